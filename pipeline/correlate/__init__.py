@@ -1,0 +1,1 @@
+"""Cause and effect among findings, and their publication as diagnoses."""

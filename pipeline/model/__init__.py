@@ -1,0 +1,1 @@
+"""The vocabulary shared by every stage: records, observations, diagnoses and thresholds."""

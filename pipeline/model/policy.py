@@ -1,0 +1,20 @@
+"""The thresholds that an operator can set. All are in seconds unless named otherwise."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from pipeline.model.times import HOUR, MINUTE
+
+Seconds = Annotated[float, Meta(ge=0)]
+
+
+class Policy(Struct, frozen=True, forbid_unknown_fields=True):
+    pending_hold: Seconds = 30.0
+    autoscaler_hold: Seconds = 10 * MINUTE
+    batch_hold: Seconds = 6 * HOUR
+    # How long the scheduler's calls may fail (denied, unauthenticated, no such API) before that is a problem.
+    error_hold: Seconds = 30.0
+    # A failover that takes no more than this many lease durations needs nobody.
+    failover_leases: Annotated[float, Meta(ge=1)] = 2.0
+    burst_pods: Annotated[int, Meta(ge=1)] = 10

@@ -1,0 +1,121 @@
+"""Telemetry: what sources produce and the engine consumes, in one process or over Kafka.
+
+These shapes are stored on the telemetry topic. A new field needs a default, and none is ever renamed or removed.
+Objects are cut down to what the detectors use, so a pod's environment never leaves its collector.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+Component = Literal["scheduler", "descheduler"]
+
+
+class _Part(Struct, tag_field="type", omit_defaults=True, kw_only=True):
+    pass
+
+
+class LogText(_Part, tag="log"):
+    """Consecutive entries of one replica's log, free of envelopes, each on one line that ends in a newline."""
+
+    source: str
+    text: str
+    # Entries of one origin are numbered from zero, which lets the engine drop those it has seen.
+    origin: str
+    position: int
+    # A klog header has no year or zone: it is read in `zone`, in the year that puts it closest to `near`.
+    near: float
+    zone: str = "UTC"
+    # Each entry's line in its file, where that is not simply its position plus one.
+    lines: list[int] | None = None
+    component: Component = "scheduler"
+
+
+class _Object(_Part, kw_only=True):
+    source: str
+    line: int | None = None
+    namespace: str | None = None
+    name: str | None = None
+
+
+class Event(_Object, tag="event"):
+    """An Event of either API. `kind`, `namespace` and `name` are those of the object that it is about."""
+
+    kind: str | None
+    reason: str
+    message: str
+    reporter: str | None
+    first_time: float
+    time: float
+
+
+class Pod(_Object, tag="pod"):
+    created: float
+    # When the pod reached the state given here: created, refused, bound or deleted.
+    time: float
+    scheduler: str = DEFAULT_SCHEDULER
+    state: Literal["waiting", "gated", "refused", "bound", "gone"]
+    # The scheduler's message, if refused.
+    message: str = ""
+    # The controller; "Pod" and the pod's own name if it has none.
+    owner_kind: str | None = None
+    owner_name: str | None = None
+    system_critical: bool = False
+    node_selector: dict[str, str] = {}
+
+
+class Node(_Object, tag="node"):
+    labels: dict[str, str] = {}
+    # Those that keep pods off, each as key=value:effect.
+    taints: list[str] = []
+    cordoned: bool = False
+
+
+class Lease(_Object, tag="lease"):
+    holder: str
+    duration: float
+    acquired: float
+    renewed: float
+    transitions: int = 0
+
+
+class Rule(Struct, frozen=True, omit_defaults=True):
+    verbs: tuple[str, ...]
+    groups: tuple[str, ...]
+    resources: tuple[str, ...]
+    names: tuple[str, ...] = ()
+
+
+class Role(_Object, tag="role"):
+    """A Role, or a ClusterRole if it has no namespace."""
+
+    rules: list[Rule]
+
+
+class Binding(_Object, tag="binding"):
+    role: str
+    users: list[str]
+
+
+class IntendedConfig(_Object, tag="config"):
+    """The Policy or KubeSchedulerConfiguration that the scheduler is meant to run with."""
+
+    document: dict[str, Any]
+
+
+class EndOfInput(_Part, tag="end"):
+    """Saved input is over: the cluster's clock stops, and what is still open has waited long enough."""
+
+
+KubernetesObject = Event | Pod | Node | Lease | Role | Binding | IntendedConfig
+Part = LogText | KubernetesObject | EndOfInput
+
+
+class Record(Struct, omit_defaults=True, kw_only=True):
+    """One Kafka record: a batch of parts from one cluster, oldest first."""
+
+    cluster: str
+    parts: list[Part]
+    labels: dict[str, str] = {}

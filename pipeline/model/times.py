@@ -1,0 +1,45 @@
+"""Time inside the engine: seconds since the epoch, as a float.
+
+Some input has order but no date: the ages in `kubectl describe`, or log lines that lost their headers. It is placed
+on a timeline of its own, around UNDATED_NOW, which is later than any real time. Durations work on both timelines;
+only real times are ever shown.
+"""
+
+from datetime import UTC, datetime
+
+UNDATED_NOW = 4_000_000_000.0
+_LAST_REAL_TIME = 3_300_000_000.0
+
+MINUTE = 60.0
+HOUR = 3600.0
+DAY = 86400.0
+
+
+def is_dated(time: float) -> bool:
+    return time < _LAST_REAL_TIME
+
+
+def to_datetime(time: float | None) -> datetime | None:
+    return datetime.fromtimestamp(time, UTC) if time is not None and is_dated(time) else None
+
+
+def parse_rfc3339(text: object) -> float | None:
+    """The time that the text names, UTC unless it says otherwise; None if it is no plausible time."""
+    if not isinstance(text, str):
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return time if 0 < time < _LAST_REAL_TIME else None
+
+
+def describe_duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{round(seconds, 1):g} s"
+    if seconds < 3 * MINUTE:
+        return f"{seconds:.0f} s"
+    if seconds < 3 * HOUR:
+        return f"{seconds / MINUTE:.0f} min"
+    return f"{seconds / HOUR:.0f} h" if seconds < 3 * DAY else f"{seconds / DAY:.0f} days"

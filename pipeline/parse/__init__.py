@@ -1,0 +1,1 @@
+"""Text and Kubernetes objects to records, and records to observations."""

@@ -1,0 +1,1 @@
+"""The command: arguments, settings, wiring and views."""

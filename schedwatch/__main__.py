@@ -1,0 +1,3 @@
+from schedwatch.cli import main
+
+main()

@@ -1,0 +1,16 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Config = Annotated[Path | None, Option(metavar="FILE", help="Settings, as YAML.")]
+Cluster = Annotated[str | None, Option(metavar="NAME", help="The cluster's name.")]
+Labels = Annotated[
+    list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label for every diagnosis. Repeatable.")
+]
+Year = Annotated[int | None, Option(min=2000, max=2070, help="The year of klog lines, if no input gives it.")]
+Zone = Annotated[
+    str | None, Option("--tz", metavar="ZONE", help="Their zone, if no input gives it: Europe/Berlin or +02:00.")
+]

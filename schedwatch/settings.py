@@ -1,0 +1,79 @@
+"""Settings: a flag wins over a SCHEDWATCH_* variable, which wins over the --config file, which wins over the default.
+
+A section's key `topics.partitions` is the variable SCHEDWATCH_TOPICS_PARTITIONS.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec import Struct, inspect
+
+from pipeline.model.policy import Policy
+from schedwatch.errors import UsageError
+
+_PREFIX = "SCHEDWATCH_"
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    cluster: str | None = None
+    labels: dict[str, str] = {}
+    year: int | None = None
+    tz: str = "UTC"
+    thresholds: Policy = Policy()
+
+
+def load_settings(config: Path | None, **flags: object) -> Settings:
+    """Flags are named by their setting, with `__` between section and key. One that is None or empty was not given."""
+    config = config or (Path(path) if (path := os.environ.get(_PREFIX + "CONFIG")) else None)
+    values = _read_file(config) if config else {}
+    given = [(tuple(name.split("__")), value) for name, value in flags.items() if value not in (None, [], {})]
+    for (*sections, key), value in [*_from_variables(inspect.type_info(Settings), os.environ), *given]:
+        section = values
+        for name in sections:
+            if not isinstance(section.get(name) or {}, dict):
+                raise UsageError(f"invalid setting: `{name}` must be a mapping")
+            section[name] = section.get(name) or {}
+            section = section[name]
+        section[key] = value
+    try:
+        return msgspec.convert(values, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"invalid setting: {str(error).replace('`$.', '`')}") from error
+
+
+def parse_pairs(pairs: list[str] | None) -> dict[str, str]:
+    """KEY=VALUE items as a mapping."""
+    for pair in pairs or []:
+        if "=" not in pair:
+            raise UsageError(f"expected KEY=VALUE, got {pair!r}")
+    return dict(pair.split("=", 1) for pair in pairs or [])
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(path.read_bytes()) or {}
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from error
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(values, dict):
+        raise UsageError(f"{path}: expected a mapping of settings")
+    return values
+
+
+def _from_variables(
+    kind: inspect.Type, environment: Mapping[str, str], path: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], object]]:
+    if isinstance(kind, inspect.StructType):
+        for field in kind.fields:
+            yield from _from_variables(field.type, environment, (*path, field.encode_name))
+    elif text := environment.get(_PREFIX + "_".join(path).upper()):
+        items = [item.strip() for item in text.split(",")]
+        if isinstance(kind, inspect.DictType):
+            yield path, parse_pairs(items)
+        else:
+            yield path, items if isinstance(kind, inspect.CollectionType) else text
