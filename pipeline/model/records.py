@@ -17,7 +17,7 @@ class _Part(Struct, tag_field="type", omit_defaults=True, kw_only=True):
     pass
 
 
-class LogText(_Part, tag="log"):
+class LogText(_Part, tag="log", kw_only=True):
     """Consecutive entries of one replica's log, free of envelopes, each on one line that ends in a newline."""
 
     source: str
@@ -40,7 +40,7 @@ class _Object(_Part, kw_only=True):
     name: str | None = None
 
 
-class Event(_Object, tag="event"):
+class Event(_Object, tag="event", kw_only=True):
     """An Event of either API. `kind`, `namespace` and `name` are those of the object that it is about."""
 
     kind: str | None
@@ -51,7 +51,7 @@ class Event(_Object, tag="event"):
     time: float
 
 
-class Pod(_Object, tag="pod"):
+class Pod(_Object, tag="pod", kw_only=True):
     created: float
     # When the pod reached the state given here: created, refused, bound or deleted.
     time: float
@@ -66,14 +66,14 @@ class Pod(_Object, tag="pod"):
     node_selector: dict[str, str] = {}
 
 
-class Node(_Object, tag="node"):
+class Node(_Object, tag="node", kw_only=True):
     labels: dict[str, str] = {}
     # Those that keep pods off, each as key=value:effect.
     taints: list[str] = []
     cordoned: bool = False
 
 
-class Lease(_Object, tag="lease"):
+class Lease(_Object, tag="lease", kw_only=True):
     holder: str
     duration: float
     acquired: float
@@ -88,24 +88,24 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     names: tuple[str, ...] = ()
 
 
-class Role(_Object, tag="role"):
+class Role(_Object, tag="role", kw_only=True):
     """A Role, or a ClusterRole if it has no namespace."""
 
     rules: list[Rule]
 
 
-class Binding(_Object, tag="binding"):
+class Binding(_Object, tag="binding", kw_only=True):
     role: str
     users: list[str]
 
 
-class IntendedConfig(_Object, tag="config"):
+class IntendedConfig(_Object, tag="config", kw_only=True):
     """The Policy or KubeSchedulerConfiguration that the scheduler is meant to run with."""
 
     document: dict[str, Any]
 
 
-class EndOfInput(_Part, tag="end"):
+class EndOfInput(_Part, tag="end", kw_only=True):
     """Saved input is over: the cluster's clock stops, and what is still open has waited long enough."""
 
 
