@@ -12,6 +12,8 @@ import msgspec
 import yaml
 from msgspec import Struct, inspect
 
+from connectors.kafka.settings import TopicSettings, WorkerSettings
+from connectors.sinks.settings import SinkSettings
 from pipeline.model.policy import Policy
 from schedwatch.errors import UsageError
 
@@ -24,6 +26,12 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     year: int | None = None
     tz: str = "UTC"
     thresholds: Policy = Policy()
+    kafka: list[str] = []
+    topics: TopicSettings = TopicSettings()
+    worker: WorkerSettings = WorkerSettings()
+    alertmanager: list[str] = []
+    otlp: str | None = None
+    sinks: SinkSettings = SinkSettings()
 
 
 def load_settings(config: Path | None, **flags: object) -> Settings:

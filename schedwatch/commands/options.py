@@ -14,3 +14,6 @@ Year = Annotated[int | None, Option(min=2000, max=2070, help="The year of klog l
 Zone = Annotated[
     str | None, Option("--tz", metavar="ZONE", help="Their zone, if no input gives it: Europe/Berlin or +02:00.")
 ]
+Kafka = Annotated[list[str] | None, Option(metavar="HOST:PORT", help="A Kafka broker. Repeatable.")]
+Alertmanager = Annotated[list[str] | None, Option(metavar="URL", help="Send alerts here. Repeat for each instance.")]
+Otlp = Annotated[str | None, Option(metavar="URL", help="Send traces here. Default: OTEL_EXPORTER_OTLP_ENDPOINT.")]

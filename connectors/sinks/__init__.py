@@ -1,0 +1,1 @@
+"""Where diagnoses go: one module for each destination."""

@@ -1,0 +1,1 @@
+"""The Faust app that hosts the engine."""
