@@ -1,0 +1,88 @@
+"""One Apache Kafka broker in KRaft mode, from its Maven artifacts."""
+
+import os
+import re
+import subprocess
+
+from tests.services.cache import MissingPrerequisite, installed, require, run
+from tests.services.processes import LOOPBACK, Service, free_port
+
+VERSION = os.environ.get("TEST_KAFKA_VERSION", "4.0.2")
+
+_JAVA_ADVICE = "Java 17 or later (Debian: default-jre-headless)"
+_CLUSTER_ID = "c2NoZWR3YXRjaC10ZXN0cw"
+# Kafka's artifacts bring no logging backend.
+_POM = """<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>schedwatch</groupId><artifactId>test-broker</artifactId><version>1</version>
+  <dependencies>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{}</version></dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+  </dependencies>
+</project>"""
+
+
+def install(version=VERSION):
+    """The broker's class path."""
+    banner = subprocess.run([require("java", _JAVA_ADVICE), "-version"], capture_output=True, text=True).stderr
+    if not (major := re.search(r'version "(\d+)', banner)) or int(major[1]) < 17:
+        raise MissingPrerequisite(f"`java` is too old or does not run: install {_JAVA_ADVICE}")
+
+    def download(folder):
+        maven = require("mvn", "Maven (Debian: maven)")
+        (folder / "pom.xml").write_text(_POM.format(version))
+        run(maven, "--batch-mode", "--quiet", "dependency:copy-dependencies", "-DoutputDirectory=libs", cwd=folder)
+
+    return installed(f"kafka-{version}", download) / "libs" / "*"
+
+
+class Kafka(Service):
+    """`address` is always a plaintext listener.
+
+    `listeners` adds others, as {name: security protocol}, such as {"SCRAM": "SASL_SSL"}; `addresses` has each by name.
+    `properties` adds or replaces broker properties. `format_arguments` go to the storage tool, such as `--add-scram`.
+    """
+
+    def __init__(self, folder, *, listeners=None, properties=None, format_arguments=(), java_options=()):
+        super().__init__(folder)
+        self._java = [
+            *("java", "-cp", install(), "-Xmx512m"),
+            # A short-lived broker starts sooner, and leaves the cores to the tests, with the simplest compiler and GC.
+            *("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.showDateTime=true"),
+            *java_options,
+        ]
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"} | (listeners or {})
+        self.addresses = {name: f"{LOOPBACK}:{free_port()}" for name in protocols}
+        self.address = self.addresses["PLAINTEXT"]
+        self._config = self.folder / "server.properties"
+        settings = self._properties(protocols) | (properties or {})
+        self._config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        run(*self._java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", self._config, *format_arguments)
+
+    def _properties(self, protocols):
+        listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
+        return {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "controller.listener.names": "CONTROLLER",
+            "inter.broker.listener.name": "PLAINTEXT",
+            "listeners": listeners,
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": ",".join(f"{name}:{kind}" for name, kind in protocols.items()),
+            "log.dirs": self.folder / "data",
+            "auto.create.topics.enable": "false",
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.replication.factor": 1,
+            "log.cleaner.dedupe.buffer.size": 8 << 20,
+        }
+
+    def command(self):
+        return [*self._java, "kafka.Kafka", self._config]
+
+    def is_ready(self):
+        return "Kafka Server started" in self.child.log
