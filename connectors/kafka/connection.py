@@ -1,0 +1,107 @@
+"""How every client reaches the cluster. No other module builds connection arguments."""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaConnectionError, KafkaError
+
+from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
+
+_CLIENT_ID = "schedwatch"
+_ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):(?P<port>\d{1,5})")
+_CONNECT_SECONDS = 15.0
+_CLOSE_SECONDS = 5.0
+
+logger = logging.getLogger(__name__)
+
+
+def client_arguments(brokers: list[str]) -> dict[str, Any]:
+    """For aiokafka's producer, consumer and admin client alike."""
+    return {"bootstrap_servers": _checked(brokers), "client_id": _CLIENT_ID}
+
+
+def faust_arguments(brokers: list[str]) -> dict[str, Any]:
+    """The same connection, as Faust's settings."""
+    return {"broker": [f"kafka://{address}" for address in _checked(brokers)], "broker_client_id": _CLIENT_ID}
+
+
+@asynccontextmanager
+async def open_admin(brokers: list[str]) -> AsyncIterator[AIOKafkaAdminClient]:
+    admin = AIOKafkaAdminClient(**client_arguments(brokers))
+    try:
+        await _start(admin, brokers)
+        yield admin
+    finally:
+        await admin.close()
+
+
+@asynccontextmanager
+async def open_producer(brokers: list[str]) -> AsyncIterator[AIOKafkaProducer]:
+    """An idempotent producer: it keeps order through retries, and retries for as long as the broker is away."""
+    producer = AIOKafkaProducer(
+        **client_arguments(brokers), enable_idempotence=True, compression_type="zstd", max_batch_size=256 * 1024
+    )
+    try:
+        await _start(producer, brokers)
+        yield producer
+    finally:
+        await _stop(producer)
+
+
+@asynccontextmanager
+async def open_consumer(brokers: list[str], group: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
+    """A consumer to assign partitions to. It joins no group; `group` only names where it commits."""
+    consumer = AIOKafkaConsumer(
+        **client_arguments(brokers), group_id=group, enable_auto_commit=False, auto_offset_reset="earliest"
+    )
+    try:
+        await _start(consumer, brokers)
+        yield consumer
+    finally:
+        await _stop(consumer)
+
+
+@contextmanager
+def named_failures(brokers: list[str]) -> Iterator[None]:
+    """Turns the client's errors into one that names the cluster."""
+    try:
+        yield
+    except KafkaError as error:
+        raise KafkaUnavailableError(f"Kafka at {', '.join(brokers)} failed: {error}") from error
+
+
+def _checked(brokers: list[str]) -> list[str]:
+    if not brokers:
+        raise KafkaSettingError("no Kafka broker: give --kafka HOST:PORT, or set SCHEDWATCH_KAFKA")
+    addresses = [address.strip() for item in brokers for address in item.split(",")]
+    for address in addresses:
+        if not (match := _ADDRESS.fullmatch(address)) or not 0 < int(match["port"]) < 65536:
+            raise KafkaSettingError(f"a Kafka broker is HOST:PORT, got {address!r}")
+    return addresses
+
+
+async def _start(client: AIOKafkaAdminClient | AIOKafkaProducer | AIOKafkaConsumer, brokers: list[str]) -> None:
+    unreachable = f"cannot reach Kafka at {', '.join(brokers)}"
+    try:
+        await asyncio.wait_for(client.start(), _CONNECT_SECONDS)
+    except TimeoutError as error:
+        raise KafkaUnavailableError(f"{unreachable}: no answer in {_CONNECT_SECONDS:g} s") from error
+    except (KafkaConnectionError, OSError) as error:
+        raise KafkaUnavailableError(f"{unreachable}: no broker accepted the connection") from error
+    except KafkaError as error:
+        raise KafkaUnavailableError(f"{unreachable}: {error}") from error
+
+
+async def _stop(client: AIOKafkaProducer | AIOKafkaConsumer) -> None:
+    # While the broker is away, stop() waits for ever on what is still queued.
+    try:
+        await asyncio.wait_for(client.stop(), _CLOSE_SECONDS)
+    except (TimeoutError, KafkaError) as error:
+        logger.debug("a Kafka client did not stop cleanly: %r", error)
+        await (client.client if isinstance(client, AIOKafkaProducer) else client._client).close()

@@ -1,0 +1,98 @@
+"""Creates the topics that are absent, and checks those that exist. Each command asks only for those it uses."""
+
+import asyncio
+
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.errors import (
+    InvalidReplicationFactorError,
+    InvalidTopicError,
+    NoError,
+    TopicAlreadyExistsError,
+    for_code,
+)
+
+from connectors.kafka.connection import named_failures, open_admin
+from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
+from connectors.kafka.settings import TopicSettings
+
+DEFAULT_PARTITIONS = 8
+_DEFAULT_REPLICATION = 3
+_READY_SECONDS = 30.0
+
+# Only closed segments are compacted, and a worker reads all that is left when it takes a partition over.
+_SNAPSHOT_CONFIG = {
+    "cleanup.policy": "compact",
+    "segment.bytes": str(16 * 1024 * 1024),
+    "segment.ms": str(3600 * 1000),
+    "min.cleanable.dirty.ratio": "0.1",
+}
+
+
+async def ensure_telemetry_topic(brokers: list[str], topics: TopicSettings) -> int:
+    """Returns its number of partitions."""
+    config = _kept_for(topics.telemetry_retention_hours)
+    found = await _ensure(brokers, topics.telemetry, topics.partitions, topics.replication, config)
+    if topics.partitions not in (None, found):
+        raise KafkaSettingError(
+            f"topic {topics.telemetry} has {found} partitions, but topics.partitions is {topics.partitions}: "
+            f"set it to {found}, or use new topic names, since a cluster's state is tied to its partition"
+        )
+    return found
+
+
+async def ensure_snapshots_topic(brokers: list[str], topics: TopicSettings, telemetry_partitions: int) -> None:
+    found = await _ensure(brokers, topics.snapshots, telemetry_partitions, topics.replication, _SNAPSHOT_CONFIG)
+    if found != telemetry_partitions:
+        raise KafkaSettingError(
+            f"topic {topics.snapshots} has {found} partitions, but {topics.telemetry} has {telemetry_partitions}: "
+            "they must match, so use new names for both"
+        )
+
+
+async def ensure_diagnoses_topic(brokers: list[str], topics: TopicSettings) -> int:
+    """Returns its number of partitions. Any will do, since no state is tied to them."""
+    config = _kept_for(topics.diagnoses_retention_hours)
+    return await _ensure(brokers, topics.diagnoses, topics.partitions, topics.replication, config)
+
+
+def _kept_for(hours: float) -> dict[str, str]:
+    return {"cleanup.policy": "delete", "retention.ms": str(round(hours * 3600 * 1000))}
+
+
+async def _ensure(
+    brokers: list[str], name: str, partitions: int | None, replication: int | None, config: dict[str, str]
+) -> int:
+    with named_failures(brokers):
+        async with open_admin(brokers) as admin:
+            try:
+                async with asyncio.timeout(_READY_SECONDS):
+                    if not await _partition_count(admin, name):
+                        await _create(admin, name, partitions or DEFAULT_PARTITIONS, replication, config)
+                    # Brokers learn of a new topic a moment after the controller has accepted it.
+                    while not (found := await _partition_count(admin, name)):  # noqa: ASYNC110
+                        await asyncio.sleep(0.1)
+                    return found
+            except TimeoutError as error:
+                raise KafkaUnavailableError(
+                    f"Kafka at {', '.join(brokers)} did not provide topic {name} in {_READY_SECONDS:g} s: "
+                    "check that the addresses it advertises can be reached from here"
+                ) from error
+
+
+async def _partition_count(admin: AIOKafkaAdminClient, name: str) -> int:
+    # Asking for the topic by name would let the broker create it, with the broker's own defaults.
+    return sum(len(topic["partitions"]) for topic in await admin.describe_topics() if topic["topic"] == name)
+
+
+async def _create(
+    admin: AIOKafkaAdminClient, name: str, partitions: int, replication: int | None, config: dict[str, str]
+) -> None:
+    replication = replication or min(_DEFAULT_REPLICATION, len((await admin.describe_cluster())["brokers"]))
+    response = await admin.create_topics([NewTopic(name, partitions, replication, topic_configs=config)])
+    _, code, *detail = response.topic_errors[0]
+    error = for_code(code)
+    # Another command may have been first.
+    if error not in (NoError, TopicAlreadyExistsError):
+        is_setting = error in (InvalidReplicationFactorError, InvalidTopicError)
+        reason = next(filter(None, detail), error.__name__)
+        raise (KafkaSettingError if is_setting else KafkaUnavailableError)(f"cannot create topic {name}: {reason}")

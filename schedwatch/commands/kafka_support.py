@@ -1,0 +1,26 @@
+"""What the commands that use Kafka share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from typer import Option
+
+from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
+from schedwatch.errors import ServiceError, UsageError
+
+Partitions = Annotated[int | None, Option(metavar="N", help="Partitions of each new topic. Default: 8.")]
+Replication = Annotated[
+    int | None, Option(metavar="N", help="Replicas of each new topic. Default: 3, or every broker if there are fewer.")
+]
+
+
+@contextmanager
+def kafka_failures_reported() -> Iterator[None]:
+    """Gives Kafka's failures their exit status."""
+    try:
+        yield
+    except KafkaSettingError as error:
+        raise UsageError(str(error)) from error
+    except KafkaUnavailableError as error:
+        raise ServiceError(str(error)) from error
