@@ -18,7 +18,10 @@ class _Part(Struct, tag_field="type", omit_defaults=True, kw_only=True):
 
 
 class LogText(_Part, tag="log", kw_only=True):
-    """Consecutive entries of one replica's log, free of envelopes, each on one line that ends in a newline."""
+    """Consecutive entries of one replica's log, free of envelopes, each on one line that ends in a newline.
+
+    An entry is a klog line, text or JSON, or `@SECONDS text` where the time came from outside the line.
+    """
 
     source: str
     text: str
@@ -28,7 +31,7 @@ class LogText(_Part, tag="log", kw_only=True):
     # A klog header has no year or zone: it is read in `zone`, in the year that puts it closest to `near`.
     near: float
     zone: str = "UTC"
-    # Each entry's line in its file, where that is not simply its position plus one.
+    # Each entry's line in its file, where that is not simply its position plus one. 0 is unknown.
     lines: list[int] | None = None
     component: Component = "scheduler"
 
@@ -49,6 +52,8 @@ class Event(_Object, tag="event", kw_only=True):
     reporter: str | None
     first_time: float
     time: float
+    # Where pasted text does not name the pod: shared by the rows that are about the same one.
+    stand_in: str = "?"
 
 
 class Pod(_Object, tag="pod", kw_only=True):
@@ -109,8 +114,38 @@ class EndOfInput(_Part, tag="end", kw_only=True):
     """Saved input is over: the cluster's clock stops, and what is still open has waited long enough."""
 
 
+Stream = Literal["events", "pods", "leases", "logs"]
+
+
+class SourceFault(Struct, frozen=True):
+    """Why a collector cannot vouch for a stream. `lost` is sent once; the others for as long as they last."""
+
+    stream: Stream
+    cause: Literal["denied", "unreachable", "lost"]
+    since: float
+    detail: str
+    # How the API server failed to answer, if unreachable.
+    failure: Literal["refused", "timeout", "dns", "server_error"] = "refused"
+
+
+class Heartbeat(_Part, tag="heartbeat", kw_only=True):
+    """A live collector vouches that it has sent everything up to `time`, on the cluster's clock, for `covers`."""
+
+    time: float
+    covers: list[Stream] = []
+    faults: list[SourceFault] = []
+    # Old data is still being sent, so what looks open may turn out to have ended.
+    catching_up: bool = False
+    # If pods are covered: how many have no node, by the `key` of their workload.
+    pending: dict[str, int] = {}
+    endpoint: str | None = None
+    in_cluster: bool = False
+    # The UID of kube-system.
+    cluster_uid: str | None = None
+
+
 KubernetesObject = Event | Pod | Node | Lease | Role | Binding | IntendedConfig
-Part = LogText | KubernetesObject | EndOfInput
+Part = LogText | KubernetesObject | Heartbeat | EndOfInput
 
 
 class Record(Struct, omit_defaults=True, kw_only=True):
@@ -119,3 +154,5 @@ class Record(Struct, omit_defaults=True, kw_only=True):
     cluster: str
     parts: list[Part]
     labels: dict[str, str] = {}
+    # The name of a live collector; None for saved input.
+    collector: str | None = None

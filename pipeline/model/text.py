@@ -1,0 +1,28 @@
+"""Keeping text from clusters harmless and short."""
+
+import re
+from collections.abc import Iterable
+
+_ESCAPE_SEQUENCE = r"\x1b\[[0-?]{0,40}[ -/]?[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)"
+# Control characters but newline and tab, direction overrides, and surrogates, which JSON cannot carry.
+_UNPRINTABLE = re.compile(_ESCAPE_SEQUENCE + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("", text)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def listing(names: Iterable[str], limit: int = 4) -> str:
+    """`a, b and c`, or `a, b and 3 more` past the limit."""
+    items = list(names)
+    if len(items) > limit:
+        items[limit - 1 :] = [f"{len(items) - limit + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,0 +1,81 @@
+"""The ways in which a call to the API server fails, in the words of client-go and Go's network stack."""
+
+import re
+
+from pipeline.model.observations import ApiMissing, AuthFailed, Caller, Denied, NotFound, Observation, Right, Unreachable
+
+_NAME = r"[^\s\"]{1,253}"
+_USER = r"User \"?(?P<user>[^\"]{1,253}?)\"? cannot (?P<verb>[a-z]{1,20}) "
+_SCOPE = rf"(?: in (?:the namespace|project) \"?(?P<namespace>{_NAME}))?"
+_FORBIDDEN = re.compile(_USER + rf"resource \"?(?P<resource>{_NAME})\"? in API group \"?(?P<group>[a-z0-9.-]{{0,253}})\"?{_SCOPE}")
+# Before 1.12 the group was part of the resource: `cannot list replicasets.apps at the cluster scope`.
+_FORBIDDEN_OLD = re.compile(
+    _USER + rf"(?:all )?(?P<resource>[a-z/]{{1,80}})\.?(?P<group>[a-z0-9.-]{{0,253}})(?= at the| in (?:the|proj)){_SCOPE}"
+)
+_FORBIDDEN_NAME = re.compile(rf"\"({_NAME})\" is forbidden")
+# Until 1.31 a refused watch came without its Status, so the client could only say "unknown".
+_FORBIDDEN_WATCH = re.compile(r"Failed to watch \S{1,200}: unknown \(get (?P<resource>[a-z]+)\.?(?P<group>[a-z0-9.-]*)\)")
+_ROLES_NOT_LOADED = re.compile(r"\"system:(?:discovery|basic-user|public-info-viewer)\" not found")
+
+_UNAUTHORIZED = re.compile(r"[:=\"] ?Unauthorized\b|asked for the client to provide credentials")
+_CERTIFICATE = re.compile(r"x509: [^\"]{1,300}|tls: (?:bad|expired|unknown|revoked) certificate|tls: certificate required")
+_API_URL = re.compile(r"https?://([^/\s\"]{1,260})/(?:\S{0,100}/)?(?:api/v1/|apis/[a-z0-9.-]{1,253}/v\d|version\b)")
+_DIALLED = re.compile(r"dial tcp ([^\s\"]{1,260}:\d+)")
+_UNREACHABLE = [
+    (cause, re.compile(pattern))
+    for cause, pattern in [
+        ("dns", r"no such host|\blookup \S+(?: on \S+)?: "),
+        ("refused", r"connection refused|connection reset by peer|no route to host|network is unreachable"),
+        ("server_error", r"etcdserver: |an error on the server|currently unable to handle the request"),
+        ("server_error", r"Internal error occurred|apiserver (?:not ready|is shutting down)|rpc error: code = Unav"),
+        ("timeout", r"i/o timeout|handshake timeout|Client\.Timeout|context deadline exceeded|client connection lost"),
+        ("timeout", r"in the time allotted|Timeout: request did not complete|connection timed out"),
+        ("refused", r": (?:unexpected )?EOF\b"),
+    ]
+]
+# The client gave up before it sent anything.
+_NOT_SENT = "client rate limiter"
+
+_NO_SUCH_API = re.compile(r"could not find the requested resource|no matches for kind")
+_TYPE = re.compile(r"\*(v\w{1,20}\.\w{1,80})|no matches for kind \"(\w{1,80})\"|\((?:get|list) ([a-z0-9.-]{1,253})\)")
+# Pods, nodes and the like come and go; these are objects that a configuration names.
+_NOT_FOUND = re.compile(
+    r"\b(priorityclass(?:es)?|configmaps?|secrets?|serviceaccounts?|queues?)(?:\.[a-z0-9.]{1,80})?"
+    r" \"([^\"]{1,300})\" not found"
+)
+# The scheduler tolerates the absence of this one.
+_OPTIONAL_OBJECT = "extension-apiserver-authentication"
+
+
+def read_api_error(message: str, caller: Caller) -> Observation | None:
+    if denied := read_denial(message, caller):
+        return denied
+    if (missing := _NOT_FOUND.search(message)) and missing[2] != _OPTIONAL_OBJECT:
+        return NotFound(missing[1], missing[2])
+    url = _API_URL.search(message)
+    # The same words describe calls to extenders and webhooks, and calls that the scheduler receives.
+    if (caller == "other" and not url) or _NOT_SENT in message:
+        return None
+    if certificate := _CERTIFICATE.search(message):
+        return AuthFailed(caller, "certificate", certificate[0].partition(", falling back")[0])
+    if _UNAUTHORIZED.search(message):
+        return AuthFailed(caller, "unauthorized", "Unauthorized")
+    if _NO_SUCH_API.search(message):
+        named = _TYPE.search(message)
+        return ApiMissing(caller, named[named.lastindex or 0] if named else "an API")
+    for cause, wording in _UNREACHABLE:
+        if wording.search(message):
+            endpoint = url or _DIALLED.search(message)
+            return Unreachable(caller, cause, endpoint[1] if endpoint else None)
+    return None
+
+
+def read_denial(message: str, caller: Caller) -> Denied | None:
+    if forbidden := _FORBIDDEN.search(message) or _FORBIDDEN_OLD.search(message):
+        name = _FORBIDDEN_NAME.search(message)
+        namespace = (forbidden["namespace"] or "").rstrip(".:,")
+        right = Right(forbidden["verb"], forbidden["group"], forbidden["resource"], namespace, name[1] if name else "")
+        return Denied(caller, forbidden["user"], right, bool(_ROLES_NOT_LOADED.search(message)))
+    if watch := _FORBIDDEN_WATCH.search(message):
+        return Denied(caller, None, Right("watch", watch["group"], watch["resource"]))
+    return None

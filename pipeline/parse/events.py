@@ -1,0 +1,94 @@
+"""What an Event or a Pod says about scheduling."""
+
+import re
+from collections.abc import Iterator
+
+from pipeline.model import observations as seen
+from pipeline.model.observations import Observation, PodRef, Sighted, Sighting
+from pipeline.model.records import DEFAULT_SCHEDULER, Event, Pod
+from pipeline.parse.api_errors import read_denial
+from pipeline.parse.locks import is_scheduler_lease
+from pipeline.parse.verdicts import parse_verdict
+
+_AUTOSCALER_REASONS = {
+    "TriggeredScaleUp": ("cluster-autoscaler", True),
+    "NotTriggerScaleUp": ("cluster-autoscaler", False),
+    "FailedScaleUp": ("cluster-autoscaler", False),
+    "Nominated": ("karpenter", True),
+}
+_REFUSALS = ("FailedScheduling", "Unschedulable")
+RELEVANT_REASONS = frozenset(
+    {*_AUTOSCALER_REASONS, *_REFUSALS, "Scheduled", "SuccessfulCreate", "SuccessfulDelete", "LeaderElection"}
+)
+
+_KARPENTER = "Failed to schedule pod,"
+_BEING_DELETED = "skip schedule deleting pod"
+# A replica that raced its predecessor tried to bind a pod that was placed already.
+_ALREADY_PLACED = "is already assigned to node"
+_OWNED_POD = re.compile(r"(?:Created|Deleted) pod: (\S+)|(?:create|delete) Pod (\S+) in StatefulSet", re.IGNORECASE)
+_BECAME_LEADER = re.compile(r"(\S{1,300}) became leader")
+
+
+def observe_event(event: Event) -> Iterator[Sighted]:
+    about = "/".join(filter(None, (event.namespace, event.name)))
+    text = " ".join(filter(None, (event.reason, about and f"{about}:", event.message)))
+    sighting = Sighting(event.time, event.source, event.line, text)
+    subject = PodRef(event.namespace, event.name, "" if event.name else event.stand_in)
+    reporter = event.reporter or DEFAULT_SCHEDULER
+    for observation in read_reported(event.kind, subject, event.reason, event.message, reporter, event.first_time):
+        yield observation, sighting
+
+
+def observe_pod(pod: Pod) -> Iterator[Sighted]:
+    ref = PodRef(pod.namespace, pod.name, "" if pod.name else f"{pod.source}:{pod.line}")
+    state = {"waiting": "has no node and no verdict", "refused": f"is unschedulable: {pod.message}"}
+    text = f"Pod {ref.key if pod.name else '(unnamed)'} {state.get(pod.state, f'is {pod.state}')}"
+    sighting = Sighting(pod.time, pod.source, pod.line, text)
+    yield pod, sighting
+    if pod.state == "refused":
+        yield from ((observation, sighting) for observation in read_refusal(ref, pod.message, pod.scheduler))
+    elif pod.state == "bound":
+        yield seen.PodPlaced(ref, pod.scheduler), sighting
+    elif pod.state == "gone":
+        yield seen.PodGone(ref), sighting
+
+
+def read_reported(
+    kind: str | None, subject: PodRef, reason: str, message: str, reporter: str | None = None, since: float | None = None
+) -> Iterator[Observation]:
+    """An event's meaning, whether it came as an object, a table row or a line of the scheduler's log."""
+    if reason == "LeaderElection":
+        leader = _BECAME_LEADER.match(message)
+        if leader and is_scheduler_lease(subject.key):
+            yield seen.LeaseAcquired(subject.key, leader[1])
+    elif reason in ("SuccessfulCreate", "SuccessfulDelete"):
+        if owned := _OWNED_POD.match(message):
+            pod = PodRef(subject.namespace, owned[1] or owned[2])
+            if reason == "SuccessfulDelete":
+                yield seen.PodGone(pod)
+            elif kind and subject.name:
+                yield seen.PodCreated(pod, kind, subject.name)
+    elif kind not in ("Pod", "PodGroup", None):
+        return
+    elif reason == "Scheduled":
+        yield seen.PodPlaced(subject, reporter)
+    elif reason in _AUTOSCALER_REASONS:
+        yield seen.Scaling(subject, *_AUTOSCALER_REASONS[reason], message)
+    elif reason in _REFUSALS and (reporter == "karpenter" or message.startswith(_KARPENTER)):
+        yield seen.Scaling(subject, "karpenter", False, message)
+        yield seen.PodRefused(subject, parse_verdict(message), DEFAULT_SCHEDULER, since, second_hand=True)
+    elif reason in _REFUSALS:
+        yield from read_refusal(subject, message, reporter, since)
+
+
+def read_refusal(
+    pod: PodRef, message: str, scheduler: str | None = None, since: float | None = None
+) -> Iterator[Observation]:
+    if message.startswith(_BEING_DELETED):
+        yield seen.PodGone(pod)
+    elif _ALREADY_PLACED in message:
+        yield seen.PodPlaced(pod, scheduler)
+    elif message:
+        yield seen.PodRefused(pod, parse_verdict(message), scheduler, since)
+        if "forbidden" in message and (denied := read_denial(message, "other")):
+            yield denied
