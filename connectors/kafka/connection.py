@@ -55,10 +55,16 @@ async def open_producer(brokers: list[str]) -> AsyncIterator[AIOKafkaProducer]:
 
 
 @asynccontextmanager
-async def open_consumer(brokers: list[str], group: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
+async def open_consumer(
+    brokers: list[str], group: str | None = None, fetch_wait_ms: int = 500
+) -> AsyncIterator[AIOKafkaConsumer]:
     """A consumer to assign partitions to. It joins no group; `group` only names where it commits."""
     consumer = AIOKafkaConsumer(
-        **client_arguments(brokers), group_id=group, enable_auto_commit=False, auto_offset_reset="earliest"
+        **client_arguments(brokers),
+        group_id=group,
+        enable_auto_commit=False,
+        auto_offset_reset="earliest",
+        fetch_max_wait_ms=fetch_wait_ms,
     )
     try:
         await _start(consumer, brokers)

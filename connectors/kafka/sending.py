@@ -1,0 +1,38 @@
+"""Writes that are known to have arrived."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaTimeoutError
+
+# Kafka's default limit is 1 MiB, framing included, and aiokafka applies it before compression.
+MAX_VALUE_BYTES = 1_000_000
+
+logger = logging.getLogger(__name__)
+
+
+class Outgoing(NamedTuple):
+    value: bytes
+    key: str | None = None
+    # Chosen by the key unless given.
+    partition: int | None = None
+
+
+async def send_acknowledged(producer: AIOKafkaProducer, topic: str, records: Iterable[Outgoing]) -> None:
+    """Returns once Kafka has all the records, in order within each partition. It waits while the broker is away."""
+    await asyncio.gather(*[await _enqueue(producer, topic, record) for record in records])
+
+
+async def _enqueue(producer: AIOKafkaProducer, topic: str, record: Outgoing) -> asyncio.Future[object]:
+    key = None if record.key is None else record.key.encode()
+    while True:
+        try:
+            delivery: asyncio.Future[object] = await producer.send(topic, record.value, key, record.partition)
+        except KafkaTimeoutError:
+            # The queue stayed full, so this record never entered it.
+            logger.warning("still waiting for Kafka to accept records for %s", topic)
+        else:
+            return delivery

@@ -1,0 +1,71 @@
+"""Snapshots of any size, on a compacted topic whose partitions match the telemetry's.
+
+A snapshot is written as chunks (keys `a/0`, `a/1`, ...) and then a manifest (key `a`) with their checksum. Writers
+alternate between the slots `a` and `b`. So a write that is cut short never damages the last whole snapshot, and since
+keys are reused, compaction keeps the topic near twice the size of the state.
+"""
+
+import hashlib
+import logging
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from msgspec import Struct
+
+from connectors.kafka.ranges import held_offsets, read_range
+from connectors.kafka.sending import Outgoing, send_acknowledged
+from pipeline.model import wire
+
+CHUNK_BYTES = 512 * 1024
+_OTHER_SLOT = {"a": "b", "b": "a"}
+
+logger = logging.getLogger(__name__)
+
+
+class _Manifest(Struct):
+    chunks: int
+    sha256: str
+
+
+class KafkaSnapshotStore:
+    """Load a partition before saving to it: that is how the store learns which slot is free."""
+
+    def __init__(self, producer: AIOKafkaProducer, consumer: AIOKafkaConsumer, topic: str) -> None:
+        self._producer = producer
+        self._consumer = consumer
+        self._topic = topic
+        self._free_slot: dict[int, str] = {}
+
+    async def load(self, partition: int) -> bytes | None:
+        source = TopicPartition(self._topic, partition)
+        self._free_slot[partition] = "a"
+        snapshot = None
+        chunks: dict[str, bytes] = {}
+        async for record in read_range(self._consumer, source, await held_offsets(self._consumer, source)):
+            key = (record.key or b"").decode(errors="replace")
+            if key not in _OTHER_SLOT:
+                chunks[key] = record.value or b""
+            elif whole := _assemble(key, record.value, chunks):
+                snapshot, self._free_slot[partition] = whole, _OTHER_SLOT[key]
+        if chunks and snapshot is None:
+            logger.warning("partition %d of %s holds no whole snapshot", partition, self._topic)
+        return snapshot
+
+    async def save(self, partition: int, snapshot: bytes) -> None:
+        slot = self._free_slot[partition]
+        chunks = [
+            Outgoing(snapshot[start : start + CHUNK_BYTES], f"{slot}/{index}", partition)
+            for index, start in enumerate(range(0, len(snapshot), CHUNK_BYTES))
+        ]
+        manifest = wire.encode("manifest", _Manifest(len(chunks), hashlib.sha256(snapshot).hexdigest()))
+        await send_acknowledged(self._producer, self._topic, [*chunks, Outgoing(manifest, slot, partition)])
+        self._free_slot[partition] = _OTHER_SLOT[slot]
+
+
+def _assemble(slot: str, encoded_manifest: bytes | None, chunks: dict[str, bytes]) -> bytes | None:
+    """None if the chunks were compacted away, or mixed with those of a worker that had lost the partition."""
+    try:
+        manifest = wire.decode(encoded_manifest, "manifest", _Manifest)
+    except wire.WireError:
+        return None
+    whole = b"".join(chunks.get(f"{slot}/{index}", b"") for index in range(min(manifest.chunks, len(chunks))))
+    return whole if hashlib.sha256(whole).hexdigest() == manifest.sha256 else None

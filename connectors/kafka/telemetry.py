@@ -1,0 +1,59 @@
+"""Writes a collector's records to the telemetry topic."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+
+from aiokafka import AIOKafkaProducer
+from msgspec.structs import replace
+
+from connectors.kafka.connection import named_failures, open_producer
+from connectors.kafka.errors import KafkaUnavailableError
+from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
+from connectors.kafka.settings import TopicSettings
+from connectors.kafka.topics import ensure_telemetry_topic
+from pipeline.model.records import Record
+from pipeline.model.wire import encode_telemetry
+
+logger = logging.getLogger(__name__)
+
+
+class TelemetryWriter:
+    def __init__(self, producer: AIOKafkaProducer, brokers: list[str], topic: str) -> None:
+        self._producer = producer
+        self._brokers = brokers
+        self._topic = topic
+
+    async def send(self, record: Record, *, patience_seconds: float | None = None) -> None:
+        """Returns once Kafka has the record. After KafkaUnavailableError, open a new writer and send it again."""
+        outgoing = [Outgoing(value, record.cluster) for value in _encode_to_fit(record)]
+        try:
+            with named_failures(self._brokers):
+                async with asyncio.timeout(patience_seconds):
+                    await send_acknowledged(self._producer, self._topic, outgoing)
+        except TimeoutError as error:
+            raise KafkaUnavailableError(
+                f"Kafka at {', '.join(self._brokers)} acknowledged nothing for {patience_seconds:g} s"
+            ) from error
+
+
+@asynccontextmanager
+async def open_telemetry_writer(brokers: list[str], topics: TopicSettings) -> AsyncIterator[TelemetryWriter]:
+    await ensure_telemetry_topic(brokers, topics)
+    async with open_producer(brokers) as producer:
+        yield TelemetryWriter(producer, brokers, topics.telemetry)
+
+
+def _encode_to_fit(record: Record) -> Iterator[bytes]:
+    """Halves a record that is too large, so that one huge part does not take its neighbours with it."""
+    value = encode_telemetry(record)
+    if len(value) <= MAX_VALUE_BYTES:
+        yield value
+    elif middle := len(record.parts) // 2:
+        yield from _encode_to_fit(replace(record, parts=record.parts[:middle]))
+        yield from _encode_to_fit(replace(record, parts=record.parts[middle:]))
+    else:
+        logger.warning(
+            "left out %d bytes of cluster %s, too large for a record: %.200s", len(value), record.cluster, record.parts
+        )

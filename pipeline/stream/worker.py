@@ -1,0 +1,150 @@
+"""The Faust app: one agent that feeds each owned partition's engine, and a timer that publishes ticks."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import faust
+from faust.types import TP, StreamT
+from mode.threads import ServiceThread, WorkerThread
+
+from pipeline.model.wire import Tick
+from pipeline.stream.partition import Partition, PartitionContext
+
+# Giving up on a last snapshot, or on leaving the group, costs only a replay or a session timeout.
+_PARTING_SECONDS = 5.0
+
+logger = logging.getLogger(__name__)
+
+
+class _DisklessApp(faust.App):
+    async def on_first_start(self) -> None:
+        """Faust would make directories here for its tables. There are none, and the disk may be read-only."""
+
+
+class _AbandonableThread(WorkerThread):
+    """Faust's consumer cannot stop while the broker is away, and its thread would keep the process alive."""
+
+    def __init__(self, service: ServiceThread, **arguments: Any) -> None:
+        super().__init__(service, **arguments)
+        self.daemon = True
+
+
+class Worker:
+    """Build it inside the running event loop."""
+
+    def __init__(
+        self,
+        context: PartitionContext,
+        *,
+        topic: str,
+        connection: Mapping[str, Any],
+        tick_seconds: float,
+        session_timeout_seconds: float,
+    ) -> None:
+        self._context = context
+        self._tick_seconds = tick_seconds
+        self._owned: set[int] = set()
+        self._partitions: dict[int, Partition] = {}
+        # Held while a record is half applied, so that no snapshot is taken then.
+        self._busy = asyncio.Lock()
+        self._stopping = False
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._app = _DisklessApp(
+            f"{topic}.process",
+            **connection,
+            loop=asyncio.get_running_loop(),
+            # Without a prefix, a stray BROKER_URL would win over these arguments.
+            env_prefix="SCHEDWATCH_FAUST_",
+            web_enabled=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            table_standby_replicas=0,
+            consumer_auto_offset_reset="earliest",
+            # Records are batches of up to a megabyte, and the default is 4096 of them.
+            stream_buffer_maxsize=64,
+            broker_session_timeout=session_timeout_seconds,
+            broker_heartbeat_interval=min(2.0, session_timeout_seconds / 6),
+        )
+        telemetry = self._app.topic(topic, key_serializer="raw", value_serializer="raw")
+        self._app.agent(telemetry, name="diagnose")(self._consume)
+        self._app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
+        self._app.on_partitions_revoked.connect(self._on_revoked)  # type: ignore[arg-type]
+        self._app.consumer._thread.Worker = _AbandonableThread  # type: ignore[attr-defined]
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Works until `stop` is set. After an error it saves nothing, so the next owner starts from good state."""
+        tasks: list[asyncio.Future[Any]] = [
+            asyncio.create_task(job) for job in (self._run_app(), self._publish_ticks(), stop.wait())
+        ]
+        try:
+            done, _ = await asyncio.wait([*tasks, self._failure], return_when=asyncio.FIRST_COMPLETED)
+            self._stopping = True
+            for finished in done:
+                finished.result()
+            await self._release_partitions()
+        finally:
+            self._stopping = True
+            await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=_PARTING_SECONDS)
+            for task in tasks:
+                task.cancel()
+
+    async def _run_app(self) -> None:
+        await self._app.start()
+        await self._app.wait_until_stopped()
+        if self._app.crash_reason:
+            raise self._app.crash_reason
+
+    async def _publish_ticks(self) -> None:
+        while True:
+            await self._context.topics.publish_tick(set(self._owned), Tick(time=time.time()))
+            await asyncio.sleep(self._tick_seconds)
+
+    async def _consume(self, stream: StreamT[bytes]) -> None:
+        async for event in stream.events():
+            message = event.message
+            async with self._busy:
+                if self._stopping or message.partition not in self._owned:
+                    continue
+                try:
+                    partition = await self._partition(message.partition)
+                    await partition.accept(message.offset, message.value, self._must_let_go)
+                except Exception as error:
+                    # Faust would restart the agent, and carry on with state that is half changed.
+                    self._fail(error)
+
+    async def _partition(self, number: int) -> Partition:
+        if number not in self._partitions:
+            self._partitions[number] = await Partition.restore(number, self._context)
+        return self._partitions[number]
+
+    def _must_let_go(self) -> bool:
+        """A rebalance waits for the record in hand, and so for a long replay before it."""
+        return self._stopping or self._app.rebalancing
+
+    def _fail(self, error: Exception) -> None:
+        self._stopping = True
+        self._partitions.clear()
+        if not self._failure.done():
+            self._failure.set_exception(error)
+
+    async def _on_assigned(self, _app: object, assigned: Iterable[TP], **_: object) -> None:
+        self._owned = {each.partition for each in assigned}
+        logger.info("owns partitions %s", sorted(self._owned))
+
+    async def _on_revoked(self, _app: object, _revoked: Iterable[TP], **_: object) -> None:
+        # Every rebalance revokes all partitions first.
+        if not self._stopping:
+            await self._release_partitions()
+
+    async def _release_partitions(self) -> None:
+        self._owned = set()
+        try:
+            async with asyncio.timeout(_PARTING_SECONDS), self._busy:
+                await asyncio.gather(*(partition.save_news() for partition in self._partitions.values()))
+        except TimeoutError:
+            logger.warning("the last snapshots were not acknowledged in time; their records will be replayed")
+        finally:
+            self._partitions.clear()
