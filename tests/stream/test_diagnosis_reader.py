@@ -1,0 +1,59 @@
+import asyncio
+
+import pytest
+
+from connectors.kafka.diagnoses import DiagnosisReader
+from connectors.kafka.sending import Outgoing
+from connectors.kafka.topics import ensure_diagnoses_topic
+from pipeline.model.wire import encode_diagnosis
+from tests.stream.samples import diagnosis
+
+pytestmark = pytest.mark.kafka
+
+LAST = diagnosis("last")
+
+
+def publish(stream, *items):
+    asyncio.run(ensure_diagnoses_topic(stream.brokers, stream.topics))
+    values = [item if isinstance(item, bytes) else encode_diagnosis(item) for item in items]
+    stream.write(stream.topics.diagnoses, [Outgoing(value, "prod") for value in values])
+
+
+def read_through(stream, name, last, *, commit):
+    """The reader, and what it read up to and including `last`."""
+
+    async def read():
+        found = []
+        async with asyncio.timeout(60), DiagnosisReader(stream.brokers, stream.topics, name) as reader:
+            while last not in found:
+                found += await reader.read()
+            if commit:
+                await reader.commit()
+        return reader, found
+
+    return asyncio.run(read())
+
+
+def test_repeated_stale_and_corrupt_records_are_left_out(stream):
+    publish(stream, diagnosis(revision=2), diagnosis(revision=2), b"junk", diagnosis(revision=1), LAST)
+    reader, found = read_through(stream, "sink", LAST, commit=False)
+    assert found == [diagnosis(revision=2), LAST]
+    assert reader.unreadable == 1
+
+
+def test_a_restart_recalls_what_was_delivered_and_reads_only_the_rest(stream):
+    resolved = diagnosis("two", 2, "resolved")
+    publish(stream, diagnosis("one"), diagnosis("two"), resolved)
+    read_through(stream, "sink", resolved, commit=True)
+    publish(stream, diagnosis("two"), LAST)
+    reader, found = read_through(stream, "sink", LAST, commit=False)
+    assert reader.delivered == [diagnosis("one"), resolved]
+    assert found == [LAST]
+
+
+def test_only_a_sinks_own_commit_moves_its_position(stream):
+    publish(stream, diagnosis(), LAST)
+    read_through(stream, "other", LAST, commit=True)
+    read_through(stream, "sink", LAST, commit=False)
+    reader, found = read_through(stream, "sink", LAST, commit=False)
+    assert (reader.delivered, found) == ([], [diagnosis(), LAST])
