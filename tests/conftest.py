@@ -4,7 +4,10 @@ import os
 
 import pytest
 
+from tests.services.alertmanager import Alertmanager
 from tests.services.cache import MissingPrerequisite
+from tests.services.control_plane import VERSION, ControlPlane
+from tests.services.jaeger import Jaeger
 from tests.services.kafka import Kafka
 from tests.services.processes import Children
 
@@ -43,3 +46,24 @@ def kafka(tmp_path_factory):
     """A broker that all tests share, so each needs topics of its own. A test that stops one starts its own `Kafka`."""
     with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def alertmanager(tmp_path_factory):
+    """Shared by all tests, so each needs a cluster name of its own."""
+    with Alertmanager(tmp_path_factory.mktemp("alertmanager")) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def jaeger(tmp_path_factory):
+    """Shared by all tests, so each needs trace ids of its own."""
+    with Jaeger(tmp_path_factory.mktemp("jaeger")) as service:
+        yield service
+
+
+@pytest.fixture
+def control_plane(request, tmp_path_factory):
+    """A new cluster with no scheduler yet. An indirect parameter chooses the Kubernetes version."""
+    with ControlPlane(tmp_path_factory.mktemp("cluster"), getattr(request, "param", VERSION)) as cluster:
+        yield cluster

@@ -40,6 +40,20 @@ def installed(name, install):
     return target
 
 
+def go_program(package, version):
+    """The program built from this Go package."""
+    name = package.rpartition("/")[2]
+
+    def build(folder):
+        go = require("go", "Go 1.25 or later (https://go.dev/dl/)")
+        # `go install` refuses modules that have replace directives; a tool of an empty module is built regardless.
+        steps = ["mod init tools", f"get -tool {package}@v{version}", f"build -buildvcs=false -o {name} {package}"]
+        for step in steps:
+            run(go, *step.split(), cwd=folder, env=os.environ | {"GOWORK": "off"})
+
+    return installed(f"{name}-{version}", build) / name
+
+
 def run(*command, cwd=None, env=None):
     """Run a program to its end and return its stdout. A failure shows what it printed."""
     words = [str(word) for word in command]
