@@ -1,0 +1,46 @@
+"""What every sink offers. A sink never reads the clock and never retries: `pump` does both for it."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from pipeline.model.diagnosis import Diagnosis
+
+
+class SinkError(Exception):
+    """The destination did not take what was sent. The sink still holds it, and the next `flush` tries again."""
+
+
+class SinkRejectedError(SinkError):
+    """The destination called some of it invalid. The rest has been sent, and trying again would not help."""
+
+
+class SinkSettingError(Exception):
+    """A destination is malformed."""
+
+
+class Sink(Protocol):
+    @property
+    def name(self) -> str:
+        """For people, with no credentials in it. It also identifies the sink's position in a feed."""
+
+    @property
+    def backlog(self) -> int:
+        """How many unsent items it holds, of those that pile up while the destination is away."""
+
+    @property
+    def hold_seconds(self) -> float:
+        """After a `flush`, everything that was accepted at least this long ago has been sent."""
+
+    def restore(self, diagnoses: Iterable[Diagnosis], now: float) -> None:
+        """Learn the last revisions that an earlier run delivered."""
+
+    def accept(self, diagnosis: Diagnosis, now: float) -> None:
+        """Take a new revision, without sending anything."""
+
+    def finish(self) -> None:
+        """No revision will follow, in this run or another, so the next `flush` holds nothing back."""
+
+    async def flush(self, now: float) -> None:
+        """Send what is due."""
+
+    async def close(self) -> None: ...

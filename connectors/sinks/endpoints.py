@@ -1,0 +1,71 @@
+"""Works out where to send, from the settings and OpenTelemetry's variables. It imports no client, so it is quick."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import SplitResult, urlsplit
+
+from connectors.sinks.base import SinkSettingError
+
+_GRPC_SCHEMES = {"grpc": "http", "grpcs": "https"}
+_GRPC_PORT = 4317
+
+
+@dataclass(frozen=True)
+class OtlpEndpoint:
+    url: str
+    grpc: bool
+
+
+def alertmanager_endpoint(url: str) -> str:
+    return _with_path(_split(url, "Alertmanager", ("http", "https")), "/api/v2/alerts")
+
+
+def otlp_endpoint(setting: str | None, environment: Mapping[str, str]) -> OtlpEndpoint | None:
+    """None if neither the setting nor a variable names one."""
+    exact = None if setting else environment.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    url = setting or exact or environment.get("OTEL_EXPORTER_OTLP_ENDPOINT")
+    if not url or (not setting and _traces_switched_off(environment)):
+        return None
+
+    protocol = _trace_variable(environment, "PROTOCOL")
+    if protocol == "grpc" and "://" not in url:
+        url = ("http://" if _trace_variable(environment, "INSECURE") == "true" else "https://") + url
+    parts = _split(url, "OTLP", ("http", "https", *_GRPC_SCHEMES))
+    if parts.scheme in _GRPC_SCHEMES or protocol == "grpc" or (not protocol and parts.port == _GRPC_PORT):
+        if "@" in parts.netloc:
+            raise SinkSettingError("gRPC takes no credentials in the URL: set OTEL_EXPORTER_OTLP_HEADERS")
+        return OtlpEndpoint(f"{_GRPC_SCHEMES.get(parts.scheme, parts.scheme)}://{parts.netloc}", grpc=True)
+    if protocol not in ("", "http/protobuf"):
+        raise SinkSettingError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or grpc, got {protocol!r}")
+    return OtlpEndpoint(exact or _with_path(parts, "/v1/traces"), grpc=False)
+
+
+def without_secrets(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _trace_variable(environment: Mapping[str, str], name: str) -> str:
+    value = environment.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or environment.get(f"OTEL_EXPORTER_OTLP_{name}", "")
+    return value.strip().lower()
+
+
+def _traces_switched_off(environment: Mapping[str, str]) -> bool:
+    disabled = environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+    return disabled or environment.get("OTEL_TRACES_EXPORTER", "").strip().lower() == "none"
+
+
+def _split(url: str, service: str, schemes: tuple[str, ...]) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        # Reading the port and encoding the host are what check them.
+        if parts.scheme in schemes and parts.port != 0 and (parts.hostname or "").encode("idna"):
+            return parts
+    except ValueError:
+        pass
+    forms = " or ".join(f"{scheme}://HOST:PORT" for scheme in schemes)
+    raise SinkSettingError(f"an {service} URL is {forms}, got {url.rpartition('@')[2]!r}")
+
+
+def _with_path(parts: SplitResult, path: str) -> str:
+    return parts._replace(path=parts.path.rstrip("/").removesuffix(path) + path).geturl()

@@ -1,0 +1,122 @@
+"""Traces over OTLP.
+
+A span cannot be changed once it is sent. So a diagnosis gets markers while it lasts, and its full span only when it
+has ended and stayed so.
+"""
+
+import logging
+import re
+from collections import OrderedDict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from opentelemetry.sdk.trace import ReadableSpan
+
+from connectors.sinks.base import SinkRejectedError
+from connectors.sinks.endpoints import OtlpEndpoint
+from connectors.sinks.otlp_export import SpanExport
+from connectors.sinks.settings import SinkSettings
+from connectors.sinks.spans import SpanBuilder
+from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.times import HOUR
+
+# Keeps a request of large spans under the 4 MiB that gRPC receivers accept by default.
+_SPANS_PER_REQUEST = 25
+# What ended this long ago comes from saved input or a backlog, so any further revision is right behind it.
+_HISTORY_AGE = HOUR
+_HISTORY_SETTLE_SECONDS = 5.0
+_IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16} (?:[0-9a-f]{16})?")
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Traced:
+    """What a trace shows of one diagnosis so far."""
+
+    trace_id: str
+    cause: str
+    severity: str
+    is_complete: bool = False
+
+
+class OtlpSink:
+    def __init__(self, endpoint: OtlpEndpoint, settings: SinkSettings) -> None:
+        self._export = SpanExport(endpoint)
+        self.name = self._export.name
+        self.hold_seconds = settings.settle_seconds
+        self._remembered = settings.backlog
+        self._builder = SpanBuilder(settings.runbook_url)
+        # Least recently revised first. Forgetting one costs only a repeated marker.
+        self._traced: OrderedDict[str, _Traced] = OrderedDict()
+        self._open: dict[str, Diagnosis] = {}
+        self._settling: dict[str, tuple[float, Diagnosis]] = {}
+        self._unsent: deque[ReadableSpan] = deque()
+        self._is_finished = False
+
+    @property
+    def backlog(self) -> int:
+        return len(self._unsent) + len(self._settling)
+
+    def restore(self, diagnoses: Iterable[Diagnosis], now: float) -> None:
+        for diagnosis in diagnoses:
+            self._remember(diagnosis, is_complete=False)
+
+    def accept(self, diagnosis: Diagnosis, now: float) -> None:
+        if not _IDS.fullmatch(f"{diagnosis.trace_id} {diagnosis.id} {diagnosis.caused_by or ''}"):
+            logger.warning("no span for diagnosis %r: its ids are not trace and span ids", diagnosis.id)
+            return
+        before = self._traced.pop(diagnosis.id, None)
+        is_complete = False
+        if not before or before.trace_id != diagnosis.trace_id:
+            self._unsent.append(self._builder.opened(diagnosis, now, before.trace_id if before else None))
+        elif before.is_complete or (before.cause, before.severity) != (diagnosis.cause, diagnosis.severity):
+            self._unsent.append(self._builder.changed(diagnosis, now))
+            is_complete = before.is_complete
+        self._remember(diagnosis, is_complete)
+
+        self._settling.pop(diagnosis.id, None)
+        if diagnosis.state == "resolved" and not is_complete:
+            self._settling[diagnosis.id] = (now + self._settle_seconds(diagnosis, now), diagnosis)
+
+    def finish(self) -> None:
+        self._is_finished = True
+        # The full spans say all that the unsent markers would.
+        self._unsent = deque(span for span in self._unsent if (span.attributes or {})["schedwatch.span"] == "full")
+
+    async def flush(self, now: float) -> None:
+        self._complete_what_is_due(now)
+        rejection = None
+        while batch := list(islice(self._unsent, _SPANS_PER_REQUEST)):
+            try:
+                await self._export.send(batch)
+            except SinkRejectedError as error:
+                rejection = error
+            for _ in batch:
+                self._unsent.popleft()
+        if rejection:
+            raise rejection
+
+    async def close(self) -> None:
+        self._export.close()
+
+    def _remember(self, diagnosis: Diagnosis, is_complete: bool) -> None:
+        self._traced[diagnosis.id] = _Traced(diagnosis.trace_id, diagnosis.cause, diagnosis.severity, is_complete)
+        if diagnosis.state == "firing" and not is_complete:
+            self._open[diagnosis.id] = diagnosis
+        else:
+            self._open.pop(diagnosis.id, None)
+        while len(self._traced) > self._remembered + len(self._open):
+            self._traced.popitem(last=False)
+
+    def _settle_seconds(self, diagnosis: Diagnosis, now: float) -> float:
+        is_history = diagnosis.ended_at is None or now - diagnosis.ended_at.timestamp() > _HISTORY_AGE
+        return min(self.hold_seconds, _HISTORY_SETTLE_SECONDS) if is_history else self.hold_seconds
+
+    def _complete_what_is_due(self, now: float) -> None:
+        due = [diagnosis for due_at, diagnosis in self._settling.values() if due_at <= now or self._is_finished]
+        for diagnosis in [*due, *(self._open.values() if self._is_finished else ())]:
+            self._unsent.append(self._builder.full(diagnosis, now))
+            self._settling.pop(diagnosis.id, None)
+            self._remember(diagnosis, is_complete=True)

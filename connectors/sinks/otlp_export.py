@@ -1,0 +1,92 @@
+"""OpenTelemetry's exporters, made to say why an export failed.
+
+They return only success or failure, put the reason in their log, and take an HTTP redirect or a partial rejection for
+success. They read the standard variables for headers, certificates, compression and the timeout themselves.
+"""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from http import HTTPStatus
+
+import requests
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+from connectors.sinks.base import SinkError, SinkRejectedError, SinkSettingError
+from connectors.sinks.endpoints import OtlpEndpoint, without_secrets
+
+_INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+_INVALID_GRPC = "StatusCode.INVALID_ARGUMENT"
+
+
+class SpanExport:
+    def __init__(self, endpoint: OtlpEndpoint) -> None:
+        self.name = f"OTLP{'/gRPC' if endpoint.grpc else ''} at {without_secrets(endpoint.url)}"
+        self._complaints: list[str] = []
+        self._response: requests.Response | None = None
+        try:
+            self._exporter = self._grpc(endpoint.url) if endpoint.grpc else self._http(endpoint.url)
+        except Exception as error:  # The gRPC exporter raises classes of its own for a bad variable.
+            raise SinkSettingError(f"invalid OTEL_EXPORTER_OTLP_* variable: {error}") from error
+        module = "grpc.exporter" if endpoint.grpc else "http.trace_exporter"
+        self._log = logging.getLogger(f"opentelemetry.exporter.otlp.proto.{module}")
+        self._log.addFilter(self._keep_complaint)
+
+    async def send(self, spans: Sequence[ReadableSpan]) -> None:
+        self._complaints, self._response = [], None
+        result = await asyncio.to_thread(self._exporter.export, spans)
+        if self._response is not None:
+            self._check(self._response)
+        if result is not SpanExportResult.SUCCESS:
+            reason = self._complaints[0] if self._complaints else "the export failed"
+            if _INVALID_GRPC in reason:
+                raise SinkRejectedError(f"{self.name} rejected {len(spans)} spans: {reason}")
+            raise SinkError(f"cannot reach {self.name}: {reason}")
+
+    def close(self) -> None:
+        self._exporter.shutdown()
+        self._log.removeFilter(self._keep_complaint)
+
+    def _check(self, response: requests.Response) -> None:
+        if response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
+            failure = SinkRejectedError if response.status_code in _INVALID else SinkError
+            raise failure(f"{self.name} answered {response.status_code} {' '.join(response.text[:300].split())!r}")
+        try:
+            partial = ExportTraceServiceResponse.FromString(response.content).partial_success
+        except DecodeError:
+            # Some receivers acknowledge in JSON or in plain text.
+            return
+        if partial.rejected_spans:
+            raise SinkRejectedError(f"{self.name} rejected {partial.rejected_spans} spans: {partial.error_message!r}")
+
+    def _grpc(self, url: str) -> SpanExporter:
+        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+
+        return OTLPSpanExporter(url, insecure=url.startswith("http:"))
+
+    def _http(self, url: str) -> SpanExporter:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+        session = requests.Session()
+        session.hooks["response"].append(self._keep_response)
+        return OTLPSpanExporter(url, session=session)
+
+    def _keep_response(self, response: requests.Response, **_: object) -> None:
+        self._response = response
+
+    def _keep_complaint(self, record: logging.LogRecord) -> bool:
+        """As a log filter, it keeps the record out of the log: the failure is reported once, by whoever retries."""
+        if record.levelno >= logging.WARNING:
+            causes = [argument for argument in record.args or () if isinstance(argument, Exception)]
+            self._complaints.append(_innermost(causes[0]) if causes else " ".join(record.getMessage().split()))
+        return False
+
+
+def _innermost(error: BaseException) -> str:
+    """Such as "Connection refused", without the layers around it, which quote the URL."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return str(error)

@@ -1,0 +1,144 @@
+"""Moves diagnoses from a feed to a sink. Each sink has a pump and a feed of its own, so none waits for another."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections import deque
+from collections.abc import AsyncIterable, Coroutine
+from typing import Any, Generic, Protocol, TypeVar
+
+from connectors.sinks.base import Sink, SinkError, SinkRejectedError
+from connectors.sinks.memory_feed import MemoryFeed
+from pipeline.model.diagnosis import Diagnosis
+
+_POLL_SECONDS = 0.5
+_LONGEST_RETRY_SECONDS = 15.0
+_REMINDER_SECONDS = 60.0
+# Open alerts must be sent again even if the feed's end is never reached.
+_LONGEST_CATCH_UP_SECONDS = 30.0
+
+_Position = TypeVar("_Position")
+
+logger = logging.getLogger(__name__)
+
+
+class Feed(Protocol[_Position]):
+    """New revisions in order, with no repeats."""
+
+    async def read(self, wait_seconds: float) -> list[Diagnosis]:
+        """The next revisions; none if the wait runs out."""
+
+    async def is_caught_up(self) -> bool: ...
+
+    def position(self) -> _Position:
+        """The place after all that has been read."""
+
+    async def save(self, position: _Position) -> None:
+        """Make the next run start from there."""
+
+
+class Pump(Generic[_Position]):
+    def __init__(self, feed: Feed[_Position], sink: Sink, backlog: int) -> None:
+        self._feed = feed
+        self._sink = sink
+        self._backlog = backlog
+        # The positions that are not saved yet, each with the time when it was reached.
+        self._unsaved: deque[tuple[float, _Position]] = deque()
+        self._failures = 0
+        self._retry_at = self._reported_at = -math.inf
+
+    @property
+    def is_full(self) -> bool:
+        return self._sink.backlog >= self._backlog
+
+    async def run(self) -> None:
+        """Until it is cancelled."""
+        task = asyncio.current_task()
+        # Before Python 3.12, wait_for() can swallow a cancellation.
+        while not (task and task.cancelling()):
+            await self._catch_up()
+            now = time.time()
+            self._note_position(now)
+            if time.monotonic() >= self._retry_at and await self._flush(now):
+                await self._save_position(now)
+
+    async def _catch_up(self) -> None:
+        """Read to the end before sending, so that an episode whose end is already in the feed does not alert."""
+        deadline = time.monotonic() + _LONGEST_CATCH_UP_SECONDS
+        while not self.is_full:
+            for diagnosis in await self._feed.read(_POLL_SECONDS):
+                self._sink.accept(diagnosis, time.time())
+            if await self._feed.is_caught_up() or time.monotonic() > deadline:
+                return
+        await asyncio.sleep(_POLL_SECONDS)
+
+    async def _flush(self, now: float) -> bool:
+        try:
+            await self._sink.flush(now)
+        except SinkRejectedError as error:
+            logger.error("%s; going on with the rest", error)
+        except SinkError as error:
+            self._back_off(error)
+            return False
+        if self._failures:
+            logger.info("%s has caught up", self._sink.name)
+            self._failures, self._reported_at = 0, -math.inf
+        return True
+
+    def _back_off(self, error: SinkError) -> None:
+        now = time.monotonic()
+        delay = min(0.5 * 2 ** min(self._failures, 10), _LONGEST_RETRY_SECONDS)
+        self._retry_at = now + delay * random.uniform(0.5, 1)
+        self._failures += 1
+        if now - self._reported_at >= _REMINDER_SECONDS:
+            self._reported_at = now
+            logger.warning("%s; retrying (failures in a row: %d)", error, self._failures)
+
+    def _note_position(self, now: float) -> None:
+        position = self._feed.position()
+        if not self._unsaved or self._unsaved[-1][1] != position:
+            self._unsaved.append((now, position))
+        # Of those that are old enough to be saved, only the newest will be.
+        while len(self._unsaved) > 1 and self._unsaved[1][0] <= now - self._sink.hold_seconds:
+            self._unsaved.popleft()
+
+    async def _save_position(self, now: float) -> None:
+        """A position is saved only when the sink has sent all that came before it."""
+        reached_at, position = self._unsaved[0]
+        if not self._sink.backlog:
+            await self._feed.save(self._unsaved[-1][1])
+            self._unsaved.clear()
+        elif reached_at <= now - self._sink.hold_seconds:
+            await self._feed.save(position)
+
+
+async def pump_live(diagnoses: AsyncIterable[Diagnosis], sinks: list[Sink], backlog: int) -> None:
+    """Run a pump for each sink until the source ends. The sinks have then accepted all that was not dropped."""
+    feeds = {sink: MemoryFeed(sink.name) for sink in sinks}
+    pumps = {feed: Pump(feed, sink, backlog) for sink, feed in feeds.items()}
+
+    async def distribute() -> None:
+        async for diagnosis in diagnoses:
+            for feed, pump in pumps.items():
+                # A pump that is not full is only busy, and will soon have read everything.
+                feed.put(diagnosis, limit=backlog if pump.is_full else None)
+
+    await run_until_one_ends(distribute(), *(pump.run() for pump in pumps.values()))
+    for sink, feed in feeds.items():
+        for diagnosis in feed.waiting:
+            sink.accept(diagnosis, time.time())
+
+
+async def run_until_one_ends(*jobs: Coroutine[Any, Any, object]) -> None:
+    """The others are then cancelled. Unlike a TaskGroup, it raises a failure as it is."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in ended:
+        task.result()
