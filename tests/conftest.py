@@ -9,7 +9,7 @@ from tests.services.cache import MissingPrerequisite
 from tests.services.control_plane import VERSION, ControlPlane
 from tests.services.jaeger import Jaeger
 from tests.services.kafka import Kafka
-from tests.services.processes import Children
+from tests.services.processes import Children, clean_environment
 
 
 @pytest.hookimpl(wrapper=True)
@@ -29,6 +29,13 @@ def _skip_without_prerequisite():
         if os.environ.get("CI", "").lower() in ("true", "1"):
             raise
         pytest.skip(str(missing))
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch):
+    """A developer's own variables must not send a test's alerts or traces to a real system."""
+    for name in os.environ.keys() - clean_environment().keys():
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture

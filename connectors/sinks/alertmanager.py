@@ -151,8 +151,10 @@ class AlertmanagerSink:
 
 
 def _reason(error: aiohttp.ClientError) -> str:
-    # The text of any other error can hold the whole URL, with its secrets.
-    return str(error.os_error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
+    if not isinstance(error, aiohttp.ClientConnectorError):
+        # Its text can hold the whole URL, with its secrets.
+        return type(error).__name__
+    return "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else str(error.os_error)
 
 
 def _rfc3339(time: float) -> str:

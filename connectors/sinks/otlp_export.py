@@ -8,6 +8,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from http import HTTPStatus
+from typing import Any
 
 import requests
 from google.protobuf.message import DecodeError
@@ -22,11 +23,23 @@ _INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 _INVALID_GRPC = "StatusCode.INVALID_ARGUMENT"
 
 
+class _WatchedSession(requests.Session):
+    outcome: requests.Response | Exception | None = None
+
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        try:
+            self.outcome = super().send(request, **options)
+        except Exception as error:
+            self.outcome = error
+            raise
+        return self.outcome
+
+
 class SpanExport:
     def __init__(self, endpoint: OtlpEndpoint) -> None:
         self.name = f"OTLP{'/gRPC' if endpoint.grpc else ''} at {without_secrets(endpoint.url)}"
         self._complaints: list[str] = []
-        self._response: requests.Response | None = None
+        self._session = _WatchedSession()
         try:
             self._exporter = self._grpc(endpoint.url) if endpoint.grpc else self._http(endpoint.url)
         except Exception as error:  # The gRPC exporter raises classes of its own for a bad variable.
@@ -36,10 +49,12 @@ class SpanExport:
         self._log.addFilter(self._keep_complaint)
 
     async def send(self, spans: Sequence[ReadableSpan]) -> None:
-        self._complaints, self._response = [], None
+        self._complaints, self._session.outcome = [], None
         result = await asyncio.to_thread(self._exporter.export, spans)
-        if self._response is not None:
-            self._check(self._response)
+        if isinstance(outcome := self._session.outcome, Exception):
+            raise SinkError(f"cannot reach {self.name}: {_innermost(outcome)}")
+        if outcome is not None:
+            self._check(outcome)
         if result is not SpanExportResult.SUCCESS:
             reason = self._complaints[0] if self._complaints else "the export failed"
             if _INVALID_GRPC in reason:
@@ -70,18 +85,12 @@ class SpanExport:
     def _http(self, url: str) -> SpanExporter:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
-        session = requests.Session()
-        session.hooks["response"].append(self._keep_response)
-        return OTLPSpanExporter(url, session=session)
-
-    def _keep_response(self, response: requests.Response, **_: object) -> None:
-        self._response = response
+        return OTLPSpanExporter(url, session=self._session)
 
     def _keep_complaint(self, record: logging.LogRecord) -> bool:
         """As a log filter, it keeps the record out of the log: the failure is reported once, by whoever retries."""
         if record.levelno >= logging.WARNING:
-            causes = [argument for argument in record.args or () if isinstance(argument, Exception)]
-            self._complaints.append(_innermost(causes[0]) if causes else " ".join(record.getMessage().split()))
+            self._complaints.append(" ".join(record.getMessage().split()))
         return False
 
 

@@ -1,0 +1,128 @@
+"""`schedwatch notify` as a process, on the real Kafka."""
+
+import asyncio
+import secrets
+import signal
+from datetime import UTC, datetime
+
+import pytest
+
+from connectors.kafka.connection import open_producer
+from connectors.kafka.settings import TopicSettings
+from connectors.kafka.topics import ensure_diagnoses_topic
+from pipeline.model.wire import encode_diagnosis
+from tests.sinks.support import closed_url, firing, resolved, revised
+
+
+class Topic:
+    """A diagnoses topic of the test's own."""
+
+    def __init__(self, kafka, children):
+        self._kafka, self._children = kafka, children
+        self.name = f"diagnoses-{secrets.token_hex(4)}"
+        asyncio.run(ensure_diagnoses_topic([kafka.address], TopicSettings(diagnoses=self.name, partitions=2)))
+
+    def publish(self, *items):
+        async def send():
+            async with open_producer([self._kafka.address]) as producer:
+                values = [item if isinstance(item, bytes) else encode_diagnosis(item) for item in items]
+                await asyncio.gather(*[await producer.send(self.name, value, key=b"one") for value in values])
+
+        asyncio.run(send())
+
+    def notify(self, *arguments, **sink_settings):
+        env = {f"SCHEDWATCH_SINKS_{name.upper()}": str(value) for name, value in sink_settings.items()}
+        env["SCHEDWATCH_TOPICS_DIAGNOSES"] = self.name
+        return self._children.schedwatch("notify", "--kafka", self._kafka.address, *arguments, env=env)
+
+
+@pytest.fixture
+def topic(kafka, children):
+    return Topic(kafka, children)
+
+
+def alerted_ids(server):
+    return {alert["annotations"]["id"] for alert in server.alerts()}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--kafka", "{down}"], 2, "nowhere to deliver to"),
+        (["--alertmanager", "http://{down}"], 2, "no Kafka broker"),
+        (["--kafka", "{down}", "--otlp", "{down}"], 2, "an OTLP URL is"),
+        (["--kafka", "{down}", "--alertmanager", "http://{down}"], 3, "cannot reach Kafka"),
+    ],
+)
+def test_a_bad_start_is_one_line_and_an_exit_status(children, arguments, status, message):
+    down = closed_url().removeprefix("http://")
+    notify = children.schedwatch("notify", *(argument.format(down=down) for argument in arguments))
+    assert notify.wait() == status
+    (line,) = notify.log.splitlines()
+    assert message in line
+
+
+@pytest.mark.kafka
+def test_a_backlog_alerts_only_for_the_highest_revision_of_what_is_still_open(topic, stand_in):
+    ended = [firing() for _ in range(700)]
+    stale, still_open = firing(), firing()
+    topic.publish(*ended, b"not a diagnosis", *map(resolved, ended), resolved(stale), stale, still_open)
+
+    notify = topic.notify("--alertmanager", stand_in.url)
+    notify.wait_until(stand_in.alerts)
+
+    assert notify.stop(signal.SIGINT) == 0
+    assert alerted_ids(stand_in) == {still_open.id}
+    assert "skipped record" in notify.log
+
+
+@pytest.mark.kafka
+def test_a_new_run_keeps_open_alerts_alive_and_resolves_those_that_ended_meanwhile(topic, alertmanager):
+    lasting, ending, escalating = firing(), firing(), firing()
+    topic.publish(lasting, ending, escalating)
+    first = topic.notify("--alertmanager", alertmanager.url)
+    (before,) = first.wait_until(lambda: alertmanager.alerts(cluster=lasting.cluster))
+    # Once a later diagnosis has arrived, the position after these three has been saved.
+    topic.publish(later := firing())
+    first.wait_until(lambda: alertmanager.alerts(cluster=later.cluster))
+    assert first.stop() == 0
+
+    topic.publish(resolved(ending), revised(escalating, severity="critical"))
+    second = topic.notify("--alertmanager", alertmanager.url)
+    second.wait_until(lambda: not alertmanager.alerts(cluster=ending.cluster))
+
+    assert alertmanager.alerts(cluster=lasting.cluster)[0]["endsAt"] > before["endsAt"]
+    assert [alert["labels"]["severity"] for alert in alertmanager.alerts(cluster=escalating.cluster)] == ["critical"]
+    assert "Traceback" not in first.log + second.log
+
+
+@pytest.mark.kafka
+def test_a_sink_that_was_away_resumes_from_its_own_position_with_a_small_backlog(topic, alertmanager, stand_in):
+    stand_in.status = 500
+    arguments = ("--alertmanager", alertmanager.url, "--otlp", stand_in.url)
+    diagnoses = [firing() for _ in range(600)]
+    topic.publish(*(revised(diagnosis, alerting=False) for diagnosis in diagnoses[:-1]), diagnoses[-1])
+    first = topic.notify(*arguments, backlog=10)
+    first.wait_until(lambda: alertmanager.alerts(cluster=diagnoses[-1].cluster))
+    first.wait_for_log("answered 500")
+    assert first.stop() == 0
+
+    stand_in.status = 200
+    second = topic.notify(*arguments, backlog=10)
+    second.wait_until(lambda: len(stand_in.spans()) >= len(diagnoses))
+    assert [span.trace_id.hex() for span in stand_in.spans()] == [diagnosis.trace_id for diagnosis in diagnoses]
+
+
+@pytest.mark.kafka
+def test_a_span_that_was_still_settling_survives_a_kill(topic, stand_in):
+    ended = resolved(firing(), datetime.now(UTC))
+    topic.publish(ended)
+    first = topic.notify("--otlp", stand_in.url, settle_seconds=3600)
+    first.wait_until(stand_in.spans)
+    topic.publish(firing())
+    first.wait_until(lambda: len(stand_in.spans()) == 2)
+    first.kill()
+
+    second = topic.notify("--otlp", stand_in.url, settle_seconds=0.1)
+    second.wait_until(lambda: "node_selector" in stand_in.span_names())
+    assert [span.span_id.hex() for span in stand_in.spans()].count(ended.id) == 1
