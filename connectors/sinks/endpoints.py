@@ -63,8 +63,8 @@ def _split(url: str, service: str, schemes: tuple[str, ...]) -> SplitResult:
             return parts
     except ValueError:
         pass
-    forms = " or ".join(f"{scheme}://HOST:PORT" for scheme in schemes)
-    raise SinkSettingError(f"an {service} URL is {forms}, got {url.rpartition('@')[2]!r}")
+    forms = f"SCHEME://HOST:PORT, with one of {', '.join(schemes)}"
+    raise SinkSettingError(f"an {service} URL is {forms}; got {url.rpartition('@')[2]!r}")
 
 
 def _with_path(parts: SplitResult, path: str) -> str:

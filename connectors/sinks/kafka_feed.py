@@ -2,15 +2,21 @@
 
 import asyncio
 import hashlib
+import logging
 
 from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
 
 from connectors.kafka.diagnoses import DiagnosisReader
 from connectors.kafka.settings import TopicSettings
 
 _POSITION_SECONDS = 1.0
+_COMMIT_RETRY_SECONDS = 10.0
+_LAST_COMMIT_SECONDS = 3.0
 
 Offsets = dict[TopicPartition, int]
+
+logger = logging.getLogger(__name__)
 
 
 class KafkaFeed(DiagnosisReader):
@@ -20,6 +26,8 @@ class KafkaFeed(DiagnosisReader):
         kind = sink_name.split()[0].split("/")[0].lower()
         super().__init__(brokers, topics, f"{kind}-{hashlib.sha256(sink_name.encode()).hexdigest()[:12]}")
         self._saved: Offsets = {}
+        self._to_save: Offsets = {}
+        self._saving: asyncio.Task[None] | None = None
 
     async def is_caught_up(self) -> bool:
         try:
@@ -36,10 +44,24 @@ class KafkaFeed(DiagnosisReader):
     def position(self) -> Offsets:
         return dict(self._uncommitted)
 
-    async def save(self, position: Offsets) -> None:
-        if position != self._saved:
-            read_so_far, self._uncommitted = self._uncommitted, position
-            await self.commit()
-            if not self._uncommitted:
+    def save(self, position: Offsets) -> None:
+        """In the background, so that alerts are still sent while the broker is away."""
+        self._to_save = position
+        if not self._saving or self._saving.done():
+            self._saving = asyncio.create_task(self._commit_until_saved())
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._saving:
+            await asyncio.wait([self._saving], timeout=_LAST_COMMIT_SECONDS)
+        await super().__aexit__()
+        if self._saving:
+            self._saving.cancel()
+
+    async def _commit_until_saved(self) -> None:
+        while (position := self._to_save) != self._saved:
+            try:
+                await self._consumer.commit(position)
                 self._saved = position
-            self._uncommitted = read_so_far
+            except KafkaError as error:
+                logger.warning("could not save the position of %s: %r", self._group, error)
+                await asyncio.sleep(_COMMIT_RETRY_SECONDS)

@@ -45,5 +45,5 @@ class MemoryFeed:
     def position(self) -> None:
         return None
 
-    async def save(self, position: None) -> None:
+    def save(self, position: None) -> None:
         pass

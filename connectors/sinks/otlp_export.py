@@ -6,6 +6,7 @@ success. They read the standard variables for headers, certificates, compression
 
 import asyncio
 import logging
+import re
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
@@ -20,7 +21,7 @@ from connectors.sinks.base import SinkError, SinkRejectedError, SinkSettingError
 from connectors.sinks.endpoints import OtlpEndpoint, without_secrets
 
 _INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-_INVALID_GRPC = "StatusCode.INVALID_ARGUMENT"
+_GRPC_COMPLAINT = re.compile(r".*?StatusCode\.(\w+).*?[Ee]rror details: (.*)")
 
 
 class _WatchedSession(requests.Session):
@@ -56,8 +57,8 @@ class SpanExport:
         if outcome is not None:
             self._check(outcome)
         if result is not SpanExportResult.SUCCESS:
-            reason = self._complaints[0] if self._complaints else "the export failed"
-            if _INVALID_GRPC in reason:
+            reason = _GRPC_COMPLAINT.sub(r"\1: \2", self._complaints[0]) if self._complaints else "the export failed"
+            if reason.startswith("INVALID_ARGUMENT"):
                 raise SinkRejectedError(f"{self.name} rejected {len(spans)} spans: {reason}")
             raise SinkError(f"cannot reach {self.name}: {reason}")
 

@@ -35,7 +35,7 @@ class Feed(Protocol[_Position]):
     def position(self) -> _Position:
         """The place after all that has been read."""
 
-    async def save(self, position: _Position) -> None:
+    def save(self, position: _Position) -> None:
         """Make the next run start from there."""
 
 
@@ -62,7 +62,7 @@ class Pump(Generic[_Position]):
             now = time.time()
             self._note_position(now)
             if time.monotonic() >= self._retry_at and await self._flush(now):
-                await self._save_position(now)
+                self._save_position(now)
 
     async def _catch_up(self) -> None:
         """Read to the end before sending, so that an episode whose end is already in the feed does not alert."""
@@ -104,14 +104,14 @@ class Pump(Generic[_Position]):
         while len(self._unsaved) > 1 and self._unsaved[1][0] <= now - self._sink.hold_seconds:
             self._unsaved.popleft()
 
-    async def _save_position(self, now: float) -> None:
+    def _save_position(self, now: float) -> None:
         """A position is saved only when the sink has sent all that came before it."""
         reached_at, position = self._unsaved[0]
         if not self._sink.backlog:
-            await self._feed.save(self._unsaved[-1][1])
+            self._feed.save(self._unsaved[-1][1])
             self._unsaved.clear()
         elif reached_at <= now - self._sink.hold_seconds:
-            await self._feed.save(position)
+            self._feed.save(position)
 
 
 async def pump_live(diagnoses: AsyncIterable[Diagnosis], sinks: list[Sink], backlog: int) -> None:

@@ -14,7 +14,7 @@ def test_the_alerts_path_is_added_once(url):
 
 @pytest.mark.parametrize("url", ["am:9093", "", "ftp://am", "http://", "http://am:port", "http://[", "http://a..b"])
 def test_a_malformed_url_is_refused(url):
-    with pytest.raises(SinkSettingError, match="an Alertmanager URL is http://HOST:PORT"):
+    with pytest.raises(SinkSettingError, match="an Alertmanager URL is SCHEME://HOST:PORT"):
         alertmanager_endpoint(url)
 
 

@@ -11,6 +11,7 @@ from connectors.kafka.connection import open_producer
 from connectors.kafka.settings import TopicSettings
 from connectors.kafka.topics import ensure_diagnoses_topic
 from pipeline.model.wire import encode_diagnosis
+from tests.services.kafka import Kafka
 from tests.sinks.support import closed_url, firing, resolved, revised
 
 
@@ -74,6 +75,7 @@ def test_a_backlog_alerts_only_for_the_highest_revision_of_what_is_still_open(to
     assert notify.stop(signal.SIGINT) == 0
     assert alerted_ids(stand_in) == {still_open.id}
     assert "skipped record" in notify.log
+    assert "Traceback" not in notify.log
 
 
 @pytest.mark.kafka
@@ -126,3 +128,23 @@ def test_a_span_that_was_still_settling_survives_a_kill(topic, stand_in):
     second = topic.notify("--otlp", stand_in.url, settle_seconds=0.1)
     second.wait_until(lambda: "node_selector" in stand_in.span_names())
     assert [span.span_id.hex() for span in stand_in.spans()].count(ended.id) == 1
+
+
+@pytest.mark.kafka
+def test_alerts_stay_alive_while_kafka_is_away_and_delivery_then_resumes(children, stand_in, tmp_path):
+    with Kafka(tmp_path) as broker:
+        topic = Topic(broker, children)
+        topic.publish(firing())
+        notify = topic.notify("--alertmanager", stand_in.url, resend_seconds=0.5)
+        notify.wait_until(stand_in.alerts)
+
+        broker.kill()
+        sent = len(stand_in.alerts())
+        notify.wait_until(lambda: len(stand_in.alerts()) >= sent + 3)
+
+        broker.start()
+        topic.publish(later := firing())
+        notify.wait_until(lambda: later.id in alerted_ids(stand_in))
+
+    assert notify.stop() == 0
+    assert "Traceback" not in notify.log

@@ -1,7 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
+import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import add_TraceServiceServicer_to_server
 
 from connectors.sinks.base import SinkError, SinkRejectedError
 from connectors.sinks.endpoints import otlp_endpoint
@@ -10,7 +14,7 @@ from connectors.sinks.settings import SinkSettings
 from pipeline.model.diagnosis import Evidence, Subject
 from schedwatch.delivery import deliver_once
 from schedwatch.settings import Settings
-from tests.services.processes import wait_until
+from tests.services.processes import LOOPBACK, wait_until
 from tests.sinks.support import at, consequence, firing, resolved, revised
 
 
@@ -172,6 +176,22 @@ def test_spans_that_are_called_invalid_do_not_block_the_rest(drive, stand_in):
     with pytest.raises(SinkRejectedError, match="answered 400"):
         driver.deliver(*(firing() for _ in range(30)))
     assert (len(stand_in.requests), driver.sink.backlog) == (2, 0)
+
+
+@pytest.mark.parametrize(("code", "backlog"), [("INVALID_ARGUMENT", 0), ("UNAUTHENTICATED", 1)])
+def test_a_grpc_refusal_is_named_and_kept_for_a_retry_unless_the_spans_are_invalid(drive, code, backlog):
+    service = SimpleNamespace(Export=lambda _, context: context.abort(grpc.StatusCode[code], "no thanks"))
+    server = grpc.server(ThreadPoolExecutor(1))
+    add_TraceServiceServicer_to_server(service, server)
+    port = server.add_insecure_port(f"{LOOPBACK}:0")
+    server.start()
+    try:
+        driver = drive(sink_for(f"grpc://{LOOPBACK}:{port}"))
+        with pytest.raises(SinkError, match=f": {code}: no thanks$"):
+            driver.deliver(firing())
+    finally:
+        server.stop(None).wait()
+    assert driver.sink.backlog == backlog
 
 
 def test_a_partial_rejection_is_reported(drive, stand_in):
