@@ -47,7 +47,8 @@ class SpanExport:
             raise SinkSettingError(f"invalid OTEL_EXPORTER_OTLP_* variable: {error}") from error
         module = "grpc.exporter" if endpoint.grpc else "http.trace_exporter"
         self._log = logging.getLogger(f"opentelemetry.exporter.otlp.proto.{module}")
-        self._log.addFilter(self._keep_complaint)
+        # Ahead of the exporter's own filter, which hides a repeated failure.
+        self._log.filters.insert(0, self._keep_complaint)
 
     async def send(self, spans: Sequence[ReadableSpan]) -> None:
         self._complaints, self._session.outcome = [], None
