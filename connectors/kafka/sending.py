@@ -10,6 +10,7 @@ from aiokafka.errors import KafkaTimeoutError
 
 # Kafka's default limit is 1 MiB, framing included, and aiokafka applies it before compression.
 MAX_VALUE_BYTES = 1_000_000
+_REMINDER_SECONDS = 15.0
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +24,15 @@ class Outgoing(NamedTuple):
 
 async def send_acknowledged(producer: AIOKafkaProducer, topic: str, records: Iterable[Outgoing]) -> None:
     """Returns once Kafka has all the records, in order within each partition. It waits while the broker is away."""
-    await asyncio.gather(*[await _enqueue(producer, topic, record) for record in records])
+    acknowledged = asyncio.gather(*[await _enqueue(producer, topic, record) for record in records])
+    try:
+        while not (await asyncio.wait([acknowledged], timeout=_REMINDER_SECONDS))[0]:
+            logger.warning("still waiting for Kafka to acknowledge records for %s", topic)
+    except asyncio.CancelledError:
+        # Nobody is left to hear how it ends, which asyncio would log as a mistake.
+        acknowledged.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+        raise
+    acknowledged.result()
 
 
 async def _enqueue(producer: AIOKafkaProducer, topic: str, record: Outgoing) -> asyncio.Future[object]:

@@ -20,6 +20,9 @@ logger = logging.getLogger(__name__)
 
 
 class _DisklessApp(faust.App):
+    # A subclass would otherwise log Faust's progress under this module's name.
+    logger = logging.getLogger("faust.app")
+
     async def on_first_start(self) -> None:
         """Faust would make directories here for its tables. There are none, and the disk may be read-only."""
 
