@@ -25,7 +25,8 @@ class TopicSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    tick_seconds: Duration = 5.0
+    # The engine counts no more than 10 s of silence for one tick.
+    tick_seconds: Annotated[float, Meta(gt=0, le=10)] = 5.0
     snapshot_seconds: Duration = 10.0
     repeat_seconds: Duration = 300.0
     # The lower limit is the broker's default group.min.session.timeout.ms; the upper one is Faust's request timeout.
