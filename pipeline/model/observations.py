@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from pipeline.model.records import Binding, Heartbeat, IntendedConfig, Lease, Node, Pod, Role
+from pipeline.model.workloads import PodRef
 
 # Who made a failed call decides how soon it is tried again, and so what silence afterwards is worth.
 Caller = Literal["informer", "lease", "other"]
@@ -21,47 +22,47 @@ class _Observation(Struct, frozen=True):
     pass
 
 
-class Heard(_Observation):
+class Heard(_Observation, frozen=True):
     """The log went on."""
 
 
-class Started(_Observation):
+class Started(_Observation, frozen=True):
     version: str | None = None
 
 
-class StoppedCleanly(_Observation):
+class StoppedCleanly(_Observation, frozen=True):
     pass
 
 
-class OtherComponent(_Observation):
+class OtherComponent(_Observation, frozen=True):
     """The log also holds another component's lines, as that of k3s does."""
 
 
-class CachePopulated(_Observation):
+class CachePopulated(_Observation, frozen=True):
     pass
 
 
-class SeekingLease(_Observation):
+class SeekingLease(_Observation, frozen=True):
     lock: str | None
 
 
-class LeaseAcquired(_Observation):
+class LeaseAcquired(_Observation, frozen=True):
     lock: str | None
     # Known from an event, not from a log.
     holder: str | None = None
 
 
-class LeaseHeldByPeer(_Observation):
+class LeaseHeldByPeer(_Observation, frozen=True):
     pass
 
 
-class LeaseLost(_Observation):
+class LeaseLost(_Observation, frozen=True):
     lock: str | None
     # "Failed to renew" is also logged on the way to a clean stop; the exit that follows a real loss is not.
     exiting: bool
 
 
-class LockError(_Observation):
+class LockError(_Observation, frozen=True):
     lock: str | None
 
 
@@ -73,7 +74,7 @@ class Right(Struct, frozen=True, order=True):
     name: str = ""
 
 
-class Denied(_Observation):
+class Denied(_Observation, frozen=True):
     caller: Caller
     user: str | None
     right: Right
@@ -81,44 +82,44 @@ class Denied(_Observation):
     roles_not_loaded: bool = False
 
 
-class AuthFailed(_Observation):
+class AuthFailed(_Observation, frozen=True):
     caller: Caller
     cause: str
     detail: str
 
 
-class Unreachable(_Observation):
+class Unreachable(_Observation, frozen=True):
     caller: Caller
     cause: str
     endpoint: str | None
 
 
-class ApiMissing(_Observation):
+class ApiMissing(_Observation, frozen=True):
     caller: Caller
     type: str
 
 
-class NotFound(_Observation):
+class NotFound(_Observation, frozen=True):
     resource: str
     name: str
 
 
-class CacheFault(_Observation):
+class CacheFault(_Observation, frozen=True):
     detail: str
 
 
-class ConfigInvalid(_Observation):
+class ConfigInvalid(_Observation, frozen=True):
     detail: str
 
 
-class ConfigInUse(_Observation):
+class ConfigInUse(_Observation, frozen=True):
     """One of the ways in which a starting scheduler says what it runs with."""
 
     form: Literal["provider", "predicates", "priorities", "flag", "document"]
     value: str
 
 
-class Crashed(_Observation):
+class Crashed(_Observation, frozen=True):
     cause: str
     detail: str
 
@@ -140,24 +141,13 @@ class Verdict(Struct, frozen=True):
     partial: bool = False
 
 
-class PodRef(Struct, frozen=True, gc=False):
-    namespace: str | None
-    # None if the input does not say; `stand_in` then tells this pod from others.
-    name: str | None
-    stand_in: str = ""
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace or ''}/{self.name or self.stand_in}"
-
-
-class PodCreated(_Observation):
+class PodCreated(_Observation, frozen=True):
     pod: PodRef
     owner_kind: str
     owner_name: str
 
 
-class PodRefused(_Observation):
+class PodRefused(_Observation, frozen=True):
     pod: PodRef
     verdict: Verdict
     # None in a log, where it is the replica's own scheduler.
@@ -167,16 +157,16 @@ class PodRefused(_Observation):
     second_hand: bool = False
 
 
-class PodPlaced(_Observation):
+class PodPlaced(_Observation, frozen=True):
     pod: PodRef
     scheduler: str | None = None
 
 
-class PodGone(_Observation):
+class PodGone(_Observation, frozen=True):
     pod: PodRef
 
 
-class Scaling(_Observation):
+class Scaling(_Observation, frozen=True):
     pod: PodRef
     autoscaler: str
     acting: bool

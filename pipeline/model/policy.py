@@ -18,3 +18,9 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     # A failover that takes no more than this many lease durations needs nobody.
     failover_leases: Annotated[float, Meta(ge=1)] = 2.0
     burst_pods: Annotated[int, Meta(ge=1)] = 10
+    # How long a live collector may be silent, or unable to read, before that is a telemetry gap.
+    gap_hold: Seconds = 60.0
+    # Live data older than this is counted, and changes nothing.
+    late_horizon: Annotated[float, Meta(ge=10 * MINUTE)] = HOUR
+    # How long the stream keeps a diagnosis firing after the saved input behind it has ended.
+    saved_input_expiry: Seconds = HOUR

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from pipeline.model.workloads import PodRef, Workload, workload_of
+
 DEFAULT_SCHEDULER = "default-scheduler"
 
 Component = Literal["scheduler", "descheduler"]
@@ -41,6 +43,12 @@ class _Object(_Part, kw_only=True):
     line: int | None = None
     namespace: str | None = None
     name: str | None = None
+    # Where pasted text does not name a pod: shared by everything that is about the same one.
+    stand_in: str = ""
+
+    @property
+    def ref(self) -> PodRef:
+        return PodRef(self.namespace, self.name, self.stand_in)
 
 
 class Event(_Object, tag="event", kw_only=True):
@@ -52,8 +60,6 @@ class Event(_Object, tag="event", kw_only=True):
     reporter: str | None
     first_time: float
     time: float
-    # Where pasted text does not name the pod: shared by the rows that are about the same one.
-    stand_in: str = "?"
 
 
 class Pod(_Object, tag="pod", kw_only=True):
@@ -69,6 +75,10 @@ class Pod(_Object, tag="pod", kw_only=True):
     owner_name: str | None = None
     system_critical: bool = False
     node_selector: dict[str, str] = {}
+
+    @property
+    def workload(self) -> Workload:
+        return workload_of(self.namespace, self.name, self.owner_kind, self.owner_name)
 
 
 class Node(_Object, tag="node", kw_only=True):
@@ -140,12 +150,14 @@ class Heartbeat(_Part, tag="heartbeat", kw_only=True):
     pending: dict[str, int] = {}
     endpoint: str | None = None
     in_cluster: bool = False
-    # The UID of kube-system.
-    cluster_uid: str | None = None
+
+
+class Expected(_Part, tag="expected"):
+    """The operator expects a live collector for this cluster, so it is a gap if none ever speaks."""
 
 
 KubernetesObject = Event | Pod | Node | Lease | Role | Binding | IntendedConfig
-Part = LogText | KubernetesObject | Heartbeat | EndOfInput
+Part = LogText | KubernetesObject | Heartbeat | Expected | EndOfInput
 
 
 class Record(Struct, omit_defaults=True, kw_only=True):
@@ -156,3 +168,5 @@ class Record(Struct, omit_defaults=True, kw_only=True):
     labels: dict[str, str] = {}
     # The name of a live collector; None for saved input.
     collector: str | None = None
+    # The UID of kube-system, which tells two clusters of one name apart.
+    cluster_uid: str | None = None

@@ -8,6 +8,7 @@ only real times are ever shown.
 from datetime import UTC, datetime
 
 UNDATED_NOW = 4_000_000_000.0
+_FIRST_REAL_TIME = 1_000_000_000.0
 _LAST_REAL_TIME = 3_300_000_000.0
 
 MINUTE = 60.0
@@ -32,7 +33,17 @@ def parse_rfc3339(text: object) -> float | None:
     except ValueError:
         return None
     time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    return time if 0 < time < _LAST_REAL_TIME else None
+    return time if _FIRST_REAL_TIME < time < _LAST_REAL_TIME else None
+
+
+def epoch_time(value: object) -> float | None:
+    """A count since the epoch in seconds, or in any of its thousandths down to nanoseconds."""
+    if isinstance(value, str) and value.isascii() and value.isdecimal() and len(value) < 20:
+        value = int(value)
+    if not isinstance(value, int | float):
+        return None
+    times = (round(value / 1000**power, 6) for power in range(4))
+    return next((time for time in times if _FIRST_REAL_TIME < time < _LAST_REAL_TIME), None)
 
 
 def describe_duration(seconds: float) -> str:

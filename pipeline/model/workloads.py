@@ -26,6 +26,17 @@ _OWNER_NAMES = {
 _BATCH_KINDS = {"Job", "CronJob", "JobSet", "Workflow", "SparkApplication", "RayJob", "TaskRun", "PodGroup"}
 
 
+class PodRef(Struct, frozen=True, gc=False):
+    namespace: str | None
+    # None if the input does not say; `stand_in` then tells this pod from others.
+    name: str | None
+    stand_in: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace or ''}/{self.name or self.stand_in}"
+
+
 class Workload(Struct, frozen=True):
     namespace: str | None
     name: str | None

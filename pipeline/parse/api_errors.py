@@ -2,23 +2,39 @@
 
 import re
 
-from pipeline.model.observations import ApiMissing, AuthFailed, Caller, Denied, NotFound, Observation, Right, Unreachable
+from pipeline.model.observations import (
+    ApiMissing,
+    AuthFailed,
+    Caller,
+    Denied,
+    NotFound,
+    Observation,
+    Right,
+    Unreachable,
+)
 
 _NAME = r"[^\s\"]{1,253}"
 _USER = r"User \"?(?P<user>[^\"]{1,253}?)\"? cannot (?P<verb>[a-z]{1,20}) "
 _SCOPE = rf"(?: in (?:the namespace|project) \"?(?P<namespace>{_NAME}))?"
-_FORBIDDEN = re.compile(_USER + rf"resource \"?(?P<resource>{_NAME})\"? in API group \"?(?P<group>[a-z0-9.-]{{0,253}})\"?{_SCOPE}")
+_FORBIDDEN = re.compile(
+    _USER + rf"resource \"?(?P<resource>{_NAME})\"? in API group \"?(?P<group>[a-z0-9.-]{{0,253}})\"?{_SCOPE}"
+)
 # Before 1.12 the group was part of the resource: `cannot list replicasets.apps at the cluster scope`.
 _FORBIDDEN_OLD = re.compile(
-    _USER + rf"(?:all )?(?P<resource>[a-z/]{{1,80}})\.?(?P<group>[a-z0-9.-]{{0,253}})(?= at the| in (?:the|proj)){_SCOPE}"
+    _USER
+    + rf"(?:all )?(?P<resource>[a-z/]{{1,80}})\.?(?P<group>[a-z0-9.-]{{0,253}})(?= at the| in (?:the|proj)){_SCOPE}"
 )
 _FORBIDDEN_NAME = re.compile(rf"\"({_NAME})\" is forbidden")
 # Until 1.31 a refused watch came without its Status, so the client could only say "unknown".
-_FORBIDDEN_WATCH = re.compile(r"Failed to watch \S{1,200}: unknown \(get (?P<resource>[a-z]+)\.?(?P<group>[a-z0-9.-]*)\)")
+_FORBIDDEN_WATCH = re.compile(
+    r"Failed to watch \S{1,200}: unknown \(get (?P<resource>[a-z]+)\.?(?P<group>[a-z0-9.-]*)\)"
+)
 _ROLES_NOT_LOADED = re.compile(r"\"system:(?:discovery|basic-user|public-info-viewer)\" not found")
 
 _UNAUTHORIZED = re.compile(r"[:=\"] ?Unauthorized\b|asked for the client to provide credentials")
-_CERTIFICATE = re.compile(r"x509: [^\"]{1,300}|tls: (?:bad|expired|unknown|revoked) certificate|tls: certificate required")
+_CERTIFICATE = re.compile(
+    r"x509: [^\"]{1,300}|tls: (?:bad|expired|unknown|revoked) certificate|tls: certificate required"
+)
 _API_URL = re.compile(r"https?://([^/\s\"]{1,260})/(?:\S{0,100}/)?(?:api/v1/|apis/[a-z0-9.-]{1,253}/v\d|version\b)")
 _DIALLED = re.compile(r"dial tcp ([^\s\"]{1,260}:\d+)")
 _UNREACHABLE = [
@@ -40,7 +56,7 @@ _NO_SUCH_API = re.compile(r"could not find the requested resource|no matches for
 _TYPE = re.compile(r"\*(v\w{1,20}\.\w{1,80})|no matches for kind \"(\w{1,80})\"|\((?:get|list) ([a-z0-9.-]{1,253})\)")
 # Pods, nodes and the like come and go; these are objects that a configuration names.
 _NOT_FOUND = re.compile(
-    r"\b(priorityclass(?:es)?|configmaps?|secrets?|serviceaccounts?|queues?)(?:\.[a-z0-9.]{1,80})?"
+    r"\b(priorityclass(?:es)?|configmaps|secrets|serviceaccounts|queues?)(?:\.[a-z0-9.]{1,80})?"
     r" \"([^\"]{1,300})\" not found"
 )
 # The scheduler tolerates the absence of this one.

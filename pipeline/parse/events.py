@@ -1,11 +1,13 @@
-"""What an Event or a Pod says about scheduling."""
+"""What Kubernetes objects and heartbeats say about scheduling."""
 
 import re
 from collections.abc import Iterator
 
 from pipeline.model import observations as seen
-from pipeline.model.observations import Observation, PodRef, Sighted, Sighting
-from pipeline.model.records import DEFAULT_SCHEDULER, Event, Pod
+from pipeline.model.observations import Observation, Sighted, Sighting
+from pipeline.model.records import DEFAULT_SCHEDULER, Event, Heartbeat, KubernetesObject, Lease, Pod
+from pipeline.model.times import UNDATED_NOW
+from pipeline.model.workloads import PodRef
 from pipeline.parse.api_errors import read_denial
 from pipeline.parse.locks import is_scheduler_lease
 from pipeline.parse.verdicts import parse_verdict
@@ -20,6 +22,8 @@ _REFUSALS = ("FailedScheduling", "Unschedulable")
 RELEVANT_REASONS = frozenset(
     {*_AUTOSCALER_REASONS, *_REFUSALS, "Scheduled", "SuccessfulCreate", "SuccessfulDelete", "LeaderElection"}
 )
+# In a pasted table the kubelet's rows may be all that shows that the pod found a node.
+RUNNING_REASONS = ("Pulling", "Pulled", "Started")
 
 _KARPENTER = "Failed to schedule pod,"
 _BEING_DELETED = "skip schedule deleting pod"
@@ -29,18 +33,30 @@ _OWNED_POD = re.compile(r"(?:Created|Deleted) pod: (\S+)|(?:create|delete) Pod (
 _BECAME_LEADER = re.compile(r"(\S{1,300}) became leader")
 
 
-def observe_event(event: Event) -> Iterator[Sighted]:
+def observe_object(part: KubernetesObject) -> Iterator[Sighted]:
+    match part:
+        case Event():
+            yield from _observe_event(part)
+        case Pod():
+            yield from _observe_pod(part)
+        case Lease():
+            state = f"renewed by {part.holder}" if part.holder else "released"
+            yield part, Sighting(part.renewed, part.source, part.line, f"Lease {part.ref.key} {state}")
+        case _:
+            yield part, Sighting(UNDATED_NOW, part.source, part.line, part.ref.key)
+
+
+def _observe_event(event: Event) -> Iterator[Sighted]:
     about = "/".join(filter(None, (event.namespace, event.name)))
     text = " ".join(filter(None, (event.reason, about and f"{about}:", event.message)))
     sighting = Sighting(event.time, event.source, event.line, text)
-    subject = PodRef(event.namespace, event.name, "" if event.name else event.stand_in)
     reporter = event.reporter or DEFAULT_SCHEDULER
-    for observation in read_reported(event.kind, subject, event.reason, event.message, reporter, event.first_time):
+    for observation in read_reported(event.kind, event.ref, event.reason, event.message, reporter, event.first_time):
         yield observation, sighting
 
 
-def observe_pod(pod: Pod) -> Iterator[Sighted]:
-    ref = PodRef(pod.namespace, pod.name, "" if pod.name else f"{pod.source}:{pod.line}")
+def _observe_pod(pod: Pod) -> Iterator[Sighted]:
+    ref = pod.ref
     state = {"waiting": "has no node and no verdict", "refused": f"is unschedulable: {pod.message}"}
     text = f"Pod {ref.key if pod.name else '(unnamed)'} {state.get(pod.state, f'is {pod.state}')}"
     sighting = Sighting(pod.time, pod.source, pod.line, text)
@@ -53,8 +69,23 @@ def observe_pod(pod: Pod) -> Iterator[Sighted]:
         yield seen.PodGone(ref), sighting
 
 
+def observe_heartbeat(heartbeat: Heartbeat, collector: str) -> Iterator[Sighted]:
+    source = f"collector {collector}"
+    yield heartbeat, Sighting(heartbeat.time, source, None, "heartbeat")
+    # From outside the cluster, the fault may as well lie on the way there.
+    fault = next((fault for fault in heartbeat.faults if fault.cause == "unreachable"), None)
+    if fault and heartbeat.in_cluster and not set(heartbeat.covers) - {"logs"}:
+        sighting = Sighting(heartbeat.time, source, None, fault.detail)
+        yield seen.Unreachable("lease", fault.failure, heartbeat.endpoint), sighting
+
+
 def read_reported(
-    kind: str | None, subject: PodRef, reason: str, message: str, reporter: str | None = None, since: float | None = None
+    kind: str | None,
+    subject: PodRef,
+    reason: str,
+    message: str,
+    reporter: str | None = None,
+    since: float | None = None,
 ) -> Iterator[Observation]:
     """An event's meaning, whether it came as an object, a table row or a line of the scheduler's log."""
     if reason == "LeaderElection":
@@ -72,6 +103,8 @@ def read_reported(
         return
     elif reason == "Scheduled":
         yield seen.PodPlaced(subject, reporter)
+    elif reason in RUNNING_REASONS:
+        yield seen.PodPlaced(subject)
     elif reason in _AUTOSCALER_REASONS:
         yield seen.Scaling(subject, *_AUTOSCALER_REASONS[reason], message)
     elif reason in _REFUSALS and (reporter == "karpenter" or message.startswith(_KARPENTER)):

@@ -8,14 +8,14 @@ from zoneinfo import ZoneInfo
 
 import orjson
 
-from pipeline.model.times import DAY, is_dated
+from pipeline.model.times import DAY, UNDATED_NOW, epoch_time, parse_rfc3339
 
 # klog's header is `Lmmdd hh:mm:ss.uuuuuu threadid file:line]`.
 STAMP = r"[IWEF][01]\d[0-3]\d [0-2]\d:[0-5]\d:[0-6]\d\.\d{3,9}"
 CALLER = r"[\w.-]{1,80}\.(?:go|s):\d{1,6}\]"
 _HEADER = re.compile(rf"(?:([IWEF])(\d{{4}} \d\d:\d\d):(\d\d\.\d+) +)?(?:\d+ +)?({CALLER}) ?")
+_SECONDS = re.compile(r"[0-9]{10}\.[0-9]{6}")
 _FIXED_OFFSET = re.compile(r"([+-])([01]\d):?([0-5]\d)")
-_MILLISECONDS_FROM = 1e11
 
 
 class Entry(NamedTuple):
@@ -47,28 +47,19 @@ def read_entry(text: str, calendar: Calendar) -> Entry:
     time = None
     if text.startswith("@"):
         seconds, _, rest = text[1:].partition(" ")
-        if seconds.replace(".", "", 1).isdecimal():
+        if _SECONDS.fullmatch(seconds) and float(seconds) <= UNDATED_NOW + DAY:
             time, text = float(seconds), rest
     if text.startswith("{") and (entry := _read_json(text)):
-        return entry
+        return entry._replace(time=entry.time or time)
     header = _HEADER.match(text)
     if not header:
         return Entry(time, False, "", text, text)
     level, minute, seconds, caller = header.groups()
     if level:
-        time = calendar.time_of(minute, seconds)
+        time = calendar.time_of(minute, seconds) or time
     message = text[header.end() :]
     # A fatal line is the only one whose level means anything, so the message keeps it.
     return Entry(time, level != "I", caller.partition(":")[0], "FATAL " + message if level == "F" else message, text)
-
-
-def json_time(fields: dict[str, object]) -> float | None:
-    """kube-scheduler writes `ts` in milliseconds; its first JSON versions, and zap by default, in seconds."""
-    stamp = fields.get("ts")
-    if not isinstance(stamp, int | float):
-        return None
-    time = round(stamp / 1000 if stamp > _MILLISECONDS_FROM else stamp, 6)
-    return time if time > 0 and is_dated(time) else None
 
 
 @lru_cache(maxsize=64)
@@ -108,7 +99,7 @@ def _read_json(text: str) -> Entry | None:
         return None
     if not isinstance(fields, dict) or not isinstance(fields.get("msg"), str):
         return None
-    time = json_time(fields)
+    time = epoch_time(fields.get("ts")) or parse_rfc3339(fields.get("ts"))
     file = str(fields.pop("caller", "")).rpartition("/")[2].partition(":")[0]
     is_error = "v" not in fields
     message = fields.pop("msg")
@@ -119,4 +110,10 @@ def _read_json(text: str) -> Entry | None:
 def _quoted(value: object) -> str:
     if isinstance(value, dict) and "name" in value:
         value = "/".join(str(value[key]) for key in ("namespace", "name") if key in value)
-    return orjson.dumps(value).decode() if isinstance(value, str) else "…" if isinstance(value, dict | list) else str(value)
+    return (
+        orjson.dumps(value).decode()
+        if isinstance(value, str)
+        else "…"
+        if isinstance(value, dict | list)
+        else str(value)
+    )

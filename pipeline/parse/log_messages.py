@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from pipeline.model import observations as seen
-from pipeline.model.observations import Observation, PodRef
+from pipeline.model.observations import Observation
 from pipeline.model.text import printable, shorten
+from pipeline.model.workloads import PodRef
 from pipeline.parse.api_errors import read_api_error
+from pipeline.parse.components import OTHER_COMPONENT_FILE
 from pipeline.parse.events import read_refusal, read_reported
 from pipeline.parse.locks import is_foreign_lock
 
@@ -170,6 +172,8 @@ _COMPILED = [(re.compile(pattern, re.DOTALL), meaning) for pattern, meaning in _
 @lru_cache(maxsize=4096)
 def read_message(file: str, raw: str) -> tuple[Observation, ...] | None:
     """None if no wording is known for it; an empty tuple if it is known to mean nothing."""
+    if OTHER_COMPONENT_FILE.fullmatch(file):
+        return (seen.OtherComponent(),)
     message = _Message(file, printable(raw[:_LONGEST_MESSAGE]))
     for wording, meaning in _COMPILED:
         if match := wording.search(message.plain):

@@ -7,12 +7,13 @@ last or the next sign of work. The result is that of parsing every entry, less p
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 
-from pipeline.model.observations import Heard, Observation, PodRef, Sighted, Sighting
+from pipeline.model.observations import Heard, Observation, Sighted, Sighting
 from pipeline.model.records import LogText
 from pipeline.model.text import printable, shorten
 from pipeline.model.times import UNDATED_NOW
+from pipeline.model.workloads import PodRef
 from pipeline.parse.events import read_refusal
 from pipeline.parse.klog import Calendar, Entry, read_entry
 from pipeline.parse.log_messages import read_message
@@ -33,13 +34,13 @@ _MOST_UNKNOWN_KINDS = 200
 
 
 class LogScanner:
-    """`waiting` is read as the scan goes, so it must reflect the observations that were yielded so far."""
+    """`any_waiting` is asked about pods as the scan goes, so it must reflect the observations that were yielded so far."""
 
-    def __init__(self, log: LogText, waiting: Container[str], unknown_errors: Counter[str]) -> None:
+    def __init__(self, log: LogText, any_waiting: Callable[[list[str]], bool], unknown_errors: Counter[str]) -> None:
         self._log = log
         self._text = "\n" + log.text
         self._calendar = Calendar(log.near, log.zone)
-        self._waiting = waiting
+        self._any_waiting = any_waiting
         self._unknown_errors = unknown_errors
         self._counted_to = 0
         self._entries_before = 0
@@ -62,9 +63,9 @@ class LogScanner:
         wanted = {start} if first else set()
         if last:
             wanted.add(text.rfind("\n", start, end))
-        if self._waiting and any(map(self._waiting.__contains__, _PLACED_POD.findall(text, start, end))):
+        if self._any_waiting(_PLACED_POD.findall(text, start, end)):
             placed = _PLACED_POD.finditer(text, start, end)
-            wanted.update(text.rfind("\n", start, pod.start()) for pod in placed if pod[1] in self._waiting)
+            wanted.update(text.rfind("\n", start, pod.start()) for pod in placed if self._any_waiting([pod[1]]))
         for offset in sorted(wanted):
             yield from self._entry(offset)
 

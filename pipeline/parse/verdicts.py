@@ -52,7 +52,10 @@ _WORDINGS = [
         ("resource_claim", r"resource ?claim|DynamicResources|allocate all claims|allocat\w+ devices|device class"),
         ("resource_claim", r"resource class|cannot fit resource|resource driver"),
         ("volume_limit", r"max volume count|MaxVolumeCount|CSI driver is not installed"),
-        ("volume_missing", r"persistentvolume(?:claim)? \S+ (?:not found|is being deleted)|non-existent (?:pv|persist)"),
+        (
+            "volume_missing",
+            r"persistentvolume(?:claim)? \S+ (?:not found|is being deleted)|non-existent (?:pv|persist)",
+        ),
         ("volume_missing", r"was not created for pod|storageclass\S* \S+ not found|could not find v1\.Persistent"),
         ("volume_missing", r"PersistentVolume(?:Claim)? had no (?:pv )?name"),
         ("volume_conflict", r"volume node affinity|PersistentVolume's node aff|no available (?:disk|volume zone)"),
@@ -164,7 +167,9 @@ def _filter_part(text: str) -> tuple[str, bool]:
 
 def _is_cut_short(reason: Reason) -> bool:
     resource = reason.text.removeprefix("Insufficient ")
-    return reason.cause == "other" or any(name.startswith(resource) and name != resource for name in _STANDARD_RESOURCES)
+    return reason.cause == "other" or any(
+        name.startswith(resource) and name != resource for name in _STANDARD_RESOURCES
+    )
 
 
 def _weigh(reasons: list[Reason], total: int | None, message: str, *, partial: bool) -> Verdict:

@@ -1,0 +1,56 @@
+"""The scheduler's cache of pods and nodes disagrees with what the API server tells it."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from pipeline.detect.detector import episode_key
+from pipeline.detect.scene import Scene
+from pipeline.detect.spell import Spell, SpellDetector, recovery
+from pipeline.model.diagnosis import Fix
+from pipeline.model.finding import Finding
+from pipeline.model.observations import CacheFault, Observation, Sighting
+from pipeline.model.policy import Policy
+from pipeline.model.text import shorten
+from pipeline.model.times import MINUTE
+
+# A stray error follows many a relist or failed bind; a cache that is really wrong goes on complaining.
+_LASTING = 5 * MINUTE
+
+
+class CacheFaults(Spell, kw_only=True):
+    detail: str
+
+
+class CacheDetector(SpellDetector[CacheFaults]):
+    kind: ClassVar = "scheduler_cache"
+    reads: ClassVar = (CacheFault,)
+
+    def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
+        assert isinstance(observation, CacheFault)
+        time = sighting.time
+        spell = self.nearest(time, lambda spell: sighting.source in spell.sources)
+        if spell is None or time - spell.last > _LASTING:
+            opening = CacheFaults(first=time, last=time, detail=observation.detail)
+            spell = self.spells.setdefault(episode_key("", time), opening)
+        spell.add("other", sighting)
+
+    def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
+        for key, spell in self.spells.items():
+            ended = recovery(spell, scene, policy)
+            replica = spell.replica(scene)
+            yield Finding(
+                key=key,
+                kind=self.kind,
+                cause="inconsistent",
+                subject=spell.subject(scene),
+                scheduler=replica.scheduler,
+                actor=replica.actor,
+                started=spell.first,
+                updated=spell.last,
+                ended=ended.time if ended else None,
+                severity="warning" if spell.span >= _LASTING or (scene.ended and not ended) else "info",
+                summary="The scheduler's cache disagreed with the API server, so it may misjudge the room on a node: "
+                + shorten(spell.detail, 200),
+                evidence=spell.evidence.sightings,
+                fixes=[Fix("If the errors go on, restart the scheduler: it rebuilds its cache at start.")],
+            )

@@ -1,0 +1,140 @@
+"""A configuration that the scheduler rejects, or that it is not running with."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import ClassVar
+
+from msgspec import Struct
+
+from pipeline.detect.config_compare import Mismatch, compare
+from pipeline.detect.detector import episode_key
+from pipeline.detect.exits import ExitDetector
+from pipeline.detect.sample import trimmed
+from pipeline.detect.scene import Scene
+from pipeline.model.diagnosis import Fix, Subject
+from pipeline.model.finding import Finding
+from pipeline.model.observations import ConfigInUse, ConfigInvalid, Observation, Sighting
+from pipeline.model.policy import Policy
+from pipeline.model.records import DEFAULT_SCHEDULER, IntendedConfig
+from pipeline.model.times import MINUTE
+
+# The lines in which one start states its configuration come within this time.
+_ONE_START = 5.0
+_MOST_STARTS = 8
+_REPAIRS = [
+    (re.compile(r"registered for version \"([^\"]+)"), "This scheduler does not read {}. Use the apiVersion of its release: kubescheduler.config.k8s.io/v1 from 1.25 on."),  # noqa: E501
+    (re.compile(r"unknown field \"([^\"]+)"), "Correct or remove the field {} in the scheduler's configuration."),
+    (re.compile(r"Plugin \"([^\"]+)\" does not exist"), "Correct the plugin name {}, or run a scheduler that has it built in."),
+    (re.compile(r"([\w.\[\]]+): (?:Invalid|Unsupported|Required|Duplicate) value"), "Give {} a value that is allowed."),
+    (re.compile(r"unknown flag: (\S+)"), "Remove {} from the scheduler's command line: this version does not have it."),
+    (re.compile(r"(?:open|stat|read) (\S+): "), "Make {} readable where the scheduler runs. A static pod needs a hostPath volume for it."),  # noqa: E501
+]  # fmt: skip
+
+
+class Start(Struct):
+    """What one start of a scheduler said that it runs with."""
+
+    source: str
+    time: float
+    in_use: dict[str, str] = {}
+    evidence: list[Sighting] = []
+
+
+class ConfigDetector(ExitDetector):
+    kind: ClassVar = "scheduler_config"
+    reads: ClassVar = (ConfigInvalid, ConfigInUse, IntendedConfig)
+
+    intended: IntendedConfig | None = None
+    starts: list[Start] = []
+    # The outcome of the last comparison, which is too slow to repeat for every record.
+    compared: bool = False
+    mismatch: Mismatch | None = None
+    mismatch_key: str | None = None
+
+    def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
+        match observation:
+            case ConfigInvalid(detail=detail):
+                self.add_exit("invalid", detail, sighting, scene)
+            case IntendedConfig():
+                self.intended, self.compared = observation, False
+            case ConfigInUse(form=form, value=value):
+                start = self._start_of(sighting)
+                start.in_use[form] = value
+                if not any(known.time == sighting.time and known.line == sighting.line for known in start.evidence):
+                    start.evidence = [*start.evidence[-3:], trimmed(sighting)]
+                self.compared = False
+
+    def _start_of(self, sighting: Sighting) -> Start:
+        for start in self.starts:
+            if start.source == sighting.source and abs(start.time - sighting.time) <= _ONE_START:
+                return start
+        start = Start(sighting.source, sighting.time)
+        self.starts = sorted([*self.starts, start], key=lambda known: known.time)[-_MOST_STARTS:]
+        return start
+
+    def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
+        for key, loop in self.loops.items():
+            summary = f"The scheduler exits at start because it rejects its configuration: {loop.detail}"
+            finding = self.exit_finding(key, scene, summary, [_repair(loop.detail)])
+            finding.facts |= {"effective": None, "intended": None}
+            yield finding
+        if not_applied := self._not_applied(scene):
+            yield not_applied
+
+    def _not_applied(self, scene: Scene) -> Finding | None:
+        start = self._latest_start(scene)
+        if self.intended is None or start is None:
+            return None
+        if not self.compared:
+            self.mismatch, self.compared = compare(self.intended.document, start.in_use), True
+        if self.mismatch is None:
+            self.mismatch_key = None
+            return None
+        self.mismatch_key = self.mismatch_key or episode_key("not applied", start.time)
+        replica = scene.replica(start.source)
+        if self.intended.document.get("kind") == "Policy":
+            repair = (
+                "Point the scheduler at the Policy, and restart it: --policy-config-file or --policy-configmap; on "
+                "OpenShift, spec.policy.name of the Scheduler named cluster, with the key policy.cfg in openshift-config."
+            )
+        else:
+            repair = "Pass the file with --config, mount it into the pod, and restart the scheduler: it reads it only at start."
+        return Finding(
+            key=self.mismatch_key,
+            kind=self.kind,
+            cause="not_applied",
+            subject=Subject("Scheduler", None, replica.scheduler),
+            scheduler=replica.scheduler,
+            actor=replica.actor,
+            started=start.time,
+            updated=start.time,
+            # Live, a changed configuration takes a while to roll out.
+            severity="warning" if scene.held(start.time, 10 * MINUTE) else "info",
+            summary=f"The scheduler runs with {self.mismatch.effective}, but {self.intended.source} asks for "
+            f"{self.mismatch.intended}. That configuration was not applied.",
+            facts=self.mismatch._asdict(),
+            evidence=list(start.evidence),
+            fixes=[Fix(repair)],
+        )
+
+    def _latest_start(self, scene: Scene) -> Start | None:
+        """A configuration for a second scheduler says nothing about the default one's log."""
+        profiles = self.intended.document.get("profiles") if self.intended else None
+        names = {
+            profile.get("schedulerName") or DEFAULT_SCHEDULER
+            for profile in (profiles if isinstance(profiles, list) else [])
+            if isinstance(profile, dict) and isinstance(profile.get("schedulerName", ""), str)
+        }
+        starts = [start for start in self.starts if not scene.replica(start.source).is_descheduler]
+        own = [start for start in starts if scene.replica(start.source).actor in (names or {DEFAULT_SCHEDULER})]
+        return next(reversed(own or starts), None)
+
+    def sources_in_use(self) -> Iterable[str]:
+        return [*super().sources_in_use(), *(start.source for start in self.starts)]
+
+
+def _repair(error: str) -> Fix:
+    for wording, repair in _REPAIRS:
+        if named := wording.search(error):
+            return Fix(repair.format(named[1]))
+    return Fix("Correct what the error names in the scheduler's configuration; it is restarted by itself.")

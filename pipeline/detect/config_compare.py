@@ -1,0 +1,94 @@
+"""Whether a scheduler runs with the configuration that it was meant to have."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from pipeline.model.records import DEFAULT_SCHEDULER
+from pipeline.model.text import listing
+from pipeline.parse.yaml_text import UnreadableYaml, load_yaml
+
+# Flags can override the other sections, such as leaderElection, without anything being wrong.
+_COMPARED = ("profiles", "extenders", "percentageOfNodesToScore", "parallelism", "podMaxBackoffSeconds")
+_DURATION = re.compile(r"(?:[\d.]+(?:h|m|s|ms))+")
+_MAP_KEY = re.compile(r"(\w+):\{\}")
+
+
+class Mismatch(NamedTuple):
+    effective: str
+    intended: str
+
+
+def compare(intended: dict[str, Any], in_use: dict[str, str]) -> Mismatch | None:
+    """`in_use` holds what the scheduler logged at start, by the form that it took."""
+    if intended.get("kind") == "Policy":
+        return _compare_policy(intended, in_use)
+    if "document" in in_use:
+        try:
+            effective = next(iter(load_yaml(in_use["document"])), None)
+        except UnreadableYaml:
+            return None
+        if isinstance(effective, dict) and "profiles" in effective:
+            wanted = {key: intended[key] for key in _COMPARED if key in intended}
+            if lacking := list(_differences(wanted, effective, "")):
+                return Mismatch(listing(found for _, found in lacking), listing(meant for meant, _ in lacking))
+    elif in_use.get("flag") == "" and any(key in intended for key in _COMPARED):
+        return Mismatch("the defaults, as it was started without --config", "the KubeSchedulerConfiguration")
+    return None
+
+
+def _compare_policy(policy: dict[str, Any], in_use: dict[str, str]) -> Mismatch | None:
+    wanted = {form: _names(policy.get(form)) for form in ("predicates", "priorities")}
+    description = f"the Policy with {listing([*wanted['predicates'], *wanted['priorities']]) or 'its extenders'}"
+    if "provider" in in_use:
+        return Mismatch(in_use["provider"], description)
+    running = {form: set(_MAP_KEY.findall(in_use[form])) for form in wanted if form in in_use}
+    # Some predicates are mandatory and always added; priorities are exactly those of the Policy.
+    absent = [name for form, names in running.items() for name in wanted[form] if name not in names]
+    if absent:
+        return Mismatch(f"a configuration without {listing(absent)}", description)
+    if wanted["priorities"] and (extra := sorted(running.get("priorities", set()) - set(wanted["priorities"]))):
+        return Mismatch(f"a configuration that also has {listing(extra)}", description)
+    return None
+
+
+def _names(entries: object) -> list[str]:
+    listed = entries if isinstance(entries, list) else []
+    return [str(entry["name"]) for entry in listed if isinstance(entry, dict) and "name" in entry]
+
+
+def _identity(entry: dict[str, Any], path: str) -> object:
+    if path == "profiles":
+        return entry.get("schedulerName") or DEFAULT_SCHEDULER
+    return entry.get("name") or entry.get("urlPrefix")
+
+
+def _differences(wanted: object, found: object, path: str) -> Iterator[tuple[str, str]]:
+    """Where `found` lacks something of `wanted`, as (what was meant, what is there). Defaults may add anything."""
+    if isinstance(wanted, dict):
+        for key, value in wanted.items():
+            # The scheduler folds `disabled` into its list of plugins, and states its own API version.
+            if key not in ("apiVersion", "kind", "disabled"):
+                yield from _differences(
+                    value, found.get(key) if isinstance(found, dict) else None, f"{path}.{key}".lstrip(".")
+                )
+        if isinstance(found, dict) and path.endswith("multiPoint"):
+            still_on = set(_names(wanted.get("disabled"))) & set(_names(found.get("enabled"))) - set(
+                _names(wanted.get("enabled"))
+            )
+            yield from ((f"{name} disabled", f"{name} enabled") for name in sorted(still_on))
+        elif "disabled" in wanted and not path.endswith("multiPoint"):
+            off = _names(found.get("disabled")) if isinstance(found, dict) else []
+            on = [name for name in _names(wanted["disabled"]) if name not in off and name != "*"]
+            yield from ((f"{name} disabled in {path}", f"{name} enabled") for name in on)
+    elif isinstance(wanted, list):
+        present = [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
+        for entry in wanted:
+            if isinstance(entry, dict) and (name := _identity(entry, path)):
+                twin = next((other for other in present if _identity(other, path) == name), None)
+                if twin is None:
+                    yield f"{name} in {path}", f"no {name} in {path}"
+                else:
+                    yield from _differences(entry, twin, f"{path}[{name}]")
+    elif wanted and wanted != found and not _DURATION.fullmatch(str(wanted)):
+        yield f"{path}={wanted}", f"{path}={found}" if found is not None else f"no {path}"

@@ -1,0 +1,266 @@
+"""Pods that the scheduler refuses, grouped by workload and cause, until they are bound or gone.
+
+A pending pod's event is rewritten only every 30 minutes, so silence never ends an episode; a placement, a deletion or
+a collector's count of pending pods does.
+"""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from msgspec import structs
+
+from pipeline.detect import pod_advice as advice
+from pipeline.detect.detector import Detector, episode_key
+from pipeline.detect.node_digest import NodeDigest
+from pipeline.detect.pod_book import CLOCK_GRAIN, MOST_PODS
+from pipeline.detect.pod_group import PodGroup, ScalingWord
+from pipeline.detect.scene import Scene
+from pipeline.model import observations as seen
+from pipeline.model.diagnosis import Severity, Subject
+from pipeline.model.finding import Finding
+from pipeline.model.observations import Observation, Sighting
+from pipeline.model.policy import Policy
+from pipeline.model.records import Heartbeat, Node, Pod
+from pipeline.model.text import shorten
+from pipeline.model.times import DAY, MINUTE, is_dated
+from pipeline.model.workloads import PodRef, Workload
+from pipeline.parse.verdicts import nodes_by_cause, nodes_by_resource
+
+# A workload whose pods fail again this soon is still in the same episode.
+_REOPEN_WINDOW = 2 * MINUTE
+# With events alone, a deleted pod leaves no trace; a pending one is heard of again within this time.
+_EXPIRY = 45 * MINUTE
+# Pods and events come by different watches, so a count can lag a refusal.
+_COUNT_LAG = 2.0
+_MOST_GROUPS = 5_000
+
+
+class FailedSchedulingDetector(Detector):
+    kind: ClassVar = "failed_scheduling"
+    reads: ClassVar = (seen.PodRefused, seen.PodPlaced, seen.PodGone, seen.Scaling, Pod, Node, Heartbeat)
+
+    groups: dict[str, PodGroup] = {}
+    # The latest group of each workload, by cause.
+    latest: dict[str, dict[str, str]] = {}
+    group_of_pod: dict[str, str] = {}
+    scaling: dict[str, dict[str, ScalingWord]] = {}
+    autoscalers: dict[str, float] = {}
+    nodes: NodeDigest = NodeDigest()
+
+    def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
+        match observation:
+            case seen.PodRefused():
+                self._refuse(observation, sighting, scene)
+            case seen.PodPlaced(pod=pod) | seen.PodGone(pod=pod):
+                for key in {pod.key, PodRef(None, pod.name, pod.stand_in).key}:
+                    self._depart(key, sighting, scene, placed=isinstance(observation, seen.PodPlaced))
+            case seen.Scaling():
+                self._hear_autoscaler(observation, sighting, scene)
+            case Pod() if group := self.groups.get(self.group_of_pod.get(observation.ref.key, "")):
+                _learn_from_pod(group, observation.workload, observation.system_critical, observation.node_selector)
+            case Node():
+                self.nodes = self.nodes.with_node(observation)
+            case Heartbeat():
+                self._check_against_count(observation, scene)
+
+    def _refuse(self, refusal: seen.PodRefused, sighting: Sighting, scene: Scene) -> None:
+        pod, time = refusal.pod, sighting.time
+        key = pod.key
+        if scene.pods.left_after(key, time):
+            return
+        before = self.groups.get(self.group_of_pod.get(key, ""))
+        workload = scene.pods.workload(pod)
+        is_other_cause = before is not None and before.verdict.cause != refusal.verdict.cause
+        # An autoscaler's words, an older message or a cut one never overrule what the scheduler said.
+        overruled = before is not None and not before.second_hand and (
+            refusal.second_hand
+            or (is_other_cause and (time < before.waiting[key] or (len(before.waiting) == 1 and time < before.verdict_time)))
+            or (refusal.verdict.partial and not before.verdict.partial)
+        )  # fmt: skip
+        if before and (overruled or (not is_other_cause and before.workload.key == workload.key)):
+            group = before
+            group.admit(key, pod.name, min(time, refusal.since or time))
+        elif moved := self._move(refusal, workload, before, sighting, scene):
+            group = moved
+        else:
+            return
+        if not overruled and (time >= group.verdict_time or (group.second_hand and not refusal.second_hand)):
+            group.verdict, group.verdict_time, group.second_hand = refusal.verdict, time, refusal.second_hand
+        group.updated = max(group.updated, time)
+        group.changed = True
+        group.evidence.add(sighting)
+
+    def _move(
+        self, refusal: seen.PodRefused, workload: Workload, before: PodGroup | None, sighting: Sighting, scene: Scene
+    ) -> PodGroup | None:
+        """Put a pod into the group of its workload and cause."""
+        key, time, cause = refusal.pod.key, sighting.time, refusal.verdict.cause
+        since = min(time, refusal.since or time)
+        before_key = self.group_of_pod.get(key)
+        group_key = self.latest.get(workload.key, {}).get(cause)
+        group = self.groups.get(group_key or "")
+        if group and not group.waiting and (group.superseded_by or abs(time - group.updated) > _REOPEN_WINDOW):
+            group = None
+        if group is None and before and before_key and before.pod_count == 1:
+            # The same pod, so the same episode, under a new cause or its real owner.
+            self._unlist(before_key)
+            group, group_key = before, before_key
+            group.workload, group.verdict = workload, refusal.verdict
+        elif group is None:
+            if len(self.groups) >= _MOST_GROUPS:
+                return None
+            scheduler = refusal.scheduler or scene.replica(sighting.source).actor
+            group_key = episode_key(f"{workload.key} {cause}", time)
+            opening = PodGroup(workload, scheduler, refusal.verdict, time, since, time, second_hand=refusal.second_hand)
+            group = self.groups.setdefault(group_key, opening)
+            words = self.scaling.get(workload.key, {})
+            group.scaling = {name: word for name, word in words.items() if word.time >= since - MINUTE}
+        assert group_key is not None
+        self.latest.setdefault(workload.key, {})[cause] = group_key
+        if before and before is not group:
+            since = min(since, before.release(key, time))
+            before.superseded_by = None if before.waiting or before.any_placed else group_key
+        if before is None and len(self.group_of_pod) >= MOST_PODS and group.waiting:
+            group.overflowed = True
+            return group
+        group.admit(key, refusal.pod.name, since)
+        self.group_of_pod[key] = group_key
+        if known := scene.pods.pending.get(key):
+            _learn_from_pod(group, known.workload, known.system_critical, known.node_selector)
+        return group
+
+    def _depart(self, key: str, sighting: Sighting, scene: Scene, *, placed: bool) -> None:
+        group = self.groups.get(self.group_of_pod.get(key, ""))
+        if group is None:
+            return
+        since, time = group.waiting[key], sighting.time
+        # An earlier pod of the same name, as in a StatefulSet.
+        if time < since - CLOCK_GRAIN:
+            return
+        del self.group_of_pod[key]
+        if is_dated(time) != is_dated(since):
+            time = group.updated
+        group.release(key, time)
+        group.longest_wait = max(group.longest_wait, time - since)
+        group.any_placed |= placed
+        if not group.waiting:
+            group.evidence.add(sighting)
+
+    def _hear_autoscaler(self, scaling: seen.Scaling, sighting: Sighting, scene: Scene) -> None:
+        name, workload = scaling.autoscaler, scene.pods.workload(scaling.pod).key
+        self.autoscalers[name] = max(sighting.time, self.autoscalers.get(name, 0.0))
+        words = self.scaling.setdefault(workload, {})
+        if name in words and words[name].time > sighting.time:
+            return
+        words[name] = ScalingWord(sighting.time, scaling.acting, shorten(scaling.message, 400))
+        for key in self.latest.get(workload, {}).values():
+            if (group := self.groups[key]).waiting:
+                group.scaling[name] = words[name]
+                group.evidence.add(sighting)
+
+    def _check_against_count(self, heartbeat: Heartbeat, scene: Scene) -> None:
+        counts_pods = "pods" in heartbeat.covers
+        if not counts_pods and ("events" not in heartbeat.covers or "pods" in scene.coverage):
+            return
+        for group in self.groups.values():
+            if not group.waiting and not group.untracked:
+                continue
+            count = heartbeat.pending.get(group.workload.key, 0)
+            if counts_pods and group.overflowed:
+                group.untracked = max(count - len(group.waiting), 0)
+            group.expired = not counts_pods and heartbeat.time - group.updated > _EXPIRY
+            is_recent = heartbeat.time - group.updated < _COUNT_LAG and heartbeat.time - group.started < MINUTE
+            if group.expired or (counts_pods and count == 0 and not is_recent):
+                for key in list(group.waiting):
+                    del self.group_of_pod[key]
+                    group.release(key, group.updated)
+
+    def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
+        self.autoscalers = {name: time for name, time in self.autoscalers.items() if scene.age(time) < DAY}
+        self.scaling = {
+            workload: words
+            for workload, words in self.scaling.items()
+            if any(scene.age(word.time) < policy.autoscaler_hold for word in words.values())
+        }
+        for key, group in self.groups.items():
+            if group.waiting or group.untracked or group.changed:
+                group.changed = bool(group.untracked)
+                yield self._finding(key, group, scene, policy)
+
+    def _finding(self, key: str, group: PodGroup, scene: Scene, policy: Policy) -> Finding:
+        is_open = bool(group.waiting or group.untracked)
+        superseded_by = group.superseded_by if not is_open else None
+        if group.workload.name is None:
+            superseded_by = superseded_by or self._named_twin(group)
+        verdict = self.nodes.refine(group.verdict)
+        hold = group.hold(policy, set(self.autoscalers), can_ever_fit=True)
+        waited = scene.age(min(group.waiting.values(), default=group.started)) if is_open else 0.0
+        # Whoever asks about saved input has waited out the short hold, but not an autoscaler's or a batch queue's.
+        is_overdue = max(waited, group.longest_wait) >= hold or (
+            is_open and scene.ended and hold <= policy.pending_hold
+        )
+        if is_open and scene.live:
+            is_overdue = waited >= hold or (group.longest_wait >= hold and waited >= min(hold, policy.pending_hold))
+        severity: Severity = "info" if not is_overdue else "critical" if group.system_critical else "warning"
+        pod_count = max(group.pod_count, len(group.waiting) + group.untracked)
+        autoscaler = group.acting_autoscaler() or next(iter(group.scaling), None)
+        return Finding(
+            key=key,
+            kind=self.kind,
+            cause=verdict.cause,
+            subject=Subject(group.workload.kind or "Workload", group.workload.namespace, group.workload.name),
+            scheduler=group.scheduler,
+            actor=group.scheduler,
+            started=group.started,
+            updated=group.updated,
+            ended=None if is_open and not superseded_by else group.updated,
+            resolution=group.resolution,
+            superseded_by=superseded_by,
+            severity=severity,
+            summary=advice.summary(group, verdict, pod_count, is_open=is_open),
+            facts={
+                "nodes_total": verdict.nodes_total,
+                "reasons": nodes_by_cause(verdict.reasons),
+                "resources": nodes_by_resource(verdict.reasons),
+                "reason": verdict.detail,
+                "partial": verdict.partial,
+                "pod_count": pod_count,
+                "pod_count_is_lower_bound": group.overflowed,
+                "pending": len(group.waiting) + group.untracked,
+                "pods": list(group.names),
+                "burst": pod_count >= policy.burst_pods,
+                "autoscaler": autoscaler and {"name": autoscaler, **_without_time(group.scaling[autoscaler])},
+            },
+            evidence=group.evidence.sightings,
+            fixes=advice.fixes(group, verdict, self.nodes),
+        )
+
+    def _named_twin(self, unnamed: PodGroup) -> str | None:
+        """A report often quotes the message once on its own, and again under the pod that it is about."""
+        cause = unnamed.verdict.cause
+        return next(
+            (key for key, group in self.groups.items() if group.workload.name and group.verdict.cause == cause), None
+        )
+
+    def forget(self, key: str) -> None:
+        if key in self.groups:
+            self._unlist(key)
+            for pod in self.groups.pop(key).waiting:
+                del self.group_of_pod[pod]
+
+    def _unlist(self, key: str) -> None:
+        workload = self.groups[key].workload.key
+        self.latest[workload] = {cause: other for cause, other in self.latest.get(workload, {}).items() if other != key}
+        if not self.latest[workload]:
+            del self.latest[workload]
+
+
+def _learn_from_pod(group: PodGroup, workload: Workload, system_critical: bool, node_selector: dict[str, str]) -> None:
+    if workload.key == group.workload.key and workload.kind:
+        group.workload = workload
+    group.system_critical |= system_critical
+    group.node_selector = node_selector or group.node_selector
+
+
+def _without_time(word: ScalingWord) -> dict[str, object]:
+    return {name: value for name, value in structs.asdict(word).items() if name != "time"}

@@ -1,0 +1,159 @@
+"""Leader election. Lag is time without a leader: a healthy standby waits for ever, and that is never reported."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from msgspec import Struct, field
+
+from pipeline.detect import leader_advice as advice
+from pipeline.detect.detector import Detector, episode_key
+from pipeline.detect.leader_history import KIND, HistoryReader, lock_finding, term_key
+from pipeline.detect.sample import Sample, trimmed
+from pipeline.detect.scene import Scene
+from pipeline.detect.spell import RETRY_SILENCE
+from pipeline.detect.terms import Leadership
+from pipeline.model import observations as seen
+from pipeline.model.finding import Finding
+from pipeline.model.observations import Observation, Sighting
+from pipeline.model.policy import Policy
+from pipeline.model.records import Lease
+from pipeline.model.times import MINUTE
+from pipeline.parse.locks import scheduler_of
+
+_DEFAULT_LOCK = "kube-system/kube-scheduler"
+
+
+class Wait(Struct, omit_defaults=True):
+    """A replica's wait for the lease, from when it began to meet errors."""
+
+    lock: str
+    source: str
+    since: float
+    first_error: float
+    last_error: float
+    acquired: float | None = None
+    evidence: Sample = field(default_factory=Sample)
+
+
+class LeaderDetector(Detector):
+    kind: ClassVar = KIND
+    reads: ClassVar = (
+        seen.SeekingLease,
+        seen.LeaseAcquired,
+        seen.LeaseLost,
+        seen.LockError,
+        seen.StoppedCleanly,
+        Lease,
+    )
+
+    locks: dict[str, Leadership] = {}
+    seeking: dict[str, Sighting] = {}
+    waits: dict[str, Wait] = {}
+    last_lock_error: dict[str, float] = {}
+
+    def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
+        if isinstance(observation, Lease):
+            self._leadership(observation.ref.key).renew(observation, sighting, live=scene.live)
+            return
+        replica = scene.replicas.get(sighting.source)
+        if replica and replica.is_descheduler:
+            return
+        lock = getattr(observation, "lock", None) or (replica and replica.lock) or self._only_lock()
+        match observation:
+            case seen.SeekingLease():
+                self.seeking[sighting.source] = trimmed(sighting)
+            case seen.LeaseAcquired(holder=holder):
+                self._leadership(lock).acquire(sighting, holder)
+                self.seeking.pop(sighting.source, None)
+                if wait := self._wait_of(sighting):
+                    wait.acquired = sighting.time
+                    wait.evidence.add(sighting)
+            # Older standbys also said "leaderelection lost" when they were stopped.
+            case seen.LeaseLost(exiting=exiting) if sighting.source not in self.seeking:
+                self._leadership(lock).lose(sighting, exiting=exiting)
+            case seen.StoppedCleanly() if lock in self.locks:
+                self.locks[lock].stop(sighting)
+            case seen.LockError():
+                self._add_lock_error(lock, sighting)
+
+    def _leadership(self, lock: str) -> Leadership:
+        return self.locks.setdefault(lock, Leadership())
+
+    def _only_lock(self) -> str:
+        return next(iter(self.locks)) if len(self.locks) == 1 else _DEFAULT_LOCK
+
+    def _wait_of(self, sighting: Sighting) -> Wait | None:
+        for wait in self.waits.values():
+            is_recent = wait.since <= sighting.time <= wait.last_error + RETRY_SILENCE
+            if wait.source == sighting.source and wait.acquired is None and is_recent:
+                return wait
+        return None
+
+    def _add_lock_error(self, lock: str, sighting: Sighting) -> None:
+        time = sighting.time
+        self.last_lock_error[lock] = max(time, self.last_lock_error.get(lock, time))
+        seeking = self.seeking.get(sighting.source)
+        if seeking is None or seeking.time > time:
+            return
+        wait = self._wait_of(sighting)
+        if wait is None:
+            # A standby of long standing was not kept waiting by errors that came days later.
+            since = seeking.time if time - seeking.time <= 5 * MINUTE else time
+            wait = self.waits.setdefault(
+                episode_key(f"wait {lock}", time), Wait(lock, sighting.source, since, time, time)
+            )
+            wait.evidence.add(seeking)
+        wait.last_error = max(wait.last_error, time)
+        wait.evidence.add(sighting)
+
+    def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
+        gaps = []
+        for lock, leadership in self.locks.items():
+            reader = HistoryReader(lock, leadership, self.last_lock_error.get(lock), scene, policy)
+            yield from reader.losses()
+            for finding in reader.gaps():
+                gaps.append(finding)
+                yield finding
+        for key, wait in list(self.waits.items()):
+            is_covered = any(
+                gap.facts["lock"] == wait.lock
+                and gap.started <= wait.last_error
+                and wait.since <= (gap.ended or wait.since)
+                for gap in gaps
+            )
+            if not is_covered and (slow := _slow_acquire(key, wait, scene, policy)):
+                yield slow
+            elif scene.age(wait.last_error) > policy.late_horizon:
+                del self.waits[key]
+
+    def forget(self, key: str) -> None:
+        self.waits.pop(key, None)
+        for lock, leadership in self.locks.items():
+            for term in leadership.terms:
+                term.forgotten += [what for what in ("loss", "gap") if key == term_key(what, lock, term)]
+
+
+def _slow_acquire(key: str, wait: Wait, scene: Scene, policy: Policy) -> Finding | None:
+    activity = scene.activity(scheduler_of(wait.lock))
+    ended = wait.acquired
+    waited = (ended or wait.last_error) - wait.since
+    errors_lasted = wait.last_error - wait.first_error > activity.lease_duration
+    # Another replica's work shows that this one was only a standby.
+    someone_led = activity.work.any_within(wait.first_error + 1, (ended or wait.last_error + RETRY_SILENCE) - 1)
+    if someone_led or waited <= activity.lease_duration or (ended is None and not errors_lasted):
+        return None
+    if ended is None and scene.heard_until(scene.replica(wait.source)) > wait.last_error + RETRY_SILENCE:
+        ended = wait.last_error
+    return lock_finding(
+        key,
+        "slow_acquire",
+        wait.lock,
+        {"wait_seconds": round(waited, 1)},
+        started=wait.since,
+        updated=wait.acquired or wait.last_error,
+        ended=ended,
+        severity="warning" if waited > policy.failover_leases * activity.lease_duration else "info",
+        confidence="likely",
+        summary=advice.slow_acquire(wait.lock, waited, acquired=wait.acquired is not None),
+        evidence=wait.evidence.sightings,
+    )

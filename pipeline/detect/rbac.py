@@ -1,0 +1,253 @@
+"""403s: a start-up race, a missing permission, or a wrong identity.
+
+An API server refuses everyone for a moment after it starts, until its authorizer has loaded the roles. The lines are
+the same as for a missing permission, at the same level. What differs is how long they last and how much they cover.
+"""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from msgspec import Struct, structs
+
+from pipeline.detect import rbac_advice as advice
+from pipeline.detect.detector import episode_key
+from pipeline.detect.rbac_rights import (
+    KUBE_SCHEDULER,
+    grants,
+    has_by_default,
+    is_authentication_lookup,
+    is_needed_to_schedule,
+)
+from pipeline.detect.scene import SERVICE_ACCOUNT, Scene
+from pipeline.detect.spell import Recovery, Spell, SpellDetector, continues, has_lasted, recovery, stoppage_severity
+from pipeline.model import observations as seen
+from pipeline.model.diagnosis import Confidence, Severity, Subject
+from pipeline.model.finding import Finding
+from pipeline.model.observations import Observation, Right, Sighting
+from pipeline.model.policy import Policy
+from pipeline.model.records import Binding, Role
+from pipeline.model.times import MINUTE
+
+_ANONYMOUS = "system:anonymous"
+# Denials of this many resources are not about any one of them.
+_BROAD = 3
+# Within this time of its first denial an informer has tried four times.
+_OPENING = 10.0
+_REPEATED = 5.0
+_MOST_RIGHTS = 64
+_MOST_ROLES = 200
+_HAND_PICKED_ROLES = 3
+
+
+class DeniedRight(Struct, array_like=True):
+    right: Right
+    first: float
+    last: float
+
+
+class Denials(Spell, kw_only=True):
+    user: str | None
+    rights: list[DeniedRight] = []
+    # The API server was away just before, or said that its roles were not loaded.
+    server_was_starting: bool = False
+    # A later call for the same thing got past the authorizer.
+    granted_at: float | None = None
+
+    @property
+    def is_broad(self) -> bool:
+        return _breadth(self.rights) >= _BROAD
+
+    @property
+    def is_one_burst(self) -> bool:
+        return self.span < _REPEATED and self.is_retried and (self.is_broad or self.server_was_starting)
+
+
+def _breadth(rights: list[DeniedRight]) -> int:
+    return len({denied.right.resource for denied in rights if not is_authentication_lookup(denied.right)})
+
+
+class RbacDetector(SpellDetector[Denials]):
+    kind: ClassVar = "rbac_denied"
+    reads: ClassVar = (seen.Denied, seen.Unreachable, seen.NotFound, Role, Binding)
+
+    roles: dict[str, Role] = {}
+    bindings: dict[str, Binding] = {}
+    server_away_at: float = 0.0
+
+    def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
+        match observation:
+            case seen.Denied():
+                self._add_denial(observation, sighting, scene, policy)
+            case seen.Unreachable():
+                self.server_away_at = max(self.server_away_at, sighting.time)
+            case seen.NotFound(resource=resource):
+                for spell in self.spells.values():
+                    same = all(denied.right.resource.startswith(resource) for denied in spell.rights)
+                    if same and sighting.source in spell.sources and sighting.time > spell.last:
+                        spell.granted_at = spell.granted_at or sighting.time
+            case Role() if len(self.roles) < _MOST_ROLES:
+                self.roles[observation.ref.key] = observation
+            case Binding() if len(self.bindings) < _MOST_ROLES:
+                self.bindings[observation.ref.key] = observation
+
+    def _add_denial(self, denial: seen.Denied, sighting: Sighting, scene: Scene, policy: Policy) -> None:
+        time = sighting.time
+        user = denial.user or scene.replica(sighting.source).user
+
+        def is_same_user(spell: Denials) -> bool:
+            return spell.user == user or (None in (spell.user, user) and sighting.source in spell.sources)
+
+        spell = self.nearest(time, is_same_user)
+        if spell is None or self._is_new_episode(spell, time, scene, policy):
+            spell = self.spells.setdefault(episode_key(user or "", time), Denials(user=user, first=time, last=time))
+            spell.server_was_starting = 0 <= time - self.server_away_at < MINUTE
+        spell.add(denial.caller, sighting)
+        spell.user = spell.user or user
+        spell.server_was_starting |= denial.roles_not_loaded
+        spell.granted_at = None
+        # Which pod or event it was is beside the point, and there is no end to them.
+        is_per_pod = denial.right.resource.partition("/")[0] in ("pods", "events", "bindings")
+        right = structs.replace(denial.right, name="") if is_per_pod else denial.right
+        if known := next((denied for denied in spell.rights if denied.right == right), None):
+            known.first, known.last = min(known.first, time), max(known.last, time)
+        elif len(spell.rights) < _MOST_RIGHTS:
+            spell.rights.append(DeniedRight(right, time, time))
+
+    def _is_new_episode(self, spell: Denials, time: float, scene: Scene, policy: Policy) -> bool:
+        # Denials that were to last would have been retried by now, so this is another restart.
+        if spell.is_one_burst and time - spell.last > 2 * _OPENING and self._is_entitled(spell):
+            return True
+        if spell.span < _OPENING and spell.last < self.server_away_at <= time and time - spell.last > _OPENING:
+            return True
+        return not continues(spell, time, scene, policy)
+
+    def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
+        for key, spell in self.spells.items():
+            is_other_component = _is_foreign(spell.user) and spell.replica(scene).shares_log
+            if not is_other_component:
+                yield self._finding(key, spell, scene, policy)
+
+    def _finding(self, key: str, spell: Denials, scene: Scene, policy: Policy) -> Finding:
+        ended = Recovery(spell.granted_at, False) if spell.granted_at else recovery(spell, scene, policy)
+        lasted = has_lasted(spell, ended, scene, policy)
+        cause, confidence = self._judge(spell, ended, scene, policy)
+        rights = self._rights_at_fault(spell) if cause == "missing_permission" else [d.right for d in spell.rights]
+        if cause == "missing_permission" and not spell.is_retried:
+            lasted = (
+                ended.time - spell.first >= policy.error_hold if ended else scene.held(spell.first, policy.error_hold)
+            )
+
+        severity: Severity = "info"
+        replica = spell.replica(scene)
+        if cause != "startup_race" and lasted:
+            # Replicas share their roles but not their credentials, so a renewed lease excuses only the latter.
+            signs = None if cause == "wrong_identity" else scene.activity(replica.actor).verdicts
+            stops = cause != "undetermined" and any(map(is_needed_to_schedule, rights))
+            severity = stoppage_severity(spell, scene, policy, signs) if stops else "warning"
+        case = advice.Case(
+            user=spell.user,
+            rights=rights,
+            span=spell.span,
+            has_ended=ended is not None,
+            is_confirmed=confidence == "confirmed",
+            stops_scheduling=severity == "critical",
+            role=self._role_granting(spell.user, rights),
+        )
+        summary, fixes = advice.advise(cause, case)
+        return Finding(
+            key=key,
+            kind=self.kind,
+            cause=cause,
+            subject=_subject(spell.user),
+            scheduler=replica.scheduler,
+            actor=replica.actor,
+            started=spell.first,
+            updated=spell.last,
+            ended=None if ended is None else spell.last if cause == "startup_race" else ended.time,
+            severity=severity,
+            confidence=confidence,
+            blocking=cause != "startup_race" and any(map(is_needed_to_schedule, rights)),
+            summary=summary,
+            facts={"user": spell.user, "denied": [_as_fact(right) for right in sorted(rights)]},
+            evidence=spell.evidence.sightings,
+            fixes=fixes,
+        )
+
+    def _judge(self, spell: Denials, ended: Recovery | None, scene: Scene, policy: Policy) -> tuple[str, Confidence]:
+        is_long = spell.span >= policy.error_hold
+        cleared_itself = ended is not None and ended.proven and not is_long
+        entitled = self._is_entitled(spell)
+        if spell.user == _ANONYMOUS:
+            return "wrong_identity", "confirmed"
+        if _is_not_a_scheduler(spell) and not entitled and not cleared_itself:
+            return "wrong_identity", "confirmed" if is_long and spell.user == "kube-scheduler" else "likely"
+        if is_long:
+            # A refused watch does not always say whose it was, and then not even that it was a 403.
+            return ("missing_permission", "confirmed") if spell.user else ("undetermined", "likely")
+        like_a_race = spell.is_broad or spell.server_was_starting or _breadth(spell.rights) == 0
+        if not like_a_race and spell.span >= _REPEATED:
+            return "missing_permission", "likely"
+        if cleared_itself:
+            return "startup_race", "confirmed"
+        if (like_a_race or ended) and entitled:
+            return "startup_race", "likely"
+        if entitled or like_a_race or not scene.held(spell.first, policy.error_hold):
+            return "undetermined", "likely"
+        return "missing_permission", "likely"
+
+    def _rights_at_fault(self, spell: Denials) -> list[Right]:
+        """A lasting denial can begin inside a race, whose other denials then need no fix."""
+        opening_ends = spell.first + _OPENING
+        began_as_race = _breadth([denied for denied in spell.rights if denied.first <= opening_ends]) >= _BROAD
+        lasting = [denied.right for denied in spell.rights if denied.last > opening_ends]
+        return lasting if began_as_race and lasting else [denied.right for denied in spell.rights]
+
+    def _is_entitled(self, spell: Denials) -> bool:
+        return all(
+            has_by_default(spell.user, denied.right) or self._role_granting(spell.user, [denied.right])
+            for denied in spell.rights
+            if not is_authentication_lookup(denied.right) or len(spell.rights) == 1
+        )
+
+    def _role_granting(self, user: str | None, rights: list[Right]) -> Role | None:
+        """A role in the input that grants all these, and is not known to belong to someone else."""
+        granting = (role for role in self.roles.values() if all(grants(role, right) for right in rights))
+        return next((role for role in granting if self._may_hold(user, role)), None)
+
+    def _may_hold(self, user: str | None, role: Role) -> bool:
+        if holders := [
+            name for binding in self.bindings.values() if binding.role == role.name for name in binding.users
+        ]:
+            return user in holders
+        if role.name == KUBE_SCHEDULER and not _is_scheduler_account(user):
+            return False
+        # A dump holds roles that would grant anything; someone who pastes only a few means those.
+        is_named_for_it = (role.name or "").rpartition(":")[2] == (user or KUBE_SCHEDULER).rpartition(":")[2]
+        return is_named_for_it or len(self.roles) <= _HAND_PICKED_ROLES
+
+
+def _is_scheduler_account(user: str | None) -> bool:
+    return user in (KUBE_SCHEDULER, None) or (user or "").startswith(SERVICE_ACCOUNT)
+
+
+def _is_foreign(user: str | None) -> bool:
+    return not _is_scheduler_account(user) or "controller" in (user or "")
+
+
+def _is_not_a_scheduler(spell: Denials) -> bool:
+    """Someone who may not even read pods or nodes, under a name that no scheduler's roles are bound to."""
+    if (spell.user or "").startswith(SERVICE_ACCOUNT):
+        return spell.is_broad and (spell.user or "").endswith(":default")
+    is_basic = spell.is_broad or any(denied.right.resource in ("pods", "nodes") for denied in spell.rights)
+    return not _is_scheduler_account(spell.user) and (is_basic or spell.user == "kube-scheduler")
+
+
+def _subject(user: str | None) -> Subject:
+    if user and user.startswith(SERVICE_ACCOUNT):
+        namespace, _, name = user.removeprefix(SERVICE_ACCOUNT).partition(":")
+        return Subject("ServiceAccount", namespace, name)
+    return Subject("User", None, user)
+
+
+def _as_fact(right: Right) -> dict[str, str | None]:
+    return {**structs.asdict(right), "namespace": right.namespace or None, "name": right.name or None}

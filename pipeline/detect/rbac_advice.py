@@ -1,0 +1,125 @@
+"""What to tell the reader about a run of 403s."""
+
+from typing import NamedTuple
+
+from pipeline.detect.rbac_rights import (
+    KUBE_SCHEDULER,
+    RECENT_RESOURCES,
+    binding_manifest,
+    can_i_command,
+    granting_manifest,
+    resource_name,
+)
+from pipeline.detect.scene import SERVICE_ACCOUNT
+from pipeline.model.diagnosis import Fix
+from pipeline.model.observations import Right
+from pipeline.model.records import Role
+from pipeline.model.text import listing
+from pipeline.model.times import describe_duration
+
+
+class Case(NamedTuple):
+    user: str | None
+    rights: list[Right]
+    span: float
+    has_ended: bool
+    is_confirmed: bool
+    stops_scheduling: bool
+    # One from the input that grants all the denied rights.
+    role: Role | None
+
+    @property
+    def who(self) -> str:
+        return self.user or "The scheduler"
+
+    @property
+    def resources(self) -> str:
+        return listing(dict.fromkeys(map(resource_name, self.rights)))
+
+    @property
+    def how_long(self) -> str:
+        return f" for {describe_duration(self.span)}" if self.span >= 1 else ""
+
+    @property
+    def check(self) -> Fix:
+        command = can_i_command(self.user or KUBE_SCHEDULER, self.rights[0])
+        return Fix("Ask the API server whether the right is there now.", command=command)
+
+
+def advise(cause: str, case: Case) -> tuple[str, list[Fix]]:
+    """The summary and the fixes."""
+    return _ADVICE[cause](case)
+
+
+def _startup_race(case: Case) -> tuple[str, list[Fix]]:
+    opening = f"{case.who} was refused {case.resources}{case.how_long or ' for a moment'}"
+    why = "An API server that has just started refuses everyone until it has loaded its roles"
+    if case.is_confirmed:
+        summary = f"{opening}, then went on working. This is the start-up race, and nothing needs doing."
+        return summary, [Fix(f"Nothing needs doing. {why}, and the scheduler retried by itself.")]
+    source = f"the role {case.role.name} grants" if case.role else "it has by default"
+    summary = (
+        f"{opening}, rights that {source}. That is most likely the start-up race, which needs nothing done; "
+        "denials that go on for 30 s would mean a missing permission."
+    )
+    return summary, [Fix(f"Nothing needs doing if the errors have stopped. {why}."), case.check]
+
+
+def _missing_permission(case: Case) -> tuple[str, list[Fix]]:
+    verbs = listing(dict.fromkeys(right.verb for right in case.rights))
+    summary = f"{case.who} {'was not allowed to' if case.has_ended else 'may not'} {verbs} {case.resources}"
+    if case.stops_scheduling:
+        summary += f", so it {'could not' if case.has_ended else 'cannot'} schedule"
+    if case.is_confirmed:
+        summary += f". The denials went on{case.how_long}, so this is no start-up race."
+    else:
+        summary += ". The denials single this out, unlike a start-up race; `kubectl auth can-i` would settle it."
+    fixes = _grants(case)
+    if case.user == KUBE_SCHEDULER and len({right.resource for right in case.rights} & RECENT_RESOURCES) > 1:
+        skew = "Only newer schedulers read these. If the API server is older than the scheduler, match their versions."
+        fixes.insert(0, Fix(skew, command="kubectl version"))
+    return summary, [*fixes, case.check]
+
+
+def _wrong_identity(case: Case) -> tuple[str, list[Fix]]:
+    refused = f"and {'was' if case.has_ended else 'is'} refused {case.resources}"
+    kubeconfig = "kubectl auth whoami --kubeconfig=/etc/kubernetes/scheduler.conf"
+    if case.user == "system:anonymous":
+        summary = f"The scheduler reaches the API server with no credentials, as system:anonymous, {refused}."
+        repair = f"Give the kubeconfig that the scheduler runs with a client certificate for CN={KUBE_SCHEDULER}."
+        return summary, [Fix(f"{repair} Grant nothing to system:anonymous.", command=kubeconfig)]
+    if (case.user or "").startswith(SERVICE_ACCOUNT):
+        summary = f"The scheduler runs as its namespace's default account, {case.user}, {refused}."
+        repair = "Set serviceAccountName in the scheduler's pod to the account that its roles are bound to."
+        return f"{summary} Its pod spec would show whether that is meant.", [Fix(repair), case.check]
+    summary = f"The scheduler signs in as {case.user}, not {KUBE_SCHEDULER}, {refused}."
+    if not case.is_confirmed:
+        summary += " If that name is meant, it lacks its role bindings instead."
+    repair = f"Point the scheduler at its own kubeconfig, whose client certificate has CN={KUBE_SCHEDULER}."
+    return summary, [Fix(repair, command=kubeconfig), *([] if case.is_confirmed else _grants(case))]
+
+
+def _undetermined(case: Case) -> tuple[str, list[Fix]]:
+    summary = (
+        f"{case.who} was refused {case.resources}{case.how_long}. That is too little to tell a start-up race from a "
+        "missing permission: `kubectl auth can-i`, or 30 s more of the log, would settle it."
+    )
+    return summary, [case.check, *_grants(case, "If it says no, grant what was denied.")]
+
+
+def _grants(case: Case, summary: str = "Grant what was denied. The scheduler retries within a minute.") -> list[Fix]:
+    if not case.user:
+        return []
+    fixes = [Fix(summary, manifest=granting_manifest(case.user, case.rights))]
+    if case.role and case.is_confirmed:
+        binding = f"The role {case.role.name} grants this already, so its binding is missing or names someone else."
+        fixes.insert(0, Fix(binding, manifest=binding_manifest(case.user, case.role)))
+    return fixes
+
+
+_ADVICE = {
+    "startup_race": _startup_race,
+    "missing_permission": _missing_permission,
+    "wrong_identity": _wrong_identity,
+    "undetermined": _undetermined,
+}

@@ -1,0 +1,143 @@
+"""Gaps in what schedwatch itself can see. A cluster that nobody watches must not look healthy."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from msgspec import Struct
+
+from pipeline.detect.detector import Detector, episode_key
+from pipeline.detect.scene import Scene
+from pipeline.model.diagnosis import Fix, Subject
+from pipeline.model.finding import Finding
+from pipeline.model.observations import Observation, Sighting
+from pipeline.model.policy import Policy
+from pipeline.model.records import Heartbeat, SourceFault
+from pipeline.model.text import listing
+from pipeline.model.times import DAY, MINUTE
+
+# How long a known loss stays open: it is over at once, but someone should hear of it.
+_LOSS_NOTICE = 10 * MINUTE
+_NEVER_HEARD = "collector"
+_RETIRE = Fix("If the cluster is gone for good, add it to the setting retired_clusters.")
+
+
+class Collector(Struct, omit_defaults=True):
+    heard: float
+    # Counted in ticks, so that time during which Kafka carried nothing is not held against the collector.
+    silent_for: float = 0.0
+    faults: list[SourceFault] = []
+
+
+class Loss(Struct):
+    source: str
+    first: float
+    last: float
+    detail: str
+
+
+class TelemetryDetector(Detector):
+    kind: ClassVar = "telemetry_gap"
+    reads: ClassVar = (Heartbeat,)
+
+    collectors: dict[str, Collector] = {}
+    losses: dict[str, Loss] = {}
+    # The name that this cluster's collector claims, which another cluster has already.
+    shared_name: str | None = None
+    shared_since: float = 0.0
+
+    def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
+        assert isinstance(observation, Heartbeat)
+        before = self.collectors.get(sighting.source)
+        if before and observation.time <= before.heard - MINUTE:
+            return
+        self.collectors.pop(_NEVER_HEARD, None)
+        lasting = [fault for fault in observation.faults if fault.cause != "lost"]
+        self.collectors[sighting.source] = Collector(observation.time, faults=lasting)
+        self.shared_since = self.shared_since or (observation.time if self.shared_name else 0.0)
+        for fault in observation.faults:
+            if fault.cause == "lost":
+                self._add_loss(sighting.source, observation.time, fault)
+
+    def _add_loss(self, source: str, time: float, fault: SourceFault) -> None:
+        recent = (loss for loss in self.losses.values() if loss.source == source and time - loss.last < _LOSS_NOTICE)
+        opening = Loss(source, min(fault.since, time), time, fault.detail)
+        loss = next(recent, None) or self.losses.setdefault(episode_key(f"lost {source}", time), opening)
+        loss.last, loss.detail = max(loss.last, time), fault.detail
+
+    def expect(self, time: float) -> None:
+        if not self.collectors:
+            self.collectors[_NEVER_HEARD] = Collector(time)
+
+    def pass_time(self, seconds: float) -> None:
+        for collector in self.collectors.values():
+            collector.silent_for += seconds
+        # One of several that stays away, such as a removed node's, is not waited for for ever.
+        if any(collector.silent_for < MINUTE for collector in self.collectors.values()):
+            self.collectors = {name: known for name, known in self.collectors.items() if known.silent_for < DAY}
+
+    def is_silent(self, policy: Policy) -> bool:
+        return all(collector.silent_for >= policy.gap_hold for collector in self.collectors.values())
+
+    def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
+        for source, collector in self.collectors.items():
+            if collector.silent_for >= policy.gap_hold:
+                yield self._silence(source, collector)
+            for cause in ("denied", "unreachable"):
+                faults = [fault for fault in collector.faults if fault.cause == cause]
+                if faults and collector.heard - min(fault.since for fault in faults) >= policy.gap_hold:
+                    yield self._blindness(source, faults)
+        for key, loss in self.losses.items():
+            summary = (
+                f"The {loss.source} missed some data, so a problem in that time may have gone unseen: {loss.detail}"
+            )
+            fix = Fix("Keep more of the log on the node, or find out why the collector fell behind.")
+            finding = self._gap(key, "data_lost", Sighting(loss.last, loss.source, None, loss.detail), summary, [fix])
+            finding.started, finding.ended = loss.first, loss.last if scene.age(loss.last) > _LOSS_NOTICE else None
+            yield finding
+        if self.shared_name and self.shared_since:
+            summary = f"Two clusters report under the name {self.shared_name}: their kube-system UIDs differ."
+            sighting = Sighting(self.shared_since, "collector", None, summary)
+            fix = Fix("Give each cluster's collector a --cluster name of its own.")
+            yield self._gap("shared name", "data_lost", sighting, f"{summary} This one is kept apart.", [fix])
+
+    def _silence(self, source: str, collector: Collector) -> Finding:
+        never = source == _NEVER_HEARD
+        summary = "No collector has ever reported for this cluster" if never else f"The {source} has gone silent"
+        sighting = Sighting(collector.heard, source, None, "expected since then" if never else "last heartbeat")
+        fixes = [Fix("Check that the collector runs and can reach Kafka."), _RETIRE]
+        key = episode_key(f"silent {source}", collector.heard)
+        return self._gap(
+            key, "collector_silent", sighting, f"{summary}. Problems there go unseen, and open ones stay open.", fixes
+        )
+
+    def _blindness(self, source: str, faults: list[SourceFault]) -> Finding:
+        first = min(faults, key=lambda fault: fault.since)
+        streams = listing(dict.fromkeys(fault.stream for fault in faults))
+        sighting = Sighting(first.since, source, None, first.detail)
+        key = episode_key(f"{first.cause} {source}", first.since)
+        if first.cause == "denied":
+            fix = Fix("Renew the collector's credentials, or give it the read-only role that ships with schedwatch.")
+            return self._gap(
+                key, "collector_denied", sighting, f"The {source} may not read {streams}: {first.detail}", [fix]
+            )
+        fix = Fix("Check the API server, and the network between it and the collector.")
+        return self._gap(
+            key, "collector_silent", sighting, f"The {source} cannot read {streams}: {first.detail}", [fix]
+        )
+
+    def _gap(self, key: str, cause: str, sighting: Sighting, summary: str, fixes: list[Fix]) -> Finding:
+        return Finding(
+            key=key,
+            kind=self.kind,
+            cause=cause,
+            subject=Subject("Collector", None, sighting.source.partition(" ")[2] or None),
+            started=sighting.time,
+            updated=sighting.time,
+            severity="warning",
+            summary=summary,
+            evidence=[sighting],
+            fixes=fixes,
+        )
+
+    def forget(self, key: str) -> None:
+        self.losses.pop(key, None)

@@ -1,0 +1,93 @@
+"""Who led under one lock, and when: one history, pieced together from logs, events and the Lease."""
+
+from msgspec import Struct
+
+from pipeline.detect.sample import trimmed
+from pipeline.model.observations import Sighting
+from pipeline.model.records import Lease
+
+# The log line, the event (in whole seconds) and the Lease date one acquisition this differently.
+_SAME_MOMENT = 3.0
+_MOST_TERMS = 200
+
+
+class Term(Struct, omit_defaults=True):
+    # As first seen. Episodes are named by it, so it never changes.
+    start: float
+    opening: Sighting
+    # False if all that was seen of the term is its end.
+    start_known: bool = True
+    holder: str | None = None
+    source: str | None = None
+    transitions: int | None = None
+    renewal: Sighting | None = None
+    # The Lease was seen at each renewal, so the last one seen is the last one made.
+    watched: bool = False
+    loss: Sighting | None = None
+    exited: bool = False
+    released: Sighting | None = None
+    # Causes of the episodes about this term that have been forgotten.
+    forgotten: list[str] = []
+
+
+class Leadership(Struct, omit_defaults=True):
+    terms: list[Term] = []
+
+    def acquire(self, sighting: Sighting, holder: str | None) -> Term:
+        """`holder` is None for a line of the new leader's own log."""
+        term = self._term_from(sighting.time, holder, sighting)
+        if holder is None:
+            term.source = sighting.source
+        return term
+
+    def renew(self, lease: Lease, sighting: Sighting, *, live: bool) -> None:
+        if not lease.holder:
+            term = self._term_at(lease.renewed, None, sighting)
+            term.released = term.released or sighting
+            term.watched = True
+            return
+        term = self._term_from(lease.acquired, lease.holder, sighting)
+        term.transitions = lease.transitions
+        if term.renewal is None or lease.renewed > term.renewal.time:
+            before = term.renewal.time if term.renewal else None
+            term.watched = live or (before is not None and lease.renewed - before <= lease.duration)
+            term.renewal = sighting
+
+    def lose(self, sighting: Sighting, *, exiting: bool) -> None:
+        term = self._term_at(sighting.time, sighting.source, sighting)
+        term.loss = term.loss or trimmed(sighting)
+        term.exited |= exiting
+
+    def stop(self, sighting: Sighting) -> None:
+        own = [term for term in self.terms if term.source == sighting.source and term.start <= sighting.time]
+        if own and not own[-1].exited:
+            own[-1].released, own[-1].loss = own[-1].released or trimmed(sighting), None
+
+    def _term_from(self, start: float, holder: str | None, sighting: Sighting) -> Term:
+        for term in reversed(self.terms):
+            same_holder = holder is None or term.holder in (None, holder)
+            if term.start_known and same_holder and abs(term.start - start) <= _SAME_MOMENT:
+                break
+            # Its loss was seen first; the Lease now says when it began.
+            if not term.start_known and holder and start < term.start <= sighting.time + 60:
+                break
+        else:
+            term = self._insert(Term(start, trimmed(sighting)))
+        term.holder = term.holder or holder
+        return term
+
+    def _term_at(self, time: float, source: str | None, sighting: Sighting) -> Term:
+        """The term that ends now: the source's own, unless that ended long ago; else the one in force."""
+        begun = [term for term in self.terms if term.start <= time]
+        own = [term for term in begun if source and term.source == source]
+        candidates = own[-1:] or [term for term in begun[-1:] if source is None or term.source is None]
+        for term in candidates:
+            ending = term.loss or term.released
+            if ending is None or abs(time - ending.time) < 60:
+                term.source = term.source or source
+                return term
+        return self._insert(Term(time, trimmed(sighting), start_known=False, source=source))
+
+    def _insert(self, term: Term) -> Term:
+        self.terms = sorted([*self.terms, term], key=lambda known: known.start)[-_MOST_TERMS:]
+        return term

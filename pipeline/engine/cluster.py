@@ -1,0 +1,177 @@
+"""One cluster's state, and when it is turned into diagnoses.
+
+Live data is judged after every record. Saved input is judged at its end, as a whole, so that its result cannot depend
+on how it was cut into records, and an episode that ended within it never alerts.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct, field, structs
+
+from pipeline.correlate.ledger import Entry, Ledger
+from pipeline.detect.detectors import READERS, Detectors
+from pipeline.detect.scene import Scene
+from pipeline.model.diagnosis import Diagnosis, Resolution
+from pipeline.model.finding import Finding
+from pipeline.model.observations import Observation, Sighting
+from pipeline.model.policy import Policy
+from pipeline.model.records import EndOfInput, Expected, Heartbeat, KubernetesObject, LogText, Record
+from pipeline.model.times import MINUTE, is_dated
+from pipeline.parse.events import observe_heartbeat, observe_object
+from pipeline.parse.scan import LogScanner
+
+_SWEEP_INTERVAL = 10 * MINUTE
+# A new episode whose evidence is older than this comes from a backlog, and may already be over.
+_FRESH = 10.0
+_MOST_ORIGINS = 256
+
+
+class Cluster(Struct, omit_defaults=True):
+    ledger: Ledger
+    uid: str | None = None
+    scene: Scene = field(default_factory=Scene)
+    detectors: Detectors = field(default_factory=Detectors)
+    # How many entries of each log have been applied.
+    positions: dict[str, int] = {}
+    swept_at: float = 0.0
+    idle_for: float = 0.0
+    too_late: int = 0
+
+    @classmethod
+    def named(cls, name: str, revision_floor: int) -> "Cluster":
+        return cls(Ledger(name, revision_floor=revision_floor))
+
+    def apply(
+        self, record: Record, policy: Policy, unknown_errors: Counter[str], last_tick: float | None
+    ) -> list[Diagnosis]:
+        scene = self.scene
+        if all(isinstance(part, Expected) for part in record.parts):
+            if record.parts and last_tick:
+                self.detectors.telemetry.expect(last_tick)
+            return []
+        self.uid = self.uid or record.cluster_uid
+        self.ledger.labels = self.ledger.labels | record.labels
+        self.idle_for = 0.0
+        scene.live |= record.collector is not None
+        caught_up = False
+        for part in record.parts:
+            scene.ended = isinstance(part, EndOfInput) and not scene.live
+            match part:
+                case LogText():
+                    self._read_log(part, record.collector, policy, unknown_errors)
+                case Heartbeat():
+                    self._read_heartbeat(part, record.collector or "", policy)
+                    caught_up = not part.catching_up
+                case EndOfInput() | Expected():
+                    pass
+                case _:
+                    self._read_object(part, policy)
+        revised = self._judge(policy, caught_up=caught_up) if scene.live or scene.ended else []
+        return revised + self._sweep(policy)
+
+    def pass_time(self, seconds: float, policy: Policy) -> list[Diagnosis]:
+        self.idle_for += seconds
+        telemetry = self.detectors.telemetry
+        telemetry.pass_time(seconds)
+        if any(collector.silent_for >= policy.gap_hold for collector in telemetry.collectors.values()):
+            return self._judge(policy, caught_up=False, at_once=True)
+        return []
+
+    def close(self, resolution: Resolution) -> list[Diagnosis]:
+        self.ledger.end_all(self.scene.clock, resolution)
+        return self.ledger.publish(self.scene.clock, lambda _, entry: entry.revision > 0, at_once=True)
+
+    def _read_log(self, log: LogText, collector: str | None, policy: Policy, unknown_errors: Counter[str]) -> None:
+        scene = self.scene
+        replica = scene.replica(log.source)
+        replica.collector = collector
+        replica.is_descheduler |= log.component == "descheduler"
+        too_late = scene.clock - policy.late_horizon if scene.live else 0.0
+        latest = 0.0
+        for observation, sighting in LogScanner(self._unseen(log), self._any_waiting, unknown_errors).observations():
+            time = sighting.time
+            # However old, a log's first lines say who it is.
+            if time >= too_late:
+                self._detect(observation, sighting, policy)
+            else:
+                self.too_late += 1
+            scene.observe_log(observation, time, replica)
+            if time > latest and is_dated(time):
+                latest = time
+        if not scene.live:
+            scene.clock = max(scene.clock, latest)
+
+    def _any_waiting(self, pods: list[str]) -> bool:
+        refused, pending = self.detectors.failed_scheduling.group_of_pod, self.scene.pods.pending
+        return not (refused.keys().isdisjoint(pods) and pending.keys().isdisjoint(pods))
+
+    def _unseen(self, log: LogText) -> LogText:
+        """A collector that restarts sends a little again."""
+        count = log.text.count("\n")
+        applied = self.positions.pop(log.origin, 0)
+        self.positions[log.origin] = max(applied, log.position + count)
+        if len(self.positions) > _MOST_ORIGINS:
+            del self.positions[next(iter(self.positions))]
+        repeated = min(applied - log.position, count)
+        if repeated <= 0:
+            return log
+        text = log.text.split("\n", repeated)[-1]
+        return structs.replace(
+            log, text=text, position=log.position + repeated, lines=log.lines and log.lines[repeated:]
+        )
+
+    def _read_object(self, part: KubernetesObject, policy: Policy) -> None:
+        scene = self.scene
+        for observation, sighting in observe_object(part):
+            self._detect(observation, sighting, policy)
+            scene.observe_object(observation, sighting)
+            if not scene.live and is_dated(sighting.time):
+                scene.clock = max(scene.clock, sighting.time)
+
+    def _read_heartbeat(self, heartbeat: Heartbeat, collector: str, policy: Policy) -> None:
+        for observation, sighting in observe_heartbeat(heartbeat, collector):
+            if observation is heartbeat:
+                self.scene.observe_heartbeat(heartbeat, collector, sighting.source)
+            self._detect(observation, sighting, policy)
+
+    def _detect(self, observation: Observation, sighting: Sighting, policy: Policy) -> None:
+        for name in READERS.get(type(observation), ()):
+            getattr(self.detectors, name).observe(observation, sighting, self.scene, policy)
+        self.scene.pods.observe(observation, sighting)
+
+    def _findings(self, policy: Policy) -> Iterator[Finding]:
+        for detector in self.detectors.all():
+            yield from detector.findings(self.scene, policy)
+
+    def _judge(self, policy: Policy, *, caught_up: bool, at_once: bool = False) -> list[Diagnosis]:
+        scene = self.scene
+        self.ledger.take(self._findings(policy), scene.clock)
+
+        def is_ready(_id: str, entry: Entry) -> bool:
+            finding = entry.finding
+            is_fresh = scene.clock > 0 and scene.age(finding.updated) <= _FRESH
+            if finding.kind == self.detectors.telemetry.kind or scene.ended or entry.revision or is_fresh:
+                return True
+            return caught_up
+
+        return self.ledger.publish(scene.clock, is_ready, at_once=at_once or scene.ended)
+
+    def _sweep(self, policy: Policy) -> list[Diagnosis]:
+        """Let go of episodes that no late record may change any more, so that state stays bounded."""
+        scene = self.scene
+        self.swept_at = self.swept_at or scene.clock
+        if scene.clock - self.swept_at < _SWEEP_INTERVAL:
+            return []
+        self.swept_at = scene.clock
+        if not scene.live:
+            self.ledger.take(self._findings(policy), scene.clock)
+        settled = self.ledger.settled(scene.clock - policy.late_horizon)
+        revised = self.ledger.publish(scene.clock, lambda id_, _: id_ in settled, at_once=True)
+        detectors = {detector.kind: detector for detector in self.detectors.all()}
+        for id_ in sorted(settled):
+            finding = self.ledger.entries.pop(id_).finding
+            detectors[finding.kind].forget(finding.key)
+        in_use = {source for detector in detectors.values() for source in detector.sources_in_use()}
+        scene.forget_before(scene.clock - 2 * policy.late_horizon, in_use)
+        return revised

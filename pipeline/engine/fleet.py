@@ -1,0 +1,76 @@
+"""Routes each record to its cluster, and measures silence."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from pipeline.engine.cluster import Cluster
+from pipeline.model.diagnosis import Diagnosis, Resolution
+from pipeline.model.policy import Policy
+from pipeline.model.records import Record
+
+# Ticks come every few seconds. A longer pause means that nothing could get through, which is no collector's fault.
+_LONGEST_TICK_STEP = 10.0
+
+
+class EngineState(Struct, omit_defaults=True):
+    clusters: dict[str, Cluster] = {}
+    last_tick: float | None = None
+    revision_floor: int = 0
+
+
+class Engine:
+    def __init__(self, policy: Policy, state: EngineState | None = None, retired: Collection[str] = ()) -> None:
+        self.state = state or EngineState()
+        # The commonest error lines that no wording matched, with numbers blanked out.
+        self.unknown_errors: Counter[str] = Counter()
+        self._policy = policy
+        self._retired = retired
+
+    def apply(self, record: Record) -> list[Diagnosis]:
+        """The revisions that the record brings about. Saved input yields most of its own at its end."""
+        if record.cluster in self._retired:
+            return []
+        ended: list[Diagnosis] = []
+        name = record.cluster
+        owner = self.state.clusters.get(name)
+        if owner and owner.uid and record.cluster_uid and owner.uid != record.cluster_uid:
+            name = f"{name}~{record.cluster_uid[:8]}"
+            # A cluster that was rebuilt takes over its name; one that runs beside its namesake is kept apart.
+            if owner.detectors.telemetry.is_silent(self._policy):
+                ended = self._close(record.cluster, "retired") + self._close(name, "retired")
+                name = record.cluster
+        cluster = self.state.clusters.get(name) or self._open(name)
+        cluster.detectors.telemetry.shared_name = record.cluster if name != record.cluster else None
+        return ended + cluster.apply(record, self._policy, self.unknown_errors, self.state.last_tick)
+
+    def tick(self, time: float) -> list[Diagnosis]:
+        last = self.state.last_tick or time
+        self.state.last_tick = time
+        step = min(max(time - last, 0.0), _LONGEST_TICK_STEP)
+        revised = []
+        for name, cluster in list(self.state.clusters.items()):
+            revised += cluster.pass_time(step, self._policy)
+            telemetry = cluster.detectors.telemetry
+            if name in self._retired or (telemetry.shared_name and telemetry.is_silent(self._policy)):
+                revised += self._close(name, "retired")
+            elif not telemetry.collectors and cluster.idle_for >= self._policy.saved_input_expiry:
+                revised += self._close(name, "expired")
+        return revised
+
+    def open_diagnoses(self) -> list[Diagnosis]:
+        return [diagnosis for cluster in self.state.clusters.values() for diagnosis in cluster.ledger.open_diagnoses()]
+
+    def _open(self, name: str) -> Cluster:
+        self.state.clusters[name] = Cluster.named(name, self.state.revision_floor)
+        return self.state.clusters[name]
+
+    def _close(self, name: str, resolution: Resolution) -> list[Diagnosis]:
+        cluster = self.state.clusters.pop(name, None)
+        if cluster is None:
+            return []
+        ended = cluster.close(resolution)
+        revisions = (entry.revision for entry in cluster.ledger.entries.values())
+        self.state.revision_floor = max([self.state.revision_floor, *revisions])
+        return ended

@@ -1,0 +1,50 @@
+"""Which program a log is from."""
+
+import re
+
+from pipeline.model.records import Component
+
+_SCHEDULER_NAME = re.compile(r"schedul|volcano$|yunikorn")
+# OpenShift runs these beside its scheduler, and under its name.
+_HELPER_NAME = re.compile(r"cert-syncer|recovery|operator|guard|pruner|installer|wait-for|admission|controller")
+_OTHER_UNIT = re.compile(
+    r"systemd|kernel|kubelet$|apiserver|controller|kube-proxy|etcd|containerd|crio|dockerd|sshd|cron"
+)
+
+_DESCHEDULER_FILE = re.compile(
+    r" (?:descheduler|(?:low|high)?nodeutilization|evictions|(?:remove)?duplicates|pod_lifetime|toomanyrestarts"
+    r"|node_taint|pod_antiaffinity|defaultevictor)\.go:\d+\]"
+)
+_SCHEDULER_FILE = re.compile(
+    r"(?:schedul\w+|factory)\.go:\d+[\]\"]|kube-scheduler|Kubernetes Scheduler|[lL]eaderelection lost"
+)
+# Source files of the kubelet, the API server, the controller manager and kube-proxy.
+OTHER_COMPONENT_FILE = re.compile(
+    r"(?:kubelet\w*|kuberuntime_\w+|pod_workers|remote_(?:runtime|image)|nestedpendingoperations|operation_generator"
+    r"|reconciler\w*|projected|configmap|secret|status_manager|eviction_manager|controllermanager|garbagecollector"
+    r"|(?:node_lifecycle|deployment|job|available|resource_quota|namespace|endpoints?)_controller|replica_set"
+    r"|storage_rbac|genericapiserver|cacher|dispatcher|proxier)\.go"
+)
+
+
+def is_scheduler_container(pod: str, container: str = "") -> bool:
+    if container and _SCHEDULER_NAME.search(container):
+        return not _HELPER_NAME.search(container) and not re.search("operator|guard", pod)
+    # A pod's name ends in its node's, which may be called anything.
+    workload = re.sub(r"(?<=^kube-scheduler)-.*", "", pod)
+    return bool(_SCHEDULER_NAME.search(workload)) and not _HELPER_NAME.search(f"{workload} {container}")
+
+
+def is_other_unit(unit: str) -> bool:
+    """For a journal, where a scheduler may also run inside k3s, hyperkube or kubelite."""
+    return bool(_OTHER_UNIT.search(unit.lower()))
+
+
+def component_of(source: str, text: str) -> Component:
+    return (
+        "descheduler" if "descheduler" in source.rpartition("/")[2] or _DESCHEDULER_FILE.search(text) else "scheduler"
+    )
+
+
+def is_another_components_log(text: str) -> bool:
+    return bool(OTHER_COMPONENT_FILE.search(text)) and not _SCHEDULER_FILE.search(text)

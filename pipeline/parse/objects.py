@@ -1,0 +1,207 @@
+"""Kubernetes objects, as the API serves them, cut down to records. Any field may be absent or of the wrong type."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pipeline.model.records import (
+    DEFAULT_SCHEDULER,
+    Binding,
+    Event,
+    IntendedConfig,
+    KubernetesObject,
+    Lease,
+    Node,
+    Pod,
+    Role,
+    Rule,
+)
+from pipeline.model.text import printable, shorten
+from pipeline.model.times import UNDATED_NOW, epoch_time, parse_rfc3339
+from pipeline.parse.events import RELEVANT_REASONS
+from pipeline.parse.locks import is_scheduler_lease
+
+Json = dict[str, Any]
+
+NO_MESSAGE = "Unschedulable; the scheduler's reason is not in this input"
+SYSTEM_CRITICAL = ("system-node-critical", "system-cluster-critical")
+_LONGEST_TEXT = 16_000
+_MOST_ITEMS = 200
+_CONFIGS = ("Policy", "KubeSchedulerConfiguration")
+
+
+def mapping(value: object, *path: str) -> Json:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def text_of(value: object) -> str:
+    return printable(shorten(value, _LONGEST_TEXT)) if isinstance(value, str) else ""
+
+
+def kind_of(item: Json) -> str:
+    """Items of a list, and excerpts, come without their kind."""
+    if kind := text_of(item.get("kind")):
+        return kind
+    if "reason" in item and ("involvedObject" in item or "regarding" in item):
+        return "Event"
+    conditions = mappings(mapping(item, "status").get("conditions"))
+    if any(condition.get("type") == "PodScheduled" for condition in conditions):
+        return "Pod"
+    return "Lease" if "renewTime" in mapping(item, "spec") else ""
+
+
+def read_object(
+    item: Json, source: str, line: int | None = None, *, deleted: bool = False
+) -> Iterator[KubernetesObject]:
+    """Nothing, for an object that says nothing about scheduling."""
+    metadata = mapping(item, "metadata")
+    where: Json = {
+        "source": source,
+        "line": line,
+        "namespace": text_of(metadata.get("namespace")) or None,
+        "name": text_of(metadata.get("name")) or None,
+    }
+    match kind_of(item):
+        case "Event" if not deleted:
+            yield from _event(item, source, line)
+        case "Pod":
+            yield from _pod(item, where, deleted=deleted)
+        case "Node" if not deleted:
+            yield _node(item, where)
+        case "Lease" if not deleted:
+            yield from _lease(item, where)
+        case "Role" | "ClusterRole" if not deleted:
+            yield Role(**where, rules=[_rule(rule) for rule in mappings(item.get("rules"))[:_MOST_ITEMS]])
+        case "RoleBinding" | "ClusterRoleBinding" if not deleted:
+            users = [_user(subject) for subject in mappings(item.get("subjects"))[:_MOST_ITEMS]]
+            yield Binding(**where, role=text_of(mapping(item, "roleRef").get("name")), users=users)
+        case kind if kind in _CONFIGS and is_scheduler_config(item):
+            yield IntendedConfig(source=source, line=line, document=item)
+
+
+def is_scheduler_config(item: Json) -> bool:
+    """Audit and admission policies share the kind `Policy`."""
+    is_policy = item.get("kind") == "Policy" and any(key in item for key in ("predicates", "priorities", "extenders"))
+    return is_policy or item.get("kind") == "KubeSchedulerConfiguration"
+
+
+def _event(item: Json, source: str, line: int | None) -> Iterator[Event]:
+    reason = text_of(item.get("reason"))
+    if reason not in RELEVANT_REASONS:
+        return
+    about, metadata = mapping(item, "regarding") or mapping(item, "involvedObject"), mapping(item, "metadata")
+    firsts = (item.get("eventTime"), item.get("firstTimestamp"), item.get("deprecatedFirstTimestamp"))
+    lasts = (
+        mapping(item, "series").get("lastObservedTime"),
+        item.get("lastTimestamp"),
+        item.get("deprecatedLastTimestamp"),
+    )
+    times = [time for value in (*firsts, *lasts) if (time := parse_rfc3339(value) or epoch_time(value))]
+    times = times or [parse_rfc3339(metadata.get("creationTimestamp")) or UNDATED_NOW]
+    reporters = (
+        item.get("reportingController"),
+        item.get("reportingComponent"),
+        mapping(item, "source").get("component"),
+        mapping(item, "deprecatedSource").get("component"),
+    )
+    yield Event(
+        source=source,
+        line=line,
+        kind=text_of(about.get("kind")) or None,
+        namespace=text_of(about.get("namespace") or metadata.get("namespace")) or None,
+        name=text_of(about.get("name")) or None,
+        reason=reason,
+        message=text_of(item.get("note") or item.get("message")),
+        reporter=next(filter(None, map(text_of, reporters)), None),
+        first_time=min(times),
+        time=max(times),
+    )
+
+
+def _pod(item: Json, where: Json, *, deleted: bool) -> Iterator[Pod]:
+    metadata, spec, status = mapping(item, "metadata"), mapping(item, "spec"), mapping(item, "status")
+    owners = mappings(metadata.get("ownerReferences"))
+    owner = next((owner for owner in owners if owner.get("controller")), owners[0] if owners else {})
+    # A manifest that was never applied is not waiting, and no scheduler placed a static pod.
+    if not status or owner.get("kind") == "Node":
+        return
+    scheduled = next((c for c in mappings(status.get("conditions")) if c.get("type") == "PodScheduled"), {})
+    changed = parse_rfc3339(scheduled.get("lastTransitionTime"))
+    created = parse_rfc3339(metadata.get("creationTimestamp")) or changed or UNDATED_NOW
+    pod = Pod(
+        **where,
+        stand_in="" if where["name"] else f"{where['source']}:{where['line']}",
+        created=created,
+        time=changed or created,
+        scheduler=text_of(spec.get("schedulerName")) or DEFAULT_SCHEDULER,
+        state="waiting",
+        system_critical=spec.get("priorityClassName") in SYSTEM_CRITICAL,
+        node_selector=_strings(spec.get("nodeSelector")),
+    )
+    if owner:
+        pod.owner_kind, pod.owner_name = text_of(owner.get("kind")), text_of(owner.get("name"))
+    elif prefix := text_of(metadata.get("generateName")).rstrip("-"):
+        pod.owner_kind, pod.owner_name = "Pod", prefix
+    elif "uid" in metadata:
+        pod.owner_kind, pod.owner_name = "Pod", pod.name
+    if spec.get("nodeName") or scheduled.get("status") in ("True", True):
+        pod.state = "bound"
+    elif deleted or metadata.get("deletionTimestamp") or status.get("phase") in ("Succeeded", "Failed"):
+        pod.state, pod.time = "gone", parse_rfc3339(metadata.get("deletionTimestamp")) or pod.time
+    elif spec.get("schedulingGates") or scheduled.get("reason") == "SchedulingGated":
+        # The condition stays until the first verdict, and nothing says when the last gate was removed.
+        pod.state = "gated"
+    elif scheduled:
+        pod.state, pod.message = "refused", text_of(scheduled.get("message")) or NO_MESSAGE
+    elif status.get("phase") != "Pending":
+        return
+    yield pod
+
+
+def _node(item: Json, where: Json) -> Node:
+    spec = mapping(item, "spec")
+    taints = [
+        f"{text_of(taint.get('key'))}={text_of(taint.get('value'))}:{taint['effect']}"
+        for taint in mappings(spec.get("taints"))[:_MOST_ITEMS]
+        if taint.get("effect") in ("NoSchedule", "NoExecute")
+    ]
+    labels = _strings(mapping(item, "metadata").get("labels"))
+    return Node(**where, labels=labels, taints=taints, cordoned=spec.get("unschedulable") is True)
+
+
+def _lease(item: Json, where: Json) -> Iterator[Lease]:
+    spec = mapping(item, "spec")
+    renewed, duration = parse_rfc3339(spec.get("renewTime")), spec.get("leaseDurationSeconds")
+    transitions = spec.get("leaseTransitions")
+    if renewed and isinstance(duration, int) and is_scheduler_lease(f"{where['namespace']}/{where['name']}"):
+        yield Lease(
+            **where,
+            holder=text_of(spec.get("holderIdentity")),
+            duration=min(max(duration, 1), 86_400),
+            acquired=parse_rfc3339(spec.get("acquireTime")) or renewed,
+            renewed=renewed,
+            transitions=transitions if isinstance(transitions, int) and 0 <= transitions < 2**31 else 0,
+        )
+
+
+def _rule(rule: Json) -> Rule:
+    fields = (rule.get(key) for key in ("verbs", "apiGroups", "resources", "resourceNames"))
+    return Rule(*(tuple(map(text_of, field[:_MOST_ITEMS])) if isinstance(field, list) else () for field in fields))
+
+
+def _user(subject: Json) -> str:
+    name = text_of(subject.get("name"))
+    is_account = subject.get("kind") == "ServiceAccount"
+    return f"system:serviceaccount:{text_of(subject.get('namespace'))}:{name}" if is_account else name
+
+
+def _strings(value: object) -> dict[str, str]:
+    pairs = list(mapping(value).items())[:_MOST_ITEMS]
+    return {
+        text_of(key)[:317]: text_of(text if isinstance(text, str) else str(text).lower())[:63] for key, text in pairs
+    }

@@ -1,0 +1,204 @@
+"""The records of log shippers, cloud exports and the API server, opened down to log lines and objects."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import orjson
+
+from pipeline.model.times import epoch_time, parse_rfc3339
+from pipeline.parse.components import is_scheduler_container
+from pipeline.parse.objects import Json, kind_of, mapping, mappings, text_of
+
+_DEEPEST = 8
+_EKS_CLUSTER = re.compile(r"/aws/eks/([^/]+)/cluster")
+_POD_LOG_PATH = re.compile(r"/pods/[^/_]+_([^/_]+)_[^/]+/([^/]+)/(\d+)\.log")
+_CLUSTER_KEYS = ("cluster", "cluster_name", "clusterName", "k8s.cluster.name")
+
+
+class Shipped(NamedTuple):
+    # A log line, an object, or None for a sound record about something else.
+    content: str | Json | None
+    time: float | None = None
+    replica: str = ""
+    cluster: str | None = None
+    is_partial: bool = False
+    deleted: bool = False
+
+
+def unpack(value: Any, depth: int = 0) -> Iterator[Shipped]:
+    """Nothing, if the value is of no known shape."""
+    if depth > _DEEPEST:
+        return
+    if isinstance(value, list):
+        for item in value:
+            yield from unpack(item, depth + 1)
+    elif isinstance(value, dict):
+        opener = next((opener for fits, opener in _SHAPES if fits(value)), None)
+        for found in opener(value, depth + 1) if opener else ():
+            yield found if found.cluster else found._replace(cluster=_named_cluster(value))
+
+
+def _named_cluster(record: Json) -> str | None:
+    return next(filter(None, (text_of(record.get(key)) for key in _CLUSTER_KEYS)), None)
+
+
+def _time(*candidates: object) -> float | None:
+    return next(filter(None, (parse_rfc3339(value) or epoch_time(value) for value in candidates)), None)
+
+
+def _log(text: object, time: float | None, pod: object = "", container: object = "", run: object = "") -> Shipped:
+    pod, container = text_of(pod), text_of(container)
+    if not isinstance(text, str) or ((pod or container) and not is_scheduler_container(pod, container)):
+        return Shipped(None)
+    return Shipped(text, time, f"{pod}#{run}" if pod and run else pod)
+
+
+def _list(record: Json, depth: int) -> Iterator[Shipped]:
+    kind = text_of(record.get("kind")).removesuffix("List")
+    yield Shipped(None)
+    for item in mappings(record["items"]):
+        yield from unpack({"kind": kind, **item} if kind else item, depth)
+
+
+def _watched(record: Json, depth: int) -> Iterator[Shipped]:
+    return (found._replace(deleted=record["type"] == "DELETED") for found in unpack(record["object"], depth))
+
+
+def _node_agent(record: Json, _depth: int) -> Iterator[Shipped]:
+    """Docker's json-file, Fluent Bit and Vector."""
+    meta = mapping(record, "kubernetes")
+    time = _time(record.get("time"), record.get("timestamp"), record.get("@timestamp"), record.get("date"))
+    text = record.get("log", record.get("message"))
+    if text is None:
+        # Fluent Bit's merge_log lifted a JSON line's fields into the record.
+        text = orjson.dumps({"ts": record.get("ts"), **{k: v for k, v in record.items() if k != "kubernetes"}}).decode()
+    run = text_of(meta.get("docker_id") or meta.get("container_id")).rpartition("/")[2][:8]
+    found = _log(text, time, meta.get("pod_name"), meta.get("container_name"), run)
+    is_docker = record.keys() >= {"log", "stream", "time"} and not record.keys() & {"_p", "logtag", "kubernetes"}
+    # Docker splits lines at 16 kB, and ends only the last piece with a newline.
+    is_split = is_docker and isinstance(text, str) and len(text) >= 16_000 and not text.endswith("\n")
+    yield found._replace(
+        is_partial=is_split or "P" in (record.get("_p"), record.get("logtag")), cluster=_named_cluster(meta)
+    )
+
+
+def _cloudwatch(record: Json, _depth: int) -> Iterator[Shipped]:
+    cluster = _EKS_CLUSTER.match(text_of(record.get("logGroup")))
+    yield Shipped(None)
+    events = (
+        mappings(record.get("logEvents", record.get("events")))
+        if record.get("messageType") != "CONTROL_MESSAGE"
+        else []
+    )
+    for event in events:
+        stream = event.get("logStreamName") or record.get("logStream")
+        yield _log(event.get("message"), _time(event.get("timestamp")), stream)._replace(cluster=cluster and cluster[1])
+
+
+def _cloud_logging(record: Json, depth: int) -> Iterator[Shipped]:
+    """GKE strips the klog header and moves its parts into fields."""
+    labels, payload = mapping(record, "resource", "labels"), mapping(record, "jsonPayload")
+    cluster = text_of(labels.get("cluster_name")) or None
+    if kind_of(payload):
+        yield from (found._replace(cluster=cluster) for found in unpack(payload, depth))
+        return
+    message, origin = payload.get("message", record.get("textPayload")), mapping(record, "sourceLocation")
+    if isinstance(message, str) and origin.get("file"):
+        fatal = "FATAL " if record.get("severity") == "CRITICAL" else ""
+        message = f"{text_of(origin['file'])}:{origin.get('line', 0)}] {fatal}{message}"
+    pod = labels.get("pod_name") or labels.get("component_name") or "events"
+    found = _log(
+        message, _time(record.get("timestamp")), pod, labels.get("container_name"), labels.get("component_location")
+    )
+    yield found._replace(cluster=cluster)
+
+
+def _azure(record: Json, _depth: int) -> Iterator[Shipped]:
+    properties = record["properties"]
+    if isinstance(properties, str):
+        try:
+            properties = orjson.loads(properties)
+        except orjson.JSONDecodeError:
+            return
+    properties = mapping(properties)
+    found = _log(properties.get("log"), _time(record.get("time")), properties.get("pod"), record.get("category"))
+    yield found._replace(cluster=text_of(record.get("resourceId")).rpartition("/")[2].lower() or None)
+
+
+def _otlp(record: Json, depth: int) -> Iterator[Shipped]:
+    yield Shipped(None)
+    for resource_logs in mappings(record["resourceLogs"]):
+        resource = _otlp_pairs(mapping(resource_logs, "resource").get("attributes"))
+        for scope in mappings(resource_logs.get("scopeLogs")):
+            for log in mappings(scope.get("logRecords")):
+                attributes = resource | _otlp_pairs(log.get("attributes"))
+                for found in _otlp_record(log, attributes, depth):
+                    yield found._replace(cluster=_named_cluster(attributes) or found.cluster)
+
+
+def _otlp_record(log: Json, attributes: Json, depth: int) -> Iterator[Shipped]:
+    body = _otlp_value(log.get("body"))
+    time = _time(log.get("timeUnixNano"), log.get("observedTimeUnixNano"))
+    if "k8s.event.reason" in attributes:
+        about = {"kind": attributes.get("k8s.object.kind"), "name": attributes.get("k8s.object.name")}
+        event = {
+            "kind": "Event",
+            "involvedObject": about | {"namespace": attributes.get("k8s.namespace.name")},
+            "reason": attributes["k8s.event.reason"],
+            "message": body,
+            "reportingComponent": attributes.get("k8s.event.reporting_controller"),
+            "eventTime": time,
+        }
+        yield Shipped(event)
+    elif isinstance(body, dict):
+        yield from unpack(body, depth)
+    else:
+        path = _POD_LOG_PATH.search(text_of(attributes.get("log.file.path")))
+        pod, container, run = path.groups() if path else ("", "", "")
+        yield _log(
+            body,
+            time,
+            attributes.get("k8s.pod.name", pod),
+            attributes.get("k8s.container.name", container),
+            attributes.get("k8s.container.restart_count", run),
+        )
+
+
+def _otlp_pairs(pairs: object, depth: int = 0) -> Json:
+    return {text_of(pair.get("key")): _otlp_value(pair.get("value"), depth + 1) for pair in mappings(pairs)}
+
+
+def _otlp_value(value: object, depth: int = 0) -> Any:
+    kind, content = next(iter(mapping(value).items()), ("", None))
+    if depth > 4 * _DEEPEST:
+        return None
+    if kind == "kvlistValue":
+        return _otlp_pairs(mapping(content).get("values"), depth)
+    if kind == "arrayValue":
+        return [_otlp_value(item, depth + 1) for item in mappings(mapping(content).get("values"))]
+    # OTLP's JSON writes 64-bit integers as strings.
+    return int(str(content)) if kind == "intValue" and re.fullmatch(r"-?[0-9]{1,18}", str(content)) else content
+
+
+_Opener = Callable[[Json, int], Iterator[Shipped]]
+_SHAPES: list[tuple[Callable[[Json], object], _Opener]] = [
+    (lambda r: isinstance(r.get("items"), list) and ("kind" in r or r["items"]), _list),
+    (lambda r: "object" in r and r.get("type") in ("ADDED", "MODIFIED", "DELETED"), _watched),
+    (
+        lambda r: kind_of(r) and r.keys() & {"apiVersion", "metadata", "status", "spec", "reason"},
+        lambda r, _: iter([Shipped(r)]),
+    ),
+    (lambda r: kind_of({"status": r}), lambda r, _: iter([Shipped({"status": r})])),
+    (lambda r: "resourceLogs" in r, _otlp),
+    (lambda r: "logName" in r and "resource" in r, _cloud_logging),
+    (lambda r: "logEvents" in r or any("ingestionTime" in e for e in mappings(r.get("events"))[:1]), _cloudwatch),
+    (lambda r: "properties" in r and "category" in r, _azure),
+    (lambda r: isinstance(r.get("records"), list), lambda r, depth: unpack(r["records"], depth)),
+    (lambda r: "kubernetes" in r and r.keys() & {"log", "message", "msg"}, _node_agent),
+    (
+        lambda r: r.keys() & {"log", "message"} and r.keys() & {"stream", "source_type", "@timestamp", "date"},
+        _node_agent,
+    ),
+    (lambda r: "ts" in r and "msg" in r, lambda r, _: iter([Shipped(orjson.dumps({"ts": r["ts"], **r}).decode())])),
+]
