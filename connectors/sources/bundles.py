@@ -1,0 +1,40 @@
+"""Which files of a folder or an archive are worth reading. Support bundles hold every container's log."""
+
+import re
+
+from pipeline.parse.components import is_scheduler_container
+
+_CONTAINER_LOGS = [
+    re.compile(pattern)
+    for pattern in (
+        # oc adm must-gather
+        r"/pods/(?P<pod>[^/]+)/(?P<container>[^/]+)/(?P=container)/logs/",
+        # A node's /var/log, as in kind export logs
+        r"/pods/[^/_]+_(?P<pod>[^/_]+)_[^/]+/(?P<container>[^/]+)/\d+\.log",
+        r"/containers/(?P<pod>[^/_]+)_[^/_]+_(?P<container>[^/]+)-[0-9a-f]+\.log$",
+        # kubectl cluster-info dump
+        r"/(?P<pod>[^/]+-[^/]+)/logs\.txt(?P<container>)$",
+    )
+]
+_GATHERED = re.compile(r"/(?:namespaces/[^/]+|cluster-scoped-resources)/")
+_GATHERED_OBJECTS = re.compile(
+    r"/(?:events|pods|leases|persistentvolumeclaims)\.yaml$"
+    r"|/(?:nodes|leases|persistentvolumes|storageclasses|csinodes)/[^/]+\.yaml$|/pods/([^/]+)/\1\.yaml$"
+)
+_NEVER = re.compile(
+    r"/(?:\.[^/.][^/]*|__MACOSX|host_service_logs|audit_logs|etcd_info|monitoring|network_logs|static-pods)(?:/|$)"
+    r"|/(?:journal|kubelet|containerd|images|serial|alternatives)\.log$|/(?:inspect\.json|event-filter\.html|timestamp)$"
+    r"|/(?:kind-version|kubernetes-version|docker-info|podman-info)\.txt$"
+    r"|/(?:deployments|replicasets|daemonsets|services|replication-controllers)\.(?:json|yaml)$"
+)
+
+
+def is_relevant(name: str, folder: str = "") -> bool:
+    """`name` is relative to the folder or archive that the user gave; the folder's own path may be part of a layout."""
+    if _NEVER.search(f"/{name}"):
+        return False
+    path = f"{folder}/{name}"
+    for layout in _CONTAINER_LOGS:
+        if log := layout.search(path):
+            return is_scheduler_container(log["pod"], log["container"])
+    return not _GATHERED.search(path) or bool(_GATHERED_OBJECTS.search(path))

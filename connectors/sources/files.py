@@ -1,0 +1,100 @@
+"""Saved input as named streams of text: files, folders, archives and standard input. Nothing is unpacked to disk."""
+
+import io
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from lzma import LZMAError
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import webencodings
+
+from connectors.sources.bundles import is_relevant
+from pipeline.parse.saved.chunks import CHUNK, NotReadable
+
+LARGEST_UNPACKED = 16 << 30
+# An archive's relevant members are held in memory, so that they can be merged by time.
+LARGEST_HELD = 2 << 30
+_TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+READ_ERRORS = (OSError, EOFError, zlib.error, LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
+
+
+class Document(NamedTuple):
+    name: str
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    # Named by the user, who should hear if it is of no use; not merely found in a folder or an archive.
+    is_named: bool
+
+
+def find_documents(path: str) -> Iterator[Document]:
+    """Raises one of READ_ERRORS, or NotReadable."""
+    if path == "-":
+        yield Document("stdin", lambda: nullcontext(sys.stdin.buffer), is_named=True)
+    elif (root := Path(path)).is_dir():
+        for file in sorted(file for file in root.rglob("*") if file.is_file()):
+            if _is_archive(file):
+                yield from _members(file)
+            elif is_relevant(file.relative_to(root).as_posix(), root.resolve().as_posix()):
+                yield Document(str(file), partial(_open_file, file), is_named=False)
+    elif _is_archive(root):
+        yield from _members(root)
+    else:
+        root.stat()
+        yield Document(path, partial(_open_file, root), is_named=True)
+
+
+def read_texts(document: Document) -> Iterator[str]:
+    """UTF-8, or UTF-16 with its mark; compressed or not."""
+    texts: Iterator[str] = webencodings.iter_decode(_unpacked(document), "utf-8")[0]
+    return texts
+
+
+def _unpacked(document: Document) -> Iterator[bytes]:
+    import xopen  # A fifth of the time that a small diagnosis takes.
+
+    size = 0
+    with document.open() as raw, xopen.xopen(raw, "rb", threads=0) as stream:
+        while block := stream.read(CHUNK):
+            if (size := size + len(block)) > LARGEST_UNPACKED:
+                raise NotReadable(f"unpacks to more than the limit of {LARGEST_UNPACKED >> 30} GiB")
+            yield block
+
+
+def _open_file(path: Path) -> IO[bytes]:
+    return path.open("rb")
+
+
+def _is_archive(path: Path) -> bool:
+    return path.name.lower().endswith((".zip", *_TAR_SUFFIXES))
+
+
+def _members(path: Path) -> Iterator[Document]:
+    held = 0
+    for name, size, read in _zip_members(path) if path.suffix.lower() == ".zip" else _tar_members(path):
+        if is_relevant(name):
+            if (held := held + size) > LARGEST_HELD:
+                raise NotReadable(
+                    f"holds more relevant data than the limit of {LARGEST_HELD >> 30} GiB; unpack it first"
+                )
+            yield Document(f"{path}/{name}", partial(io.BytesIO, read()), is_named=False)
+
+
+def _zip_members(path: Path) -> Iterator[tuple[str, int, Callable[[], bytes]]]:
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if not member.is_dir():
+                yield member.filename.replace("\\", "/"), member.file_size, partial(archive.read, member)
+
+
+def _tar_members(path: Path) -> Iterator[tuple[str, int, Callable[[], bytes]]]:
+    with tarfile.open(path, "r|*") as archive:
+        for member in archive:
+            if member.offset_data + member.size > LARGEST_UNPACKED:
+                raise NotReadable(f"unpacks to more than the limit of {LARGEST_UNPACKED >> 30} GiB")
+            if member.isfile() and (stream := archive.extractfile(member)):
+                yield member.name.removeprefix("./"), member.size, stream.read

@@ -1,0 +1,1 @@
+"""Saved and pasted input to records. Envelopes are peeled here, so that detectors never see them."""

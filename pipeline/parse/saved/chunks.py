@@ -1,0 +1,76 @@
+"""One file's text as readings: a long log piece by piece, anything else whole."""
+
+import re
+from collections.abc import Iterator
+
+from pipeline.parse.components import is_another_components_log
+from pipeline.parse.klog import STAMP
+from pipeline.parse.saved.document import read_log_chunk, read_text
+from pipeline.parse.saved.reading import Reading, Tally
+
+CHUNK = 1 << 20
+LONGEST_LINE = 8 << 20
+LARGEST_DOCUMENT = 1 << 30
+
+_SELF_CONTAINED_LINE = re.compile(rf"^(?:.{{0,400}}{STAMP}|\{{.*\}}\r?$)", re.MULTILINE)
+_GOES_ON = re.compile(r"[\t ]|\S+ std(?:err|out) [FP] [\t ]")
+
+
+class NotReadable(ValueError):
+    """Says what kind of file it is instead, to follow its name."""
+
+
+def read_chunks(texts: Iterator[str], source: str, tally: Tally) -> Iterator[Reading]:
+    """Raises NotReadable before the first reading, or never."""
+    head = ""
+    while len(head) < CHUNK and (text := next(texts, None)) is not None:
+        head += text
+    sample = head[:65_536]
+    if not head.strip():
+        raise NotReadable("is empty")
+    # A crash can leave a run of NUL bytes in a log, so one of them does not make a file binary.
+    if len(re.findall("[\0-\x08\ufffd]", sample.replace("\0" * 8, ""))) > len(sample) // 20 or not sample.strip("\0"):
+        raise NotReadable("is binary, not text")
+    if is_another_components_log(head):
+        raise NotReadable("is another Kubernetes component's log, not a scheduler's")
+    if len(head) >= CHUNK and len(_SELF_CONTAINED_LINE.findall(sample)) > sample.count("\n") / 4:
+        yield from _read_long_log(head, texts, source, tally)
+        return
+    pieces, size = [head], len(head)
+    for text in texts:
+        pieces.append(text)
+        if (size := size + len(text)) > LARGEST_DOCUMENT:
+            raise NotReadable(f"is larger than the limit of {LARGEST_DOCUMENT >> 30} GiB for one document")
+    whole = "".join(pieces)
+    del pieces
+    tally.lines += whole.count("\n") + (not whole.endswith("\n"))
+    yield read_text(whole, source, 1, tally)
+
+
+def _read_long_log(held: str, texts: Iterator[str], source: str, tally: Tally) -> Iterator[Reading]:
+    line, is_last = 1, False
+    while not is_last:
+        cut = _last_entry_start(held)
+        if cut == 0 and len(held) > LONGEST_LINE:
+            tally.refuse(source, line, f"a line longer than the limit of {LONGEST_LINE >> 20} MiB")
+            held = next((text[text.index("\n") :] for text in texts if "\n" in text), "")
+            continue
+        chunk, held = held[:cut], held[cut:]
+        if (more := next(texts, None)) is None:
+            chunk, is_last = chunk + held + ("\n" if held and not held.endswith("\n") else ""), True
+        held += more or ""
+        if chunk:
+            yield read_log_chunk(chunk, source, line, tally)
+            count = chunk.count("\n")
+            line, tally.lines = line + count, tally.lines + count
+
+
+def _last_entry_start(text: str) -> int:
+    """Not within a value of several lines, nor after a partial line."""
+    whole_lines = cut = text.rfind("\n") + 1
+    for _ in range(2_000):
+        cut = text.rfind("\n", 0, max(cut - 1, 0)) + 1
+        before = text.rfind("\n", 0, max(cut - 1, 0)) + 1
+        if cut and not _GOES_ON.match(text, cut) and " P " not in text[before : before + 50]:
+            return cut
+    return whole_lines

@@ -1,0 +1,211 @@
+"""Takes a text apart into log entries and objects, whatever mixture of them and of prose it is."""
+
+import html
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import Any
+
+import orjson
+
+from pipeline.model.records import Event, KubernetesObject
+from pipeline.model.text import printable
+from pipeline.parse.components import is_scheduler_container
+from pipeline.parse.envelopes import Line, as_entry, calendar_from, fold_values, join_partials, peel
+from pipeline.parse.objects import Json, kind_of, mapping, read_object, text_of
+from pipeline.parse.saved.blocks import find_blocks, inline_json
+from pipeline.parse.saved.described import read_described
+from pipeline.parse.saved.log_lines import split_entries, unwrap
+from pipeline.parse.saved.reading import Reading, Run, Tally
+from pipeline.parse.shippers import Shipped, unpack
+from pipeline.parse.yaml_text import UnreadableYaml, load_yaml
+
+_TYPOGRAPHY = str.maketrans(
+    {"\u201c": '"', "\u201d": '"', "\u201e": '"', "\u2018": "'", "\u2019": "'", "\u00a0": " ", "\u202f": " "}
+    | dict.fromkeys("\ufeff\u200b")
+)
+# Colour codes whose escape character did not survive the paste.
+_COLOUR_REMNANT = re.compile(r"(?:\^\[|\ufffd|\u241b)?\[\d{1,2}(?:;\d{1,3}){0,4}m")
+_MARKDOWN = re.compile(
+    r"^ {0,3}(?:> ?){1,6}(?=.)(?<!^ >)|^>$|```+\w*$|```+|</?(?:details|summary|pre|code|br ?/?)>", re.M
+)
+_TABLE_ROW = re.compile(r"^[ \t]{0,8}\|(.*)\|[ \t]*$", re.M)
+_DUMPED_LOG = re.compile(r"==== (START|END) logs for container (\S+) of pod \S+/(\S+) ====")
+_NOT_PLAIN_KLOG = re.compile(r"\n(?![IWEF]\d{4} \d\d:\d\d:|\Z)")
+_RUNTIME_PREFIX = re.compile(r"\n\d{4}-\d\d-\d\dT[\d:.+Z-]++ (?:std(?:err|out) F )?")
+_CONFIG_KEY = re.compile(r"polic|config|schedul", re.IGNORECASE)
+
+
+def read_log_chunk(text: str, source: str, first_line: int, tally: Tally) -> Reading:
+    """Whole lines from a long log. Where each is plain klog, bare or as a runtime stores it, none is looked at."""
+    plain = _RUNTIME_PREFIX.sub("\n", "\n" + text) if text[:1].isdigit() else "\n" + text
+    if _NOT_PLAIN_KLOG.search(plain) or "\r" in plain or "\x1b" in plain or "=<\n" in plain[-3:]:
+        return read_text(text, source, first_line, tally)
+    first = peel(0, text[: text.find("\n")])
+    calendar = calendar_from(first.text, first.time) if first and first.time else None
+    tally.log_entries += text.count("\n")
+    return Reading([Run(source, plain[1:], first_line, calendar)])
+
+
+def read_text(text: str, source: str, first_line: int, tally: Tally) -> Reading:
+    return _Document(source, first_line, tally).read(text)
+
+
+def read_value(value: Any, source: str, tally: Tally) -> Reading:
+    """One record that is already decoded, as from a shipper's topic."""
+    document = _Document(source, 1, tally)
+    return document.finish(list(document.take_value(value, 0)))
+
+
+class _Document:
+    def __init__(self, source: str, first_line: int, tally: Tally) -> None:
+        self._source = source
+        self._first_line = first_line
+        self._tally = tally
+        self._reading = Reading()
+
+    def read(self, text: str) -> Reading:
+        if text.lstrip()[:1] in ("{", "["):
+            try:
+                value = orjson.loads(text)
+            except orjson.JSONDecodeError:
+                pass
+            else:
+                if not _is_klog_json(value):
+                    return self.finish(list(self.take_value(value, 0)))
+        rows = _without_markup(text).split("\n")
+        lines = list(self._take_dumped_logs(rows))
+        for block in find_blocks(rows, lambda index, why: self._refuse(self._first_line + index, why)):
+            lines += self.take_value(block.value, self._first_line + block.start)
+            rows[block.start : block.end] = [""] * (block.end - block.start)
+        for index, row in enumerate(rows):
+            if line := peel(self._first_line + index, row):
+                lines.append(line)
+            else:
+                self._tally.other_records += 1
+        return self.finish(lines)
+
+    def finish(self, lines: list[Line]) -> Reading:
+        opened = (inner for line in join_partials(lines) for inner in self._take_json_line(line))
+        entries, prose = split_entries(unwrap(list(fold_values(join_partials(opened)))))
+        self._take_prose(prose)
+        self._take_entries(entries)
+        return self._reading
+
+    def take_value(self, value: Any, number: int) -> Iterator[Line]:
+        """Keeps the objects in a JSON value, and yields the log lines that it carries."""
+        for found in unpack(value):
+            if isinstance(found.content, dict):
+                self._take_object(found, found.content, number)
+            elif found.content is None:
+                self._tally.other_records += 1
+            else:
+                for text in printable(found.content).removesuffix("\n").split("\n"):
+                    inner = peel(number, text) or Line(number, "")
+                    time = found.time or inner.time
+                    yield Line(number, inner.text, time, found.replica, found.cluster, True, found.is_partial)
+
+    def _take_dumped_logs(self, rows: list[str]) -> Iterator[Line]:
+        """`kubectl cluster-info dump` puts every container's log between two marker lines."""
+        pod, is_wanted = None, False
+        for index, row in enumerate(rows):
+            marker = _DUMPED_LOG.search(row) if "==== " in row else None
+            if pod and is_wanted and not marker:
+                yield Line(self._first_line + index, row, replica=pod, is_logged=True)
+            if pod or marker:
+                rows[index] = ""
+            if marker:
+                pod, is_wanted = (
+                    marker[3] if marker[1] == "START" else None,
+                    is_scheduler_container(marker[3], marker[2]),
+                )
+
+    def _take_json_line(self, line: Line) -> Iterator[Line]:
+        text = line.text.strip()
+        if not text.startswith(('{"', '[{"', '{ "')):
+            yield line
+            return
+        try:
+            value = orjson.loads(text.rstrip(","))
+        except orjson.JSONDecodeError as error:
+            self._refuse(line.number, f"not valid JSON ({error.msg})")
+            return
+        if _is_klog_json(value):
+            is_compact = text.startswith('{"ts":') and not text.endswith(",")
+            yield line._replace(text=text if is_compact else orjson.dumps({"ts": value["ts"], **value}).decode())
+        else:
+            yield from self.take_value(value, line.number)
+
+    def _take_object(self, found: Shipped, item: Json, number: int) -> None:
+        kind = kind_of(item)
+        if kind == "ConfigMap" and _CONFIG_KEY.search(text_of(mapping(item, "metadata").get("name"))):
+            for document in _embedded_documents(item):
+                self._keep(found.cluster, read_object(document, self._source, number or None))
+        self._reading.whole_objects.append((found.cluster, item if "kind" in item else {**item, "kind": kind}))
+        if not self._keep(found.cluster, read_object(item, self._source, number or None, deleted=found.deleted)):
+            self._tally.events += kind == "Event"
+            self._tally.other_records += kind != "Event"
+
+    def _keep(self, cluster: str | None, objects: Iterable[KubernetesObject | None]) -> bool:
+        before = len(self._reading.objects)
+        for found in objects:
+            if found is None or isinstance(found, Event):
+                self._tally.events += 1
+            else:
+                self._tally.objects[type(found).__name__.removeprefix("Intended").lower()] += 1
+            if found:
+                self._reading.objects.append((cluster, found))
+        return len(self._reading.objects) > before
+
+    def _take_prose(self, prose: list[Line]) -> None:
+        text = "\n".join(line.text for line in prose)
+        if not text.strip():
+            return
+        starts = [0, *accumulate(len(line.text) + 1 for line in prose)]
+        self._keep(None, read_described(text, self._source, lambda at: prose[bisect_right(starts, at) - 1].number))
+        for value in inline_json(text):
+            self._keep(None, read_object(value, self._source))
+
+    def _take_entries(self, entries: list[Line]) -> None:
+        self._tally.log_entries += len(entries)
+        by_replica: defaultdict[tuple[str | None, str], list[Line]] = defaultdict(list)
+        for entry in entries:
+            by_replica[entry.cluster, entry.replica].append(entry)
+        for (cluster, replica), lines in by_replica.items():
+            calendars = (calendar_from(line.text, line.time) for line in lines if line.time)
+            self._reading.runs.append(
+                Run(
+                    f"{self._source} ({replica})" if replica else self._source,
+                    "".join(as_entry(line.text, line.time) for line in lines),
+                    [line.number for line in lines],
+                    next(filter(None, calendars), None),
+                    cluster,
+                )
+            )
+
+    def _refuse(self, number: int, why: str) -> None:
+        self._tally.refuse(self._source, number, why)
+
+
+def _is_klog_json(value: object) -> bool:
+    return isinstance(value, dict) and "ts" in value and "msg" in value and "kubernetes" not in value
+
+
+def _without_markup(text: str) -> str:
+    text = printable(text.replace("\r\n", "\n").replace("\r", "\n"))
+    if not text.isascii():
+        text = text.translate(_TYPOGRAPHY)
+    if "&quot;" in text or "&#39;" in text:
+        text = re.sub(r"&(?:quot|amp|lt|gt|#39|#34);", lambda entity: html.unescape(entity[0]), text)
+    text = _MARKDOWN.sub("", _COLOUR_REMNANT.sub("", text))
+    return _TABLE_ROW.sub(lambda row: row[1].replace("|", "  ").replace("`", "").strip(), text)
+
+
+def _embedded_documents(config_map: Json) -> Iterator[Json]:
+    for text in mapping(config_map, "data").values():
+        try:
+            yield from (document for document in load_yaml(text_of(text)) if isinstance(document, dict))
+        except UnreadableYaml:
+            continue

@@ -1,0 +1,127 @@
+"""Events as kubectl prints them, in every layout since 1.2, and messages quoted on their own.
+
+Columns are found by what they hold and not by position, since a paste may have lost its header, spacing or line breaks.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pipeline.model.times import DAY, HOUR, MINUTE
+
+_AGE = r"(?:(?:\d{1,4}[ydhms]){1,3}|<unknown>|<invalid>)"
+_SEEN = rf"(?P<last>{_AGE})(?:\s+\(x\d+\s+over\s+(?P<first>{_AGE})\))?"
+_NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
+_REPORTER = r"\{?(?P<reporter>[\w./-]{0,60}(?:schedul\w+|autoscaler|controller)[\w.-]{0,60}|karpenter|volcano|yunikorn|kubelet)(?: ?\}|, \S+)?(?=\s)"  # noqa: E501
+
+_TYPE_AND_REASON = re.compile(r"\b(?:Normal|Warning)\s{1,200}(?P<reason>[A-Z][A-Za-z]{2,60})\b")
+_BEFORE = [
+    # describe, up to 1.7: first seen, last seen, count, from
+    re.compile(rf"(?P<first>{_AGE})\s+(?P<last>{_AGE})\s+\d+\s+(?:{_REPORTER}|\S+(?:, \S+)?)\s+(?:spec\.\S+\s+)?$"),
+    # get events, up to 1.12: namespace, last seen, first seen, count, name, kind
+    re.compile(
+        rf"(?:^\s*(?P<namespace>{_NAME})\s+)?(?P<last>{_AGE})\s+(?P<first>{_AGE})\s+\d+\s+"
+        rf"(?P<name>{_NAME}?)(?:\.[0-9a-f]{{16}})?\s+(?P<kind>[A-Z]\w+)\s+(?:spec\.\S+\s+)?$"
+    ),
+    # get events, and kubectl events: namespace, last seen
+    re.compile(rf"(?:^\s*(?P<namespace>{_NAME})\s+)?(?<!\S){_SEEN}\s+$"),
+]
+_AFTER = re.compile(
+    rf"\s+(?:{_SEEN}\s+|(?P<kind>[A-Za-z]{{2,40}})/(?P<name>{_NAME})\s+|(?P<bare_kind>Pod|ReplicaSet|Job)\s\s+)?"
+    rf"(?:{_REPORTER}\s+|(?P<other_reporter>[a-z][\w./-]{{2,80}})\s\s+)?"
+)
+_MESSAGE_END = re.compile(r"\n\s*\n|\n\s*(?:```|~~~|[$#] |\[\w+@|<|Events:|Name:|kubectl |oc )|\s\sEvents:")
+_WIDE_COLUMNS = re.compile(rf"[ \t]{{2,}}{_AGE}\s+\d+\s+\S+\.[0-9a-f]{{16}}\s*$")
+_BARE_MESSAGE = re.compile(
+    r"(?<!preemption: )(?<!preemption:\n)(?<![\d/])0/\d{1,7}\s+nodes\s+are\s+available:\s+(?!\d+\s+(?:Preemption|No\s+preempt))\S"
+    r"|no nodes available to schedule pods|No nodes are available that match all"
+    r"|running (?:\"\w+\" filter plugin|\w+ plugin \"\w+\":)|pod has unbound (?:immediate )?PersistentVolumeClaims"
+    r"|\d{1,7}/\d{1,7} tasks in gang unschedulable"
+)
+_QUOTED_POD = re.compile(rf"for pod \"({_NAME})\"")
+_KINDS = {kind.lower(): kind for kind in ("Pod", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "Lease", "PodGroup")}
+_UNITS = {"y": 365 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1.0}
+_LONGEST_MESSAGE = 8_000
+_LONGEST_COLUMNS = 600
+_OLDEST = 10 * 365 * DAY
+
+
+class Row(NamedTuple):
+    offset: int
+    reason: str
+    message: str
+    # In seconds before the paste; None if not given.
+    age: float | None = None
+    first_age: float | None = None
+    reporter: str | None = None
+    kind: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+    is_quotation: bool = False
+
+
+def find_rows(text: str) -> Iterator[Row]:
+    anchors = list(_TYPE_AND_REASON.finditer(text))
+    befores = [_columns_before(text, anchor.start()) for anchor in anchors]
+    starts = [start for start, _ in befores]
+    covered_to = 0
+    for anchor, (start, columns), next_start in zip(anchors, befores, [*starts[1:], len(text)], strict=False):
+        after = _AFTER.match(text, anchor.end(), next_start)
+        columns |= {key: value for key, value in after.groupdict().items() if value} if after else {}
+        # Prose can have the two words too; a row has at least one more column.
+        if not after or not (columns or anchor["reason"] == "FailedScheduling"):
+            continue
+        yield from _quotations(text, covered_to, start)
+        message, covered_to = _message(text, after.end(), next_start)
+        kind = columns.get("kind") or columns.get("bare_kind")
+        yield Row(
+            anchor.start(),
+            anchor["reason"],
+            message,
+            _seconds(columns.get("last")),
+            _seconds(columns.get("first")),
+            columns.get("reporter") or columns.get("other_reporter"),
+            kind and _KINDS.get(kind.lower(), kind),
+            columns.get("namespace"),
+            columns.get("name"),
+        )
+    yield from _quotations(text, covered_to, len(text))
+
+
+def _columns_before(text: str, end: int) -> tuple[int, dict[str, str]]:
+    """Where the row starts, and what stands before its type."""
+    limit = max(end - _LONGEST_COLUMNS, 0)
+    line_start = max(text.rfind("\n", limit, end) + 1, limit)
+    before = re.sub(r"\s{3,}", "  ", text[line_start:end])
+    for layout in _BEFORE if before.strip() else ():
+        if found := layout.search(before):
+            words = len(found[0].split())
+            kept = text[line_start:end].rsplit(maxsplit=words)
+            start = line_start + len(kept[0]) if len(kept) > words else line_start
+            return start, {key: value for key, value in found.groupdict().items() if value}
+    return end, {}
+
+
+def _message(text: str, start: int, limit: int) -> tuple[str, int]:
+    limit = min(limit, start + _LONGEST_MESSAGE)
+    end = found.start() if (found := _MESSAGE_END.search(text, start, limit)) else limit
+    lines = [_WIDE_COLUMNS.sub("", line[-300:]).join((line[:-300], "")) for line in text[start:end].split("\n")]
+    # Later lines belong to the message only while it is an unfinished list of reasons.
+    is_list = "nodes are" in " ".join(lines[:2]) or "nodes are" in " ".join(" ".join(lines[:3]).split())
+    kept = lines if is_list else lines[:1]
+    width = len(text[text.rfind("\n", 0, start) + 1 : start]) + len(lines[0])
+    by_column = len(kept) > 2 and all(len(line) == width for line in kept[1:-1])
+    return " ".join(("" if by_column else " ").join(kept).split()), end
+
+
+def _quotations(text: str, start: int, end: int) -> Iterator[Row]:
+    while found := _BARE_MESSAGE.search(text, start, end):
+        message, start = _message(text, found.start(), end)
+        start = max(start, found.end())
+        pod = _QUOTED_POD.search(message)
+        yield Row(found.start(), "FailedScheduling", message.replace("''", "'"), name=pod and pod[1], is_quotation=True)
+
+
+def _seconds(age: str | None) -> float | None:
+    parts = re.findall(r"(\d+)([ydhms])", age or "")
+    return min(sum(int(count) * _UNITS[unit] for count, unit in parts), _OLDEST) if parts else None

@@ -1,0 +1,60 @@
+"""What has been read from a piece of saved input, and the count of it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from pipeline.model.records import KubernetesObject
+from pipeline.model.text import counted, listing
+from pipeline.parse.klog import Calendar
+from pipeline.parse.objects import Json
+
+_MOST_NOTICES = 20
+
+
+@dataclass
+class Run:
+    """Log entries of one replica, in the form of LogText."""
+
+    source: str
+    text: str
+    # Each entry's line in its file, or the first's if the rest follow one by one.
+    lines: list[int] | int
+    calendar: Calendar | None = None
+    cluster: str | None = None
+
+
+@dataclass
+class Tally:
+    files: int = 0
+    lines: int = 0
+    log_entries: int = 0
+    events: int = 0
+    objects: Counter[str] = field(default_factory=Counter)
+    # Well-formed, and empty or about something else.
+    other_records: int = 0
+    unreadable: int = 0
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def understood(self) -> int:
+        return self.log_entries + self.events + self.objects.total() + self.other_records
+
+    def refuse(self, source: str, line: int, why: str) -> None:
+        self.unreadable += 1
+        if self.unreadable <= _MOST_NOTICES:
+            self.notices.append(f"{source}:{line}: skipped: {why}")
+
+    def describe(self) -> str:
+        found = [counted(self.log_entries, "log line"), counted(self.events, "event")]
+        found += [counted(count, kind) for kind, count in sorted(self.objects.items())]
+        skipped = f"; skipped {counted(self.unreadable, 'unreadable record')}" if self.unreadable else ""
+        return f"Read {counted(self.lines, 'line')} in {counted(self.files, 'file')}: {listing(found, 12)}{skipped}."
+
+
+@dataclass
+class Reading:
+    runs: list[Run] = field(default_factory=list)
+    # Each with the cluster that its record named, if any.
+    objects: list[tuple[str | None, KubernetesObject]] = field(default_factory=list)
+    # The same objects and more, whole, for what needs more of them than a record keeps.
+    whole_objects: list[tuple[str | None, Json]] = field(default_factory=list)

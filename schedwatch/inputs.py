@@ -1,0 +1,99 @@
+"""Saved input, from the paths on the command line to records, with a word about whatever could not be used."""
+
+import time
+from collections.abc import Iterator
+
+from connectors.sources.files import READ_ERRORS, Document, find_documents, read_texts
+from pipeline.model.records import Record
+from pipeline.parse.klog import zone_named
+from pipeline.parse.saved.chunks import NotReadable, read_chunks
+from pipeline.parse.saved.dating import Fallback
+from pipeline.parse.saved.merge import as_records, merge
+from pipeline.parse.saved.reading import Reading, Tally
+from schedwatch.errors import UsageError
+from schedwatch.notices import notice, progress
+from schedwatch.settings import Settings
+
+_UNRELATED = "holds no scheduler log, Kubernetes event or Kubernetes object"
+
+
+class SavedInput:
+    def __init__(self, paths: list[str], settings: Settings, cluster: str) -> None:
+        self.tally = Tally()
+        # Paths that could not be opened at all; the rest is still read.
+        self.failed_paths: list[str] = []
+        self._paths = list(dict.fromkeys(paths))
+        self._settings = settings
+        self._cluster = cluster
+        self._problems: list[str] = []
+
+    def records(self) -> Iterator[Record]:
+        """Raises UsageError, before the first record, if nothing could be understood."""
+        with progress() as show:
+            inputs = []
+            for path in self._paths:
+                for document in self._documents(path):
+                    show(f"Reading {document.name}")
+                    inputs += self._open(document)
+            if not inputs:
+                self._problems = self._problems or [f"{self._paths[0]}: {_UNRELATED}"]
+                more = f" (and {len(self._problems) - 1} more such)" if len(self._problems) > 1 else ""
+                raise UsageError(self._problems[0] + more)
+            fallback = Fallback(time.time(), self._settings.year, self._settings.tz)
+            for record in as_records(merge(inputs, fallback), self._cluster, self._settings.labels):
+                show(f"Read {self.tally.lines:,} lines")
+                yield record
+        for problem in [*self._problems, *self.tally.notices]:
+            notice(problem)
+
+    def describe(self) -> str:
+        return self.tally.describe()
+
+    def _documents(self, path: str) -> Iterator[Document]:
+        try:
+            yield from find_documents(path)
+        except (*READ_ERRORS, NotReadable) as error:
+            self.failed_paths.append(path)
+            self._problems.append(f"{path}: {_cause(error)}")
+
+    def _open(self, document: Document) -> list[tuple[Reading, Iterator[Reading]]]:
+        tally = self.tally
+        understood, notices, lines = tally.understood, len(tally.notices), tally.lines
+        readings = read_chunks(self._texts(document), document.name, tally)
+        problems = len(self._problems)
+        try:
+            first = next(readings)
+        except NotReadable as error:
+            problem = str(error)
+        else:
+            if tally.understood > understood:
+                tally.files += 1
+                return [(first, readings)]
+            problem = _UNRELATED
+        if len(tally.notices) > notices:
+            self._problems.append(tally.notices.pop(notices).replace(" skipped:", ""))
+        elif len(self._problems) == problems and (document.is_named or "limit" in problem):
+            self._problems.append(f"{document.name}: {problem}")
+        tally.lines = lines
+        return []
+
+    def _texts(self, document: Document) -> Iterator[str]:
+        """What came before a read error, such as the end of a cut-off gzip file, is still good."""
+        try:
+            yield from read_texts(document)
+        except (*READ_ERRORS, NotReadable) as error:
+            self._problems.append(f"{document.name}: {_cause(error)}")
+
+
+def open_saved_input(paths: list[str], settings: Settings, cluster: str) -> SavedInput:
+    try:
+        zone_named(settings.tz)
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+    return SavedInput(paths, settings, cluster)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, NotReadable):
+        return str(error)
+    return error.strerror.lower() if isinstance(error, OSError) and error.strerror else f"is damaged ({error})"

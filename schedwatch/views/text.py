@@ -1,0 +1,124 @@
+"""The report for a terminal: each root cause, its consequences on a timeline, the evidence, and the fix."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from pipeline.model.diagnosis import Diagnosis, Evidence, Fix
+from pipeline.model.text import counted, printable, shorten
+from schedwatch.views.incidents import Incident, group_incidents
+
+_COLOURS = {"critical": "bold red", "warning": "bold yellow", "info": "bold blue"}
+_WIDEST = 120
+_MOST_EVIDENCE = 3
+_LONGEST_EVIDENCE = 330
+_MOST_UNKNOWN = 5
+# Harmless episodes past this many are only counted; --format json has them all.
+_MOST_HARMLESS = 10
+
+
+class Page:
+    """Prints text as text: nothing in it is taken for markup, and no control character gets through."""
+
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, markup=False, emoji=False)
+        self._width = min(self._console.width, _WIDEST) if self._console.is_terminal else _WIDEST
+
+    def line(self, *parts: str | tuple[str, str]) -> None:
+        """Never wrapped, so that a command can be copied."""
+        pieces = [(printable(part), "") if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts]
+        self._console.print(Text.assemble(*pieces), soft_wrap=True)
+
+    def paragraph(self, text: str, indent: int, style: str = "") -> None:
+        for line in Text(printable(text)).wrap(self._console, max(self._width - indent, 30)):
+            self.line(" " * indent, (line.plain.rstrip(), style))
+
+
+def print_report(diagnoses: list[Diagnosis], what_was_read: str, unknown_errors: Counter[str]) -> None:
+    page = Page()
+    incidents = group_incidents(diagnoses)
+    harmless = [incident for incident in incidents if all(d.peak_severity == "info" for d in incident.diagnoses)]
+    left_out = {incident.root.id for incident in harmless[_MOST_HARMLESS:]}
+    several_clusters = len({diagnosis.cluster for diagnosis in diagnoses}) > 1
+    for incident in incidents:
+        if incident.root.id not in left_out:
+            _print_incident(page, incident, name_cluster=several_clusters)
+            page.line()
+    if left_out:
+        page.line(f"Not shown: {counted(len(left_out), 'more harmless episode')}. --format json has them all.")
+    page.line((_outcome(incidents, len(harmless)), "bold"))
+    page.paragraph(what_was_read, 0)
+    if unknown_errors:
+        page.line(f"No detector knew {counted(unknown_errors.total(), 'error line')}. The most frequent:")
+        for text, count in unknown_errors.most_common(_MOST_UNKNOWN):
+            page.line((f"  {count:>6,}  {text}", "dim"))
+
+
+def _outcome(incidents: list[Incident], harmless: int) -> str:
+    urgent = sum(incident.needs_attention for incident in incidents)
+    over = len(incidents) - urgent - harmless
+    parts = [
+        f"{counted(urgent, 'problem')} {'needs' if urgent == 1 else 'need'} attention." if urgent else "",
+        f"{counted(over, 'incident')} {'is' if over == 1 else 'are'} over." if over else "",
+        f"{counted(harmless, 'episode')} needed nobody." if harmless else "",
+    ]
+    return " ".join(filter(None, ["" if urgent or over else "Nothing is wrong with scheduling.", *parts]))
+
+
+def headline(diagnosis: Diagnosis, *, name_cluster: bool) -> list[tuple[str, str]]:
+    subject = "/".join(filter(None, (diagnosis.subject.namespace, diagnosis.subject.name)))
+    severity = diagnosis.severity if diagnosis.state == "firing" else diagnosis.peak_severity
+    state = "firing" if diagnosis.state == "firing" else diagnosis.resolution or "resolved"
+    doubt = ", likely" if diagnosis.confidence == "likely" else ""
+    return [
+        (severity.upper(), _COLOURS[severity]),
+        (f"  {diagnosis.cluster or 'fleet'}" if name_cluster else "", "cyan"),
+        (f"  {diagnosis.kind}/{diagnosis.cause}", "bold"),
+        (f"  {subject}" if subject else "", ""),
+        (f"  ({state}{doubt})", "green" if diagnosis.state == "resolved" else ""),
+    ]
+
+
+def _print_incident(page: Page, incident: Incident, *, name_cluster: bool) -> None:
+    root = incident.root
+    page.line(*headline(root, name_cluster=name_cluster))
+    page.paragraph(root.summary, 2)
+    if root.started_at:
+        until = (
+            f" to {root.ended_at:%H:%M:%S}" if root.ended_at and root.ended_at.date() == root.started_at.date() else ""
+        )
+        until = until or (f" to {root.ended_at:%Y-%m-%d %H:%M:%S}" if root.ended_at else "")
+        page.line((f"  {'From' if until else 'Since'} {root.started_at:%Y-%m-%d %H:%M:%S}{until} UTC", "dim"))
+    if len(incident.chain) > 1:
+        page.line(("\n  What followed", "bold"))
+    for depth, effect in incident.chain[1:]:
+        when = f"{effect.started_at:%H:%M:%S}" if effect.started_at else " " * 8
+        page.line((f"    {when}", "dim"), "  " * depth, "└ ", *headline(effect, name_cluster=name_cluster))
+        page.paragraph(effect.summary, 14 + 2 * depth)
+    page.line(("\n  Evidence", "bold"))
+    for evidence in _chosen(root.evidence):
+        page.line((f"    {evidence.source}{f':{evidence.line}' if evidence.line else ''}", "dim"))
+        page.paragraph(shorten(evidence.text, _LONGEST_EVIDENCE), 6)
+    page.line(("\n  Fix", "bold"))
+    for fix in _fixes(incident):
+        print_fix(page, fix)
+
+
+def print_fix(page: Page, fix: Fix) -> None:
+    page.paragraph(fix.summary, 4)
+    if fix.command:
+        page.line((f"      {fix.command}", "cyan"))
+    for line in (fix.manifest or "").splitlines():
+        page.line((f"      {line}", "cyan"))
+
+
+def _chosen(evidence: list[Evidence]) -> list[Evidence]:
+    return evidence if len(evidence) <= _MOST_EVIDENCE else [evidence[0], evidence[-1]]
+
+
+def _fixes(incident: Incident) -> Iterator[Fix]:
+    """The root's, and those of a consequence that has outlived it."""
+    outliving = [diagnosis for diagnosis in incident.diagnoses[1:] if diagnosis.alerting]
+    return iter(dict.fromkeys(fix for diagnosis in [incident.root, *outliving] for fix in diagnosis.fixes))
