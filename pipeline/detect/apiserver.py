@@ -164,4 +164,4 @@ def _summary(outage: Outage, cause: str, severity: Severity, has_ended: bool, on
         )
     if severity == "warning":
         return f"{opening} Scheduling went on, so this affects one replica, one API server or a side component."
-    return f"{opening} That is too short for the scheduler to lose its lease."
+    return f"{opening} No scheduler lost its lease over it."

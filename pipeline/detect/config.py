@@ -21,14 +21,22 @@ from pipeline.model.times import MINUTE
 # The lines in which one start states its configuration come within this time.
 _ONE_START = 5.0
 _MOST_STARTS = 8
-_REPAIRS = [
-    (re.compile(r"registered for version \"([^\"]+)"), "This scheduler does not read {}. Use the apiVersion of its release: kubescheduler.config.k8s.io/v1 from 1.25 on."),  # noqa: E501
-    (re.compile(r"unknown field \"([^\"]+)"), "Correct or remove the field {} in the scheduler's configuration."),
-    (re.compile(r"Plugin \"([^\"]+)\" does not exist"), "Correct the plugin name {}, or run a scheduler that has it built in."),
-    (re.compile(r"([\w.\[\]]+): (?:Invalid|Unsupported|Required|Duplicate) value"), "Give {} a value that is allowed."),
-    (re.compile(r"unknown flag: (\S+)"), "Remove {} from the scheduler's command line: this version does not have it."),
-    (re.compile(r"(?:open|stat|read) (\S+): "), "Make {} readable where the scheduler runs. A static pod needs a hostPath volume for it."),  # noqa: E501
-]  # fmt: skip
+_REPAIRS = {
+    r"registered for version \"([^\"]+)": "This scheduler does not read {}. "
+    "Use the apiVersion of its release: kubescheduler.config.k8s.io/v1 from 1.25 on.",
+    r"unknown field \"([^\"]+)": "Correct or remove the field {} in the scheduler's configuration.",
+    r"Plugin \"([^\"]+)\" does not exist": "Correct the plugin name {}, or run a scheduler that has it built in.",
+    r"([\w.\[\]]+): (?:Invalid|Unsupported|Required|Duplicate) value": "Give {} a value that is allowed.",
+    r"unknown flag: (\S+)": "Remove {} from the scheduler's command line: this version does not have it.",
+    r"(?:open|stat|read) (\S+): ": "Make {} readable where the scheduler runs. A static pod needs a volume for it.",
+}
+_APPLY_POLICY = (
+    "Point the scheduler at the Policy, and restart it: --policy-config-file or --policy-configmap; on OpenShift, "
+    "spec.policy.name of the Scheduler named cluster, with the key policy.cfg in openshift-config."
+)
+_APPLY_CONFIG = (
+    "Pass the file with --config, mount it into the pod, and restart the scheduler, which reads it at start."
+)
 
 
 class Start(Struct):
@@ -92,13 +100,6 @@ class ConfigDetector(ExitDetector):
             return None
         self.mismatch_key = self.mismatch_key or episode_key("not applied", start.time)
         replica = scene.replica(start.source)
-        if self.intended.document.get("kind") == "Policy":
-            repair = (
-                "Point the scheduler at the Policy, and restart it: --policy-config-file or --policy-configmap; on "
-                "OpenShift, spec.policy.name of the Scheduler named cluster, with the key policy.cfg in openshift-config."
-            )
-        else:
-            repair = "Pass the file with --config, mount it into the pod, and restart the scheduler: it reads it only at start."
         return Finding(
             key=self.mismatch_key,
             kind=self.kind,
@@ -114,7 +115,7 @@ class ConfigDetector(ExitDetector):
             f"{self.mismatch.intended}. That configuration was not applied.",
             facts=self.mismatch._asdict(),
             evidence=list(start.evidence),
-            fixes=[Fix(repair)],
+            fixes=[Fix(_APPLY_POLICY if self.intended.document.get("kind") == "Policy" else _APPLY_CONFIG)],
         )
 
     def _latest_start(self, scene: Scene) -> Start | None:
@@ -134,7 +135,7 @@ class ConfigDetector(ExitDetector):
 
 
 def _repair(error: str) -> Fix:
-    for wording, repair in _REPAIRS:
-        if named := wording.search(error):
+    for wording, repair in _REPAIRS.items():
+        if named := re.search(wording, error):
             return Fix(repair.format(named[1]))
     return Fix("Correct what the error names in the scheduler's configuration; it is restarted by itself.")

@@ -28,7 +28,7 @@ class CrashDetector(ExitDetector):
                 port = _PORT.search(loop.detail)
                 summary = f"The scheduler exits at start because its port is taken: {loop.detail}"
                 fix = Fix(
-                    "On that node, stop whatever holds the port, often an older scheduler; or set another --secure-port.",
+                    "On that node, stop what holds the port, often an older scheduler; or set another --secure-port.",
                     f"ss --listening --tcp --processes 'sport = :{port[1]}'" if port else None,
                 )
             elif loop.cause == "panic":

@@ -70,14 +70,12 @@ class FailedSchedulingDetector(Detector):
             return
         before = self.groups.get(self.group_of_pod.get(key, ""))
         workload = scene.pods.workload(pod)
-        is_other_cause = before is not None and before.verdict.cause != refusal.verdict.cause
-        # An autoscaler's words, an older message or a cut one never overrule what the scheduler said.
-        overruled = before is not None and not before.second_hand and (
-            refusal.second_hand
-            or (is_other_cause and (time < before.waiting[key] or (len(before.waiting) == 1 and time < before.verdict_time)))
-            or (refusal.verdict.partial and not before.verdict.partial)
-        )  # fmt: skip
-        if before and (overruled or (not is_other_cause and before.workload.key == workload.key)):
+        overruled = before is not None and before.overrules(key, refusal, time)
+        is_same = before is not None and (before.verdict.cause, before.workload.key) == (
+            refusal.verdict.cause,
+            workload.key,
+        )
+        if before and (overruled or is_same):
             group = before
             group.admit(key, pod.name, min(time, refusal.since or time))
         elif moved := self._move(refusal, workload, before, sighting, scene):
@@ -86,6 +84,8 @@ class FailedSchedulingDetector(Detector):
             return
         if not overruled and (time >= group.verdict_time or (group.second_hand and not refusal.second_hand)):
             group.verdict, group.verdict_time, group.second_hand = refusal.verdict, time, refusal.second_hand
+        if not refusal.second_hand and key in group.waiting:
+            group.refused_at[key] = max(time, group.refused_at.get(key, time))
         group.updated = max(group.updated, time)
         group.changed = True
         group.evidence.add(sighting)

@@ -30,9 +30,10 @@ def no_leader(lock: str, term: Term, seconds: float | None, ended: float | None,
     how = "released it" if term.released else "lost it" if term.loss else "stopped renewing it"
     how_long = f" for {describe_duration(seconds)}" if seconds is not None else ""
     doubt = " The Lease would show whether a replica whose log is missing took over." if confidence == "likely" else ""
+    leader = f"its leader{_named(term)} {how}"
     if ended:
-        return f"No scheduler held the lease {lock}{how_long} after its leader{_named(term)} {how}.{doubt}"
-    return f"No scheduler has held the lease {lock}{how_long} since its leader{_named(term)} {how}, so no pod is placed.{doubt}"
+        return f"No scheduler held the lease {lock}{how_long} after {leader}.{doubt}"
+    return f"No scheduler has held the lease {lock}{how_long} since {leader}, so no pod is placed.{doubt}"
 
 
 def flapping(lock: str, changes: int, seconds: float) -> str:

@@ -32,7 +32,7 @@ class _Gap(NamedTuple):
 
 
 def term_key(what: str, lock: str, term: Term) -> str:
-    return episode_key(f"{what} {lock}", term.start)
+    return episode_key(f"{what} {lock}", term.named_for)
 
 
 def lock_finding(key: str, cause: str, lock: str, facts: dict[str, Any], **fields: Any) -> Finding:

@@ -19,18 +19,19 @@ from pipeline.parse.verdicts import is_control_plane_taint, nodes_by_cause, node
 _NODES_THAT = {
     "insufficient_resources": "short of resources",
     "too_many_pods": "at the pod limit",
-    "node_selector": "not matching the node selector or affinity",
+    "node_selector": "ruled out by the node selector or affinity",
     "taint": "tainted",
     "cordoned": "cordoned",
     "node_not_ready": "not ready",
     "node_pressure": "under disk, memory or PID pressure",
-    "host_ports": "with the host port taken",
-    "pod_affinity": "not matching pod affinity",
+    "host_ports": "using the host port already",
+    "pod_affinity": "ruled out by pod affinity",
     "pod_anti_affinity": "ruled out by pod anti-affinity",
     "topology_spread": "ruled out by topology spread",
     "volume_limit": "at the volume limit",
     "volume_conflict": "unable to use the volume",
 }
+_MOST_REASONS = 5
 _TAINT = re.compile(r"taint \{([^:{}]+): ?([^{}]*)\}")
 _CLAIM = re.compile(r"persistentvolumeclaim \"([^\"]+)\"")
 _URL = re.compile(r"https?://[^\s\"]+[^\s\":]")
@@ -46,7 +47,7 @@ def summary(group: PodGroup, verdict: Verdict, pod_count: int, *, is_open: bool)
         who = "Pod " + "/".join(filter(None, (group.workload.namespace, group.names[0])))
     else:
         who = "A pod"
-    opening = f"{who} {'cannot' if is_open else 'could not'} be placed: {_why(verdict)}."
+    opening = f"{who} {'cannot' if is_open else 'could not'} be placed{_why(verdict)}."
     if not is_open:
         endings = {"recovered": "Scheduled", "deleted": "Gone", "expired": "Not heard of again"}
         waited = f" after {describe_duration(group.longest_wait)}" if group.longest_wait >= 0.1 else ""
@@ -59,10 +60,10 @@ def summary(group: PodGroup, verdict: Verdict, pod_count: int, *, is_open: bool)
 
 def _why(verdict: Verdict) -> str:
     if verdict.cause == "no_nodes":
-        return "the cluster has no nodes"
+        return ": the cluster has no nodes"
     counts = nodes_by_cause(verdict.reasons)
     if verdict.cause not in _NODES_THAT or not counts or not verdict.nodes_total:
-        return shorten(verdict.detail, 300).rstrip(".")
+        return ": " + shorten(verdict.detail, 300).rstrip(".")
     parts = []
     for cause in sorted(counts, key=lambda cause: (cause != verdict.cause, -counts[cause])):
         if cause == "insufficient_resources" and (resources := nodes_by_resource(verdict.reasons)):
@@ -73,7 +74,11 @@ def _why(verdict: Verdict) -> str:
             parts.insert(0, f"{counts[cause]} tainted ({_NODES_THAT[verdict.cause]} among them)")
         else:
             parts.append(f"{counts[cause]} {_NODES_THAT.get(cause, 'failing another filter')}")
-    return f"of {counted(verdict.nodes_total, 'node')}, {listing(parts)}"
+    if verdict.nodes_total == 1:
+        return f" on the only node, which is {listing(part.removeprefix('1 ') for part in parts)}"
+    if len(parts) > _MOST_REASONS:
+        parts[_MOST_REASONS - 1 :] = ["the rest for other reasons"]
+    return f" on any of {verdict.nodes_total:,} nodes: {listing(parts, _MOST_REASONS)}"
 
 
 class _Context:

@@ -4,7 +4,7 @@ from msgspec import Struct, field
 
 from pipeline.detect.sample import Sample
 from pipeline.model.diagnosis import Resolution
-from pipeline.model.observations import Verdict
+from pipeline.model.observations import PodRefused, Verdict
 from pipeline.model.policy import Policy
 from pipeline.model.workloads import Workload
 
@@ -32,6 +32,8 @@ class PodGroup(Struct, omit_defaults=True):
     updated: float
     # Each waiting pod, and since when.
     waiting: dict[str, float] = {}
+    # When the scheduler last refused each of them.
+    refused_at: dict[str, float] = {}
     former: dict[str, None] = {}
     pod_count: int = 0
     names: list[str] = []
@@ -67,11 +69,18 @@ class PodGroup(Struct, omit_defaults=True):
     def release(self, key: str, time: float) -> float:
         """Returns since when the pod had waited."""
         since = self.waiting.pop(key)
+        self.refused_at.pop(key, None)
         if len(self.former) < _MOST_FORMER_PODS:
             self.former[key] = None
         self.updated = max(self.updated, time)
         self.changed = True
         return since
+
+    def overrules(self, key: str, refusal: PodRefused, time: float) -> bool:
+        """An autoscaler's words, an older message or a cut one never replace what the scheduler last said of a pod."""
+        last = self.refused_at.get(key)
+        is_cut = refusal.verdict.partial and not self.verdict.partial
+        return last is not None and (refusal.second_hand or time < last or is_cut)
 
     def acting_autoscaler(self) -> str | None:
         return next((name for name, word in self.scaling.items() if word.acting), None)

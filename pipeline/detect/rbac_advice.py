@@ -107,7 +107,7 @@ def _undetermined(case: Case) -> tuple[str, list[Fix]]:
     return summary, [case.check, *_grants(case, "If it says no, grant what was denied.")]
 
 
-def _grants(case: Case, summary: str = "Grant what was denied. The scheduler retries within a minute.") -> list[Fix]:
+def _grants(case: Case, summary: str = "Grant what was denied, with kubectl apply. No restart is needed.") -> list[Fix]:
     if not case.user:
         return []
     fixes = [Fix(summary, manifest=granting_manifest(case.user, case.rights))]

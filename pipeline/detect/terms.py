@@ -12,9 +12,10 @@ _MOST_TERMS = 200
 
 
 class Term(Struct, omit_defaults=True):
-    # As first seen. Episodes are named by it, so it never changes.
     start: float
     opening: Sighting
+    # The start as first seen. Episodes are named by it, so it never changes.
+    named_for: float
     # False if all that was seen of the term is its end.
     start_known: bool = True
     holder: str | None = None
@@ -72,7 +73,9 @@ class Leadership(Struct, omit_defaults=True):
             if not term.start_known and holder and start < term.start <= sighting.time + 60:
                 break
         else:
-            term = self._insert(Term(start, trimmed(sighting)))
+            term = self._insert(Term(start, trimmed(sighting), start))
+        if term.start_known and term.start.is_integer():
+            term.start = max(term.start, start)
         term.holder = term.holder or holder
         return term
 
@@ -86,7 +89,7 @@ class Leadership(Struct, omit_defaults=True):
             if ending is None or abs(time - ending.time) < 60:
                 term.source = term.source or source
                 return term
-        return self._insert(Term(time, trimmed(sighting), start_known=False, source=source))
+        return self._insert(Term(time, trimmed(sighting), time, start_known=False, source=source))
 
     def _insert(self, term: Term) -> Term:
         self.terms = sorted([*self.terms, term], key=lambda known: known.start)[-_MOST_TERMS:]

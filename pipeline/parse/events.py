@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from pipeline.model import observations as seen
 from pipeline.model.observations import Observation, Sighted, Sighting
 from pipeline.model.records import DEFAULT_SCHEDULER, Event, Heartbeat, KubernetesObject, Lease, Pod
@@ -52,7 +54,7 @@ def _observe_event(event: Event) -> Iterator[Sighted]:
     sighting = Sighting(event.time, event.source, event.line, text)
     reporter = event.reporter or DEFAULT_SCHEDULER
     for observation in read_reported(event.kind, event.ref, event.reason, event.message, reporter, event.first_time):
-        yield observation, sighting
+        yield observation, _at_end_of_second(sighting) if isinstance(observation, seen.PodPlaced) else sighting
 
 
 def _observe_pod(pod: Pod) -> Iterator[Sighted]:
@@ -64,9 +66,14 @@ def _observe_pod(pod: Pod) -> Iterator[Sighted]:
     if pod.state == "refused":
         yield from ((observation, sighting) for observation in read_refusal(ref, pod.message, pod.scheduler))
     elif pod.state == "bound":
-        yield seen.PodPlaced(ref, pod.scheduler), sighting
+        yield seen.PodPlaced(ref, pod.scheduler), _at_end_of_second(sighting)
     elif pod.state == "gone":
         yield seen.PodGone(ref), sighting
+
+
+def _at_end_of_second(sighting: Sighting) -> Sighting:
+    """A placement dated in whole seconds comes after the refusals of that second."""
+    return structs.replace(sighting, time=sighting.time + 0.999) if sighting.time % 1 == 0 else sighting
 
 
 def observe_heartbeat(heartbeat: Heartbeat, collector: str) -> Iterator[Sighted]:

@@ -108,7 +108,8 @@ def _failed_command(message: _Message, _match: re.Match[str]) -> Iterable[Observ
 _INVALID_CONFIG = (
     r"no kind \"(?:KubeSchedulerConfiguration|Policy|DeschedulerPolicy|\w{1,60}Args)\" is registered"
     r"|strict decoding error|initializing profiles: |couldn't create scheduler|couldn't decode as KubeScheduler"
-    r"|Plugin \"[^\"]{1,100}\" (?:does not exist|does not extend|already registered)|[iI]nvalid (?:policy|configuration: )"
+    r"|Plugin \"[^\"]{1,100}\" (?:does not exist|does not extend|already registered)"
+    r"|[iI]nvalid (?:policy|configuration: )"
     r"|(?:^|\"command failed\" err=\"|FATAL |Error: )\[?(?:"
     r"[\w.\[\]]{1,200}: (?:Invalid value|Required value|Unsupported value|Duplicate value|Forbidden)"
     r"|unknown flag: |invalid argument \"|error converting YAML|yaml: line \d|error unmarshaling JSON|decoding \S"
@@ -124,12 +125,15 @@ _WORDINGS: list[tuple[str, _Meaning]] = [
      lambda m, _: read_refusal(m.pod, m.field("err") or "")),
     (rf"^(?:Unable to schedule|Error scheduling) {_POD}: (?:no fit: )?(?P<text>.+?)(?:; (?:waiting|retrying)|$)",
      lambda _, found: read_refusal(_named_pod(found), found["text"])),
+    (r"^\"Failed running (?:Pre)?Bind plugin\"",
+     lambda m, _: read_refusal(m.pod, f"Binding rejected: {m.field('err') or 'no reason given'}")),
     (r"^error selecting node for pod: (.+)", lambda m, found: read_refusal(m.pod, found[1])),
     (r"^\"Successfully bound pod to node\"", lambda m, _: [seen.PodPlaced(m.pod)]),
     (rf"^pod {_POD} is bound successfully", lambda _, found: [seen.PodPlaced(_named_pod(found))]),
     (r"^\"(?:Delete event for unscheduled pod|Skip schedule deleting pod|Pod doesn't exist in informer cache)\"",
      lambda m, _: [seen.PodGone(m.pod)]),
-    (r"^Event\(v1\.ObjectReference\{Kind:\"(?P<kind>\w+)\", Namespace:\"(?P<namespace>[^\"]*)\", Name:\"(?P<name>[^\"]+)\""
+    (r"^Event\(v1\.ObjectReference\{Kind:\"(?P<kind>\w+)\", Namespace:\"(?P<namespace>[^\"]*)\", "
+     r"Name:\"(?P<name>[^\"]+)\""
      r"[^}]*\}\): type: '\w+' reason: '(?P<reason>\w+)' (?P<text>.*)", _logged_event),
     # Leader election: client-go's leaderelection.go, plain up to 1.34 and structured since.
     (r"^\"?[Aa]ttempting to acquire leader lease", _election(seen.SeekingLease)),
@@ -150,19 +154,22 @@ _WORDINGS: list[tuple[str, _Meaning]] = [
     (r"^FLAG: ", _nothing),
     (r"^\"?Creating scheduler from algorithm provider(?: '|\" algorithmProvider=\")(\w+)",
      lambda _, found: [seen.ConfigInUse("provider", found[1])]),
-    (r"^Creating scheduler with fit predicates 'map\[([^\]]*)\]'? and priority functions 'map\[([^\]]*)", _fit_predicates),
+    (r"^Creating scheduler with fit predicates 'map\[([^\]]*)\]'? and priority functions 'map\[([^\]]*)",
+     _fit_predicates),
     (r"(?:failed to (?:create listener|listen)|listen tcp).{0,300}address already in use",
      lambda m, _: [seen.Crashed("port_in_use", m.detail)]),
     (_INVALID_CONFIG, lambda m, _: [seen.ConfigInvalid(m.detail)]),
     (r"^(?:panic: |fatal error: |\"?Observed a panic)", lambda m, _: [seen.Crashed("panic", m.detail)]),
     (r"[Ss]cheduler cache \w+ failed|[Ss]chedulercache is corrupted|[Ss]cheduler cache is corrupted"
-     r"|cache mismatch|snapshot state is not consistent|[Pp]od \S* ?was (?:assumed|added) (?:to be )?on .{0,300}but got",
+     r"|cache mismatch|snapshot state is not consistent"
+     r"|[Pp]od \S* ?was (?:assumed|added) (?:to be )?on .{0,300}but got",
      lambda m, _: [seen.CacheFault(m.detail)]),
     # Known, and of no consequence.
     (r"\"command failed\" err=\"finished without leader elect|broadcaster already stopped|series\.count"
      r"|^Unable to get configmap/extension-apiserver|^Continuing without authentication|^To require authentication"
      r"|^Auth\w+ is disabled|watch of \S+ ended with|\"Warning: watch ended with error\"|already present in"
-     r"|^Neither --kubeconfig nor --master", _nothing),
+     r"|^Neither --kubeconfig nor --master"
+     r"|^Error looking up in-cluster authentication configuration: Unauthorized", _nothing),
     (r"^FATAL |^\"command failed\"", _failed_command),
 ]
 # fmt: on

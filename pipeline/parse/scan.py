@@ -34,7 +34,7 @@ _MOST_UNKNOWN_KINDS = 200
 
 
 class LogScanner:
-    """`any_waiting` is asked about pods as the scan goes, so it must reflect the observations that were yielded so far."""
+    """`any_waiting` is asked as the scan goes, so it must reflect the observations that were yielded so far."""
 
     def __init__(self, log: LogText, any_waiting: Callable[[list[str]], bool], unknown_errors: Counter[str]) -> None:
         self._log = log

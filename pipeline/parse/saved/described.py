@@ -13,7 +13,8 @@ from pipeline.parse.saved.event_rows import Row, find_rows
 
 _NAME = r"[a-z0-9][a-z0-9.:-]{0,252}"
 _SECTION_START = re.compile(
-    rf"(?<![\w-])(?<!Class )Name:\s+(?P<name>{_NAME})\s+(?=(?:Namespace|Roles|Labels):)(?:Namespace:\s+(?P<namespace>{_NAME}))?"
+    rf"(?<![\w-])(?<!Class )Name:\s+(?P<name>{_NAME})\s+(?=(?:Namespace|Roles|Labels):)"
+    rf"(?:Namespace:\s+(?P<namespace>{_NAME}))?"
     r"|\b(?:kubectl|oc)(?P<command>(?: +[^\s|]{1,253}){1,8})|\bEvents:"
 )
 _DESCRIBED = re.compile(rf"\bdescribe (?P<kind>[a-z]+)[ /](?P<name>{_NAME})(?!\S)")

@@ -12,7 +12,10 @@ from pipeline.model.times import DAY, HOUR, MINUTE
 _AGE = r"(?:(?:\d{1,4}[ydhms]){1,3}|<unknown>|<invalid>)"
 _SEEN = rf"(?P<last>{_AGE})(?:\s+\(x\d+\s+over\s+(?P<first>{_AGE})\))?"
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
-_REPORTER = r"\{?(?P<reporter>[\w./-]{0,60}(?:schedul\w+|autoscaler|controller)[\w.-]{0,60}|karpenter|volcano|yunikorn|kubelet)(?: ?\}|, \S+)?(?=\s)"  # noqa: E501
+_REPORTER = (
+    r"\{?(?P<reporter>[\w./-]{0,60}(?:schedul\w+|autoscaler|controller)[\w.-]{0,60}|karpenter|volcano|yunikorn|kubelet)"
+    r"(?: ?\}|, \S+)?(?=\s)"
+)
 
 _TYPE_AND_REASON = re.compile(r"\b(?:Normal|Warning)\s{1,200}(?P<reason>[A-Z][A-Za-z]{2,60})\b")
 _BEFORE = [
@@ -33,11 +36,14 @@ _AFTER = re.compile(
 _MESSAGE_END = re.compile(r"\n\s*\n|\n\s*(?:```|~~~|[$#] |\[\w+@|<|Events:|Name:|kubectl |oc )|\s\sEvents:")
 _WIDE_COLUMNS = re.compile(rf"[ \t]{{2,}}{_AGE}\s+\d+\s+\S+\.[0-9a-f]{{16}}\s*$")
 _BARE_MESSAGE = re.compile(
-    r"(?<!preemption: )(?<!preemption:\n)(?<![\d/])0/\d{1,7}\s+nodes\s+are\s+available:\s+(?!\d+\s+(?:Preemption|No\s+preempt))\S"
+    r"(?<!preemption: )(?<!preemption:\n)(?<![\d/])0/\d{1,7}\s+nodes\s+are\s+available:\s+"
+    r"(?!\d+\s+(?:Preemption|No\s+preempt))\S"
     r"|no nodes available to schedule pods|No nodes are available that match all"
     r"|running (?:\"\w+\" filter plugin|\w+ plugin \"\w+\":)|pod has unbound (?:immediate )?PersistentVolumeClaims"
     r"|\d{1,7}/\d{1,7} tasks in gang unschedulable"
 )
+_OPENS_LIST = re.compile(r"nodes\s+are\s")
+_POSTFILTER = re.compile(r"\s*(?:preemption:|no\s+new\s+claims|still\s+not|[a-z/.-]+(?:[:}]|\S*,))")
 _QUOTED_POD = re.compile(rf"for pod \"({_NAME})\"")
 _KINDS = {kind.lower(): kind for kind in ("Pod", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "Lease", "PodGroup")}
 _UNITS = {"y": 365 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1.0}
@@ -106,12 +112,20 @@ def _message(text: str, start: int, limit: int) -> tuple[str, int]:
     limit = min(limit, start + _LONGEST_MESSAGE)
     end = found.start() if (found := _MESSAGE_END.search(text, start, limit)) else limit
     lines = [_WIDE_COLUMNS.sub("", line[-300:]).join((line[:-300], "")) for line in text[start:end].split("\n")]
-    # Later lines belong to the message only while it is an unfinished list of reasons.
-    is_list = "nodes are" in " ".join(lines[:2]) or "nodes are" in " ".join(" ".join(lines[:3]).split())
-    kept = lines if is_list else lines[:1]
+    kept = lines[: _lines_of_message(lines)]
     width = len(text[text.rfind("\n", 0, start) + 1 : start]) + len(lines[0])
     by_column = len(kept) > 2 and all(len(line) == width for line in kept[1:-1])
     return " ".join(("" if by_column else " ").join(kept).split()), end
+
+
+def _lines_of_message(lines: list[str]) -> int:
+    """A wrapped list of reasons goes on to its full stop, and through the PostFilter's text if that follows."""
+    if not _OPENS_LIST.search(" ".join(lines[:3])):
+        return 1
+    for count, line in enumerate(lines, 1):
+        if line.rstrip(" '\"`").endswith(".") and not _POSTFILTER.match(" ".join(lines[count : count + 2])):
+            return count
+    return len(lines)
 
 
 def _quotations(text: str, start: int, end: int) -> Iterator[Row]:
