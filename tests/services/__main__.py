@@ -20,13 +20,14 @@ Alertmanager  {alertmanager.url}
 Jaeger        {jaeger.url}  (OTLP: {jaeger.otlp_http}, {otlp_grpc})
 Their logs    {folder}
 
-Run each of these in a terminal of its own, then open Alertmanager and Jaeger in a browser:
+Run the first two in terminals of their own and the others in a third, then open Alertmanager and Jaeger:
 
   {schedwatch} process --kafka {kafka.address}
   {schedwatch} notify --kafka {kafka.address} --alertmanager {alertmanager.url} --otlp {jaeger.otlp_http}
-  {schedwatch} collect --kafka {kafka.address} --cluster demo {example}
+  {schedwatch} collect --kafka {kafka.address} --cluster recovered {ended}
+  {schedwatch} collect --kafka {kafka.address} --cluster broken {still_open}
 
-Only a problem that is still open at the end of its input alerts. Every diagnosis is traced.
+Both incidents are traced, at the time when they were recorded. Only the second is still open, so only it alerts.
 Ctrl-C stops the services and deletes their data.
 """
 
@@ -56,7 +57,8 @@ def run_stack():
             "folder": folder,
             "otlp_grpc": services["jaeger"].otlp_grpc.replace("http:", "grpc:"),
             "schedwatch": shlex.quote(str(Path(sys.executable).with_name("schedwatch"))),
-            "example": shlex.quote(str(CHECKOUT / "examples" / "apiserver-outage")),
+            "ended": shlex.quote(str(CHECKOUT / "examples" / "apiserver-outage")),
+            "still_open": shlex.quote(str(CHECKOUT / "tests" / "recorded" / "no-leader-1.34")),
         }
         print(_INSTRUCTIONS.format(**services, **details), flush=True)
         while not (ended := [name for name, service in services.items() if not service.child.running]):
