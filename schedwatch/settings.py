@@ -12,10 +12,13 @@ import msgspec
 import yaml
 from msgspec import Struct, inspect
 
-from connectors.kafka.settings import TopicSettings, WorkerSettings
+from connectors.kafka.settings import KafkaSecurity, TopicSettings, WorkerSettings
 from connectors.sinks.settings import SinkSettings
-from pipeline.model.policy import Policy
+from connectors.sources.live_settings import LiveSettings
+from connectors.sources.shipper_settings import ShipperSettings
+from pipeline.model.policy import FleetPolicy, Policy
 from schedwatch.errors import UsageError
+from schedwatch.web.settings import WebSettings
 
 _PREFIX = "SCHEDWATCH_"
 
@@ -25,13 +28,37 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     labels: dict[str, str] = {}
     year: int | None = None
     tz: str = "UTC"
+    pass_labels: list[str] = []
     thresholds: Policy = Policy()
+    # Thresholds that differ from the fleet's, by cluster.
+    clusters: dict[str, dict[str, Any]] = {}
+    expected_clusters: list[str] = []
+    retired_clusters: list[str] = []
+    kubeconfig: str | None = None
+    contexts: list[str] = []
+    live: LiveSettings = LiveSettings()
+    shippers: ShipperSettings = ShipperSettings()
     kafka: list[str] = []
+    kafka_security: KafkaSecurity = KafkaSecurity()
     topics: TopicSettings = TopicSettings()
     worker: WorkerSettings = WorkerSettings()
     alertmanager: list[str] = []
     otlp: str | None = None
+    webhook: list[str] = []
     sinks: SinkSettings = SinkSettings()
+    listen: str | None = None
+    web: WebSettings = WebSettings()
+
+    @property
+    def policy(self) -> FleetPolicy:
+        fleet = msgspec.structs.asdict(self.thresholds)
+        clusters = {}
+        for name, own in self.clusters.items():
+            try:
+                clusters[name] = msgspec.convert(fleet | own, Policy, strict=False)
+            except msgspec.ValidationError as error:
+                raise UsageError(f"invalid setting of the cluster {name}: {_plainly(error)}") from error
+        return FleetPolicy(self.thresholds, clusters, frozenset(self.retired_clusters))
 
 
 def load_settings(config: Path | None, **flags: object) -> Settings:
@@ -50,7 +77,11 @@ def load_settings(config: Path | None, **flags: object) -> Settings:
     try:
         return msgspec.convert(values, Settings, strict=False)
     except msgspec.ValidationError as error:
-        raise UsageError(f"invalid setting: {str(error).replace('`$.', '`')}") from error
+        raise UsageError(f"invalid setting: {_plainly(error)}") from error
+
+
+def _plainly(error: msgspec.ValidationError) -> str:
+    return str(error).replace("`$.", "`")
 
 
 def parse_pairs(pairs: list[str] | None) -> dict[str, str]:

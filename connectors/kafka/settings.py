@@ -33,3 +33,7 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     session_timeout_seconds: Annotated[float, Meta(ge=6, le=90)] = 15.0
     # Each as PARTITION:OFFSET. The way past a record that stops the worker.
     skip_records: tuple[Annotated[str, Meta(pattern=r"^\d+:\d+$")], ...] = ()
+
+
+class KafkaSecurity(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass

@@ -1,13 +1,12 @@
 """Routes each record to its cluster, and measures silence."""
 
 from collections import Counter
-from collections.abc import Collection
 
 from msgspec import Struct
 
 from pipeline.engine.cluster import Cluster
 from pipeline.model.diagnosis import Diagnosis, Resolution
-from pipeline.model.policy import Policy
+from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import Record
 
 # Ticks come every few seconds. A longer pause means that nothing could get through, which is no collector's fault.
@@ -21,29 +20,28 @@ class EngineState(Struct, omit_defaults=True):
 
 
 class Engine:
-    def __init__(self, policy: Policy, state: EngineState | None = None, retired: Collection[str] = ()) -> None:
+    def __init__(self, policy: FleetPolicy, state: EngineState | None = None) -> None:
         self.state = state or EngineState()
         # The commonest error lines that no wording matched, with numbers blanked out.
         self.unknown_errors: Counter[str] = Counter()
         self._policy = policy
-        self._retired = retired
 
     def apply(self, record: Record) -> list[Diagnosis]:
         """The revisions that the record brings about. Saved input yields most of its own at its end."""
-        if record.cluster in self._retired:
+        if record.cluster in self._policy.retired:
             return []
         ended: list[Diagnosis] = []
-        name = record.cluster
+        name, policy = record.cluster, self._policy.of(record.cluster)
         owner = self.state.clusters.get(name)
         if owner and owner.uid and record.cluster_uid and owner.uid != record.cluster_uid:
             name = f"{name}~{record.cluster_uid[:8]}"
             # A cluster that was rebuilt takes over its name; one that runs beside its namesake is kept apart.
-            if owner.detectors.telemetry.is_silent(self._policy):
+            if owner.detectors.telemetry.is_silent(policy):
                 ended = self._close(record.cluster, "retired") + self._close(name, "retired")
                 name = record.cluster
         cluster = self.state.clusters.get(name) or self._open(name)
         cluster.detectors.telemetry.shared_name = record.cluster if name != record.cluster else None
-        return ended + cluster.apply(record, self._policy, self.unknown_errors, self.state.last_tick)
+        return ended + cluster.apply(record, policy, self.unknown_errors, self.state.last_tick)
 
     def tick(self, time: float) -> list[Diagnosis]:
         last = self.state.last_tick or time
@@ -51,11 +49,12 @@ class Engine:
         step = min(max(time - last, 0.0), _LONGEST_TICK_STEP)
         revised = []
         for name, cluster in list(self.state.clusters.items()):
-            revised += cluster.pass_time(step, self._policy)
             telemetry = cluster.detectors.telemetry
-            if name in self._retired or (telemetry.shared_name and telemetry.is_silent(self._policy)):
+            policy = self._policy.of(telemetry.shared_name or name)
+            revised += cluster.pass_time(step, policy)
+            if name in self._policy.retired or (telemetry.shared_name and telemetry.is_silent(policy)):
                 revised += self._close(name, "retired")
-            elif not telemetry.collectors and cluster.idle_for >= self._policy.saved_input_expiry:
+            elif not telemetry.collectors and cluster.idle_for >= policy.saved_input_expiry:
                 revised += self._close(name, "expired")
         return revised
 

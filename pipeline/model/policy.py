@@ -24,3 +24,14 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     late_horizon: Annotated[float, Meta(ge=10 * MINUTE)] = HOUR
     # How long the stream keeps a diagnosis firing after the saved input behind it has ended.
     saved_input_expiry: Seconds = HOUR
+
+
+class FleetPolicy(Struct, frozen=True):
+    """All that the engine is told by its operator."""
+
+    default: Policy = Policy()
+    clusters: dict[str, Policy] = {}
+    retired: frozenset[str] = frozenset()
+
+    def of(self, cluster: str) -> Policy:
+        return self.clusters.get(cluster, self.default)

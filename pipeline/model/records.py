@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from pipeline.model.diagnosis import Fix
 from pipeline.model.workloads import PodRef, Workload, workload_of
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -75,6 +76,8 @@ class Pod(_Object, tag="pod", kw_only=True):
     owner_name: str | None = None
     system_critical: bool = False
     node_selector: dict[str, str] = {}
+    # Only those that the operator chose to pass through to diagnoses.
+    labels: dict[str, str] = {}
 
     @property
     def workload(self) -> Workload:
@@ -120,6 +123,40 @@ class IntendedConfig(_Object, tag="config", kw_only=True):
     document: dict[str, Any]
 
 
+class Namespace(_Object, tag="namespace", kw_only=True):
+    # Only those that the operator chose to pass through to diagnoses.
+    labels: dict[str, str] = {}
+    # Read on kube-system: until when the cluster is under maintenance.
+    maintenance_until: float | None = None
+
+
+Fit = Literal["fits", "never", "full", "fragmented", "unknown"]
+
+
+class Explained(_Object, tag="explained", kw_only=True):
+    """Why one pending pod of a workload fits no node, worked out where the nodes and pods are at hand."""
+
+    time: float
+    # The `key` of the pod's workload.
+    workload: str
+    # "never": no node could take the pod even if it were empty. "fits": none of the filters that were checked objects.
+    fit: Fit
+    summary: str
+    fixes: list[Fix] = []
+    not_checked: list[str] = []
+
+
+class AccessReview(_Object, tag="review", kw_only=True):
+    """The API server's answer on a right that a log said was denied. `namespace` and `name` are the request's."""
+
+    time: float
+    user: str
+    verb: str
+    group: str
+    resource: str
+    allowed: bool
+
+
 class EndOfInput(_Part, tag="end", kw_only=True):
     """Saved input is over: the cluster's clock stops, and what is still open has waited long enough."""
 
@@ -156,7 +193,7 @@ class Expected(_Part, tag="expected"):
     """The operator expects a live collector for this cluster, so it is a gap if none ever speaks."""
 
 
-KubernetesObject = Event | Pod | Node | Lease | Role | Binding | IntendedConfig
+KubernetesObject = Event | Pod | Node | Lease | Role | Binding | IntendedConfig | Namespace | Explained | AccessReview
 Part = LogText | KubernetesObject | Heartbeat | Expected | EndOfInput
 
 

@@ -1,6 +1,6 @@
 """Kubernetes objects, as the API serves them, cut down to records. Any field may be absent or of the wrong type."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from pipeline.model.records import (
@@ -10,6 +10,7 @@ from pipeline.model.records import (
     IntendedConfig,
     KubernetesObject,
     Lease,
+    Namespace,
     Node,
     Pod,
     Role,
@@ -24,6 +25,7 @@ Json = dict[str, Any]
 
 NO_MESSAGE = "Unschedulable; the scheduler's reason is not in this input"
 SYSTEM_CRITICAL = ("system-node-critical", "system-cluster-critical")
+MAINTENANCE_ANNOTATION = "schedwatch/maintenance-until"
 _LONGEST_TEXT = 16_000
 _MOST_ITEMS = 200
 _CONFIGS = ("Policy", "KubeSchedulerConfiguration")
@@ -56,7 +58,7 @@ def kind_of(item: Json) -> str:
 
 
 def read_object(
-    item: Json, source: str, line: int | None = None, *, deleted: bool = False
+    item: Json, source: str, line: int | None = None, *, deleted: bool = False, pass_labels: Collection[str] = ()
 ) -> Iterator[KubernetesObject]:
     """Nothing, for an object that says nothing about scheduling."""
     metadata = mapping(item, "metadata")
@@ -70,7 +72,12 @@ def read_object(
         case "Event" if not deleted:
             yield from _event(item, source, line)
         case "Pod":
-            yield from _pod(item, where, deleted=deleted)
+            yield from _pod(item, where, _chosen_labels(metadata, pass_labels), deleted=deleted)
+        case "Namespace":
+            until = parse_rfc3339(mapping(metadata, "annotations").get(MAINTENANCE_ANNOTATION))
+            labels = {} if deleted else _chosen_labels(metadata, pass_labels)
+            if pass_labels or where["name"] == "kube-system":
+                yield Namespace(**where, labels=labels, maintenance_until=until)
         case "Node" if not deleted:
             yield _node(item, where)
         case "Lease" if not deleted:
@@ -123,7 +130,7 @@ def _event(item: Json, source: str, line: int | None) -> Iterator[Event]:
     )
 
 
-def _pod(item: Json, where: Json, *, deleted: bool) -> Iterator[Pod]:
+def _pod(item: Json, where: Json, labels: dict[str, str], *, deleted: bool) -> Iterator[Pod]:
     metadata, spec, status = mapping(item, "metadata"), mapping(item, "spec"), mapping(item, "status")
     owners = mappings(metadata.get("ownerReferences"))
     owner = next((owner for owner in owners if owner.get("controller")), owners[0] if owners else {})
@@ -142,6 +149,7 @@ def _pod(item: Json, where: Json, *, deleted: bool) -> Iterator[Pod]:
         state="waiting",
         system_critical=spec.get("priorityClassName") in SYSTEM_CRITICAL,
         node_selector=_strings(spec.get("nodeSelector")),
+        labels=labels,
     )
     if owner:
         pod.owner_kind, pod.owner_name = text_of(owner.get("kind")), text_of(owner.get("name"))
@@ -198,6 +206,11 @@ def _user(subject: Json) -> str:
     name = text_of(subject.get("name"))
     is_account = subject.get("kind") == "ServiceAccount"
     return f"system:serviceaccount:{text_of(subject.get('namespace'))}:{name}" if is_account else name
+
+
+def _chosen_labels(metadata: Json, chosen: Collection[str]) -> dict[str, str]:
+    labels = mapping(metadata, "labels")
+    return _strings({key: labels[key] for key in chosen if key in labels})
 
 
 def _strings(value: object) -> dict[str, str]:

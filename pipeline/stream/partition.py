@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from pipeline.engine import Engine
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.policy import Policy
+from pipeline.model.policy import FleetPolicy
 from pipeline.model.times import MINUTE
 from pipeline.model.wire import Tick, WireError, decode_telemetry
 from pipeline.stream.ports import SnapshotStore, Topics
@@ -36,7 +36,7 @@ class PartitionContext:
 
     topics: Topics
     snapshots: SnapshotStore
-    policy: Policy
+    policy: FleetPolicy
     snapshot_seconds: float
     repeat_seconds: float
     skip_records: frozenset[str]

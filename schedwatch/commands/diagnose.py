@@ -46,7 +46,7 @@ def diagnose(
         config, cluster=cluster, labels=parse_pairs(label), year=year, tz=tz, alertmanager=alertmanager, otlp=otlp
     )
     saved = open_saved_input(paths, settings, settings.cluster or "default")
-    engine = Engine(settings.thresholds)
+    engine = Engine(settings.policy)
     latest = {diagnosis.id: diagnosis for record in saved.records() for diagnosis in engine.apply(record)}
     diagnoses = in_reading_order(latest.values())
     if output is Format.json:

@@ -17,3 +17,8 @@ Zone = Annotated[
 Kafka = Annotated[list[str] | None, Option(metavar="HOST:PORT", help="A Kafka broker. Repeatable.")]
 Alertmanager = Annotated[list[str] | None, Option(metavar="URL", help="Send alerts here. Repeat for each instance.")]
 Otlp = Annotated[str | None, Option(metavar="URL", help="Send traces here. Default: OTEL_EXPORTER_OTLP_ENDPOINT.")]
+Webhook = Annotated[list[str] | None, Option(metavar="URL", help="Post diagnoses here as JSON. Repeatable.")]
+Kubeconfig = Annotated[str | None, Option(metavar="FILE", help="Default: KUBECONFIG, ~/.kube/config, or in-cluster.")]
+Contexts = Annotated[
+    list[str] | None, Option("--context", metavar="NAME", help="A kubeconfig context. Repeat for more clusters.")
+]

@@ -40,7 +40,7 @@ async def _work(settings: Settings) -> None:
         context = PartitionContext(
             topics=topics,
             snapshots=snapshots,
-            policy=settings.thresholds,
+            policy=settings.policy,
             snapshot_seconds=settings.worker.snapshot_seconds,
             repeat_seconds=settings.worker.repeat_seconds,
             skip_records=frozenset(settings.worker.skip_records),

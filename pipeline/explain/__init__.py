@@ -1,0 +1,1 @@
+"""The scheduler's filters, node by node, and the fixes."""

@@ -1,0 +1,1 @@
+"""The read-only fleet page and its JSON API."""
