@@ -60,7 +60,7 @@ async def deliver_from_kafka(settings: Settings) -> None:
     async with _open_sinks(settings) as sinks, AsyncExitStack() as feeds:
         pumps = []
         for sink in sinks:
-            feed = await feeds.enter_async_context(KafkaFeed(settings.kafka, settings.topics, sink.name))
+            feed = await feeds.enter_async_context(KafkaFeed(settings.brokers, settings.topics, sink.name))
             sink.restore(feed.delivered, time.time())
             feed.delivered = []
             pumps.append(Pump(feed, sink, settings.sinks.backlog))

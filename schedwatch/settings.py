@@ -12,7 +12,7 @@ import msgspec
 import yaml
 from msgspec import Struct, inspect
 
-from connectors.kafka.settings import KafkaSecurity, TopicSettings, WorkerSettings
+from connectors.kafka.settings import Brokers, KafkaSecurity, TopicSettings, WorkerSettings
 from connectors.sinks.settings import SinkSettings
 from connectors.sources.live_settings import LiveSettings
 from connectors.sources.shipper_settings import ShipperSettings
@@ -48,6 +48,10 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     sinks: SinkSettings = SinkSettings()
     listen: str | None = None
     web: WebSettings = WebSettings()
+
+    @property
+    def brokers(self) -> Brokers:
+        return Brokers(self.kafka, self.kafka_security)
 
     @property
     def policy(self) -> FleetPolicy:

@@ -12,6 +12,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
+from connectors.kafka.settings import Brokers
 
 _CLIENT_ID = "schedwatch"
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):(?P<port>\d{1,5})")
@@ -21,18 +22,18 @@ _CLOSE_SECONDS = 5.0
 logger = logging.getLogger(__name__)
 
 
-def client_arguments(brokers: list[str]) -> dict[str, Any]:
+def client_arguments(brokers: Brokers) -> dict[str, Any]:
     """For aiokafka's producer, consumer and admin client alike."""
     return {"bootstrap_servers": _checked(brokers), "client_id": _CLIENT_ID}
 
 
-def faust_arguments(brokers: list[str]) -> dict[str, Any]:
+def faust_arguments(brokers: Brokers) -> dict[str, Any]:
     """The same connection, as Faust's settings."""
     return {"broker": [f"kafka://{address}" for address in _checked(brokers)], "broker_client_id": _CLIENT_ID}
 
 
 @asynccontextmanager
-async def open_admin(brokers: list[str]) -> AsyncIterator[AIOKafkaAdminClient]:
+async def open_admin(brokers: Brokers) -> AsyncIterator[AIOKafkaAdminClient]:
     admin = AIOKafkaAdminClient(**client_arguments(brokers))
     try:
         await _start(admin, brokers)
@@ -42,7 +43,7 @@ async def open_admin(brokers: list[str]) -> AsyncIterator[AIOKafkaAdminClient]:
 
 
 @asynccontextmanager
-async def open_producer(brokers: list[str]) -> AsyncIterator[AIOKafkaProducer]:
+async def open_producer(brokers: Brokers) -> AsyncIterator[AIOKafkaProducer]:
     """An idempotent producer: it keeps order through retries, and retries for as long as the broker is away."""
     producer = AIOKafkaProducer(
         **client_arguments(brokers), enable_idempotence=True, compression_type="zstd", max_batch_size=256 * 1024
@@ -56,7 +57,7 @@ async def open_producer(brokers: list[str]) -> AsyncIterator[AIOKafkaProducer]:
 
 @asynccontextmanager
 async def open_consumer(
-    brokers: list[str], group: str | None = None, fetch_wait_ms: int = 500
+    brokers: Brokers, group: str | None = None, fetch_wait_ms: int = 500
 ) -> AsyncIterator[AIOKafkaConsumer]:
     """A consumer to assign partitions to. It joins no group; `group` only names where it commits."""
     consumer = AIOKafkaConsumer(
@@ -74,26 +75,26 @@ async def open_consumer(
 
 
 @contextmanager
-def named_failures(brokers: list[str]) -> Iterator[None]:
+def named_failures(brokers: Brokers) -> Iterator[None]:
     """Turns the client's errors into one that names the cluster."""
     try:
         yield
     except KafkaError as error:
-        raise KafkaUnavailableError(f"Kafka at {', '.join(brokers)} failed: {error}") from error
+        raise KafkaUnavailableError(f"Kafka at {brokers} failed: {error}") from error
 
 
-def _checked(brokers: list[str]) -> list[str]:
-    if not brokers:
+def _checked(brokers: Brokers) -> list[str]:
+    if not brokers.addresses:
         raise KafkaSettingError("no Kafka broker: give --kafka HOST:PORT, or set SCHEDWATCH_KAFKA")
-    addresses = [address.strip() for item in brokers for address in item.split(",")]
+    addresses = [address.strip() for item in brokers.addresses for address in item.split(",")]
     for address in addresses:
         if not (match := _ADDRESS.fullmatch(address)) or not 0 < int(match["port"]) < 65536:
             raise KafkaSettingError(f"a Kafka broker is HOST:PORT, got {address!r}")
     return addresses
 
 
-async def _start(client: AIOKafkaAdminClient | AIOKafkaProducer | AIOKafkaConsumer, brokers: list[str]) -> None:
-    unreachable = f"cannot reach Kafka at {', '.join(brokers)}"
+async def _start(client: AIOKafkaAdminClient | AIOKafkaProducer | AIOKafkaConsumer, brokers: Brokers) -> None:
+    unreachable = f"cannot reach Kafka at {brokers}"
     try:
         await asyncio.wait_for(client.start(), _CONNECT_SECONDS)
     except TimeoutError as error:

@@ -20,7 +20,7 @@ from aiokafka.errors import KafkaError
 
 from connectors.kafka.connection import named_failures, open_consumer
 from connectors.kafka.ranges import read_until
-from connectors.kafka.settings import TopicSettings
+from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_diagnoses_topic
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.wire import WireError, decode_diagnosis
@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 class DiagnosisReader:
     """Reads every partition, from the position committed under `name`, or else from the oldest record."""
 
-    def __init__(self, brokers: list[str], topics: TopicSettings, name: str) -> None:
+    def __init__(self, brokers: Brokers, topics: TopicSettings, name: str) -> None:
         # As of entering: the highest revision of each diagnosis before the committed position, resolved ones too.
         self.delivered: list[Diagnosis] = []
         self.unreadable = 0

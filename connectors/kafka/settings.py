@@ -37,3 +37,13 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 class KafkaSecurity(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     pass
+
+
+class Brokers(Struct, frozen=True):
+    """Where the cluster is, and how to be let in."""
+
+    addresses: list[str]
+    security: KafkaSecurity = KafkaSecurity()
+
+    def __str__(self) -> str:
+        return ", ".join(self.addresses)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from connectors.kafka.connection import named_failures, open_producer
 from connectors.kafka.errors import KafkaUnavailableError
 from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
-from connectors.kafka.settings import TopicSettings
+from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_telemetry_topic
 from pipeline.model.records import Record
 from pipeline.model.wire import encode_telemetry
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 class TelemetryWriter:
-    def __init__(self, producer: AIOKafkaProducer, brokers: list[str], topic: str) -> None:
+    def __init__(self, producer: AIOKafkaProducer, brokers: Brokers, topic: str) -> None:
         self._producer = producer
         self._brokers = brokers
         self._topic = topic
@@ -34,12 +34,12 @@ class TelemetryWriter:
                     await send_acknowledged(self._producer, self._topic, outgoing)
         except TimeoutError as error:
             raise KafkaUnavailableError(
-                f"Kafka at {', '.join(self._brokers)} acknowledged nothing for {patience_seconds:g} s"
+                f"Kafka at {self._brokers} acknowledged nothing for {patience_seconds:g} s"
             ) from error
 
 
 @asynccontextmanager
-async def open_telemetry_writer(brokers: list[str], topics: TopicSettings) -> AsyncIterator[TelemetryWriter]:
+async def open_telemetry_writer(brokers: Brokers, topics: TopicSettings) -> AsyncIterator[TelemetryWriter]:
     await ensure_telemetry_topic(brokers, topics)
     async with open_producer(brokers) as producer:
         yield TelemetryWriter(producer, brokers, topics.telemetry)

@@ -13,7 +13,7 @@ from aiokafka.errors import (
 
 from connectors.kafka.connection import named_failures, open_admin
 from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
-from connectors.kafka.settings import TopicSettings
+from connectors.kafka.settings import Brokers, TopicSettings
 
 DEFAULT_PARTITIONS = 8
 _DEFAULT_REPLICATION = 3
@@ -28,7 +28,7 @@ _SNAPSHOT_CONFIG = {
 }
 
 
-async def ensure_telemetry_topic(brokers: list[str], topics: TopicSettings) -> int:
+async def ensure_telemetry_topic(brokers: Brokers, topics: TopicSettings) -> int:
     """Returns its number of partitions."""
     config = _kept_for(topics.telemetry_retention_hours)
     found = await _ensure(brokers, topics.telemetry, topics.partitions, topics.replication, config)
@@ -40,7 +40,7 @@ async def ensure_telemetry_topic(brokers: list[str], topics: TopicSettings) -> i
     return found
 
 
-async def ensure_snapshots_topic(brokers: list[str], topics: TopicSettings, telemetry_partitions: int) -> None:
+async def ensure_snapshots_topic(brokers: Brokers, topics: TopicSettings, telemetry_partitions: int) -> None:
     found = await _ensure(brokers, topics.snapshots, telemetry_partitions, topics.replication, _SNAPSHOT_CONFIG)
     if found != telemetry_partitions:
         raise KafkaSettingError(
@@ -49,7 +49,7 @@ async def ensure_snapshots_topic(brokers: list[str], topics: TopicSettings, tele
         )
 
 
-async def ensure_diagnoses_topic(brokers: list[str], topics: TopicSettings) -> int:
+async def ensure_diagnoses_topic(brokers: Brokers, topics: TopicSettings) -> int:
     """Returns its number of partitions. Any will do, since no state is tied to them."""
     config = _kept_for(topics.diagnoses_retention_hours)
     return await _ensure(brokers, topics.diagnoses, topics.partitions, topics.replication, config)
@@ -60,7 +60,7 @@ def _kept_for(hours: float) -> dict[str, str]:
 
 
 async def _ensure(
-    brokers: list[str], name: str, partitions: int | None, replication: int | None, config: dict[str, str]
+    brokers: Brokers, name: str, partitions: int | None, replication: int | None, config: dict[str, str]
 ) -> int:
     with named_failures(brokers):
         async with open_admin(brokers) as admin:
@@ -74,7 +74,7 @@ async def _ensure(
                     return found
             except TimeoutError as error:
                 raise KafkaUnavailableError(
-                    f"Kafka at {', '.join(brokers)} did not provide topic {name} in {_READY_SECONDS:g} s: "
+                    f"Kafka at {brokers} did not provide topic {name} in {_READY_SECONDS:g} s: "
                     "check that the addresses it advertises can be reached from here"
                 ) from error
 

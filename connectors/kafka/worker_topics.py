@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from connectors.kafka.connection import named_failures, open_consumer, open_producer
 from connectors.kafka.ranges import held_offsets, read_range
 from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
-from connectors.kafka.settings import TopicSettings
+from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
 from connectors.kafka.topics import ensure_diagnoses_topic, ensure_snapshots_topic, ensure_telemetry_topic
 from pipeline.model.diagnosis import Diagnosis
@@ -50,7 +50,7 @@ class KafkaTopics:
 
 @asynccontextmanager
 async def open_worker_topics(
-    brokers: list[str], names: TopicSettings
+    brokers: Brokers, names: TopicSettings
 ) -> AsyncIterator[tuple[KafkaTopics, KafkaSnapshotStore]]:
     """The two share one consumer, so only one of them may read at a time."""
     partitions = await ensure_telemetry_topic(brokers, names)

@@ -8,7 +8,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from connectors.kafka.diagnoses import DiagnosisReader
-from connectors.kafka.settings import TopicSettings
+from connectors.kafka.settings import Brokers, TopicSettings
 
 _POSITION_SECONDS = 1.0
 _COMMIT_RETRY_SECONDS = 10.0
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 class KafkaFeed(DiagnosisReader):
     """A reader that knows whether it is at the end, and can commit an earlier position than its own."""
 
-    def __init__(self, brokers: list[str], topics: TopicSettings, sink_name: str) -> None:
+    def __init__(self, brokers: Brokers, topics: TopicSettings, sink_name: str) -> None:
         kind = sink_name.split()[0].split("/")[0].lower()
         super().__init__(brokers, topics, f"{kind}-{hashlib.sha256(sink_name.encode()).hexdigest()[:12]}")
         self._saved: Offsets = {}

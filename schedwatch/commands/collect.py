@@ -61,7 +61,7 @@ async def _ship(records: Iterator[Record], settings: Settings) -> int:
     from connectors.kafka.telemetry import open_telemetry_writer
 
     sent = 0
-    async with open_telemetry_writer(settings.kafka, settings.topics) as writer:
+    async with open_telemetry_writer(settings.brokers, settings.topics) as writer:
         for record in records:
             await writer.send(record, patience_seconds=_PATIENCE_SECONDS)
             sent += 1

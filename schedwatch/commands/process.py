@@ -36,7 +36,7 @@ async def _work(settings: Settings) -> None:
     from pipeline.stream.partition import PartitionContext
     from pipeline.stream.worker import Worker
 
-    async with open_worker_topics(settings.kafka, settings.topics) as (topics, snapshots):
+    async with open_worker_topics(settings.brokers, settings.topics) as (topics, snapshots):
         context = PartitionContext(
             topics=topics,
             snapshots=snapshots,
@@ -48,7 +48,7 @@ async def _work(settings: Settings) -> None:
         worker = Worker(
             context,
             topic=settings.topics.telemetry,
-            connection=faust_arguments(settings.kafka),
+            connection=faust_arguments(settings.brokers),
             tick_seconds=settings.worker.tick_seconds,
             session_timeout_seconds=settings.worker.session_timeout_seconds,
         )

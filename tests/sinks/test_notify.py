@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from connectors.kafka.connection import open_producer
-from connectors.kafka.settings import TopicSettings
+from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_diagnoses_topic
 from pipeline.model.wire import encode_diagnosis
 from tests.services.kafka import Kafka
@@ -21,11 +21,11 @@ class Topic:
     def __init__(self, kafka, children):
         self._kafka, self._children = kafka, children
         self.name = f"diagnoses-{secrets.token_hex(4)}"
-        asyncio.run(ensure_diagnoses_topic([kafka.address], TopicSettings(diagnoses=self.name, partitions=2)))
+        asyncio.run(ensure_diagnoses_topic(Brokers([kafka.address]), TopicSettings(diagnoses=self.name, partitions=2)))
 
     def publish(self, *items):
         async def send():
-            async with open_producer([self._kafka.address]) as producer:
+            async with open_producer(Brokers([self._kafka.address])) as producer:
                 values = [item if isinstance(item, bytes) else encode_diagnosis(item) for item in items]
                 await asyncio.gather(*[await producer.send(self.name, value, key=b"one") for value in values])
 

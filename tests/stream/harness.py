@@ -15,7 +15,7 @@ from aiokafka.admin import RecordsToDelete
 from connectors.kafka.connection import open_admin, open_consumer, open_producer
 from connectors.kafka.ranges import held_offsets, read_range
 from connectors.kafka.sending import Outgoing, send_acknowledged
-from connectors.kafka.settings import TopicSettings
+from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
 from connectors.kafka.topics import ensure_snapshots_topic, ensure_telemetry_topic
 from pipeline.model.wire import decode_diagnosis, encode_telemetry
@@ -52,7 +52,7 @@ def owned_partitions(worker):
 
 class Stream:
     def __init__(self, address, children, partitions=1):
-        self.brokers = [address]
+        self.brokers = Brokers([address])
         self._children = children
         prefix = f"test-{uuid.uuid4().hex[:8]}"
         names = {role: f"{prefix}.{role}" for role in ("telemetry", "diagnoses", "snapshots")}

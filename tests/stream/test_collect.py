@@ -1,0 +1,38 @@
+import asyncio
+
+import pytest
+
+from connectors.kafka.telemetry import open_telemetry_writer
+from pipeline.model.records import EndOfInput, LogText, Record
+from pipeline.model.wire import decode_telemetry
+from tests.stream.harness import case_paths
+
+pytestmark = pytest.mark.kafka
+
+
+def test_records_are_keyed_by_cluster_and_end_with_the_end_of_input(stream):
+    result = stream.run("collect", "--cluster", "prod", "--label", "region=eu", *case_paths("burst-1.34"))
+    assert (result.returncode, result.stdout) == (0, "")
+    assert f"to {stream.topics.telemetry}" in result.stderr
+
+    stored = stream.read(stream.topics.telemetry)
+    assert {record.key for record in stored} == {b"prod"}
+    last = decode_telemetry(stored[-1].value)
+    assert (last.cluster, last.labels, last.parts[-1]) == ("prod", {"region": "eu"}, EndOfInput())
+
+
+def test_an_oversized_record_is_split_and_loses_only_a_part_that_can_never_fit(stream, caplog):
+    def part(name, size):
+        return LogText(source=name, text="x" * size, origin=name, position=0, near=0.0)
+
+    first, second, huge = part("first", 600_000), part("second", 600_000), part("huge", 2_000_000)
+
+    async def send():
+        async with open_telemetry_writer(stream.brokers, stream.topics) as writer:
+            await writer.send(Record(cluster="prod", parts=[first, second, huge, EndOfInput()]))
+
+    asyncio.run(send())
+    stored = [decode_telemetry(record.value) for record in stream.read(stream.topics.telemetry)]
+    assert [part for record in stored for part in record.parts] == [first, second, EndOfInput()]
+    assert "too large for a record" in caplog.text
+    assert "huge" in caplog.text

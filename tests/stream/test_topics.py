@@ -1,0 +1,62 @@
+import asyncio
+
+import pytest
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from msgspec.structs import replace
+
+from connectors.kafka.topics import DEFAULT_PARTITIONS, ensure_snapshots_topic, ensure_telemetry_topic
+from tests.stream.harness import case_paths
+
+pytestmark = pytest.mark.kafka
+
+COLLECT = ("collect", "--cluster", "prod")
+
+
+def config(stream, topic):
+    resource = ConfigResource(ConfigResourceType.TOPIC, topic)
+    [response] = stream.with_admin(lambda admin: admin.describe_configs([resource]))
+    return {name: value for name, value, *_ in response.resources[0][-1]}
+
+
+def test_a_worker_creates_its_three_topics_as_the_settings_say(stream):
+    stream.env |= {"SCHEDWATCH_TOPICS_PARTITIONS": "3", "SCHEDWATCH_TOPICS_TELEMETRY_RETENTION_HOURS": "2"}
+    stream.start_worker().wait_for_log("owns partitions [0, 1, 2]")
+    telemetry, diagnoses, snapshots = names = stream.topics.telemetry, stream.topics.diagnoses, stream.topics.snapshots
+    assert [len(stream.describe(name)) for name in names] == [3, 3, 3]
+    assert config(stream, telemetry)["retention.ms"] == "7200000"
+    assert config(stream, diagnoses)["cleanup.policy"] == "delete"
+    assert config(stream, snapshots)["cleanup.policy"] == "compact"
+
+
+def test_commands_that_start_together_agree_on_a_new_topic(stream):
+    async def race():
+        topics = replace(stream.topics, partitions=None)
+        return await asyncio.gather(*(ensure_telemetry_topic(stream.brokers, topics) for _ in range(4)))
+
+    assert asyncio.run(race()) == [DEFAULT_PARTITIONS] * 4
+
+
+def test_an_existing_topic_is_taken_as_it_is_unless_a_count_is_set(stream):
+    asyncio.run(ensure_telemetry_topic(stream.brokers, stream.topics))
+    assert asyncio.run(ensure_telemetry_topic(stream.brokers, replace(stream.topics, partitions=None))) == 1
+
+    result = stream.run(*COLLECT, "--partitions", 5, *case_paths("burst-1.34"))
+    assert result.returncode == 2
+    [line] = result.stderr.splitlines()
+    assert f"{stream.topics.telemetry} has 1 partitions, but topics.partitions is 5" in line
+
+
+def test_a_worker_refuses_snapshots_made_for_another_partition_count(stream):
+    asyncio.run(ensure_snapshots_topic(stream.brokers, stream.topics, 2))
+    result = stream.run("process")
+    assert result.returncode == 2
+    [line] = result.stderr.splitlines()
+    assert f"{stream.topics.snapshots} has 2 partitions, but {stream.topics.telemetry} has 1" in line
+
+
+def test_more_replicas_than_brokers_is_one_line(stream):
+    result = stream.run("process", "--replication", 3)
+    assert result.returncode == 2
+    [line] = result.stderr.splitlines()
+    assert f"cannot create topic {stream.topics.telemetry}" in line
+    assert "replication factor" in line
