@@ -1,0 +1,1 @@
+"""Live sources: what is read from a cluster through its API server."""

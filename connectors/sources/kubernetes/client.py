@@ -1,0 +1,209 @@
+"""Requests to one API server, as plain JSON. Nothing is retried here, except once with fresh credentials."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from email.utils import parsedate_to_datetime
+from typing import Self
+
+import aiohttp
+import orjson
+
+from connectors.sources.kubernetes.credentials import Credentials, load_credentials
+from connectors.sources.kubernetes.errors import (
+    ApiError,
+    DeniedError,
+    ExpiredError,
+    Failure,
+    NotFoundError,
+    UnreachableError,
+)
+from connectors.sources.kubernetes.kubeconfig import Target
+from connectors.sources.lines import LineSplitter
+from pipeline.model.text import printable, shorten
+from pipeline.parse.objects import Json, mapping, mappings
+
+PAGE_SIZE = 500
+_CONNECT_SECONDS = 5.0
+_READ_SECONDS = 30.0
+# Projected tokens are replaced well before they expire, and a server may go on accepting the old one.
+_CREDENTIAL_SECONDS = 600.0
+_SOONEST_RELOAD_SECONDS = 2.0
+# etcd holds at most 1.5 MiB for an object, which is larger as JSON.
+_LARGEST_OBJECT = 16 << 20
+
+
+class KubeClient:
+    """Use with `async with`. Every method raises ApiError. Keyword arguments are query parameters."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.server: str | None = None
+        self._credentials: Credentials | None = None
+        self._loaded_at = 0.0
+        self._loading = asyncio.Lock()
+        self._clock_offset = 0.0
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), headers={"User-Agent": "schedwatch"}, trust_env=True
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    def now(self) -> float:
+        """The time on the API server's clock, to within a second."""
+        return time.time() + self._clock_offset
+
+    async def get(self, path: str, **query: str | int) -> Json:
+        async with self.open("GET", path, query) as response:
+            return self._decode(await response.read())
+
+    async def post(self, path: str, body: Json) -> Json:
+        async with self.open("POST", path, {}, body=body) as response:
+            return self._decode(await response.read())
+
+    async def pages(self, path: str, **query: str | int) -> AsyncIterator[Json]:
+        """A list, page by page. All pages are of one resource version; ExpiredError if it runs out before the last."""
+        query = {"limit": PAGE_SIZE} | query
+        while True:
+            page = await self.get(path, **query)
+            kind = str(page.get("kind", "")).removesuffix("List")
+            page["items"] = [{"kind": kind} | item for item in mappings(page.get("items"))]
+            yield page
+            if not (token := mapping(page, "metadata").get("continue")):
+                return
+            query["continue"] = token
+
+    async def items(self, path: str, **query: str | int) -> AsyncIterator[Json]:
+        """The objects of a list, each with its `kind`."""
+        async for page in self.pages(path, **query):
+            for item in page["items"]:
+                yield item
+
+    async def watch(
+        self, path: str, version: str, seconds: int, **query: str | int
+    ) -> AsyncIterator[list[tuple[str, Json]]]:
+        """Changes after `version`, bookmarks included, as they arrive; first an empty batch, once the watch is open.
+
+        The server ends it after `seconds`. One that stays silent for longer than that has stalled, and raises.
+        """
+        query |= {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        splitter = LineSplitter(_LARGEST_OBJECT)
+        async with self.open("GET", path, query, read_seconds=seconds + _CONNECT_SECONDS) as response:
+            yield []
+            async for chunk in response.content.iter_any():
+                changes = [self._decode(line) for line in splitter.feed(chunk) if line.strip()]
+                yield [(str(c.get("type")), mapping(c, "object")) for c in changes if c.get("type") != "ERROR"]
+                if failed := next((mapping(c, "object") for c in changes if c.get("type") == "ERROR"), None):
+                    raise self._refusal(failed.get("code") or 500, failed, path)
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, str | int],
+        *,
+        body: Json | None = None,
+        read_seconds: float = _READ_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response, with its body still to be read."""
+        timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=read_seconds)
+        with self._failures_named():
+            for reload_after in (_CREDENTIAL_SECONDS, _SOONEST_RELOAD_SECONDS):
+                credentials = await self._credentials_newer_than(reload_after)
+                sent = time.time()
+                async with self._session.request(
+                    method,
+                    credentials.server + path,
+                    params=query,
+                    json=body,
+                    headers=credentials.headers,
+                    ssl=credentials.tls,
+                    server_hostname=credentials.server_name,
+                    proxy=credentials.proxy,
+                    timeout=timeout,
+                    allow_redirects=False,
+                ) as response:
+                    self._set_clock(response.headers.get("Date"), sent)
+                    if response.status < 300:
+                        yield response
+                        return
+                    refusal = self._refusal(response.status, _status(await response.content.read(1 << 16)), path)
+                if response.status != 401:
+                    break
+            raise refusal
+
+    async def _credentials_newer_than(self, seconds: float) -> Credentials:
+        async with self._loading:
+            if not self._credentials or time.monotonic() - self._loaded_at >= seconds:
+                self._credentials = await load_credentials(self.target)
+                self._loaded_at, self.server = time.monotonic(), self._credentials.server
+            return self._credentials
+
+    def _set_clock(self, date: str | None, sent: float) -> None:
+        """The header has whole seconds, so the offset moves only as far as it must to agree with it."""
+        try:
+            stamped = parsedate_to_datetime(date or "").timestamp()
+        except ValueError:
+            return
+        self._clock_offset = min(max(self._clock_offset, stamped - time.time()), stamped + 1 - sent)
+
+    def _decode(self, data: bytes) -> Json:
+        try:
+            return mapping(orjson.loads(data))
+        except orjson.JSONDecodeError as error:
+            message = f"{self.server} did not answer as a Kubernetes API server does"
+            raise UnreachableError(message, "server_error") from error
+
+    def _refusal(self, code: int, status: Json, path: str) -> ApiError:
+        said = shorten(" ".join(printable(str(status.get("message") or f"HTTP {code} for {path}")).split()), 500)
+        causes = mappings(mapping(status, "details").get("causes"))
+        # A version from the future, as after a restore of etcd, is no more use than one that is too old.
+        if code == 410 or any(cause.get("reason") == "ResourceVersionTooLarge" for cause in causes):
+            return ExpiredError(said, code)
+        if code == 401:
+            return DeniedError(f"{self.server} does not accept the credentials, which may have expired: {said}", code)
+        if code == 403:
+            return DeniedError(said, code)
+        if code == 404:
+            return NotFoundError(said, code)
+        if code >= 500:
+            return UnreachableError(f"{self.server} answered {code}: {said}", "server_error", code)
+        return ApiError(f"{self.server} answered {code}: {said}", code)
+
+    @contextmanager
+    def _failures_named(self) -> Iterator[None]:
+        try:
+            yield
+        except aiohttp.ClientConnectorCertificateError as error:
+            reason = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            raise DeniedError(f"the certificate of {self.server} is not trusted: {reason}") from error
+        except (aiohttp.ClientError, OSError) as error:
+            failure, reason = _describe(error)
+            raise UnreachableError(f"cannot reach {self.server}: {reason}", failure) from error
+
+
+def _status(body: bytes) -> Json:
+    """A proxy in the way answers in text."""
+    try:
+        return mapping(orjson.loads(body))
+    except orjson.JSONDecodeError:
+        return {"message": body.decode(errors="replace")}
+
+
+def _describe(error: Exception) -> tuple[Failure, str]:
+    if isinstance(error, TimeoutError):
+        return "timeout", "no answer in time"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "dns", "its name does not resolve"
+    if isinstance(getattr(error, "os_error", None), ConnectionRefusedError):
+        return "refused", "connection refused"
+    if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
+        return "refused", "the connection was cut"
+    # The text of a response error includes the request's headers.
+    return "refused", error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)

@@ -1,0 +1,35 @@
+"""What can go wrong with a cluster, each worded as one line for a person."""
+
+from typing import Literal
+
+Failure = Literal["refused", "timeout", "dns", "server_error"]
+
+
+class KubeconfigError(Exception):
+    """The kubeconfig is absent or malformed, or lacks what was asked for."""
+
+
+class ApiError(Exception):
+    """A request failed. `status` is the HTTP status, or 0 if there was no answer."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class UnreachableError(ApiError):
+    def __init__(self, message: str, failure: Failure, status: int = 0) -> None:
+        super().__init__(message, status)
+        self.failure: Failure = failure
+
+
+class DeniedError(ApiError):
+    """A right is missing (403), the credentials are refused (401), or there are none that work (0)."""
+
+
+class NotFoundError(ApiError):
+    """The object is absent, or the cluster does not serve its kind."""
+
+
+class ExpiredError(ApiError):
+    """The server can no longer go on from this resource version or page: list again."""
