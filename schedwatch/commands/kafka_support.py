@@ -9,6 +9,7 @@ from typer import Option
 from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
 from schedwatch.errors import ServiceError, UsageError
 
+Listen = Annotated[str | None, Option(metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here.")]
 Partitions = Annotated[int | None, Option(metavar="N", help="Partitions of each new topic. Default: 8.")]
 Replication = Annotated[
     int | None, Option(metavar="N", help="Replicas of each new topic. Default: 3, or every broker if there are fewer.")

@@ -1,0 +1,56 @@
+"""Every Prometheus metric. The names are public: docs/operations.md lists them, and none is ever renamed."""
+
+from collections import Counter as Tally
+from collections.abc import Iterable
+
+from prometheus_client import Counter, Gauge, disable_created_metrics
+
+from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.records import LogText, Record
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+# collect
+SENT_RECORDS = Counter("schedwatch_sent_records", "Telemetry records that Kafka has acknowledged")
+SENT_LINES = Counter("schedwatch_sent_lines", "Log lines in those records")
+RELAYED_RECORDS = Counter("schedwatch_relayed_records", "Records read from another shipper's topic", ["topic"])
+DEAD_LETTERS = Counter("schedwatch_dead_letters", "Those of them that could not be decoded", ["topic"])
+
+# collect and watch
+SOURCE_UP = Gauge("schedwatch_source_up", "Whether a live stream can be read", ["cluster", "stream"])
+
+# process and watch
+PROCESSED_RECORDS = Counter("schedwatch_processed_records", "Telemetry records given to the engine")
+PROCESSED_LINES = Counter("schedwatch_processed_lines", "Log lines in those records")
+UNKNOWN_LINES = Counter("schedwatch_unknown_lines", "Error lines among them that no detector knows")
+OPEN_DIAGNOSES = Gauge("schedwatch_open_diagnoses", "Diagnoses that are firing", ["kind", "severity"])
+
+# process
+SNAPSHOT_BYTES = Gauge("schedwatch_snapshot_bytes", "The size of the last snapshot", ["topic", "partition"])
+
+# Whatever reads a topic
+LAG = Gauge("schedwatch_lag_records", "Records in a partition that are not read yet", ["topic", "partition"])
+UNREADABLE_RECORDS = Counter("schedwatch_unreadable_records", "Corrupt or unknown-version records", ["topic"])
+
+# notify and watch. `sink` never holds a secret.
+SINK_FAILURES = Counter("schedwatch_sink_failures", "Attempts to deliver that failed", ["sink"])
+SINK_BACKLOG = Gauge("schedwatch_sink_backlog", "Revisions that wait to be delivered", ["sink"])
+
+
+def lines_in(record: Record) -> int:
+    return sum(part.text.count("\n") for part in record.parts if isinstance(part, LogText))
+
+
+def count_processed(record: Record, unknown_errors: Tally[str]) -> None:
+    """Call it after the engine has applied the record. It empties the engine's tally of unknown errors."""
+    PROCESSED_RECORDS.inc()
+    PROCESSED_LINES.inc(lines_in(record))
+    if unknown_errors:
+        UNKNOWN_LINES.inc(unknown_errors.total())
+        unknown_errors.clear()
+
+
+def show_open(diagnoses: Iterable[Diagnosis]) -> None:
+    OPEN_DIAGNOSES.clear()
+    for diagnosis in diagnoses:
+        OPEN_DIAGNOSES.labels(diagnosis.kind, diagnosis.severity).inc()

@@ -1,0 +1,107 @@
+"""What every long-running command has: a log, a clean stop on a signal, and probes and metrics on `listen`."""
+
+import asyncio
+import logging
+import os
+import re
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, nullcontext
+from typing import Any
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from pipeline.health import Health
+from schedwatch.errors import UsageError
+from schedwatch.logs import start_logging
+
+_LOOPBACK = "127.0.0.1"
+_ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>[0-9]{1,5})")
+
+logger = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self) -> None:
+        self.health = Health()
+        # Set by SIGTERM or Ctrl-C.
+        self.stop = asyncio.Event()
+
+    async def until_stopped(self, job: Coroutine[Any, Any, object]) -> None:
+        """For a job whose clean stop is to be cancelled."""
+        work, stopped = asyncio.create_task(job), asyncio.create_task(self.stop.wait())
+        await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
+        work.cancel()
+        await asyncio.wait([work])
+        if not work.cancelled():
+            work.result()
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/healthz", self._healthz),
+            web.get("/readyz", self._readyz),
+            web.get("/metrics", self._metrics),
+        ]
+
+    async def _healthz(self, _: web.Request) -> web.Response:
+        if stalled := self.health.stalled():
+            return web.Response(status=503, text=f"no progress: {', '.join(stalled)}\n")
+        return web.Response(text="ok\n")
+
+    async def _readyz(self, request: web.Request) -> web.Response:
+        if self.stop.is_set() or not self.health.ready:
+            return web.Response(status=503, text="stopping\n" if self.stop.is_set() else "not ready\n")
+        return await self._healthz(request)
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        for refresh in self.health.before_scrape:
+            refresh()
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+def run_service(work: Callable[[Service], Awaitable[object]], listen: str | None) -> None:
+    """Runs `work`, which is to return soon after `stop` is set.
+
+    A command with pages of its own passes no address, and gives them to `listening` together with `routes()`.
+    """
+
+    async def run() -> None:
+        service = Service()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, service.stop.set)
+        probes = web.Application()
+        probes.add_routes(service.routes())
+        async with listening(probes, listen) if listen else nullcontext():
+            await work(service)
+        logger.info("stopped")
+
+    start_logging()
+    # asyncio.run() would wait for the Kafka clients' tasks, which ignore cancellation while the broker is away.
+    asyncio.new_event_loop().run_until_complete(run())
+
+
+def listen_address(listen: str) -> tuple[str, int]:
+    """The host is loopback unless it is named."""
+    address = _ADDRESS.fullmatch(listen)
+    if not address or not 0 < int(address["port"]) < 65536:
+        raise UsageError(f"--listen takes HOST:PORT or PORT, got {listen!r}")
+    return address["v6"] or address["host"] or _LOOPBACK, int(address["port"])
+
+
+@asynccontextmanager
+async def listening(application: web.Application, listen: str) -> AsyncIterator[None]:
+    host, port = listen_address(listen)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1.0)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise UsageError(f"cannot listen on {listen}: {reason or error}") from error
+        logger.info("listening on %s port %d", host, port)
+        yield
+    finally:
+        await runner.cleanup()
