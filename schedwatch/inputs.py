@@ -1,11 +1,13 @@
 """Saved input, from the paths on the command line to records, with a word about whatever could not be used."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain
 
 from connectors.sources.files import READ_ERRORS, Document, find_documents, read_texts
 from pipeline.model.records import Record
 from pipeline.parse.klog import zone_named
+from pipeline.parse.objects import Json
 from pipeline.parse.saved.chunks import NotReadable, read_chunks
 from pipeline.parse.saved.dating import Fallback
 from pipeline.parse.saved.merge import as_records, merge
@@ -30,24 +32,39 @@ class SavedInput:
     def records(self) -> Iterator[Record]:
         """Raises UsageError, before the first record, if nothing could be understood."""
         with progress() as show:
-            inputs = []
-            for path in self._paths:
-                for document in self._documents(path):
-                    show(f"Reading {document.name}")
-                    inputs += self._open(document)
-            if not inputs:
-                self._problems = self._problems or [f"{self._paths[0]}: {_UNRELATED}"]
-                more = f" (and {len(self._problems) - 1} more such)" if len(self._problems) > 1 else ""
-                raise UsageError(self._problems[0] + more)
+            inputs = self._open_all(show)
             fallback = Fallback(time.time(), self._settings.year, self._settings.tz)
             for record in as_records(merge(inputs, fallback), self._cluster, self._settings.labels):
                 show(f"Read {self.tally.lines:,} lines")
                 yield record
-        for problem in [*self._problems, *self.tally.notices]:
-            notice(problem)
+        self._report_problems()
+
+    def whole_objects(self) -> Iterator[Json]:
+        """Each Kubernetes object as it was saved, in place of the records."""
+        with progress() as show:
+            for first, rest in self._open_all(show):
+                for reading in chain([first], rest):
+                    yield from (item for _, item in reading.whole_objects)
+        self._report_problems()
 
     def describe(self) -> str:
         return self.tally.describe()
+
+    def _open_all(self, show: Callable[[str], None]) -> list[tuple[Reading, Iterator[Reading]]]:
+        inputs = []
+        for path in self._paths:
+            for document in self._documents(path):
+                show(f"Reading {document.name}")
+                inputs += self._open(document)
+        if not inputs:
+            self._problems = self._problems or [f"{self._paths[0]}: {_UNRELATED}"]
+            more = f" (and {len(self._problems) - 1} more such)" if len(self._problems) > 1 else ""
+            raise UsageError(self._problems[0] + more)
+        return inputs
+
+    def _report_problems(self) -> None:
+        for problem in [*self._problems, *self.tally.notices]:
+            notice(problem)
 
     def _documents(self, path: str) -> Iterator[Document]:
         try:

@@ -1,13 +1,14 @@
 """The diagnoses of one cluster: their ids, their revisions, and which of them may page."""
 
 from collections.abc import Callable, Iterable, Iterator
-from hashlib import blake2b
 
 from msgspec import Struct, structs
 
 from pipeline.correlate.causes import link_causes
+from pipeline.correlate.problems import problem_of
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis, Evidence, Resolution, Severity, most_severe
 from pipeline.model.finding import Finding
+from pipeline.model.ids import diagnosis_id, trace_id
 from pipeline.model.text import printable
 from pipeline.model.times import is_dated, to_datetime
 
@@ -43,7 +44,7 @@ class Ledger(Struct, omit_defaults=True):
     revision_floor: int = 0
 
     def id_of(self, kind: str, key: str) -> str:
-        return _digest(f"{self.cluster}\0{kind}\0{key}", 8)
+        return diagnosis_id(self.cluster, kind, key)
 
     def take(self, findings: Iterable[Finding], now: float) -> None:
         """Bring the entries up to date. An open one that is no longer found has ended, or never was."""
@@ -147,11 +148,11 @@ class Ledger(Struct, omit_defaults=True):
             updated_at=to_datetime(max(finding.updated, finding.ended or 0.0)),
             ended_at=to_datetime(finding.ended),
             summary=finding.summary,
-            facts=finding.facts,
+            facts=finding.facts | {"problem": problem_of(finding)},
             evidence=[Evidence(to_datetime(s.time), s.source, s.line, printable(s.text)) for s in finding.evidence],
             fixes=finding.fixes,
             caused_by=standing.caused_by,
-            trace_id=_digest(f"trace\0{standing.root}", 16),
+            trace_id=trace_id(standing.root),
         )
 
 
@@ -166,7 +167,3 @@ def _ancestors(id_: str, links: dict[str, str]) -> Iterator[str]:
     while id_ in links:
         id_ = links[id_]
         yield id_
-
-
-def _digest(text: str, size: int) -> str:
-    return blake2b(text.encode(errors="replace"), digest_size=size).hexdigest()

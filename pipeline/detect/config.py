@@ -4,15 +4,17 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from pipeline.detect.config_compare import Mismatch, compare
 from pipeline.detect.detector import episode_key
 from pipeline.detect.exits import ExitDetector
+from pipeline.detect.latest import Latest
 from pipeline.detect.sample import trimmed
 from pipeline.detect.scene import Scene
 from pipeline.model.diagnosis import Fix, Subject
 from pipeline.model.finding import Finding
+from pipeline.model.ids import fingerprint
 from pipeline.model.observations import ConfigInUse, ConfigInvalid, Observation, Sighting
 from pipeline.model.policy import Policy
 from pipeline.model.records import DEFAULT_SCHEDULER, IntendedConfig
@@ -54,6 +56,8 @@ class ConfigDetector(ExitDetector):
 
     intended: IntendedConfig | None = None
     starts: list[Start] = []
+    # A fingerprint of the default scheduler's configuration.
+    in_use: Latest = field(default_factory=Latest)
     # The outcome of the last comparison, which is too slow to repeat for every record.
     compared: bool = False
     mismatch: Mismatch | None = None
@@ -71,6 +75,8 @@ class ConfigDetector(ExitDetector):
                 if not any(known.time == sighting.time and known.line == sighting.line for known in start.evidence):
                     start.evidence = [*start.evidence[-3:], trimmed(sighting)]
                 self.compared = False
+                if form == "document" and scene.replica(sighting.source).actor == DEFAULT_SCHEDULER:
+                    self.in_use.see(fingerprint(value, 8), sighting.time)
 
     def _start_of(self, sighting: Sighting) -> Start:
         for start in self.starts:

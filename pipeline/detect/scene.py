@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from pipeline.detect.latest import Latest
 from pipeline.detect.pod_book import PodBook
 from pipeline.detect.timeline import Timeline
 from pipeline.model import observations as seen
@@ -77,6 +78,8 @@ class Scene(Struct, omit_defaults=True):
     pods: PodBook = field(default_factory=PodBook)
     coverage: dict[Stream, Timeline] = {}
     logs_vouched_until: dict[str, float] = {}
+    scheduler_version: Latest = field(default_factory=Latest)
+    server_version: Latest = field(default_factory=Latest)
 
     def age(self, time: float) -> float:
         return (self.clock if is_dated(time) else UNDATED_NOW) - time
@@ -111,6 +114,8 @@ class Scene(Struct, omit_defaults=True):
             case seen.Started(version=version):
                 replica.starts.add(time)
                 replica.version, replica.role = version or replica.version, "starting"
+                if version and replica.actor == DEFAULT_SCHEDULER:
+                    self.scheduler_version.see(version, time)
             case seen.SeekingLease() | seen.LeaseAcquired() | seen.LeaseHeldByPeer():
                 self._follow_election(observation, time, replica)
             case seen.LeaseLost() | seen.StoppedCleanly() | seen.Crashed() | seen.ConfigInvalid():
@@ -140,6 +145,8 @@ class Scene(Struct, omit_defaults=True):
 
     def observe_heartbeat(self, heartbeat: Heartbeat, collector: str, source: str) -> None:
         self.clock = max(self.clock, heartbeat.time)
+        if heartbeat.server_version:
+            self.server_version.see(heartbeat.server_version, heartbeat.time)
         for stream in heartbeat.covers:
             self.coverage.setdefault(stream, Timeline()).add(heartbeat.time, _HEARTBEAT_REACH)
         if "logs" in heartbeat.covers:

@@ -16,6 +16,7 @@ from pipeline.model.diagnosis import Diagnosis, Resolution
 from pipeline.model.finding import Finding
 from pipeline.model.observations import Observation, Sighting
 from pipeline.model.policy import Policy
+from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import EndOfInput, Expected, Heartbeat, KubernetesObject, LogText, Record
 from pipeline.model.times import MINUTE, is_dated
 from pipeline.parse.events import observe_heartbeat, observe_object
@@ -77,6 +78,19 @@ class Cluster(Struct, omit_defaults=True):
         if any(collector.silent_for >= policy.gap_hold for collector in telemetry.collectors.values()):
             return self._judge(policy, caught_up=False, at_once=True)
         return []
+
+    def profile(self) -> ClusterProfile:
+        scene = self.scene
+        version = scene.scheduler_version if scene.scheduler_version.value else scene.server_version
+        return ClusterProfile(
+            cluster=self.ledger.cluster,
+            labels=self.ledger.labels,
+            scheduler_version=version.value,
+            upgraded_at=version.changed_at,
+            reconfigured_at=self.detectors.config.in_use.changed_at,
+            time=scene.clock or None,
+            live=scene.live or bool(self.detectors.telemetry.collectors),
+        )
 
     def close(self, resolution: Resolution) -> list[Diagnosis]:
         self.ledger.end_all(self.scene.clock, resolution)

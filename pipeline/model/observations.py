@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pipeline.model.records import Binding, Heartbeat, IntendedConfig, Lease, Node, Pod, Role
+from pipeline.model.records import Heartbeat, KubernetesObject
 from pipeline.model.workloads import PodRef
 
 # Who made a failed call decides how soon it is tried again, and so what silence afterwards is worth.
@@ -173,5 +173,5 @@ class Scaling(_Observation, frozen=True):
     message: str
 
 
-Observation = _Observation | Pod | Node | Lease | Role | Binding | IntendedConfig | Heartbeat
+Observation = _Observation | KubernetesObject | Heartbeat
 Sighted = tuple[Observation, Sighting]

@@ -1,10 +1,12 @@
 """The thresholds that an operator can set. All are in seconds unless named otherwise."""
 
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from pipeline.model.times import HOUR, MINUTE
+from pipeline.model.workloads import Workload
 
 Seconds = Annotated[float, Meta(ge=0)]
 
@@ -24,6 +26,19 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     late_horizon: Annotated[float, Meta(ge=10 * MINUTE)] = HOUR
     # How long the stream keeps a diagnosis firing after the saved input behind it has ended.
     saved_input_expiry: Seconds = HOUR
+    # Workloads of one cluster that may alert at once; one more alert counts the rest.
+    alert_limit: Annotated[int, Meta(ge=1)] = 20
+    # Shell patterns, for NAMESPACE and for NAMESPACE/WORKLOAD.
+    ignore_namespaces: tuple[str, ...] = ()
+    ignore_workloads: tuple[str, ...] = ()
+    # So many clusters with one problem, each within this time of another, are a fleet incident.
+    fleet_clusters: Annotated[int, Meta(ge=2)] = 3
+    fleet_window: Seconds = 15 * MINUTE
+
+    def ignores(self, workload: Workload) -> bool:
+        return any(fnmatchcase(workload.namespace or "", pattern) for pattern in self.ignore_namespaces) or any(
+            fnmatchcase(workload.key, pattern) for pattern in self.ignore_workloads
+        )
 
 
 class FleetPolicy(Struct, frozen=True):

@@ -130,7 +130,7 @@ class Namespace(_Object, tag="namespace", kw_only=True):
     maintenance_until: float | None = None
 
 
-Fit = Literal["fits", "never", "full", "fragmented", "unknown"]
+Fit = Literal["fits", "never", "full", "fragmented", "blocked", "unknown"]
 
 
 class Explained(_Object, tag="explained", kw_only=True):
@@ -187,6 +187,8 @@ class Heartbeat(_Part, tag="heartbeat", kw_only=True):
     pending: dict[str, int] = {}
     endpoint: str | None = None
     in_cluster: bool = False
+    # The API server's version, which stands for the scheduler's where no log gives that.
+    server_version: str | None = None
 
 
 class Expected(_Part, tag="expected"):

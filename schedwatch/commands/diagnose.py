@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from pipeline.engine import Engine
+from pipeline.engine import LocalEngine
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis
 from schedwatch.commands import options
 from schedwatch.delivery import deliver_once
@@ -46,7 +46,7 @@ def diagnose(
         config, cluster=cluster, labels=parse_pairs(label), year=year, tz=tz, alertmanager=alertmanager, otlp=otlp
     )
     saved = open_saved_input(paths, settings, settings.cluster or "default")
-    engine = Engine(settings.policy)
+    engine = LocalEngine(settings.policy)
     latest = {diagnosis.id: diagnosis for record in saved.records() for diagnosis in engine.apply(record)}
     diagnoses = in_reading_order(latest.values())
     if output is Format.json:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pipeline.engine.cluster import Cluster
 from pipeline.model.diagnosis import Diagnosis, Resolution
 from pipeline.model.policy import FleetPolicy
+from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import Record
 
 # Ticks come every few seconds. A longer pause means that nothing could get through, which is no collector's fault.
@@ -25,6 +26,8 @@ class Engine:
         # The commonest error lines that no wording matched, with numbers blanked out.
         self.unknown_errors: Counter[str] = Counter()
         self._policy = policy
+        self._profiles: dict[str, ClusterProfile] = {}
+        self._changed_profiles: dict[str, ClusterProfile] = {}
 
     def apply(self, record: Record) -> list[Diagnosis]:
         """The revisions that the record brings about. Saved input yields most of its own at its end."""
@@ -41,7 +44,11 @@ class Engine:
                 name = record.cluster
         cluster = self.state.clusters.get(name) or self._open(name)
         cluster.detectors.telemetry.shared_name = record.cluster if name != record.cluster else None
-        return ended + cluster.apply(record, policy, self.unknown_errors, self.state.last_tick)
+        revised = cluster.apply(record, policy, self.unknown_errors, self.state.last_tick)
+        profile, before = cluster.profile(), self._profiles.get(name)
+        if before is None or structs.replace(before, time=profile.time) != profile:
+            self._profiles[name] = self._changed_profiles[name] = profile
+        return ended + revised
 
     def tick(self, time: float) -> list[Diagnosis]:
         last = self.state.last_tick or time
@@ -61,6 +68,14 @@ class Engine:
     def open_diagnoses(self) -> list[Diagnosis]:
         return [diagnosis for cluster in self.state.clusters.values() for diagnosis in cluster.ledger.open_diagnoses()]
 
+    def profiles(self) -> list[ClusterProfile]:
+        return [cluster.profile() for cluster in self.state.clusters.values()]
+
+    def take_changed_profiles(self) -> list[ClusterProfile]:
+        """Those that changed in more than their time since the last call. They go before the diagnoses of a record."""
+        changed, self._changed_profiles = self._changed_profiles, {}
+        return list(changed.values())
+
     def _open(self, name: str) -> Cluster:
         self.state.clusters[name] = Cluster.named(name, self.state.revision_floor)
         return self.state.clusters[name]
@@ -69,6 +84,8 @@ class Engine:
         cluster = self.state.clusters.pop(name, None)
         if cluster is None:
             return []
+        self._profiles.pop(name, None)
+        self._changed_profiles[name] = ClusterProfile(cluster=name, live=cluster.scene.live, gone=True)
         ended = cluster.close(resolution)
         revisions = (entry.revision for entry in cluster.ledger.entries.values())
         self.state.revision_floor = max([self.state.revision_floor, *revisions])

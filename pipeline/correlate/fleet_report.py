@@ -1,0 +1,109 @@
+"""The words and facts of the diagnoses that are about no one cluster."""
+
+from pipeline.correlate.traits import RECONFIGURATION, UPGRADE, VERSION, Distinction
+from pipeline.model.diagnosis import Diagnosis, Evidence, Fix, Subject, most_severe
+from pipeline.model.digest import Digest
+from pipeline.model.ids import diagnosis_id, trace_id
+from pipeline.model.text import counted, listing, shorten
+from pipeline.model.times import to_datetime
+
+_MOST_EVIDENCE = 7
+_MOST_LINKS = 100
+
+
+def fleet_incident(id_: str, members: list[Digest], apart: list[Distinction], healthy: int) -> Diagnosis:
+    """Revision 0 of it. The members are in the order of their starts."""
+    first = members[0]
+    firing = [member for member in members if member.firing]
+    clusters = sorted({member.cluster for member in members})
+    severity = most_severe(*(member.severity for member in firing or members))
+    times = [time for member in members for time in (member.started, member.ended) if time]
+    latest = to_datetime(max(times, default=None))
+    return Diagnosis(
+        id=id_,
+        revision=0,
+        cluster=None,
+        scheduler=first.scheduler if all(member.scheduler == first.scheduler for member in members) else None,
+        labels={},
+        kind="fleet_incident",
+        cause=first.kind,
+        state="firing" if firing else "resolved",
+        resolution=None if firing else "recovered",
+        superseded_by=None,
+        severity=severity,
+        peak_severity=most_severe(*(member.severity for member in members)),
+        alerting=bool(firing) and severity != "info",
+        confidence="confirmed",
+        subject=first.subject if all(member.subject == first.subject for member in members) else Subject("Fleet"),
+        started_at=to_datetime(min(times, default=None)),
+        updated_at=latest,
+        ended_at=None if firing else latest,
+        summary=f"{counted(len(clusters), 'cluster')} ({listing(clusters)}) {'have' if firing else 'had'} "
+        f"the same problem: {first.problem}. {_what_sets_apart(apart, healthy)}",
+        facts={
+            "problem": first.problem,
+            "member_cause": first.cause,
+            "clusters": clusters,
+            "firing_clusters": sorted({member.cluster for member in firing}),
+            "members": [member.id for member in members],
+            "member_traces": [member.trace_id for member in members[:_MOST_LINKS]],
+            "common": {trait.name: trait.value for trait in apart},
+            "healthy_clusters": healthy,
+        },
+        evidence=[
+            Evidence(to_datetime(member.started), member.cluster, None, shorten(member.summary, 600))
+            for member in members[:_MOST_EVIDENCE]
+        ],
+        fixes=_fixes((firing or members)[0], apart),
+        caused_by=None,
+        trace_id=trace_id(id_),
+    )
+
+
+def _what_sets_apart(apart: list[Distinction], healthy: int) -> str:
+    if not healthy:
+        return "There is no healthy cluster to compare them with."
+    if not apart:
+        return f"No version, change or label sets them apart from the {counted(healthy, 'other cluster')}."
+    traits = (f"{trait.words} ({trait.healthy or 'none'} of {trait.healthy_known} others)" for trait in apart)
+    return f"What sets them apart: {listing(traits, len(apart))}."
+
+
+def _fixes(member: Digest, apart: list[Distinction]) -> list[Fix]:
+    changes = [trait for trait in apart if trait.name in (VERSION, UPGRADE, RECONFIGURATION)]
+    if changes:
+        first = Fix(f"Pause whatever is rolling out with {changes[0].words}, before it reaches more clusters.")
+    else:
+        first = Fix("Look for one change or dependency that all these clusters share, before mending each.")
+    return [first, *(Fix(f"On {member.cluster}: {fix.summary}", fix.command, fix.manifest) for fix in member.fixes)]
+
+
+def watchdog(revision: int, time: float) -> Diagnosis:
+    id_ = diagnosis_id("", "watchdog", "")
+    now = to_datetime(time)
+    return Diagnosis(
+        id=id_,
+        revision=revision,
+        cluster=None,
+        scheduler=None,
+        labels={},
+        kind="watchdog",
+        cause="pipeline_alive",
+        state="firing",
+        resolution=None,
+        superseded_by=None,
+        severity="info",
+        peak_severity="info",
+        alerting=True,
+        confidence="confirmed",
+        subject=Subject("Pipeline", None, "schedwatch"),
+        started_at=None,
+        updated_at=now,
+        ended_at=None,
+        summary="Always firing. If this stops arriving, so have all other alerts from schedwatch.",
+        facts={},
+        evidence=[Evidence(now, "process", None, "A tick passed through Kafka and the fleet stage.")],
+        fixes=[Fix("Route this alert to a dead man's switch, which pages when it stops arriving.")],
+        caused_by=None,
+        trace_id=trace_id(id_),
+    )

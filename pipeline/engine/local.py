@@ -1,0 +1,34 @@
+"""Both stages in one process: what `diagnose` and `watch` run in place of the stream."""
+
+from pipeline.correlate.fleet import FleetStage
+from pipeline.engine.clusters import Engine
+from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.digest import Digest, digest_of
+from pipeline.model.policy import FleetPolicy
+from pipeline.model.profile import ClusterProfile
+from pipeline.model.records import Record
+
+
+class LocalEngine:
+    def __init__(self, policy: FleetPolicy) -> None:
+        self._clusters = Engine(policy)
+        self._fleet = FleetStage(policy)
+        self.unknown_errors = self._clusters.unknown_errors
+
+    def apply(self, record: Record) -> list[Diagnosis]:
+        return self._with_fleet(self._clusters.apply(record))
+
+    def tick(self, time: float) -> list[Diagnosis]:
+        return self._fleet.tick(time) + self._with_fleet(self._clusters.tick(time))
+
+    def open_diagnoses(self) -> list[Diagnosis]:
+        return self._fleet.open_diagnoses() + self._clusters.open_diagnoses()
+
+    def profiles(self) -> list[ClusterProfile]:
+        return self._clusters.profiles()
+
+    def _with_fleet(self, revised: list[Diagnosis]) -> list[Diagnosis]:
+        """An incident goes before the member that opens it, so that it is there to hold that member's page back."""
+        items: list[ClusterProfile | Digest] = [*self._clusters.take_changed_profiles()]
+        items += filter(None, map(digest_of, revised))
+        return [incident for item in items for incident in self._fleet.apply(item)] + revised

@@ -1,0 +1,51 @@
+"""What the fleet stage needs of a diagnosis. Stored on the fleet topic, so a new field needs a default."""
+
+from msgspec import Struct
+
+from pipeline.model.diagnosis import Diagnosis, Fix, Severity, Subject
+
+_MOST_FIXES = 2
+
+
+class Digest(Struct, omit_defaults=True, kw_only=True):
+    id: str
+    revision: int
+    cluster: str
+    scheduler: str | None
+    kind: str
+    cause: str
+    subject: Subject
+    # Equal where two clusters have the same problem. None if this is no problem of its own.
+    problem: str | None
+    is_consequence: bool = False
+    firing: bool
+    severity: Severity
+    started: float | None
+    ended: float | None
+    summary: str
+    fixes: list[Fix] = []
+    trace_id: str
+
+
+def digest_of(diagnosis: Diagnosis) -> Digest | None:
+    """None for what never needed anybody, and so can be no part of a fleet incident."""
+    if diagnosis.cluster is None or diagnosis.peak_severity == "info":
+        return None
+    return Digest(
+        id=diagnosis.id,
+        revision=diagnosis.revision,
+        cluster=diagnosis.cluster,
+        scheduler=diagnosis.scheduler,
+        kind=diagnosis.kind,
+        cause=diagnosis.cause,
+        subject=diagnosis.subject,
+        problem=None if diagnosis.superseded_by else diagnosis.facts.get("problem"),
+        is_consequence=diagnosis.caused_by is not None and not diagnosis.alerting,
+        firing=diagnosis.state == "firing",
+        severity=diagnosis.severity,
+        started=diagnosis.started_at.timestamp() if diagnosis.started_at else None,
+        ended=diagnosis.ended_at.timestamp() if diagnosis.ended_at else None,
+        summary=diagnosis.summary,
+        fixes=diagnosis.fixes[:_MOST_FIXES],
+        trace_id=diagnosis.trace_id,
+    )

@@ -1,0 +1,15 @@
+"""Ids are derived from the input, so that a replay gives the same ones."""
+
+from hashlib import blake2b
+
+
+def diagnosis_id(cluster: str, kind: str, key: str) -> str:
+    return fingerprint(f"{cluster}\0{kind}\0{key}", 8)
+
+
+def trace_id(root_id: str) -> str:
+    return fingerprint(f"trace\0{root_id}", 16)
+
+
+def fingerprint(text: str, size: int) -> str:
+    return blake2b(text.encode(errors="replace"), digest_size=size).hexdigest()
