@@ -9,9 +9,12 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.protocol.metadata import MetadataRequest
 
 from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
+from connectors.kafka.security import explain_refusal, faust_credentials, login_arguments
 from connectors.kafka.settings import Brokers
 
 _CLIENT_ID = "schedwatch"
@@ -24,12 +27,16 @@ logger = logging.getLogger(__name__)
 
 def client_arguments(brokers: Brokers) -> dict[str, Any]:
     """For aiokafka's producer, consumer and admin client alike."""
-    return {"bootstrap_servers": _checked(brokers), "client_id": _CLIENT_ID}
+    return {"bootstrap_servers": _checked(brokers), "client_id": _CLIENT_ID, **login_arguments(brokers.security)}
 
 
 def faust_arguments(brokers: Brokers) -> dict[str, Any]:
     """The same connection, as Faust's settings."""
-    return {"broker": [f"kafka://{address}" for address in _checked(brokers)], "broker_client_id": _CLIENT_ID}
+    return {
+        "broker": [f"kafka://{address}" for address in _checked(brokers)],
+        "broker_client_id": _CLIENT_ID,
+        "broker_credentials": faust_credentials(brokers.security),
+    }
 
 
 @asynccontextmanager
@@ -37,6 +44,9 @@ async def open_admin(brokers: Brokers) -> AsyncIterator[AIOKafkaAdminClient]:
     admin = AIOKafkaAdminClient(**client_arguments(brokers))
     try:
         await _start(admin, brokers)
+        # aiokafka overlooks that an OAuth token was refused, and takes the error that follows for an empty cluster.
+        if not admin._client.cluster.brokers():
+            raise KafkaUnavailableError(f"cannot reach Kafka at {brokers}: it refused the login in kafka_security")
         yield admin
     finally:
         await admin.close()
@@ -100,9 +110,27 @@ async def _start(client: AIOKafkaAdminClient | AIOKafkaProducer | AIOKafkaConsum
     except TimeoutError as error:
         raise KafkaUnavailableError(f"{unreachable}: no answer in {_CONNECT_SECONDS:g} s") from error
     except (KafkaConnectionError, OSError) as error:
-        raise KafkaUnavailableError(f"{unreachable}: no broker accepted the connection") from error
+        raise KafkaUnavailableError(f"{unreachable}: {await _why_refused(brokers)}") from error
     except KafkaError as error:
         raise KafkaUnavailableError(f"{unreachable}: {error}") from error
+
+
+async def _why_refused(brokers: Brokers) -> str:
+    """aiokafka only logs why it could not bootstrap, so connect once more to learn it."""
+    for address in _checked(brokers):
+        host, _, port = address.rpartition(":")
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                connection = await create_conn(host.strip("[]"), int(port), **login_arguments(brokers.security))
+                try:
+                    # That a login is missing shows only at the first request.
+                    await connection.send(MetadataRequest([]))
+                finally:
+                    connection.close()
+        except (OSError, KafkaError) as error:
+            if reason := explain_refusal(error):
+                return reason
+    return "no broker accepted the connection"
 
 
 async def _stop(client: AIOKafkaProducer | AIOKafkaConsumer) -> None:

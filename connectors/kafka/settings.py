@@ -1,6 +1,6 @@
-"""The `topics` and `worker` sections of the settings. docs/stream.md describes each key."""
+"""The settings `topics` and `worker`, described in docs/stream.md, and `kafka_security`, in docs/operations.md."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -36,7 +36,37 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class KafkaSecurity(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    pass
+    # Any of the three files also turns TLS on.
+    tls: bool = False
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
+    # With `token_url`, these are the OAuth client's id and secret.
+    username: str | None = None
+    password: str | None = None
+    password_file: str | None = None
+    token_file: str | None = None
+    token_url: Annotated[str, Meta(pattern=r"^https?://[^@\s]+$")] | None = None
+    token_scope: str | None = None
+
+    def __post_init__(self) -> None:
+        has_password = bool(self.password or self.password_file)
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        if self.password and self.password_file:
+            raise ValueError("give password or password_file, not both")
+        if not self.mechanism and (self.username or has_password):
+            raise ValueError("a username or password needs a mechanism")
+        if (self.mechanism == "OAUTHBEARER") != bool(self.token_file or self.token_url):
+            raise ValueError("the mechanism OAUTHBEARER goes with token_file or token_url")
+        if self.token_file and self.token_url:
+            raise ValueError("give token_file or token_url, not both")
+        if self.mechanism and not self.token_file and not (self.username and has_password):
+            raise ValueError(f"{self.mechanism} needs username, and password or password_file")
+
+    def __repr__(self) -> str:
+        return f"KafkaSecurity(mechanism={self.mechanism!r}, username={self.username!r}, ...)"
 
 
 class Brokers(Struct, frozen=True):
