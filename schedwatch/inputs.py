@@ -76,7 +76,7 @@ class SavedInput:
     def _open(self, document: Document) -> list[tuple[Reading, Iterator[Reading]]]:
         tally = self.tally
         understood, notices, lines = tally.understood, len(tally.notices), tally.lines
-        readings = read_chunks(self._texts(document), document.name, tally)
+        readings = read_chunks(self._texts(document), document.name, tally, self._settings.pass_labels)
         problems = len(self._problems)
         try:
             first = next(readings)

@@ -101,7 +101,11 @@ def _read_file(path: Path) -> dict[str, Any]:
         values = yaml.safe_load(path.read_bytes()) or {}
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from error
-    except yaml.YAMLError as error:
+    except yaml.MarkedYAMLError as error:
+        # The error's own text quotes the line, which may hold a password.
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(f"{path}{line}: not valid YAML: {error.problem}") from error
+    except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(values, dict):
         raise UsageError(f"{path}: expected a mapping of settings")

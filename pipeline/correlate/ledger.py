@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from pipeline.correlate.causes import link_causes
+from pipeline.correlate.maintenance import Maintenance
+from pipeline.correlate.overflow import LIMITED_KIND, Overflow
 from pipeline.correlate.problems import problem_of
-from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis, Evidence, Resolution, Severity, most_severe
+from pipeline.correlate.standings import Standing, ancestors, standings
+from pipeline.model.diagnosis import Diagnosis, Evidence, Resolution, Severity, most_severe
 from pipeline.model.finding import Finding
 from pipeline.model.ids import diagnosis_id, trace_id
 from pipeline.model.text import printable
@@ -14,15 +17,6 @@ from pipeline.model.times import is_dated, to_datetime
 
 # Counts and evidence change with every line of a burst; such changes are gathered for this long.
 _DETAIL_INTERVAL = 10.0
-
-
-class Standing(Struct, frozen=True, array_like=True):
-    """What a diagnosis owes to the others around it."""
-
-    severity: Severity
-    alerting: bool
-    caused_by: str | None
-    root: str
 
 
 class Entry(Struct, omit_defaults=True):
@@ -34,6 +28,9 @@ class Entry(Struct, omit_defaults=True):
     headline: str = ""
     published_at: float = 0.0
     has_new_detail: bool = True
+    is_firing: bool = False
+    # When its end was first known, if it is kept firing for its consequences to end too.
+    lingers_since: float | None = None
 
 
 class Ledger(Struct, omit_defaults=True):
@@ -42,33 +39,63 @@ class Ledger(Struct, omit_defaults=True):
     entries: dict[str, Entry] = {}
     # Above every revision of an earlier life of this cluster, whose ids may come again.
     revision_floor: int = 0
+    maintenance: Maintenance = field(default_factory=Maintenance)
+    overflow: Overflow = field(default_factory=Overflow)
 
     def id_of(self, kind: str, key: str) -> str:
         return diagnosis_id(self.cluster, kind, key)
 
-    def take(self, findings: Iterable[Finding], now: float) -> None:
+    def take(self, findings: Iterable[Finding], now: float, alert_limit: int) -> None:
         """Bring the entries up to date. An open one that is no longer found has ended, or never was."""
-        found = {self.id_of(finding.kind, finding.key): finding for finding in findings}
-        for id_, entry in list(self.entries.items()):
-            if id_ not in found and entry.finding.ended is None:
+        found = set(map(self._enter, findings))
+        due = {
+            id_: finding
+            for id_ in found
+            if (finding := self.entries[id_].finding).severity != "info"
+            and finding.kind == LIMITED_KIND
+            and finding.ended is None
+            and not self.maintenance.holds(finding, now)
+        }
+        if len(due) > alert_limit:
+            links = self._links()
+            due = {id_: finding for id_, finding in due.items() if id_ not in links}
+        if overflow := self.overflow.limit(due, alert_limit, now):
+            found.add(self._enter(overflow))
+        for id_ in self.entries.keys() - found:
+            if (entry := self.entries[id_]).finding.ended is None:
                 if entry.revision:
                     _end(entry, now, "recovered")
                 else:
                     del self.entries[id_]
-        for id_, finding in found.items():
-            entry = self.entries.setdefault(id_, Entry(finding))
+
+    def _enter(self, finding: Finding) -> str:
+        id_ = self.id_of(finding.kind, finding.key)
+        if (entry := self.entries.get(id_)) is None:
+            self.entries[id_] = Entry(finding)
+        elif entry.finding is not finding:
             entry.has_new_detail |= entry.finding != finding
             entry.finding = finding
+        return id_
 
     def end_all(self, now: float, resolution: Resolution) -> None:
         for entry in self.entries.values():
             if entry.finding.ended is None:
                 _end(entry, now, resolution)
 
-    def publish(self, now: float, is_ready: Callable[[str, Entry], bool], *, at_once: bool) -> list[Diagnosis]:
-        """A new revision of every ready entry that has changed, causes before their consequences."""
+    def publish(
+        self, now: float, is_ready: Callable[[str, Entry], bool], *, at_once: bool, linger: float = 0.0
+    ) -> list[Diagnosis]:
+        """A new revision of every ready entry that has changed, causes before their consequences.
+
+        A cause that has ended is kept firing for up to `linger` while its consequences do, so that they do not page
+        on their way out: a restarted scheduler must still wait out its old lease.
+        """
         revised = []
-        for id_, standing in self._standings().items():
+        links = self._links()
+        lingering = self._lingering(links, now, linger)
+        for id_, standing in self._standings(links, lingering, now).items():
+            if id_ in lingering:
+                continue
             entry = self.entries[id_]
             finding = entry.finding
             headline = f"{finding.cause} {finding.ended is None} {finding.confidence} {finding.superseded_by}"
@@ -81,6 +108,7 @@ class Ledger(Struct, omit_defaults=True):
             entry.revision = max(entry.revision, self.revision_floor) + 1
             entry.peak = most_severe(entry.peak, standing.severity)
             entry.standing, entry.headline, entry.published_at, entry.has_new_detail = standing, headline, now, False
+            entry.is_firing, entry.lingers_since = finding.ended is None, None
             revised.append(self._diagnosis(id_, entry, standing))
         return sorted(revised, key=lambda diagnosis: diagnosis.caused_by is not None)
 
@@ -94,28 +122,35 @@ class Ledger(Struct, omit_defaults=True):
         """Entries that ended before then, unless they explain one that did not."""
         over = {id_ for id_, entry in self.entries.items() if (entry.finding.ended or before) < before}
         links = self._links() if over else {}
-        return over - {cause for id_ in self.entries.keys() - over for cause in _ancestors(id_, links)}
+        return over - {cause for id_ in self.entries.keys() - over for cause in ancestors(id_, links)}
 
     def _links(self) -> dict[str, str]:
         return link_causes({id_: entry.finding for id_, entry in self.entries.items()})
 
-    def _standings(self) -> dict[str, Standing]:
-        links = self._links()
-        chains = {id_: list(_ancestors(id_, links)) for id_ in links}
-        is_open = {id_: entry.finding.ended is None for id_, entry in self.entries.items()}
-        severities = {id_: self._own_severity(entry) for id_, entry in self.entries.items()}
-        # A root cause that is still in its hold is as severe as what it brings about, so that it is the one to page.
-        for id_, chain in chains.items():
-            open_causes = [cause for cause in chain if is_open[cause]]
-            if is_open[id_] and open_causes and self.entries[open_causes[-1]].finding.kind != "leader_election":
-                severities[open_causes[-1]] = most_severe(severities[open_causes[-1]], severities[id_])
-        standings = {}
-        for id_, severity in severities.items():
-            chain, rank = chains.get(id_, []), SEVERITY_RANK[severity]
-            is_held_back = any(is_open[cause] and SEVERITY_RANK[severities[cause]] >= rank for cause in chain)
-            alerting = is_open[id_] and severity != "info" and not is_held_back
-            standings[id_] = Standing(severity, alerting, links.get(id_), chain[-1] if chain else id_)
-        return standings
+    def _lingering(self, links: dict[str, str], now: float, linger: float) -> set[str]:
+        effects = (id_ for id_ in links if self.entries[id_].finding.ended is None)
+        lingering = set()
+        for id_ in {cause for effect in effects for cause in ancestors(effect, links)}:
+            entry = self.entries[id_]
+            if entry.finding.ended is None:
+                entry.lingers_since = None
+            elif entry.is_firing and (entry.peak != "info" or self.maintenance.holds(entry.finding, now)):
+                entry.lingers_since = entry.lingers_since or now
+                if now - entry.lingers_since < linger:
+                    lingering.add(id_)
+        return lingering
+
+    def _standings(self, links: dict[str, str], lingering: set[str], now: float) -> dict[str, Standing]:
+        findings = {id_: entry.finding for id_, entry in self.entries.items()}
+        window = self.maintenance
+        return standings(
+            findings,
+            {id_: self._own_severity(entry) for id_, entry in self.entries.items()},
+            links,
+            firing=lingering | {id_ for id_, finding in findings.items() if finding.ended is None},
+            in_maintenance={id_ for id_ in (findings if window.until else ()) if window.holds(findings[id_], now)},
+            over_limit=self.overflow.left_out,
+        )
 
     @staticmethod
     def _own_severity(entry: Entry) -> Severity:
@@ -128,6 +163,7 @@ class Ledger(Struct, omit_defaults=True):
         finding = entry.finding
         superseded_by = self.id_of(finding.kind, finding.superseded_by) if finding.superseded_by else None
         has_ended = finding.ended is not None
+        held = " The cluster is marked as under maintenance." if standing.in_maintenance and not has_ended else ""
         return Diagnosis(
             id=id_,
             revision=entry.revision,
@@ -147,7 +183,7 @@ class Ledger(Struct, omit_defaults=True):
             started_at=to_datetime(finding.started),
             updated_at=to_datetime(max(finding.updated, finding.ended or 0.0)),
             ended_at=to_datetime(finding.ended),
-            summary=finding.summary,
+            summary=finding.summary + held,
             facts=finding.facts | {"problem": problem_of(finding)},
             evidence=[Evidence(to_datetime(s.time), s.source, s.line, printable(s.text)) for s in finding.evidence],
             fixes=finding.fixes,
@@ -161,9 +197,3 @@ def _end(entry: Entry, now: float, resolution: Resolution) -> None:
     ended = max(now, updated) if is_dated(updated) else updated
     entry.finding = structs.replace(entry.finding, ended=ended, resolution=resolution)
     entry.has_new_detail = True
-
-
-def _ancestors(id_: str, links: dict[str, str]) -> Iterator[str]:
-    while id_ in links:
-        id_ = links[id_]
-        yield id_

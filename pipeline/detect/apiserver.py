@@ -85,8 +85,6 @@ class ApiServerDetector(SpellDetector[Outage]):
             ended = recovery(outage, scene, policy, _answered)
             severity = _severity(outage, ended, scene, policy)
             replica = outage.replica(scene)
-            if ended and severity == "critical" and _is_still_recovering(ended, replica, scene):
-                ended = None
             cause = max(outage.causes, key=outage.causes.__getitem__)
             only_collectors = all(source.startswith("collector ") for source in outage.sources)
             yield Finding(
@@ -119,12 +117,6 @@ def _continues(outage: Outage, time: float, scene: Scene, policy: Policy) -> boo
         # A scheduler in a crash loop is silent for up to five minutes between its runs.
         return ended is None and gap < 6 * MINUTE and outage.replica(scene).exits.any_within(outage.first, time)
     return ended is None or _severity(outage, ended, scene, policy) != "info"
-
-
-def _is_still_recovering(ended: Recovery, replica: Replica, scene: Scene) -> bool:
-    """The restarted scheduler waits out its old lease. That is still this incident, not a new page."""
-    resumed = scene.activity(replica.actor).work.first_after(ended.time - _RETRY_PAUSE["lease"])
-    return scene.live and resumed is None and scene.age(ended.time) < MINUTE
 
 
 def _severity(outage: Outage, ended: Recovery | None, scene: Scene, policy: Policy) -> Severity:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from msgspec import Struct, field
+from msgspec import field
 
 from pipeline.detect.config_compare import Mismatch, compare
 from pipeline.detect.detector import episode_key
+from pipeline.detect.drift import Drift, Start, find_drift
 from pipeline.detect.exits import ExitDetector
 from pipeline.detect.latest import Latest
 from pipeline.detect.sample import trimmed
@@ -18,11 +19,14 @@ from pipeline.model.ids import fingerprint
 from pipeline.model.observations import ConfigInUse, ConfigInvalid, Observation, Sighting
 from pipeline.model.policy import Policy
 from pipeline.model.records import DEFAULT_SCHEDULER, IntendedConfig
+from pipeline.model.text import listing
 from pipeline.model.times import MINUTE
 
 # The lines in which one start states its configuration come within this time.
 _ONE_START = 5.0
 _MOST_STARTS = 8
+# Live, a changed configuration takes a while to reach every replica.
+_ROLLOUT = 10 * MINUTE
 _REPAIRS = {
     r"registered for version \"([^\"]+)": "This scheduler does not read {}. "
     "Use the apiVersion of its release: kubescheduler.config.k8s.io/v1 from 1.25 on.",
@@ -41,15 +45,6 @@ _APPLY_CONFIG = (
 )
 
 
-class Start(Struct):
-    """What one start of a scheduler said that it runs with."""
-
-    source: str
-    time: float
-    in_use: dict[str, str] = {}
-    evidence: list[Sighting] = []
-
-
 class ConfigDetector(ExitDetector):
     kind: ClassVar = "scheduler_config"
     reads: ClassVar = (ConfigInvalid, ConfigInUse, IntendedConfig)
@@ -62,6 +57,7 @@ class ConfigDetector(ExitDetector):
     compared: bool = False
     mismatch: Mismatch | None = None
     mismatch_key: str | None = None
+    drift_keys: dict[str, str] = {}
 
     def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
         match observation:
@@ -83,7 +79,9 @@ class ConfigDetector(ExitDetector):
             if start.source == sighting.source and abs(start.time - sighting.time) <= _ONE_START:
                 return start
         start = Start(sighting.source, sighting.time)
-        self.starts = sorted([*self.starts, start], key=lambda known: known.time)[-_MOST_STARTS:]
+        kept = [known for known in self.starts if known.source != start.source or known.time > start.time]
+        if all(known.source != start.source for known in kept):
+            self.starts = sorted([*kept, start], key=lambda known: known.time)[-_MOST_STARTS:]
         return start
 
     def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
@@ -94,6 +92,39 @@ class ConfigDetector(ExitDetector):
             yield finding
         if not_applied := self._not_applied(scene):
             yield not_applied
+        yield from self._drifts(scene)
+
+    def _drifts(self, scene: Scene) -> Iterator[Finding]:
+        before, self.drift_keys = self.drift_keys, {}
+        actors = [scene.replica(start.source).actor for start in self.starts]
+        for actor in dict.fromkeys(actor for actor in actors if actors.count(actor) > 1):
+            starts = [start for start, own in zip(self.starts, actors, strict=True) if own == actor]
+            if drift := find_drift(starts, scene):
+                since = max(drift.odd.time, drift.peer.time)
+                self.drift_keys[actor] = before.get(actor) or episode_key(f"drift {actor}", since)
+                yield self._drift(self.drift_keys[actor], drift, since, scene)
+
+    def _drift(self, key: str, drift: Drift, since: float, scene: Scene) -> Finding:
+        replica = scene.replica(drift.odd.source)
+        effective, intended = (listing(side, 3) for side in zip(*drift.differences, strict=True))
+        doubt = "" if drift.is_proven else " If one of these logs is of an earlier run, this is only a change."
+        return Finding(
+            key=key,
+            kind=self.kind,
+            cause="drift",
+            subject=Subject("Scheduler", None, replica.scheduler),
+            scheduler=replica.scheduler,
+            actor=replica.actor,
+            started=since,
+            updated=since,
+            severity="warning" if scene.held(since, _ROLLOUT) else "info",
+            confidence="confirmed" if drift.is_proven else "likely",
+            summary=f"The replica {drift.odd.source} runs with {effective}, but {drift.peer.source} with {intended}, "
+            f"so a failover would change how pods are placed.{doubt}",
+            facts={"effective": effective, "intended": intended, "replica": drift.odd.source},
+            evidence=[*drift.peer.evidence[-1:], *drift.odd.evidence[-1:]],
+            fixes=[Fix("Give every replica the same configuration and version, and restart those that changed.")],
+        )
 
     def _not_applied(self, scene: Scene) -> Finding | None:
         start = self._latest_start(scene)
@@ -115,8 +146,7 @@ class ConfigDetector(ExitDetector):
             actor=replica.actor,
             started=start.time,
             updated=start.time,
-            # Live, a changed configuration takes a while to roll out.
-            severity="warning" if scene.held(start.time, 10 * MINUTE) else "info",
+            severity="warning" if scene.held(start.time, _ROLLOUT) else "info",
             summary=f"The scheduler runs with {self.mismatch.effective}, but {self.intended.source} asks for "
             f"{self.mismatch.intended}. That configuration was not applied.",
             facts=self.mismatch._asdict(),

@@ -42,7 +42,7 @@ def _compare_policy(policy: dict[str, Any], in_use: dict[str, str]) -> Mismatch 
     description = f"the Policy with {listing([*wanted['predicates'], *wanted['priorities']]) or 'its extenders'}"
     if "provider" in in_use:
         return Mismatch(in_use["provider"], description)
-    running = {form: set(_MAP_KEY.findall(in_use[form])) for form in wanted if form in in_use}
+    running = {form: names_in_map(in_use[form]) for form in wanted if form in in_use}
     # Some predicates are mandatory and always added; priorities are exactly those of the Policy.
     absent = [name for form, names in running.items() for name in wanted[form] if name not in names]
     if absent:
@@ -50,6 +50,11 @@ def _compare_policy(policy: dict[str, Any], in_use: dict[str, str]) -> Mismatch 
     if wanted["priorities"] and (extra := sorted(running.get("priorities", set()) - set(wanted["priorities"]))):
         return Mismatch(f"a configuration that also has {listing(extra)}", description)
     return None
+
+
+def names_in_map(text: str) -> set[str]:
+    """The keys of a Go set, as older schedulers log their predicates and priorities."""
+    return set(_MAP_KEY.findall(text))
 
 
 def _names(entries: object) -> list[str]:

@@ -20,7 +20,7 @@ from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.finding import Finding
 from pipeline.model.observations import Observation, Sighting
 from pipeline.model.policy import Policy
-from pipeline.model.records import Heartbeat, Node, Pod
+from pipeline.model.records import Explained, Heartbeat, Node, Pod
 from pipeline.model.text import shorten
 from pipeline.model.times import DAY, MINUTE, is_dated
 from pipeline.model.workloads import PodRef, Workload
@@ -33,11 +33,12 @@ _EXPIRY = 45 * MINUTE
 # Pods and events come by different watches, so a count can lag a refusal.
 _COUNT_LAG = 2.0
 _MOST_GROUPS = 5_000
+_MOST_EARLY = 20
 
 
 class FailedSchedulingDetector(Detector):
     kind: ClassVar = "failed_scheduling"
-    reads: ClassVar = (seen.PodRefused, seen.PodPlaced, seen.PodGone, seen.Scaling, Pod, Node, Heartbeat)
+    reads: ClassVar = (seen.PodRefused, seen.PodPlaced, seen.PodGone, seen.Scaling, Pod, Node, Explained, Heartbeat)
 
     groups: dict[str, PodGroup] = {}
     # The latest group of each workload, by cause.
@@ -45,31 +46,37 @@ class FailedSchedulingDetector(Detector):
     group_of_pod: dict[str, str] = {}
     scaling: dict[str, dict[str, ScalingWord]] = {}
     autoscalers: dict[str, float] = {}
+    # Explanations that overtook their pod's refusal, by pod.
+    early: dict[str, Explained] = {}
     nodes: NodeDigest = NodeDigest()
 
     def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
         match observation:
             case seen.PodRefused():
-                self._refuse(observation, sighting, scene)
+                self._refuse(observation, sighting, scene, policy)
             case seen.PodPlaced(pod=pod) | seen.PodGone(pod=pod):
                 for key in {pod.key, PodRef(None, pod.name, pod.stand_in).key}:
                     self._depart(key, sighting, scene, placed=isinstance(observation, seen.PodPlaced))
             case seen.Scaling():
                 self._hear_autoscaler(observation, sighting, scene)
             case Pod() if group := self.groups.get(self.group_of_pod.get(observation.ref.key, "")):
-                _learn_from_pod(group, observation.workload, observation.system_critical, observation.node_selector)
+                group.learn_from(observation)
+            case Explained():
+                self._explain(observation)
             case Node():
                 self.nodes = self.nodes.with_node(observation)
             case Heartbeat():
                 self._check_against_count(observation, scene)
 
-    def _refuse(self, refusal: seen.PodRefused, sighting: Sighting, scene: Scene) -> None:
+    def _refuse(self, refusal: seen.PodRefused, sighting: Sighting, scene: Scene, policy: Policy) -> None:
         pod, time = refusal.pod, sighting.time
         key = pod.key
         if scene.pods.left_after(key, time):
             return
         before = self.groups.get(self.group_of_pod.get(key, ""))
         workload = scene.pods.workload(pod)
+        if before is None and policy.ignores(workload):
+            return
         overruled = before is not None and before.overrules(key, refusal, time)
         is_same = before is not None and (before.verdict.cause, before.workload.key) == (
             refusal.verdict.cause,
@@ -105,6 +112,7 @@ class FailedSchedulingDetector(Detector):
             # The same pod, so the same episode, under a new cause or its real owner.
             self._unlist(before_key)
             group, group_key = before, before_key
+            group.explained = group.explained if group.verdict.cause == cause else None
             group.workload, group.verdict = workload, refusal.verdict
         elif group is None:
             if len(self.groups) >= _MOST_GROUPS:
@@ -125,8 +133,9 @@ class FailedSchedulingDetector(Detector):
             return group
         group.admit(key, refusal.pod.name, since)
         self.group_of_pod[key] = group_key
+        group.explained = self.early.pop(key, group.explained)
         if known := scene.pods.pending.get(key):
-            _learn_from_pod(group, known.workload, known.system_critical, known.node_selector)
+            group.learn_from(known)
         return group
 
     def _depart(self, key: str, sighting: Sighting, scene: Scene, *, placed: bool) -> None:
@@ -157,6 +166,16 @@ class FailedSchedulingDetector(Detector):
             if (group := self.groups[key]).waiting:
                 group.scaling[name] = words[name]
                 group.evidence.add(sighting)
+
+    def _explain(self, explained: Explained) -> None:
+        """It is for the group of its pod; if that pod is not tracked, for the workload's only open one."""
+        groups = [self.groups[key] for key in self.latest.get(explained.workload, {}).values()]
+        waiting = [group for group in groups if group.waiting]
+        own = self.groups.get(self.group_of_pod.get(explained.ref.key, ""))
+        if (chosen := own or (waiting[0] if len(waiting) == 1 else None)) is None:
+            self.early = dict([*self.early.items(), (explained.ref.key, explained)][-_MOST_EARLY:])
+        elif chosen.explained is None or chosen.explained.time <= explained.time:
+            chosen.explained, chosen.changed = explained, True
 
     def _check_against_count(self, heartbeat: Heartbeat, scene: Scene) -> None:
         counts_pods = "pods" in heartbeat.covers
@@ -193,7 +212,7 @@ class FailedSchedulingDetector(Detector):
         if group.workload.name is None:
             superseded_by = superseded_by or self._named_twin(group)
         verdict = self.nodes.refine(group.verdict)
-        hold = group.hold(policy, set(self.autoscalers), can_ever_fit=True)
+        hold = group.hold(policy, set(self.autoscalers))
         waited = scene.age(min(group.waiting.values(), default=group.started)) if is_open else 0.0
         # Whoever asks about saved input has waited out the short hold, but not an autoscaler's or a batch queue's.
         is_overdue = max(waited, group.longest_wait) >= hold or (
@@ -230,9 +249,11 @@ class FailedSchedulingDetector(Detector):
                 "pods": list(group.names),
                 "burst": pod_count >= policy.burst_pods,
                 "autoscaler": autoscaler and {"name": autoscaler, **_without_time(group.scaling[autoscaler])},
+                "explanation": advice.explanation_fact(group),
             },
             evidence=group.evidence.sightings,
             fixes=advice.fixes(group, verdict, self.nodes),
+            labels=scene.namespace_labels.get(group.workload.namespace or "", {}) | group.labels,
         )
 
     def _named_twin(self, unnamed: PodGroup) -> str | None:
@@ -253,13 +274,6 @@ class FailedSchedulingDetector(Detector):
         self.latest[workload] = {cause: other for cause, other in self.latest.get(workload, {}).items() if other != key}
         if not self.latest[workload]:
             del self.latest[workload]
-
-
-def _learn_from_pod(group: PodGroup, workload: Workload, system_critical: bool, node_selector: dict[str, str]) -> None:
-    if workload.key == group.workload.key and workload.kind:
-        group.workload = workload
-    group.system_critical |= system_critical
-    group.node_selector = node_selector or group.node_selector
 
 
 def _without_time(word: ScalingWord) -> dict[str, object]:

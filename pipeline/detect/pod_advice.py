@@ -32,6 +32,8 @@ _NODES_THAT = {
     "volume_conflict": "unable to use the volume",
 }
 _MOST_REASONS = 5
+# An explanation that is at odds with the scheduler, as from a partial dump, gives way to the general advice.
+_NO_HELP = ("fits", "unknown")
 _TAINT = re.compile(r"taint \{([^:{}]+): ?([^{}]*)\}")
 _CLAIM = re.compile(r"persistentvolumeclaim \"([^\"]+)\"")
 _URL = re.compile(r"https?://[^\s\"]+[^\s\":]")
@@ -55,7 +57,20 @@ def summary(group: PodGroup, verdict: Verdict, pod_count: int, *, is_open: bool)
     if acting := group.acting_autoscaler():
         return f"{opening} {acting} is adding capacity."
     declined = next(iter(group.scaling.items()), None)
+    if group.explained and group.explained.fit not in _NO_HELP:
+        opening += f" {group.explained.summary}"
     return f"{opening} {declined[0]} will not help: {shorten(declined[1].message, 200)}" if declined else opening
+
+
+def explanation_fact(group: PodGroup) -> dict[str, object] | None:
+    if (explained := group.explained) is None:
+        return None
+    return {
+        "pod": explained.ref.key,
+        "fit": explained.fit,
+        "summary": explained.summary,
+        "not_checked": explained.not_checked,
+    }
 
 
 def _why(verdict: Verdict) -> str:
@@ -100,7 +115,8 @@ class _Context:
 
 
 def fixes(group: PodGroup, verdict: Verdict, nodes: NodeDigest) -> list[Fix]:
-    found = _FIXES[verdict.cause](_Context(group, verdict, nodes.matching(verdict)))
+    checked = list(group.explained.fixes) if group.explained else []
+    found = checked or _FIXES[verdict.cause](_Context(group, verdict, nodes.matching(verdict)))
     if acting := group.acting_autoscaler():
         found.insert(0, Fix(f"Wait for the node that {acting} is adding. If none joins, read its log and your quotas."))
     return found

@@ -20,6 +20,7 @@ class KnownPod(Struct, omit_defaults=True):
     scheduler: str = DEFAULT_SCHEDULER
     system_critical: bool = False
     node_selector: dict[str, str] = {}
+    labels: dict[str, str] = {}
     # The object itself was seen, not only its controller's event.
     from_object: bool = False
     # Set for as long as no scheduler has given a verdict.
@@ -74,7 +75,13 @@ class PodBook(Struct, omit_defaults=True):
         # Events can overtake the object: a verdict that was already seen still stands.
         judged = before is not None and before.from_object and before.created == pod.created and not before.unjudged
         known = KnownPod(
-            pod.workload, pod.created, pod.scheduler, pod.system_critical, pod.node_selector, from_object=True
+            pod.workload,
+            pod.created,
+            pod.scheduler,
+            pod.system_critical,
+            pod.node_selector,
+            pod.labels,
+            from_object=True,
         )
         if pod.state == "waiting" and not judged:
             known.unjudged = before.unjudged if before and before.from_object and before.unjudged else sighting

@@ -2,10 +2,12 @@
 
 from msgspec import Struct, field
 
+from pipeline.detect.pod_book import KnownPod
 from pipeline.detect.sample import Sample
 from pipeline.model.diagnosis import Resolution
 from pipeline.model.observations import PodRefused, Verdict
 from pipeline.model.policy import Policy
+from pipeline.model.records import Explained, Pod
 from pipeline.model.workloads import Workload
 
 # What waiting, or a new node, can cure.
@@ -45,6 +47,8 @@ class PodGroup(Struct, omit_defaults=True):
     second_hand: bool = False
     system_critical: bool = False
     node_selector: dict[str, str] = {}
+    labels: dict[str, str] = {}
+    explained: Explained | None = None
     scaling: dict[str, ScalingWord] = {}
     superseded_by: str | None = None
     expired: bool = False
@@ -76,6 +80,14 @@ class PodGroup(Struct, omit_defaults=True):
         self.changed = True
         return since
 
+    def learn_from(self, pod: Pod | KnownPod) -> None:
+        if pod.workload.key == self.workload.key and pod.workload.kind:
+            self.workload = pod.workload
+        self.system_critical |= pod.system_critical
+        self.node_selector = pod.node_selector or self.node_selector
+        self.labels = pod.labels or self.labels
+        self.changed = True
+
     def overrules(self, key: str, refusal: PodRefused, time: float) -> bool:
         """An autoscaler's words, an older message or a cut one never replace what the scheduler last said of a pod."""
         last = self.refused_at.get(key)
@@ -85,7 +97,7 @@ class PodGroup(Struct, omit_defaults=True):
     def acting_autoscaler(self) -> str | None:
         return next((name for name, word in self.scaling.items() if word.acting), None)
 
-    def hold(self, policy: Policy, autoscalers: set[str], *, can_ever_fit: bool) -> float:
+    def hold(self, policy: Policy, autoscalers: set[str]) -> float:
         cause = self.verdict.cause
         holds = [policy.pending_hold]
         if self.scaling and autoscalers <= self.scaling.keys() and cause in _CURED_BY_A_NODE:
@@ -93,6 +105,7 @@ class PodGroup(Struct, omit_defaults=True):
         if self.acting_autoscaler():
             holds.append(policy.autoscaler_hold)
         is_batch = self.workload.is_batch or cause == "gang"
+        can_ever_fit = self.explained is None or self.explained.fit != "never"
         if is_batch and cause in _CAPACITY and can_ever_fit and not self.system_critical:
             holds.append(policy.batch_hold)
         return max(holds)

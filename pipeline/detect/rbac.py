@@ -19,13 +19,22 @@ from pipeline.detect.rbac_rights import (
     is_needed_to_schedule,
 )
 from pipeline.detect.scene import SERVICE_ACCOUNT, Scene
-from pipeline.detect.spell import Recovery, Spell, SpellDetector, continues, has_lasted, recovery, stoppage_severity
+from pipeline.detect.spell import (
+    RETRY_SILENCE,
+    Recovery,
+    Spell,
+    SpellDetector,
+    continues,
+    has_lasted,
+    recovery,
+    stoppage_severity,
+)
 from pipeline.model import observations as seen
 from pipeline.model.diagnosis import Confidence, Severity, Subject
 from pipeline.model.finding import Finding
 from pipeline.model.observations import Observation, Right, Sighting
 from pipeline.model.policy import Policy
-from pipeline.model.records import Binding, Role
+from pipeline.model.records import AccessReview, Binding, Role
 from pipeline.model.times import MINUTE
 
 _ANONYMOUS = "system:anonymous"
@@ -43,6 +52,9 @@ class DeniedRight(Struct, array_like=True):
     right: Right
     first: float
     last: float
+    # When the API server, asked about it, last said yes; and whether it ever said no after a race would have ended.
+    allowed_at: float = 0.0
+    was_refused: bool = False
 
 
 class Denials(Spell, kw_only=True):
@@ -58,8 +70,24 @@ class Denials(Spell, kw_only=True):
         return _breadth(self.rights) >= _BROAD
 
     @property
+    def was_refused_when_asked(self) -> bool:
+        return any(denied.was_refused for denied in self.rights)
+
+    @property
+    def is_allowed_when_asked(self) -> bool:
+        asked = [denied for denied in self.rights if denied.allowed_at]
+        is_enough = len(asked) >= min(len(self.rights), _BROAD)
+        return is_enough and all(denied.allowed_at >= denied.last for denied in asked)
+
+    @property
     def is_one_burst(self) -> bool:
         return self.span < _REPEATED and self.is_retried and (self.is_broad or self.server_was_starting)
+
+
+def _without_pod_name(right: Right) -> Right:
+    """Which pod or event it was is beside the point, and there is no end to them."""
+    is_per_pod = right.resource.partition("/")[0] in ("pods", "events", "bindings")
+    return structs.replace(right, name="") if is_per_pod else right
 
 
 def _breadth(rights: list[DeniedRight]) -> int:
@@ -68,7 +96,7 @@ def _breadth(rights: list[DeniedRight]) -> int:
 
 class RbacDetector(SpellDetector[Denials]):
     kind: ClassVar = "rbac_denied"
-    reads: ClassVar = (seen.Denied, seen.Unreachable, seen.NotFound, Role, Binding)
+    reads: ClassVar = (seen.Denied, seen.Unreachable, seen.NotFound, Role, Binding, AccessReview)
 
     roles: dict[str, Role] = {}
     bindings: dict[str, Binding] = {}
@@ -85,6 +113,8 @@ class RbacDetector(SpellDetector[Denials]):
                     same = all(denied.right.resource.startswith(resource) for denied in spell.rights)
                     if same and sighting.source in spell.sources and sighting.time > spell.last:
                         spell.granted_at = spell.granted_at or sighting.time
+            case AccessReview():
+                self._take_review(observation)
             case Role() if len(self.roles) < _MOST_ROLES:
                 self.roles[observation.ref.key] = observation
             case Binding() if len(self.bindings) < _MOST_ROLES:
@@ -105,13 +135,24 @@ class RbacDetector(SpellDetector[Denials]):
         spell.user = spell.user or user
         spell.server_was_starting |= denial.roles_not_loaded
         spell.granted_at = None
-        # Which pod or event it was is beside the point, and there is no end to them.
-        is_per_pod = denial.right.resource.partition("/")[0] in ("pods", "events", "bindings")
-        right = structs.replace(denial.right, name="") if is_per_pod else denial.right
+        right = _without_pod_name(denial.right)
         if known := next((denied for denied in spell.rights if denied.right == right), None):
             known.first, known.last = min(known.first, time), max(known.last, time)
         elif len(spell.rights) < _MOST_RIGHTS:
             spell.rights.append(DeniedRight(right, time, time))
+
+    def _take_review(self, review: AccessReview) -> None:
+        spell = self.nearest(review.time, lambda spell: spell.user == review.user)
+        if spell is None or review.time - spell.last > RETRY_SILENCE:
+            return
+        asked = _without_pod_name(
+            Right(review.verb, review.group, review.resource, review.namespace or "", review.name or "")
+        )
+        for denied in spell.rights:
+            if denied.right == asked and review.allowed:
+                denied.allowed_at = max(denied.allowed_at, review.time)
+            elif denied.right == asked:
+                denied.was_refused |= review.time - spell.first >= _REPEATED
 
     def _is_new_episode(self, spell: Denials, time: float, scene: Scene, policy: Policy) -> bool:
         # Denials that were to last would have been retried by now, so this is another restart.
@@ -149,6 +190,7 @@ class RbacDetector(SpellDetector[Denials]):
             rights=rights,
             span=spell.span,
             has_ended=ended is not None,
+            was_asked=spell.was_refused_when_asked or (spell.is_allowed_when_asked and cause == "startup_race"),
             is_confirmed=confidence == "confirmed",
             stops_scheduling=severity == "critical",
             role=self._role_granting(spell.user, rights),
@@ -181,9 +223,13 @@ class RbacDetector(SpellDetector[Denials]):
             return "wrong_identity", "confirmed"
         if _is_not_a_scheduler(spell) and not entitled and not cleared_itself:
             return "wrong_identity", "confirmed" if is_long and spell.user == "kube-scheduler" else "likely"
+        if spell.was_refused_when_asked:
+            return "missing_permission", "confirmed"
         if is_long:
             # A refused watch does not always say whose it was, and then not even that it was a 403.
             return ("missing_permission", "confirmed") if spell.user else ("undetermined", "likely")
+        if spell.is_allowed_when_asked and spell.span < _OPENING:
+            return "startup_race", "confirmed"
         like_a_race = spell.is_broad or spell.server_was_starting or _breadth(spell.rights) == 0
         if not like_a_race and spell.span >= _REPEATED:
             return "missing_permission", "likely"
@@ -198,6 +244,8 @@ class RbacDetector(SpellDetector[Denials]):
     def _rights_at_fault(self, spell: Denials) -> list[Right]:
         """A lasting denial can begin inside a race, whose other denials then need no fix."""
         opening_ends = spell.first + _OPENING
+        if spell.was_refused_when_asked and spell.span < _OPENING:
+            return [denied.right for denied in spell.rights if denied.was_refused]
         began_as_race = _breadth([denied for denied in spell.rights if denied.first <= opening_ends]) >= _BROAD
         lasting = [denied.right for denied in spell.rights if denied.last > opening_ends]
         return lasting if began_as_race and lasting else [denied.right for denied in spell.rights]

@@ -23,6 +23,8 @@ class Case(NamedTuple):
     rights: list[Right]
     span: float
     has_ended: bool
+    # The API server's answer to a SubjectAccessReview is behind the verdict.
+    was_asked: bool
     is_confirmed: bool
     stops_scheduling: bool
     # One from the input that grants all the denied rights.
@@ -55,8 +57,9 @@ def _startup_race(case: Case) -> tuple[str, list[Fix]]:
     opening = f"{case.who} was refused {case.resources}{case.how_long or ' for a moment'}"
     why = "An API server that has just started refuses everyone until it has loaded its roles"
     if case.is_confirmed:
-        summary = f"{opening}, then went on working. This is the start-up race, and nothing needs doing."
-        return summary, [Fix(f"Nothing needs doing. {why}, and the scheduler retried by itself.")]
+        proof = "and the API server now allows that" if case.was_asked else "then went on working"
+        summary = f"{opening}, {proof}. This is the start-up race, and nothing needs doing."
+        return summary, [Fix(f"Nothing needs doing. {why}, and the scheduler retries by itself.")]
     source = f"the role {case.role.name} grants" if case.role else "it has by default"
     summary = (
         f"{opening}, rights that {source}. That is most likely the start-up race, which needs nothing done; "
@@ -70,7 +73,9 @@ def _missing_permission(case: Case) -> tuple[str, list[Fix]]:
     summary = f"{case.who} {'was not allowed to' if case.has_ended else 'may not'} {verbs} {case.resources}"
     if case.stops_scheduling:
         summary += f", so it {'could not' if case.has_ended else 'cannot'} schedule"
-    if case.is_confirmed:
+    if case.was_asked:
+        summary += ". The API server confirmed that when asked, so this is no start-up race."
+    elif case.is_confirmed:
         summary += f". The denials went on{case.how_long}, so this is no start-up race."
     else:
         summary += ". The denials single this out, unlike a start-up race; `kubectl auth can-i` would settle it."

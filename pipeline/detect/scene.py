@@ -7,7 +7,7 @@ from pipeline.detect.pod_book import PodBook
 from pipeline.detect.timeline import Timeline
 from pipeline.model import observations as seen
 from pipeline.model.observations import Observation, Sighting
-from pipeline.model.records import DEFAULT_SCHEDULER, Heartbeat, Lease, Stream
+from pipeline.model.records import DEFAULT_SCHEDULER, Heartbeat, Lease, Namespace, Stream
 from pipeline.model.times import UNDATED_NOW, is_dated
 from pipeline.parse.locks import scheduler_of
 
@@ -16,6 +16,7 @@ SERVICE_ACCOUNT = "system:serviceaccount:"
 _UPSTREAM_LEASE_DURATION = 15.0
 # Heartbeats this close together vouch for the time between them.
 _HEARTBEAT_REACH = 20.0
+_MOST_NAMESPACES = 5_000
 
 
 class Replica(Struct, omit_defaults=True):
@@ -78,6 +79,8 @@ class Scene(Struct, omit_defaults=True):
     pods: PodBook = field(default_factory=PodBook)
     coverage: dict[Stream, Timeline] = {}
     logs_vouched_until: dict[str, float] = {}
+    # The labels that are passed through to diagnoses.
+    namespace_labels: dict[str, dict[str, str]] = {}
     scheduler_version: Latest = field(default_factory=Latest)
     server_version: Latest = field(default_factory=Latest)
 
@@ -142,6 +145,10 @@ class Scene(Struct, omit_defaults=True):
                 activity = self._active(scheduler_of(observation.ref.key))
                 activity.work.add(observation.renewed)
                 activity.lease_duration = observation.duration
+            case Namespace(name=str(name)):
+                self.namespace_labels.pop(name, None)
+                if observation.labels and len(self.namespace_labels) < _MOST_NAMESPACES:
+                    self.namespace_labels[name] = observation.labels
 
     def observe_heartbeat(self, heartbeat: Heartbeat, collector: str, source: str) -> None:
         self.clock = max(self.clock, heartbeat.time)

@@ -42,7 +42,7 @@ class StalledDetector(Detector):
     def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
         waiting: defaultdict[str, dict[str, KnownPod]] = defaultdict(dict)
         for key in scene.pods.unjudged:
-            if (pod := scene.pods.pending[key]).from_object:
+            if (pod := scene.pods.pending[key]).from_object and not policy.ignores(pod.workload):
                 waiting[pod.scheduler][key] = pod
         before, self.stalls = self.stalls, {}
         for scheduler, pods in waiting.items():
@@ -120,4 +120,6 @@ def _severity(scheduler: str, oldest: float, scene: Scene, policy: Policy, *, wa
     if is_idle or (scene.ended and last_verdict < oldest - policy.pending_hold):
         skips_only_these = last_verdict > oldest + policy.pending_hold
         return "critical" if _is_known(scheduler, scene) and not skips_only_these else "warning"
-    return "warning" if now - oldest > _LONGEST_QUEUE or (was_open and now - oldest > 2 * MINUTE) else None
+    # Back at work, it needs a while for the pods that piled up.
+    is_passed_over = was_open and now - (verdicts.first_after(oldest) or now) > 2 * MINUTE
+    return "warning" if now - oldest > _LONGEST_QUEUE or is_passed_over else "info" if was_open else None

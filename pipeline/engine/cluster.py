@@ -17,7 +17,7 @@ from pipeline.model.finding import Finding
 from pipeline.model.observations import Observation, Sighting
 from pipeline.model.policy import Policy
 from pipeline.model.profile import ClusterProfile
-from pipeline.model.records import EndOfInput, Expected, Heartbeat, KubernetesObject, LogText, Record
+from pipeline.model.records import EndOfInput, Expected, Heartbeat, KubernetesObject, LogText, Namespace, Record
 from pipeline.model.times import MINUTE, is_dated
 from pipeline.parse.events import observe_heartbeat, observe_object
 from pipeline.parse.scan import LogScanner
@@ -42,6 +42,11 @@ class Cluster(Struct, omit_defaults=True):
     @classmethod
     def named(cls, name: str, revision_floor: int) -> "Cluster":
         return cls(Ledger(name, revision_floor=revision_floor))
+
+    @property
+    def _now(self) -> float:
+        """The cluster's clock stops when its collectors go silent, but a maintenance window must still expire."""
+        return self.scene.clock + (self.idle_for if self.detectors.telemetry.collectors else 0.0)
 
     def apply(
         self, record: Record, policy: Policy, unknown_errors: Counter[str], last_tick: float | None
@@ -137,6 +142,8 @@ class Cluster(Struct, omit_defaults=True):
 
     def _read_object(self, part: KubernetesObject, policy: Policy) -> None:
         scene = self.scene
+        if isinstance(part, Namespace) and part.name == "kube-system":
+            self.ledger.maintenance.mark(part.maintenance_until, scene.clock)
         for observation, sighting in observe_object(part):
             self._detect(observation, sighting, policy)
             scene.observe_object(observation, sighting)
@@ -160,7 +167,7 @@ class Cluster(Struct, omit_defaults=True):
 
     def _judge(self, policy: Policy, *, caught_up: bool, at_once: bool = False) -> list[Diagnosis]:
         scene = self.scene
-        self.ledger.take(self._findings(policy), scene.clock)
+        self.ledger.take(self._findings(policy), self._now, policy.alert_limit)
 
         def is_ready(_id: str, entry: Entry) -> bool:
             finding = entry.finding
@@ -169,7 +176,9 @@ class Cluster(Struct, omit_defaults=True):
                 return True
             return caught_up
 
-        return self.ledger.publish(scene.clock, is_ready, at_once=at_once or scene.ended)
+        leases = (activity.lease_duration for activity in scene.schedulers.values())
+        linger = max(MINUTE, 2 * max(leases, default=0.0)) if scene.live else 0.0
+        return self.ledger.publish(self._now, is_ready, at_once=at_once or scene.ended, linger=linger)
 
     def _sweep(self, policy: Policy) -> list[Diagnosis]:
         """Let go of episodes that no late record may change any more, so that state stays bounded."""
@@ -179,13 +188,14 @@ class Cluster(Struct, omit_defaults=True):
             return []
         self.swept_at = scene.clock
         if not scene.live:
-            self.ledger.take(self._findings(policy), scene.clock)
+            self.ledger.take(self._findings(policy), scene.clock, policy.alert_limit)
         settled = self.ledger.settled(scene.clock - policy.late_horizon)
         revised = self.ledger.publish(scene.clock, lambda id_, _: id_ in settled, at_once=True)
         detectors = {detector.kind: detector for detector in self.detectors.all()}
         for id_ in sorted(settled):
             finding = self.ledger.entries.pop(id_).finding
-            detectors[finding.kind].forget(finding.key)
+            if finding.kind in detectors:
+                detectors[finding.kind].forget(finding.key)
         in_use = {source for detector in detectors.values() for source in detector.sources_in_use()}
         scene.forget_before(scene.clock - 2 * policy.late_horizon, in_use)
         return revised

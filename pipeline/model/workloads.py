@@ -23,7 +23,17 @@ _OWNER_NAMES = {
     "ReplicaSet": ("Deployment", re.compile(rf"(.+)-{_TEMPLATE_HASH}")),
     "Job": ("CronJob", re.compile(rf"(.+)-{_MINUTE}")),
 }
-_BATCH_KINDS = {"Job", "CronJob", "JobSet", "Workflow", "SparkApplication", "RayJob", "TaskRun", "PodGroup"}
+_BATCH_KINDS = {
+    "Job",
+    "CronJob",
+    "JobSet",
+    "Workflow",
+    "SparkApplication",
+    "RayJob",
+    "TaskRun",
+    "PipelineRun",
+    "PodGroup",
+}
 
 
 class PodRef(Struct, frozen=True, gc=False):

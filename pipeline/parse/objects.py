@@ -28,6 +28,13 @@ SYSTEM_CRITICAL = ("system-node-critical", "system-cluster-critical")
 MAINTENANCE_ANNOTATION = "schedwatch/maintenance-until"
 _LONGEST_TEXT = 16_000
 _MOST_ITEMS = 200
+# These own their pods through a Job, a StatefulSet or another pod, and name themselves in a label.
+_TOP_OWNERS = {
+    "jobset.sigs.k8s.io/jobset-name": "JobSet",
+    "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet",
+    "sparkoperator.k8s.io/app-name": "SparkApplication",
+    "tekton.dev/pipelineRun": "PipelineRun",
+}
 _CONFIGS = ("Policy", "KubeSchedulerConfiguration")
 
 
@@ -151,7 +158,10 @@ def _pod(item: Json, where: Json, labels: dict[str, str], *, deleted: bool) -> I
         node_selector=_strings(spec.get("nodeSelector")),
         labels=labels,
     )
-    if owner:
+    all_labels = mapping(metadata, "labels")
+    if top := next((label for label in _TOP_OWNERS if text_of(all_labels.get(label))), None):
+        pod.owner_kind, pod.owner_name = _TOP_OWNERS[top], text_of(all_labels[top])
+    elif owner:
         pod.owner_kind, pod.owner_name = text_of(owner.get("kind")), text_of(owner.get("name"))
     elif prefix := text_of(metadata.get("generateName")).rstrip("-"):
         pod.owner_kind, pod.owner_name = "Pod", prefix

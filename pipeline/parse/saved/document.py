@@ -4,7 +4,7 @@ import html
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -38,29 +38,30 @@ _RUNTIME_PREFIX = re.compile(r"\n\d{4}-\d\d-\d\dT[\d:.+Z-]++ (?:std(?:err|out) F
 _CONFIG_KEY = re.compile(r"polic|config|schedul", re.IGNORECASE)
 
 
-def read_log_chunk(text: str, source: str, first_line: int, tally: Tally) -> Reading:
+def read_log_chunk(text: str, source: str, first_line: int, tally: Tally, pass_labels: Collection[str] = ()) -> Reading:
     """Whole lines from a long log. Where each is plain klog, bare or as a runtime stores it, none is looked at."""
     plain = _RUNTIME_PREFIX.sub("\n", "\n" + text) if text[:1].isdigit() else "\n" + text
     if _NOT_PLAIN_KLOG.search(plain) or "\r" in plain or "\x1b" in plain or "=<\n" in plain[-3:]:
-        return read_text(text, source, first_line, tally)
+        return read_text(text, source, first_line, tally, pass_labels)
     first = peel(0, text[: text.find("\n")])
     calendar = calendar_from(first.text, first.time) if first and first.time else None
     tally.log_entries += text.count("\n")
     return Reading([Run(source, plain[1:], first_line, calendar)])
 
 
-def read_text(text: str, source: str, first_line: int, tally: Tally) -> Reading:
-    return _Document(source, first_line, tally).read(text)
+def read_text(text: str, source: str, first_line: int, tally: Tally, pass_labels: Collection[str] = ()) -> Reading:
+    return _Document(source, first_line, tally, pass_labels).read(text)
 
 
-def read_value(value: Any, source: str, tally: Tally) -> Reading:
+def read_value(value: Any, source: str, tally: Tally, pass_labels: Collection[str] = ()) -> Reading:
     """One record that is already decoded, as from a shipper's topic."""
-    document = _Document(source, 1, tally)
+    document = _Document(source, 1, tally, pass_labels)
     return document.finish(list(document.take_value(value, 0)))
 
 
 class _Document:
-    def __init__(self, source: str, first_line: int, tally: Tally) -> None:
+    def __init__(self, source: str, first_line: int, tally: Tally, pass_labels: Collection[str]) -> None:
+        self._pass_labels = pass_labels
         self._source = source
         self._first_line = first_line
         self._tally = tally
@@ -144,7 +145,8 @@ class _Document:
             for document in _embedded_documents(item):
                 self._keep(found.cluster, read_object(document, self._source, number or None))
         self._reading.whole_objects.append((found.cluster, item if "kind" in item else {**item, "kind": kind}))
-        if not self._keep(found.cluster, read_object(item, self._source, number or None, deleted=found.deleted)):
+        objects = read_object(item, self._source, number or None, deleted=found.deleted, pass_labels=self._pass_labels)
+        if not self._keep(found.cluster, objects):
             self._tally.events += kind == "Event"
             self._tally.other_records += kind != "Event"
 

@@ -1,0 +1,56 @@
+"""The limit on how many workloads of one cluster alert at once. A scheduler's own faults are never held to it."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from pipeline.detect.detector import episode_key
+from pipeline.model.diagnosis import SEVERITY_RANK, Fix, Subject, most_severe
+from pipeline.model.finding import Finding
+from pipeline.model.text import counted, listing
+
+LIMITED_KIND = "failed_scheduling"
+_MOST_NAMES = 10
+
+
+class Overflow(Struct, omit_defaults=True):
+    # The ids that have an alert of their own, and those that are only counted.
+    admitted: dict[str, None] = {}
+    left_out: dict[str, None] = {}
+    since: float | None = None
+
+    def limit(self, due: Mapping[str, Finding], limit: int, now: float) -> Finding | None:
+        """Only something more severe takes the place of what is alerting already."""
+
+        def precedence(id_: str) -> tuple[int, bool, float, str]:
+            return -SEVERITY_RANK[due[id_].severity], id_ not in self.admitted, due[id_].started, id_
+
+        ids = sorted(due, key=precedence)
+        self.admitted, self.left_out = dict.fromkeys(ids[:limit]), dict.fromkeys(ids[limit:])
+        if not self.left_out:
+            self.since = None
+            return None
+        rest = [due[id_] for id_ in self.left_out]
+        self.since = self.since or now or rest[0].started
+        names = [f"{finding.subject.namespace or ''}/{finding.subject.name or ''}" for finding in rest]
+        causes = Counter(finding.cause for finding in rest)
+        return Finding(
+            key=episode_key("", self.since),
+            kind="alert_overflow",
+            cause="too_many_workloads",
+            subject=Subject("Cluster"),
+            started=self.since,
+            updated=max(self.since, *(finding.started for finding in rest)),
+            severity=most_severe(*(finding.severity for finding in rest)),
+            summary=f"Pods of {counted(len(rest), 'more workload')} cannot be placed, beyond the {limit} that have "
+            f"alerts of their own: {listing(f'{count} for {cause}' for cause, count in causes.most_common())}.",
+            facts={"count": len(rest), "limit": limit, "causes": dict(causes), "workloads": names[:_MOST_NAMES]},
+            evidence=[sighting for finding in rest[:3] for sighting in finding.evidence[:1]],
+            fixes=[
+                Fix(
+                    "So many at once often share a cause, such as lost nodes. Start with the alerts that were sent.",
+                    "kubectl get pods --all-namespaces --field-selector=spec.nodeName=",
+                )
+            ],
+        )
