@@ -39,6 +39,8 @@ class Ledger(Struct, omit_defaults=True):
     entries: dict[str, Entry] = {}
     # Above every revision of an earlier life of this cluster, whose ids may come again.
     revision_floor: int = 0
+    # Whether the last publication fell within a maintenance window.
+    was_held: bool = False
     maintenance: Maintenance = field(default_factory=Maintenance)
     overflow: Overflow = field(default_factory=Overflow)
 
@@ -90,6 +92,9 @@ class Ledger(Struct, omit_defaults=True):
         A cause that has ended is kept firing for up to `linger` while its consequences do, so that they do not page
         on their way out: a restarted scheduler must still wait out its old lease.
         """
+        if not self.was_held and self.maintenance.until <= now and not any(map(_has_news, self.entries.values())):
+            return []
+        self.was_held = self.maintenance.until > now
         revised = []
         links = self._links()
         lingering = self._lingering(links, now, linger)
@@ -190,6 +195,10 @@ class Ledger(Struct, omit_defaults=True):
             caused_by=standing.caused_by,
             trace_id=trace_id(standing.root),
         )
+
+
+def _has_news(entry: Entry) -> bool:
+    return entry.has_new_detail and not (entry.finding.superseded_by and not entry.revision)
 
 
 def _end(entry: Entry, now: float, resolution: Resolution) -> None:

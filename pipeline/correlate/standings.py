@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pipeline.model.diagnosis import SEVERITY_RANK, Severity, most_severe
 from pipeline.model.finding import Finding
@@ -46,6 +46,11 @@ def standings(
             rank = SEVERITY_RANK[severity]
             alerting = not any(cause in firing and SEVERITY_RANK[severities[cause]] >= rank for cause in chain)
         found[id_] = Standing(severity, alerting, links.get(id_), chain[-1] if chain else id_, id_ in held)
+    # A lost lease that has grown into no leader at all leaves the page to that.
+    for id_, chain in chains.items():
+        for cause in chain if found[id_].alerting else ():
+            if findings[cause].kind == findings[id_].kind:
+                found[cause] = structs.replace(found[cause], alerting=False)
     return found
 
 

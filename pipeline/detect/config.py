@@ -47,6 +47,7 @@ _APPLY_CONFIG = (
 
 class ConfigDetector(ExitDetector):
     kind: ClassVar = "scheduler_config"
+    opens_with_time: ClassVar = True
     reads: ClassVar = (ConfigInvalid, ConfigInUse, IntendedConfig)
 
     intended: IntendedConfig | None = None

@@ -18,6 +18,8 @@ from pipeline.model.policy import Policy
 class Detector(Struct, omit_defaults=True):
     kind: ClassVar[str]
     reads: ClassVar[tuple[type, ...]]
+    # Whether an episode can open with nothing new for this detector to read. If not, it rests while none is open.
+    opens_with_time: ClassVar[bool] = False
 
     def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
         raise NotImplementedError

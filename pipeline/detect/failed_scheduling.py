@@ -5,6 +5,7 @@ a collector's count of pending pods does.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import ClassVar
 
 from msgspec import structs
@@ -20,7 +21,7 @@ from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.finding import Finding
 from pipeline.model.observations import Observation, Sighting
 from pipeline.model.policy import Policy
-from pipeline.model.records import Explained, Heartbeat, Node, Pod
+from pipeline.model.records import Explained, Heartbeat, Namespace, Node, Pod
 from pipeline.model.text import shorten
 from pipeline.model.times import DAY, MINUTE, is_dated
 from pipeline.model.workloads import PodRef, Workload
@@ -36,9 +37,19 @@ _MOST_GROUPS = 5_000
 _MOST_EARLY = 20
 
 
-class FailedSchedulingDetector(Detector):
+class FailedSchedulingDetector(Detector, dict=True):
     kind: ClassVar = "failed_scheduling"
-    reads: ClassVar = (seen.PodRefused, seen.PodPlaced, seen.PodGone, seen.Scaling, Pod, Node, Explained, Heartbeat)
+    reads: ClassVar = (
+        seen.PodRefused,
+        seen.PodPlaced,
+        seen.PodGone,
+        seen.Scaling,
+        Pod,
+        Node,
+        Namespace,
+        Explained,
+        Heartbeat,
+    )
 
     groups: dict[str, PodGroup] = {}
     # The latest group of each workload, by cause.
@@ -49,6 +60,11 @@ class FailedSchedulingDetector(Detector):
     # Explanations that overtook their pod's refusal, by pod.
     early: dict[str, Explained] = {}
     nodes: NodeDigest = NodeDigest()
+
+    @cached_property
+    def _last_findings(self) -> dict[str, Finding]:
+        """Of the open groups. A queue can hold thousands, of which few change from one record to the next."""
+        return {}
 
     def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
         match observation:
@@ -65,6 +81,9 @@ class FailedSchedulingDetector(Detector):
                 self._explain(observation)
             case Node():
                 self.nodes = self.nodes.with_node(observation)
+                self._last_findings.clear()
+            case Namespace():
+                self._last_findings.clear()
             case Heartbeat():
                 self._check_against_count(observation, scene)
 
@@ -129,7 +148,7 @@ class FailedSchedulingDetector(Detector):
             since = min(since, before.release(key, time))
             before.superseded_by = None if before.waiting or before.any_placed else group_key
         if before is None and len(self.group_of_pod) >= MOST_PODS and group.waiting:
-            group.overflowed = True
+            group.overflowed = group.changed = True
             return group
         group.admit(key, refusal.pod.name, since)
         self.group_of_pod[key] = group_key
@@ -164,7 +183,7 @@ class FailedSchedulingDetector(Detector):
         words[name] = ScalingWord(sighting.time, scaling.acting, shorten(scaling.message, 400))
         for key in self.latest.get(workload, {}).values():
             if (group := self.groups[key]).waiting:
-                group.scaling[name] = words[name]
+                group.scaling[name], group.changed = words[name], True
                 group.evidence.add(sighting)
 
     def _explain(self, explained: Explained) -> None:
@@ -182,11 +201,14 @@ class FailedSchedulingDetector(Detector):
         if not counts_pods and ("events" not in heartbeat.covers or "pods" in scene.coverage):
             return
         for group in self.groups.values():
-            if not group.waiting and not group.untracked:
+            if not group.is_open:
                 continue
             count = heartbeat.pending.get(group.workload.key, 0)
             if counts_pods and group.overflowed:
-                group.untracked = max(count - len(group.waiting), 0)
+                before, group.untracked = group.untracked, max(count - len(group.waiting), 0)
+                group.changed |= before != group.untracked
+                if before and not group.untracked:
+                    group.updated = max(group.updated, heartbeat.time)
             group.expired = not counts_pods and heartbeat.time - group.updated > _EXPIRY
             is_recent = heartbeat.time - group.updated < _COUNT_LAG and heartbeat.time - group.started < MINUTE
             if group.expired or (counts_pods and count == 0 and not is_recent):
@@ -202,25 +224,22 @@ class FailedSchedulingDetector(Detector):
             if any(scene.age(word.time) < policy.autoscaler_hold for word in words.values())
         }
         for key, group in self.groups.items():
-            if group.waiting or group.untracked or group.changed:
-                group.changed = bool(group.untracked)
-                yield self._finding(key, group, scene, policy)
+            if not group.is_open and not group.changed:
+                continue
+            severity = group.severity(scene, policy, self.autoscalers.keys())
+            finding = self._last_findings.pop(key, None)
+            if finding is None or group.changed or finding.severity != severity:
+                finding, group.changed = self._finding(key, group, severity, scene, policy), False
+            if group.is_open and group.workload.name:
+                self._last_findings[key] = finding
+            yield finding
 
-    def _finding(self, key: str, group: PodGroup, scene: Scene, policy: Policy) -> Finding:
-        is_open = bool(group.waiting or group.untracked)
+    def _finding(self, key: str, group: PodGroup, severity: Severity, scene: Scene, policy: Policy) -> Finding:
+        is_open = group.is_open
         superseded_by = group.superseded_by if not is_open else None
         if group.workload.name is None:
             superseded_by = superseded_by or self._named_twin(group)
         verdict = self.nodes.refine(group.verdict)
-        hold = group.hold(policy, set(self.autoscalers))
-        waited = scene.age(min(group.waiting.values(), default=group.started)) if is_open else 0.0
-        # Whoever asks about saved input has waited out the short hold, but not an autoscaler's or a batch queue's.
-        is_overdue = max(waited, group.longest_wait) >= hold or (
-            is_open and scene.ended and hold <= policy.pending_hold
-        )
-        if is_open and scene.live:
-            is_overdue = waited >= hold or (group.longest_wait >= hold and waited >= min(hold, policy.pending_hold))
-        severity: Severity = "info" if not is_overdue else "critical" if group.system_critical else "warning"
         pod_count = max(group.pod_count, len(group.waiting) + group.untracked)
         autoscaler = group.acting_autoscaler() or next(iter(group.scaling), None)
         return Finding(

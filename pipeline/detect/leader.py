@@ -37,6 +37,7 @@ class Wait(Struct, omit_defaults=True):
 
 class LeaderDetector(Detector):
     kind: ClassVar = KIND
+    opens_with_time: ClassVar = True
     reads: ClassVar = (
         seen.SeekingLease,
         seen.LeaseAcquired,

@@ -1,10 +1,13 @@
 """The pods of one workload that fail for one cause, and how long they may wait before that is a problem."""
 
+from collections.abc import Set
+
 from msgspec import Struct, field
 
 from pipeline.detect.pod_book import KnownPod
 from pipeline.detect.sample import Sample
-from pipeline.model.diagnosis import Resolution
+from pipeline.detect.scene import Scene
+from pipeline.model.diagnosis import Resolution, Severity
 from pipeline.model.observations import PodRefused, Verdict
 from pipeline.model.policy import Policy
 from pipeline.model.records import Explained, Pod
@@ -53,8 +56,12 @@ class PodGroup(Struct, omit_defaults=True):
     superseded_by: str | None = None
     expired: bool = False
     evidence: Sample = field(default_factory=Sample)
-    # False once it has ended and been reported as it is.
+    # Since its last finding.
     changed: bool = True
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.waiting or self.untracked)
 
     @property
     def resolution(self) -> Resolution:
@@ -68,7 +75,7 @@ class PodGroup(Struct, omit_defaults=True):
         self.former.pop(key, None)
         self.waiting[key] = min(since, self.waiting.get(key, since))
         self.started = min(self.started, since)
-        self.expired = False
+        self.expired, self.changed = False, True
 
     def release(self, key: str, time: float) -> float:
         """Returns since when the pod had waited."""
@@ -97,15 +104,23 @@ class PodGroup(Struct, omit_defaults=True):
     def acting_autoscaler(self) -> str | None:
         return next((name for name, word in self.scaling.items() if word.acting), None)
 
-    def hold(self, policy: Policy, autoscalers: set[str]) -> float:
-        cause = self.verdict.cause
-        holds = [policy.pending_hold]
-        if self.scaling and autoscalers <= self.scaling.keys() and cause in _CURED_BY_A_NODE:
-            holds = [0.0]
-        if self.acting_autoscaler():
-            holds.append(policy.autoscaler_hold)
-        is_batch = self.workload.is_batch or cause == "gang"
+    def severity(self, scene: Scene, policy: Policy, autoscalers: Set[str]) -> Severity:
+        hold = self._hold(policy, autoscalers)
+        waited = scene.age(min(self.waiting.values(), default=self.started)) if self.is_open else 0.0
+        if self.is_open and scene.live:
+            is_overdue = waited >= hold or (self.longest_wait >= hold and waited >= min(hold, policy.pending_hold))
+        else:
+            # Whoever asks about saved input has waited out the short hold, but not an autoscaler's or a batch queue's.
+            is_asked = self.is_open and scene.ended and hold <= policy.pending_hold
+            is_overdue = is_asked or max(waited, self.longest_wait) >= hold
+        return "info" if not is_overdue else "critical" if self.system_critical else "warning"
+
+    def _hold(self, policy: Policy, autoscalers: Set[str]) -> float:
+        cause, hold = self.verdict.cause, policy.pending_hold
+        if self.scaling and self.acting_autoscaler():
+            hold = max(hold, policy.autoscaler_hold)
+        elif self.scaling and autoscalers <= self.scaling.keys() and cause in _CURED_BY_A_NODE:
+            hold = 0.0
         can_ever_fit = self.explained is None or self.explained.fit != "never"
-        if is_batch and cause in _CAPACITY and can_ever_fit and not self.system_critical:
-            holds.append(policy.batch_hold)
-        return max(holds)
+        is_queued = cause in _CAPACITY and (self.workload.is_batch or cause == "gang")
+        return max(hold, policy.batch_hold) if is_queued and can_ever_fit and not self.system_critical else hold

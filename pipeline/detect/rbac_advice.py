@@ -115,7 +115,7 @@ def _undetermined(case: Case) -> tuple[str, list[Fix]]:
 def _grants(case: Case, summary: str = "Grant what was denied, with kubectl apply. No restart is needed.") -> list[Fix]:
     if not case.user:
         return []
-    fixes = [Fix(summary, manifest=granting_manifest(case.user, case.rights))]
+    fixes = [Fix(summary, manifest=granting_manifest(case.user, tuple(case.rights)))]
     if case.role and case.is_confirmed:
         binding = f"The role {case.role.name} grants this already, so its binding is missing or names someone else."
         fixes.insert(0, Fix(binding, manifest=binding_manifest(case.user, case.role)))

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -70,7 +70,8 @@ def can_i_command(user: str, right: Right) -> str:
     return shlex.join(["kubectl", "auth", "can-i", right.verb, target, *extra, scope, f"--as={user}"])
 
 
-def granting_manifest(user: str, rights: Iterable[Right]) -> str:
+@lru_cache(maxsize=256)
+def granting_manifest(user: str, rights: tuple[Right, ...]) -> str:
     """One role and binding for the cluster scope, and one for each namespace."""
     needs: defaultdict[str, defaultdict[tuple[str, str, str], set[str]]] = defaultdict(lambda: defaultdict(set))
     for right in rights:

@@ -32,6 +32,7 @@ class StalledDetector(Detector):
     """The scene's book of pods has all the facts; only the episode's name is kept here."""
 
     kind: ClassVar = "scheduler_stalled"
+    opens_with_time: ClassVar = True
     reads: ClassVar = ()
 
     stalls: dict[str, Stall] = {}

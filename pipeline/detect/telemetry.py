@@ -37,6 +37,7 @@ class Loss(Struct):
 
 class TelemetryDetector(Detector):
     kind: ClassVar = "telemetry_gap"
+    opens_with_time: ClassVar = True
     reads: ClassVar = (Heartbeat,)
 
     collectors: dict[str, Collector] = {}

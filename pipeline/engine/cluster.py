@@ -5,15 +5,13 @@ on how it was cut into records, and an episode that ended within it never alerts
 """
 
 from collections import Counter
-from collections.abc import Iterator
 
 from msgspec import Struct, field, structs
 
 from pipeline.correlate.ledger import Entry, Ledger
-from pipeline.detect.detectors import READERS, Detectors
+from pipeline.detect.detectors import Detectors
 from pipeline.detect.scene import Scene
 from pipeline.model.diagnosis import Diagnosis, Resolution
-from pipeline.model.finding import Finding
 from pipeline.model.observations import Observation, Sighting
 from pipeline.model.policy import Policy
 from pipeline.model.profile import ClusterProfile
@@ -26,6 +24,8 @@ _SWEEP_INTERVAL = 10 * MINUTE
 # A new episode whose evidence is older than this comes from a backlog, and may already be over.
 _FRESH = 10.0
 _MOST_ORIGINS = 256
+# After its fault is mended, a scheduler may sleep this long before it even asks for its lease.
+_LONGEST_RETRY = MINUTE
 
 
 class Cluster(Struct, omit_defaults=True):
@@ -69,7 +69,9 @@ class Cluster(Struct, omit_defaults=True):
                 case Heartbeat():
                     self._read_heartbeat(part, record.collector or "", policy)
                     caught_up = not part.catching_up
-                case EndOfInput() | Expected():
+                case EndOfInput():
+                    self.detectors.wake_all()
+                case Expected():
                     pass
                 case _:
                     self._read_object(part, policy)
@@ -103,6 +105,8 @@ class Cluster(Struct, omit_defaults=True):
 
     def _read_log(self, log: LogText, collector: str | None, policy: Policy, unknown_errors: Counter[str]) -> None:
         scene = self.scene
+        # A log can change when an episode ended, whichever detector's it was.
+        self.detectors.wake_all()
         replica = scene.replica(log.source)
         replica.collector = collector
         replica.is_descheduler |= log.component == "descheduler"
@@ -157,17 +161,12 @@ class Cluster(Struct, omit_defaults=True):
             self._detect(observation, sighting, policy)
 
     def _detect(self, observation: Observation, sighting: Sighting, policy: Policy) -> None:
-        for name in READERS.get(type(observation), ()):
-            getattr(self.detectors, name).observe(observation, sighting, self.scene, policy)
+        self.detectors.observe(observation, sighting, self.scene, policy)
         self.scene.pods.observe(observation, sighting)
-
-    def _findings(self, policy: Policy) -> Iterator[Finding]:
-        for detector in self.detectors.all():
-            yield from detector.findings(self.scene, policy)
 
     def _judge(self, policy: Policy, *, caught_up: bool, at_once: bool = False) -> list[Diagnosis]:
         scene = self.scene
-        self.ledger.take(self._findings(policy), self._now, policy.alert_limit)
+        self.ledger.take(self.detectors.findings(scene, policy), self._now, policy.alert_limit)
 
         def is_ready(_id: str, entry: Entry) -> bool:
             finding = entry.finding
@@ -177,7 +176,7 @@ class Cluster(Struct, omit_defaults=True):
             return caught_up
 
         leases = (activity.lease_duration for activity in scene.schedulers.values())
-        linger = max(MINUTE, 2 * max(leases, default=0.0)) if scene.live else 0.0
+        linger = _LONGEST_RETRY + 2 * max(leases, default=0.0) if scene.live else 0.0
         return self.ledger.publish(self._now, is_ready, at_once=at_once or scene.ended, linger=linger)
 
     def _sweep(self, policy: Policy) -> list[Diagnosis]:
@@ -188,10 +187,10 @@ class Cluster(Struct, omit_defaults=True):
             return []
         self.swept_at = scene.clock
         if not scene.live:
-            self.ledger.take(self._findings(policy), scene.clock, policy.alert_limit)
+            self.ledger.take(self.detectors.findings(scene, policy), scene.clock, policy.alert_limit)
         settled = self.ledger.settled(scene.clock - policy.late_horizon)
         revised = self.ledger.publish(scene.clock, lambda id_, _: id_ in settled, at_once=True)
-        detectors = {detector.kind: detector for detector in self.detectors.all()}
+        detectors = self.detectors.by_kind()
         for id_ in sorted(settled):
             finding = self.ledger.entries.pop(id_).finding
             if finding.kind in detectors:

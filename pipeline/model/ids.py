@@ -1,8 +1,10 @@
 """Ids are derived from the input, so that a replay gives the same ones."""
 
+from functools import lru_cache
 from hashlib import blake2b
 
 
+@lru_cache(maxsize=16_384)
 def diagnosis_id(cluster: str, kind: str, key: str) -> str:
     return fingerprint(f"{cluster}\0{kind}\0{key}", 8)
 

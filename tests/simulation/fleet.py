@@ -1,0 +1,93 @@
+"""Simulated clusters in front of the engine, and what an on-call person would have been sent."""
+
+from dataclasses import dataclass
+
+from pipeline.engine import LocalEngine
+from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.policy import FleetPolicy, Policy
+from tests.simulation.cluster import START
+
+_STEP = 2.0
+
+
+@dataclass
+class Alert:
+    """As Alertmanager tells alerts apart: a change of cause or severity is a new one."""
+
+    at: float
+    diagnosis: Diagnosis
+    # A fleet incident was firing for its problem, so the shipped rules hold it back.
+    is_inhibited: bool
+    resolved_at: float | None = None
+
+    @property
+    def name(self):
+        return name_of(self.diagnosis)
+
+
+def name_of(diagnosis):
+    return f"{diagnosis.kind}/{diagnosis.cause}"
+
+
+class Fleet:
+    def __init__(self, *clusters, policy=None, **thresholds):
+        self.clusters = list(clusters)
+        self.engine = LocalEngine(policy or FleetPolicy(Policy(**thresholds)))
+        self.elapsed = 0.0
+        self.alerts = []
+        self.latest = {}
+        self.records = 0
+        self._firing = {}
+        self._due = {}
+
+    def run(self, seconds):
+        end = self.elapsed + seconds
+        while self.elapsed < end:
+            self.elapsed += _STEP
+            now = START + self.elapsed
+            for cluster in self.clusters:
+                if now >= self._due.get(id(cluster), 0):
+                    record = cluster.run_until(now)
+                    self._due[id(cluster)] = now + cluster.pace
+                    if record:
+                        self.records += 1
+                        self.take(self.engine.apply(record))
+            if self.elapsed % 4 == 0:
+                self.take(self.engine.tick(now))
+        return self
+
+    def take(self, revisions):
+        for diagnosis in revisions:
+            before = self.latest.get(diagnosis.id)
+            assert before is None or diagnosis.revision > before.revision
+            self.latest[diagnosis.id] = diagnosis
+            alert = self._firing.get(diagnosis.id)
+            if alert and (not diagnosis.alerting or _labels(diagnosis) != _labels(alert.diagnosis)):
+                self._firing.pop(diagnosis.id).resolved_at = self.elapsed
+            if diagnosis.alerting and diagnosis.id not in self._firing:
+                self._firing[diagnosis.id] = Alert(self.elapsed, diagnosis, self._has_incident(diagnosis))
+                self.alerts.append(self._firing[diagnosis.id])
+
+    @property
+    def alerted(self):
+        return [f"{alert.name} {alert.diagnosis.severity}" for alert in self.alerts]
+
+    @property
+    def firing(self):
+        return sorted(alert.name for alert in self._firing.values())
+
+    def found(self, name):
+        """The last revisions of a kind, or of a kind and cause."""
+        return [diagnosis for diagnosis in self.latest.values() if name in (diagnosis.kind, name_of(diagnosis))]
+
+    def only(self, name):
+        (diagnosis,) = self.found(name)
+        return diagnosis
+
+    def _has_incident(self, member):
+        incidents = (alert.diagnosis for alert in self._firing.values() if alert.diagnosis.cluster is None)
+        return any(incident.facts["problem"] == member.facts.get("problem") for incident in incidents)
+
+
+def _labels(diagnosis):
+    return diagnosis.cause, diagnosis.severity, diagnosis.subject, diagnosis.labels, diagnosis.facts.get("problem")
