@@ -1,7 +1,28 @@
-"""The settings of the live sources."""
+"""The settings of the live sources. docs/live.md describes each."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+# NAMESPACE:LABEL-SELECTOR
+PodSelector = Annotated[str, Meta(pattern=r"^[a-z0-9-]+:.+$")]
 
 
 class LiveSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    pass
+    api: bool = True
+    name: str | None = None
+    in_cluster: bool | None = None
+    # The cluster's name for each context that is not called after its cluster.
+    context_names: dict[str, str] = {}
+    scheduler_pods: tuple[PodSelector, ...] = (
+        "kube-system:component=kube-scheduler",
+        "openshift-kube-scheduler:app=openshift-kube-scheduler",
+    )
+    descheduler_pods: tuple[PodSelector, ...] = (
+        "kube-system:app.kubernetes.io/name=descheduler",
+        "openshift-kube-descheduler-operator:app=descheduler",
+    )
+    log_files: list[str] = []
+    scheduler_config: str | None = None
+    state_dir: str | None = None
+    stall_seconds: Annotated[int, Meta(ge=1, le=600)] = 20

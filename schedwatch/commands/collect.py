@@ -1,63 +1,100 @@
-"""`schedwatch collect`: ships saved input to Kafka."""
+"""`schedwatch collect`: ships saved input, or live sources, to Kafka."""
 
 import sys
 from collections.abc import Iterator
 from itertools import chain
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from pipeline.model.records import Record
 from schedwatch.commands import options
-from schedwatch.commands.kafka_support import Partitions, Replication, kafka_failures_reported
+from schedwatch.commands.cluster_support import LogFiles, NoApi, SchedulerConfig, SchedulerPods
+from schedwatch.commands.kafka_support import Listen, Partitions, Replication, kafka_failures_reported
 from schedwatch.errors import UsageError
 from schedwatch.settings import Settings, load_settings, parse_pairs
 
+if TYPE_CHECKING:
+    from connectors.sources.live.collector import Collector
+    from schedwatch.service import Service
+
 # Long enough for a broker to restart or a leader to move.
 _PATIENCE_SECONDS = 60.0
+_UNNAMED = "name the cluster with --cluster NAME: under a shared default, clusters would be merged"
 
 
 def collect(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, folders, archives, or - for stdin.")],
+    paths: Annotated[
+        list[str] | None,
+        Argument(metavar="[PATH]...", help="Files, folders, archives, or - for stdin. With none, live sources."),
+    ] = None,
     cluster: options.Cluster = None,
     kafka: options.Kafka = None,
+    kubeconfig: options.Kubeconfig = None,
+    contexts: options.Contexts = None,
+    scheduler_pods: SchedulerPods = None,
+    scheduler_config: SchedulerConfig = None,
+    log_files: LogFiles = None,
+    no_api: NoApi = False,
+    state_dir: Annotated[
+        str | None, Option(metavar="DIR", help="Keep positions here, so that a restart repeats little.")
+    ] = None,
     labels: options.Labels = None,
     year: options.Year = None,
     tz: options.Zone = None,
     partitions: Partitions = None,
     replication: Replication = None,
+    listen: Listen = None,
     config: options.Config = None,
 ) -> None:
-    """Ship saved input to Kafka."""
-    import asyncio
-
-    from schedwatch.inputs import open_saved_input
-    from schedwatch.logs import start_logging
-
+    """Follow clusters and ship what they say to Kafka, until stopped. With paths, ship that saved input and exit."""
+    if paths and any((kubeconfig, contexts, scheduler_pods, scheduler_config, log_files, no_api, state_dir)):
+        raise UsageError("give either paths of saved input or the options of live sources, not both")
     settings = load_settings(
         config,
         cluster=cluster,
         kafka=kafka,
+        kubeconfig=kubeconfig,
+        contexts=contexts,
+        live__scheduler_pods=scheduler_pods,
+        live__scheduler_config=scheduler_config,
+        live__log_files=log_files,
+        live__api=False if no_api else None,
+        live__state_dir=state_dir,
         labels=parse_pairs(labels),
         year=year,
         tz=tz,
         topics__partitions=partitions,
         topics__replication=replication,
+        listen=listen,
     )
+    with kafka_failures_reported():
+        if paths:
+            _collect_saved(paths, settings)
+        else:
+            _collect_live(settings)
+
+
+def _collect_saved(paths: list[str], settings: Settings) -> None:
+    import asyncio
+
+    from schedwatch.inputs import open_saved_input
+    from schedwatch.logs import start_logging
+
     if not settings.cluster:
-        raise UsageError("name the cluster with --cluster NAME: under a shared default, clusters would be merged")
+        raise UsageError(_UNNAMED)
     saved = open_saved_input(paths, settings, settings.cluster)
     records = saved.records()
     # Input that cannot be read is reported before Kafka is touched.
     first = next(records)
     start_logging()
-    with kafka_failures_reported():
-        sent = asyncio.run(_ship(chain([first], records), settings))
+    sent = asyncio.run(_ship_saved(chain([first], records), settings))
     print(saved.describe(), file=sys.stderr)
     print(f"Sent {sent:,} {'record' if sent == 1 else 'records'} to {settings.topics.telemetry}.", file=sys.stderr)
 
 
-async def _ship(records: Iterator[Record], settings: Settings) -> int:
+async def _ship_saved(records: Iterator[Record], settings: Settings) -> int:
     from connectors.kafka.telemetry import open_telemetry_writer
 
     sent = 0
@@ -66,3 +103,34 @@ async def _ship(records: Iterator[Record], settings: Settings) -> int:
             await writer.send(record, patience_seconds=_PATIENCE_SECONDS)
             sent += 1
     return sent
+
+
+def _collect_live(settings: Settings) -> None:
+    from connectors.sources.live.collector import Collector
+    from schedwatch.live_inputs import assignments
+    from schedwatch.service import run_service
+
+    if not settings.cluster and len(set(settings.contexts)) < 2 and not settings.live.context_names:
+        raise UsageError(_UNNAMED)
+    assigned = assignments(settings)
+    state_dir = Path(settings.live.state_dir) if settings.live.state_dir else None
+    try:
+        if state_dir:
+            state_dir.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"{state_dir}: {error.strerror}") from error
+
+    async def work(service: "Service") -> None:
+        collectors = [Collector(assignment, state_dir) for assignment in assigned]
+        await service.until_stopped(_ship_live(collectors, settings, service))
+
+    run_service(work, settings.listen)
+
+
+async def _ship_live(collectors: list["Collector"], settings: Settings, service: "Service") -> None:
+    from connectors.sinks.pump import run_until_one_ends
+    from connectors.sources.live.kafka_delivery import kafka_delivery
+
+    async with kafka_delivery(settings.brokers, settings.topics) as deliver:
+        service.health.ready = True
+        await run_until_one_ends(*(collector.run(deliver) for collector in collectors))

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from email.utils import parsedate_to_datetime
+from math import inf
 from typing import Self
 
 import aiohttp
@@ -40,8 +41,9 @@ class KubeClient:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.server: str | None = None
-        self._credentials: Credentials | None = None
-        self._loaded_at = 0.0
+        # Or why there are none.
+        self._credentials: Credentials | str = ""
+        self._loaded_at = -inf
         self._loading = asyncio.Lock()
         self._clock_offset = 0.0
 
@@ -59,7 +61,10 @@ class KubeClient:
         return time.time() + self._clock_offset
 
     async def get(self, path: str, **query: str | int) -> Json:
-        async with self.open("GET", path, query) as response:
+        return await self.get_within(_READ_SECONDS, path, **query)
+
+    async def get_within(self, seconds: float, path: str, **query: str | int) -> Json:
+        async with self.open("GET", path, query, read_seconds=seconds) as response:
             return self._decode(await response.read())
 
     async def post(self, path: str, body: Json) -> Json:
@@ -86,7 +91,7 @@ class KubeClient:
 
     async def watch(
         self, path: str, version: str, seconds: int, **query: str | int
-    ) -> AsyncIterator[list[tuple[str, Json]]]:
+    ) -> AsyncGenerator[list[tuple[str, Json]], None]:
         """Changes after `version`, bookmarks included, as they arrive; first an empty batch, once the watch is open.
 
         The server ends it after `seconds`. One that stays silent for longer than that has stalled, and raises.
@@ -140,9 +145,19 @@ class KubeClient:
 
     async def _credentials_newer_than(self, seconds: float) -> Credentials:
         async with self._loading:
-            if not self._credentials or time.monotonic() - self._loaded_at >= seconds:
-                self._credentials = await load_credentials(self.target)
-                self._loaded_at, self.server = time.monotonic(), self._credentials.server
+            age = time.monotonic() - self._loaded_at
+            # A plugin that fails is not run again for each of the requests that were waiting for it.
+            if age >= (seconds if isinstance(self._credentials, Credentials) else _SOONEST_RELOAD_SECONDS):
+                try:
+                    self._credentials = await load_credentials(self.target)
+                    self.server = self._credentials.server
+                except DeniedError as error:
+                    # Those that were loaded before may still be good.
+                    if seconds < _CREDENTIAL_SECONDS or not isinstance(self._credentials, Credentials):
+                        self._credentials = str(error)
+                self._loaded_at = time.monotonic()
+            if isinstance(self._credentials, str):
+                raise DeniedError(self._credentials)
             return self._credentials
 
     def _set_clock(self, date: str | None, sent: float) -> None:

@@ -39,7 +39,7 @@ async def load_credentials(target: Target) -> Credentials:
         raise DeniedError(f"cannot load the credentials of {whose}: {' '.join(reason.split())}") from error
     token = found.api_key.get("BearerToken", "").strip()
     headers = {"Authorization": token} if token else {}
-    server = found.host if "://" in found.host else f"https://{found.host}"
+    server = str(found.host) if "://" in str(found.host) else f"https://{found.host}"
     return Credentials(server, headers, tls, found.tls_server_name, found.proxy)
 
 

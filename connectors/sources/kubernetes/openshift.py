@@ -1,0 +1,49 @@
+"""The configuration that OpenShift's scheduler is meant to run with."""
+
+import asyncio
+from contextlib import suppress
+
+from connectors.sources.kubernetes.errors import NotFoundError
+from connectors.sources.kubernetes.watcher import Cluster
+from connectors.sources.live.intended import intended_configs
+from pipeline.model.records import IntendedConfig
+from pipeline.model.times import HOUR, MINUTE
+from pipeline.parse.objects import mapping, text_of
+from pipeline.parse.yaml_text import UnreadableYaml
+
+_API = "/apis/config.openshift.io/v1"
+
+
+class OpenShiftConfig:
+    def __init__(self, cluster: Cluster) -> None:
+        self._client = cluster.client
+        self._feed = cluster.feeds.add("OpenShift's scheduler configuration", None)
+
+    async def run(self) -> None:
+        await self._feed.keep_trying(self._follow)
+
+    async def _follow(self) -> None:
+        sent: list[IntendedConfig] = []
+        while True:
+            try:
+                # Everyone may ask this, so that no right is needed on other clusters.
+                await self._client.get(_API)
+            except NotFoundError:
+                pause = HOUR
+            else:
+                pause, configs = MINUTE, await self._read()
+                if configs != sent:
+                    await self._feed.put(sent := configs)
+            self._feed.caught_up()
+            await asyncio.sleep(pause)
+
+    async def _read(self) -> list[IntendedConfig]:
+        """The Policy that the Scheduler object names, or else what the operator has made of its profile."""
+        with suppress(NotFoundError, UnreadableYaml):
+            scheduler = await self._client.get(f"{_API}/schedulers/cluster")
+            policy = text_of(mapping(scheduler, "spec", "policy").get("name"))
+            namespace, name = ("openshift-config", policy) if policy else ("openshift-kube-scheduler", "config")
+            config_map = await self._client.get(f"/api/v1/namespaces/{namespace}/configmaps/{name}")
+            texts = [text for text in mapping(config_map, "data").values() if isinstance(text, str)]
+            return [config for text in texts for config in intended_configs(text, f"ConfigMap {namespace}/{name}")]
+        return []

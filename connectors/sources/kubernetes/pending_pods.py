@@ -1,0 +1,65 @@
+"""Pods that have no node, whichever scheduler they ask for."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from msgspec import structs
+
+from connectors.sources.kubernetes.errors import ApiError
+from connectors.sources.kubernetes.watcher import Cluster, Watcher, key_of
+from pipeline.model.records import Part, Pod
+from pipeline.parse.objects import Json, read_object
+
+# Of the pods that left while nobody watched, this many are looked up. Events tell of the others' placement.
+_MOST_LOOKUPS = 50
+
+
+class PendingPods(Watcher):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster, cluster.feeds.add("pods", "pods"), "/api/v1/pods", fieldSelector="spec.nodeName=")
+        # By the key of their workload.
+        self.counts: Counter[str] = Counter()
+        self._pods: dict[str, Pod] = {}
+
+    def read(self, item: Json, *, deleted: bool, listed: bool) -> Iterator[Pod]:
+        pod = self._as_pod(item)
+        if pod is None:
+            return
+        before = self._remove(key_of(item))
+        if before and before.created != pod.created:
+            yield structs.replace(before, state="gone", message="", time=max(before.time, pod.created - 1))
+        if deleted and pod.state != "gone":
+            # A pod that is bound leaves the selection, and is reported as deleted in its state before that.
+            # One that really is deleted has a deletionTimestamp by then.
+            when = self.cluster.client.now() if self.feed.is_current else pod.time
+            pod = structs.replace(pod, state="bound", message="", time=max(when, pod.time))
+        is_pending = pod.state not in ("bound", "gone")
+        if is_pending:
+            self._pods[key_of(item)] = pod
+            self.counts[pod.workload.key] += pod.state != "gated"
+        if (listed or pod != before) if is_pending else before:
+            yield pod
+
+    async def list_ended(self, keys: set[str]) -> Iterable[Part]:
+        departed = [key for key in self._pods if key not in keys]
+        fates = {key: await self._look_up(self._pods[key]) for key in departed[:_MOST_LOOKUPS]}
+        pods = [(key, pod) for key in departed if (pod := self._remove(key))]
+        return [fates.get(key) or structs.replace(pod, state="gone", message="") for key, pod in pods]
+
+    async def _look_up(self, pod: Pod) -> Pod | None:
+        try:
+            found = self._as_pod(await self.cluster.client.get(f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"))
+        except ApiError:
+            return None
+        return found if found and found.state == "bound" else None
+
+    def _as_pod(self, item: Json) -> Pod | None:
+        parts = read_object(item, "pods", pass_labels=self.cluster.pass_labels)
+        return next((part for part in parts if isinstance(part, Pod)), None)
+
+    def _remove(self, key: str) -> Pod | None:
+        if pod := self._pods.pop(key, None):
+            self.counts[pod.workload.key] -= pod.state != "gated"
+            if not self.counts[pod.workload.key]:
+                del self.counts[pod.workload.key]
+        return pod

@@ -1,0 +1,67 @@
+"""Finds the pods of a scheduler or descheduler, and follows the log of each. A cluster may well have none."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+
+from connectors.sources.kubernetes.container_log import Container, ContainerLog
+from connectors.sources.kubernetes.watcher import Cluster, Watcher, key_of
+from pipeline.model.records import Component, Part
+from pipeline.parse.components import is_scheduler_container
+from pipeline.parse.objects import Json, mapping, mappings, text_of
+
+_LAST_WORDS_SECONDS = 2.0
+
+
+class SchedulerPods(Watcher):
+    def __init__(self, cluster: Cluster, selector: str, component: Component) -> None:
+        namespace, _, labels = selector.partition(":")
+        feed = cluster.feeds.add(f"{component} pods in {namespace}", "logs")
+        super().__init__(cluster, feed, f"/api/v1/namespaces/{namespace}/pods", labelSelector=labels)
+        self._component = component
+        self._uids: dict[str, str] = {}
+        self._logs: dict[str, dict[ContainerLog, asyncio.Task[None]]] = {}
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as self._tasks:
+            await super().run()
+
+    def read(self, item: Json, *, deleted: bool, listed: bool) -> Iterable[Part]:
+        key, uid = key_of(item), text_of(mapping(item, "metadata").get("uid"))
+        if deleted or self._uids.get(key) != uid:
+            self._stop(key)
+        if not deleted and key not in self._logs and mapping(item, "spec").get("nodeName"):
+            self._uids[key], self._logs[key] = uid, dict(map(self._start, self._containers(item, uid)))
+        for log in self._logs.get(key, ()):
+            log.is_over = mapping(item, "status").get("phase") in ("Succeeded", "Failed")
+        return ()
+
+    async def list_ended(self, keys: set[str]) -> Iterable[Part]:
+        for key in self._logs.keys() - keys:
+            self._stop(key)
+        return ()
+
+    def _containers(self, pod: Json, uid: str) -> Iterator[Container]:
+        """The selector chose this pod, so if no container is named like a scheduler, the first is taken for it."""
+        names = [text_of(container.get("name")) for container in mappings(mapping(pod, "spec").get("containers"))]
+        names = [name for name in names if is_scheduler_container("", name)] or names[:1]
+        key = key_of(pod)
+        for name in names:
+            source = key if len(names) == 1 else f"{key}/{name}"
+            yield Container(uid, name, f"{self.path}/{key.partition('/')[2]}/log", source, self._component)
+
+    def _start(self, container: Container) -> tuple[ContainerLog, asyncio.Task[None]]:
+        log = ContainerLog(self.cluster, container)
+        task = self._tasks.create_task(log.feed.keep_trying(log.follow))
+        task.add_done_callback(lambda _: self.cluster.feeds.open.remove(log.feed))
+        return log, task
+
+    def _stop(self, key: str) -> None:
+        self._uids.pop(key, None)
+        for log, task in self._logs.pop(key, {}).items():
+            # What the open connection still holds, such as the words of a clean stop, is read first.
+            log.is_over = True
+            asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._forget, log, task)
+
+    def _forget(self, log: ContainerLog, task: asyncio.Task[None]) -> None:
+        task.cancel()
+        self.cluster.feeds.outbox.batch.positions[log.key] = None

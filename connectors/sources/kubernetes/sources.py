@@ -1,0 +1,44 @@
+"""Everything that is read from one API server."""
+
+import asyncio
+from urllib.parse import urlsplit
+
+from connectors.sources.kubernetes.events import Events
+from connectors.sources.kubernetes.leases import Leases
+from connectors.sources.kubernetes.openshift import OpenShiftConfig
+from connectors.sources.kubernetes.pending_pods import PendingPods
+from connectors.sources.kubernetes.probe import Probe
+from connectors.sources.kubernetes.scheduler_pods import SchedulerPods
+from connectors.sources.kubernetes.surroundings import Namespaces, Nodes
+from connectors.sources.kubernetes.watcher import Cluster, Watcher
+from connectors.sources.live_settings import LiveSettings
+
+
+class ApiSources:
+    def __init__(self, cluster: Cluster, settings: LiveSettings) -> None:
+        self._client = cluster.client
+        self.probe = Probe(cluster)
+        self.pods = PendingPods(cluster)
+        self.leases = Leases(cluster)
+        self._sources: list[Watcher | OpenShiftConfig] = [
+            self.pods,
+            self.leases,
+            Events(cluster),
+            Namespaces(cluster),
+            Nodes(cluster),
+            *(SchedulerPods(cluster, selector, "scheduler") for selector in settings.scheduler_pods),
+            *(SchedulerPods(cluster, selector, "descheduler") for selector in settings.descheduler_pods),
+            *([] if settings.scheduler_config else [OpenShiftConfig(cluster)]),
+        ]
+
+    @property
+    def address(self) -> str | None:
+        """As a scheduler's log names it."""
+        return urlsplit(self._client.server).netloc.rpartition("@")[2] if self._client.server else None
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.probe.run())
+            tasks.create_task(self.leases.confirm_expired())
+            for source in self._sources:
+                tasks.create_task(source.run())

@@ -1,0 +1,1 @@
+"""What all live sources share, and the collector that runs them for one cluster."""

@@ -1,0 +1,118 @@
+"""Runs one cluster's live sources, and hands on what they read together with heartbeats."""
+
+import asyncio
+import logging
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import quote
+
+from connectors.sinks.pump import run_until_one_ends
+from connectors.sources.kubernetes.kubeconfig import Target
+from connectors.sources.live.feed import Feeds
+from connectors.sources.live.heartbeat import heartbeat
+from connectors.sources.live.log_files import LogFiles
+from connectors.sources.live.positions import Positions
+from connectors.sources.live_settings import LiveSettings
+from pipeline import metrics
+from pipeline.model.records import Heartbeat, IntendedConfig, Record
+from pipeline.model.text import listing
+
+if TYPE_CHECKING:
+    from connectors.sources.kubernetes.sources import ApiSources
+
+_FLUSH_SECONDS = 0.2
+_HEARTBEAT_SECONDS = 1.0
+
+Deliver = Callable[[Record], Awaitable[object]]
+
+logger = logging.getLogger(__name__)
+
+
+class Assignment(NamedTuple):
+    """One cluster to follow. With no target, only log files are read."""
+
+    cluster: str
+    target: Target | None
+    settings: LiveSettings
+    labels: dict[str, str]
+    pass_labels: list[str]
+    zone: str
+    intended: list[IntendedConfig]
+
+
+class Collector:
+    def __init__(self, assignment: Assignment, state_dir: Path | None = None) -> None:
+        """Positions are kept only if a folder is given, which is right only if what was delivered is kept too."""
+        self._assignment = assignment
+        target, settings = assignment.target, assignment.settings
+        self._name = settings.name or ("api" if target else socket.gethostname())
+        is_inside = target is None or target.in_cluster
+        self._in_cluster = is_inside if settings.in_cluster is None else settings.in_cluster
+        file_name = "+".join(quote(name, safe="") for name in (assignment.cluster, self._name)) + ".json"
+        self._positions = Positions(state_dir and state_dir / file_name)
+        self.feeds = Feeds(assignment.cluster, self._positions.delivered)
+        self.api: ApiSources | None = None
+        self._has_started = False
+
+    async def run(self, deliver: Deliver) -> None:
+        """Until it is cancelled. Once `deliver` has returned, the record is safe; meanwhile the sources wait."""
+        assignment = self._assignment
+        async with AsyncExitStack() as stack:
+            stack.callback(self._positions.save)
+            sources = []
+            if assignment.target:
+                self.api = await self._open_api(assignment.target, stack)
+                sources.append(self.api.run)
+            if patterns := assignment.settings.log_files:
+                prefix = "" if self._name == "api" else f"{self._name}:"
+                sources.append(LogFiles(self.feeds, patterns, prefix, assignment.zone).run)
+            self.feeds.outbox.add(None, assignment.intended)
+            if self.api:
+                # No record leaves before the server has been asked which cluster it is.
+                await self.api.probe.ask()
+            await run_until_one_ends(self._ship(deliver), *(source() for source in sources))
+
+    async def _open_api(self, target: Target, stack: AsyncExitStack) -> "ApiSources":
+        # The client library would double the memory of a collector that reads only files.
+        from connectors.sources.kubernetes.client import KubeClient
+        from connectors.sources.kubernetes.sources import ApiSources
+        from connectors.sources.kubernetes.watcher import Cluster
+
+        settings = self._assignment.settings
+        client = await stack.enter_async_context(KubeClient(target))
+        self.feeds.now = client.now
+        return ApiSources(Cluster(client, self.feeds, settings.stall_seconds, self._assignment.pass_labels), settings)
+
+    async def _ship(self, deliver: Deliver) -> None:
+        beat_due = 0.0
+        while True:
+            await asyncio.sleep(_FLUSH_SECONDS)
+            parts, positions, losses = self.feeds.outbox.take()
+            if losses or time.monotonic() >= beat_due:
+                beat_due = time.monotonic() + _HEARTBEAT_SECONDS - _FLUSH_SECONDS / 2
+                beat = heartbeat(self.feeds, self.api, in_cluster=self._in_cluster)
+                self._show(beat)
+                beat.faults += losses
+                parts.append(beat)
+            if parts:
+                uid = self.api.probe.cluster_uid if self.api else None
+                cluster, labels = self._assignment.cluster, self._assignment.labels
+                await deliver(
+                    Record(cluster=cluster, parts=parts, labels=labels, collector=self._name, cluster_uid=uid)
+                )
+            self._positions.advance(positions)
+
+    def _show(self, beat: Heartbeat) -> None:
+        if beat.covers and not beat.catching_up and not self._has_started:
+            self._has_started = True
+            logs = [feed.what for feed in self.feeds.open if feed.what.startswith(("the log ", "log "))]
+            followed = [stream for stream in beat.covers if stream != "logs"] + (logs or ["no scheduler log"])
+            logger.info("%s: following %s", self._assignment.cluster, listing(followed, 8))
+        failing = {fault.stream for fault in beat.faults}
+        for stream in {feed.stream for feed in self.feeds.open if feed.stream}:
+            is_up = stream in beat.covers or not (stream in failing or self.feeds.is_server_away)
+            metrics.SOURCE_UP.labels(self._assignment.cluster, stream).set(is_up)

@@ -1,0 +1,140 @@
+"""One thing that is followed, such as a watch or a container's log, and whether it can be vouched for."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from math import inf
+
+from connectors.sources.kubernetes.errors import ApiError, DeniedError, UnreachableError
+from connectors.sources.live.outbox import Outbox
+from connectors.sources.live.positions import Position
+from pipeline.model.records import Part, SourceFault, Stream
+from pipeline.model.secrets import mask
+
+# How long what has queued up in a connection is given to arrive.
+SETTLE_SECONDS = 1.0
+_FIRST_RETRY_SECONDS = 0.5
+_LONGEST_RETRY_SECONDS = 15.0
+# Connections are cut, and a starting API server refuses everyone, for less time than this.
+_WORTH_LOGGING_SECONDS = 3.0
+
+logger = logging.getLogger(__name__)
+
+
+class Feeds:
+    """All the feeds of one cluster."""
+
+    def __init__(self, cluster: str, saved: Mapping[str, Position]) -> None:
+        self.cluster = cluster
+        self.saved = saved
+        self.outbox = Outbox()
+        self.open: list[Feed] = []
+        # The cluster's clock.
+        self.now: Callable[[], float] = time.time
+        # While the API server is known to be away, that is logged once and not for each feed.
+        self.is_server_away = False
+        self.server_returned = asyncio.Event()
+
+    def add(self, what: str, stream: Stream | None) -> "Feed":
+        """A feed of no stream is an extra: it is no gap if it cannot be read."""
+        self.open.append(feed := Feed(self, what, stream))
+        return feed
+
+
+class Feed:
+    def __init__(self, feeds: Feeds, what: str, stream: Stream | None) -> None:
+        self.what = what
+        self.stream = stream
+        self._feeds = feeds
+        self._error: ApiError | None = None
+        self._failing_since = 0.0
+        self._failures = 0
+        # Since the last failure.
+        self._has_delivered = False
+        self._is_logged = False
+        self._current_from = inf
+        self._held_until = 0.0
+
+    @property
+    def is_current(self) -> bool:
+        """Whether everything up to now is in the outbox."""
+        return time.monotonic() >= max(self._current_from, self._held_until)
+
+    @property
+    def error(self) -> ApiError | None:
+        """The last failure, until the feed has caught up again."""
+        if self._error and time.monotonic() >= self._current_from:
+            if self._is_logged:
+                logger.info("%s: reading %s again", self._feeds.cluster, self.what)
+            self._error, self._failures, self._is_logged = None, 0, False
+        return self._error
+
+    @property
+    def fault(self) -> SourceFault | None:
+        is_failing = self.error and self._current_from == inf
+        return (
+            fault_of(self.stream, self._error, self._failing_since)
+            if self.stream and self._error and is_failing
+            else None
+        )
+
+    @property
+    def is_catching_up(self) -> bool:
+        return not self.is_current and (self._has_delivered or not self.error)
+
+    def caught_up(self, after: float = 0.0) -> None:
+        self._current_from = min(self._current_from, time.monotonic() + after)
+
+    def fell_behind(self) -> None:
+        self._current_from = inf
+
+    async def put(self, parts: Sequence[Part], positions: Mapping[str, Position | None] | None = None) -> None:
+        """Waits while the outbox is full, which leaves the backlog with the server or in the file."""
+        self._has_delivered = True
+        outbox = self._feeds.outbox
+        outbox.add(self.stream, parts)
+        outbox.batch.positions.update(positions or {})
+        if outbox.is_full(self.stream):
+            self._held_until = inf
+            try:
+                await outbox.emptied()
+            finally:
+                self._held_until = time.monotonic() + SETTLE_SECONDS
+
+    def lose(self, since: float, detail: str) -> None:
+        assert self.stream
+        logger.warning("%s: %s", self._feeds.cluster, detail)
+        self._feeds.outbox.batch.losses.append(SourceFault(self.stream, "lost", since, detail))
+
+    def fail(self, error: ApiError) -> None:
+        now = self._feeds.now()
+        if not self.error:
+            self._failing_since = now
+        self._error, self._current_from, self._has_delivered = error, inf, False
+        self._failures += 1
+        is_news = now - self._failing_since >= _WORTH_LOGGING_SECONDS and not self._feeds.is_server_away
+        if is_news and not self._is_logged:
+            self._is_logged = True
+            logger.warning("%s: cannot read %s, retrying: %s", self._feeds.cluster, self.what, error)
+
+    async def keep_trying(self, follow: Callable[[], Awaitable[None]]) -> None:
+        """Calls `follow` until it returns, backing off after each failure."""
+        while True:
+            try:
+                return await follow()
+            except ApiError as error:
+                self.fail(error)
+            longest = min(_FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10), _LONGEST_RETRY_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(longest * random.uniform(0.5, 1)):
+                    await self._feeds.server_returned.wait()
+
+
+def fault_of(stream: Stream, error: ApiError, since: float) -> SourceFault:
+    if isinstance(error, DeniedError):
+        return SourceFault(stream, "denied", since, mask(str(error)))
+    failure = error.failure if isinstance(error, UnreachableError) else "server_error"
+    return SourceFault(stream, "unreachable", since, mask(str(error)), failure)

@@ -1,0 +1,11 @@
+"""The configuration that a scheduler is meant to run with."""
+
+from pipeline.model.records import IntendedConfig
+from pipeline.parse.objects import mapping, read_object
+from pipeline.parse.yaml_text import load_yaml
+
+
+def intended_configs(text: str, source: str) -> list[IntendedConfig]:
+    """Raises UnreadableYaml."""
+    parts = (part for document in load_yaml(text) for part in read_object(mapping(document), source))
+    return [part for part in parts if isinstance(part, IntendedConfig)]

@@ -1,0 +1,52 @@
+"""What one cluster's sources have read, until it is delivered."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import structs
+
+from connectors.sources.live.positions import Position
+from pipeline.model.records import Event, LogText, Part, Pod, SourceFault, Stream
+from pipeline.model.secrets import mask
+
+# For each stream, so that a flood of log lines does not hold up the leases.
+_ROOM_BYTES = 1 << 20
+_OBJECT_BYTES = 300
+
+
+class Batch(NamedTuple):
+    parts: list[Part]
+    positions: dict[str, Position | None]
+    losses: list[SourceFault]
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.batch = Batch([], {}, [])
+        self._sizes: Counter[Stream | None] = Counter()
+        self._emptied = asyncio.Event()
+
+    def add(self, stream: Stream | None, parts: Sequence[Part]) -> None:
+        self.batch.parts.extend(map(_masked, parts))
+        self._sizes[stream] += sum(len(part.text) if isinstance(part, LogText) else _OBJECT_BYTES for part in parts)
+
+    def is_full(self, stream: Stream | None) -> bool:
+        return self._sizes[stream] >= _ROOM_BYTES
+
+    async def emptied(self) -> None:
+        await self._emptied.wait()
+
+    def take(self) -> Batch:
+        batch, self.batch = self.batch, Batch([], {}, [])
+        self._sizes.clear()
+        self._emptied.set()
+        self._emptied.clear()
+        return batch
+
+
+def _masked(part: Part) -> Part:
+    if isinstance(part, LogText):
+        return structs.replace(part, text=mask(part.text))
+    return structs.replace(part, message=mask(part.message)) if isinstance(part, Event | Pod) else part

@@ -1,0 +1,52 @@
+# All that `schedwatch watch` and `schedwatch collect` need. Nothing here changes the cluster or reads a Secret.
+# On OpenShift, apply collector-rbac-openshift.yaml as well.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: schedwatch
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: schedwatch
+  namespace: schedwatch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: schedwatch
+rules:
+  - apiGroups: [""]
+    resources: [events, namespaces, nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: schedwatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: schedwatch}
+subjects:
+  - {kind: ServiceAccount, name: schedwatch, namespace: schedwatch}
+---
+# Logs can be read only where the schedulers run. Repeat this pair for each such namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: schedwatch-logs
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: schedwatch-logs
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: schedwatch-logs}
+subjects:
+  - {kind: ServiceAccount, name: schedwatch, namespace: schedwatch}

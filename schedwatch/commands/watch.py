@@ -1,0 +1,57 @@
+"""`schedwatch watch`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from schedwatch.commands import options
+from schedwatch.commands.cluster_support import LogFiles, NoApi, SchedulerConfig, SchedulerPods
+from schedwatch.commands.diagnose import Format
+from schedwatch.delivery import has_sinks
+from schedwatch.settings import load_settings, parse_pairs
+
+
+def watch(
+    kubeconfig: options.Kubeconfig = None,
+    contexts: options.Contexts = None,
+    cluster: options.Cluster = None,
+    output: Annotated[Format, Option("--format", help="text is for people; json is every revision.")] = Format.text,
+    scheduler_pods: SchedulerPods = None,
+    scheduler_config: SchedulerConfig = None,
+    log_files: LogFiles = None,
+    no_api: NoApi = False,
+    labels: options.Labels = None,
+    tz: options.Zone = None,
+    alertmanager: options.Alertmanager = None,
+    otlp: options.Otlp = None,
+    webhook: options.Webhook = None,
+    listen: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Serve the fleet page, the probes and the metrics here.")
+    ] = None,
+    config: options.Config = None,
+) -> None:
+    """Follow clusters, print each change and send alerts, until stopped. It needs no Kafka."""
+    settings = load_settings(
+        config,
+        kubeconfig=kubeconfig,
+        contexts=contexts,
+        cluster=cluster,
+        live__scheduler_pods=scheduler_pods,
+        live__scheduler_config=scheduler_config,
+        live__log_files=log_files,
+        live__api=False if no_api else None,
+        labels=parse_pairs(labels),
+        tz=tz,
+        alertmanager=alertmanager,
+        otlp=otlp,
+        webhook=webhook,
+        listen=listen,
+    )
+    # A malformed sink is reported before any cluster is touched.
+    has_sinks(settings)
+    from schedwatch.service import run_service
+    from schedwatch.views.changes import ChangePrinter, print_revision
+    from schedwatch.watching import Watching
+
+    watching = Watching(settings, print_revision if output is Format.json else ChangePrinter().print)
+    run_service(watching.run, settings.listen)

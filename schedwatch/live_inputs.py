@@ -1,0 +1,106 @@
+"""Live input, from the settings to one assignment for each cluster."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from connectors.sources.kubernetes.kubeconfig import Target, find_targets
+from connectors.sources.live.collector import Assignment
+from connectors.sources.live.intended import intended_configs
+from connectors.sources.live.look import Look, take_look
+from pipeline.model.records import Event, Heartbeat, IntendedConfig, Lease, LogText, Record
+from pipeline.model.text import counted, listing
+from pipeline.parse.klog import zone_named
+from pipeline.parse.yaml_text import UnreadableYaml
+from schedwatch.commands.cluster_support import cluster_failures_reported
+from schedwatch.errors import ServiceError, UsageError
+from schedwatch.notices import notice, progress
+from schedwatch.settings import Settings
+
+
+def assignments(settings: Settings) -> list[Assignment]:
+    """Raises UsageError. It touches no network."""
+    live = settings.live
+    if not live.api and not live.log_files:
+        raise UsageError("nothing to read: --no-api needs --log-file GLOB")
+    try:
+        zone_named(settings.tz)
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+    with cluster_failures_reported():
+        targets: list[Target | None] = [*find_targets(settings.kubeconfig, settings.contexts)] if live.api else [None]
+    if len(targets) > 1 and settings.cluster:
+        raise UsageError("--cluster names one cluster: name several contexts with the setting live.context_names")
+    if len(targets) > 1 and live.log_files:
+        raise UsageError("log files belong to one cluster: give one --context with --log-file")
+    contexts = [target.context if target and target.context else "default" for target in targets]
+    names = [settings.cluster or live.context_names.get(context, context) for context in contexts]
+    if shared := [name for name, count in Counter(names).items() if count > 1]:
+        raise UsageError(f"live.context_names gives several contexts the name {shared[0]}")
+    intended = _read_intended(Path(live.scheduler_config)) if live.scheduler_config else []
+    return [
+        Assignment(name, target, live, settings.labels, settings.pass_labels, settings.tz, intended)
+        for name, target in zip(names, targets, strict=True)
+    ]
+
+
+def _read_intended(path: Path) -> list[IntendedConfig]:
+    try:
+        configs = intended_configs(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from error
+    except UnreadableYaml as error:
+        raise UsageError(f"{path}: {error}") from error
+    if not configs:
+        raise UsageError(f"{path}: holds no KubeSchedulerConfiguration or scheduler Policy")
+    return configs
+
+
+class LiveInput:
+    """One look at each cluster, used like saved input."""
+
+    def __init__(self, settings: Settings) -> None:
+        # Clusters of which nothing could be read; the others still are.
+        self.failed_clusters: list[str] = []
+        self._assignments = assignments(settings)
+        self._found: Counter[str] = Counter()
+        self._leases: set[tuple[str, str]] = set()
+
+    def records(self) -> Iterator[Record]:
+        """Each cluster's end in EndOfInput. Raises ServiceError, before the first, if no cluster could be read."""
+        names = [assignment.cluster for assignment in self._assignments]
+        with progress() as show:
+            show(f"Looking at {listing(names)}")
+            looks = dict(zip(names, asyncio.run(self._look()), strict=True))
+        self.failed_clusters = [name for name, look in looks.items() if not look.records]
+        problems = [f"{name}: {problem}" for name, look in looks.items() for problem in look.problems]
+        if len(self.failed_clusters) == len(looks):
+            raise ServiceError("; ".join(problems))
+        for problem in problems:
+            notice(problem)
+        for look in looks.values():
+            for record in look.records:
+                self._count(record)
+                yield record
+
+    def describe(self) -> str:
+        names = [each.cluster for each in self._assignments if each.cluster not in self.failed_clusters]
+        found = [counted(self._found[noun], noun) for noun in ("log line", "event", "pending pod", "scheduler lease")]
+        return f"Looked at {listing(names)}: {listing(found)}."
+
+    async def _look(self) -> list[Look]:
+        return await asyncio.gather(*map(take_look, self._assignments))
+
+    def _count(self, record: Record) -> None:
+        for part in record.parts:
+            match part:
+                case LogText():
+                    self._found["log line"] += part.text.count("\n")
+                case Event():
+                    self._found["event"] += 1
+                case Heartbeat():
+                    self._found["pending pod"] += sum(part.pending.values())
+                case Lease() if (record.cluster, part.ref.key) not in self._leases:
+                    self._leases.add((record.cluster, part.ref.key))
+                    self._found["scheduler lease"] += 1

@@ -1,0 +1,63 @@
+"""The whole pipeline in one process: live sources, the engine and the sinks."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+
+from connectors.sinks.pump import run_until_one_ends
+from connectors.sources.live.collector import Collector
+from pipeline import metrics
+from pipeline.engine import LocalEngine
+from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.records import Expected, Record
+from schedwatch.delivery import deliver_live
+from schedwatch.live_inputs import assignments
+from schedwatch.service import Service
+from schedwatch.settings import Settings
+
+_TICK_SECONDS = 2.0
+
+
+class Watching:
+    def __init__(self, settings: Settings, show: Callable[[Diagnosis], None]) -> None:
+        self._settings = settings
+        self._show = show
+        self._assignments = assignments(settings)
+        self._engine = LocalEngine(settings.policy)
+        # None ends it.
+        self._revisions: asyncio.Queue[Diagnosis | None] = asyncio.Queue()
+
+    async def run(self, service: Service) -> None:
+        service.health.before_scrape.append(lambda: metrics.show_open(self._engine.open_diagnoses()))
+        await run_until_one_ends(deliver_live(self._to_deliver(), self._settings), self._follow(service))
+
+    async def _follow(self, service: Service) -> None:
+        # The engine's state is not kept, so neither are positions: a restart reads everything again.
+        collectors = [Collector(assignment).run(self._apply) for assignment in self._assignments]
+        await service.until_stopped(run_until_one_ends(self._tick(service), *collectors))
+        self._revisions.put_nowait(None)
+        # The sinks end the run, once they have sent what they held back.
+        await asyncio.Future()
+
+    async def _tick(self, service: Service) -> None:
+        self._engine.tick(time.time())
+        for cluster in [*self._settings.expected_clusters, *(each.cluster for each in self._assignments)]:
+            self._engine.apply(Record(cluster=cluster, parts=[Expected()]))
+        service.health.ready = True
+        while True:
+            service.health.progressed("engine")
+            await asyncio.sleep(_TICK_SECONDS)
+            self._publish(self._engine.tick(time.time()))
+
+    async def _apply(self, record: Record) -> None:
+        self._publish(self._engine.apply(record))
+        metrics.count_processed(record, self._engine.unknown_errors)
+
+    def _publish(self, revised: list[Diagnosis]) -> None:
+        for diagnosis in revised:
+            self._show(diagnosis)
+            self._revisions.put_nowait(diagnosis)
+
+    async def _to_deliver(self) -> AsyncIterator[Diagnosis]:
+        while diagnosis := await self._revisions.get():
+            yield diagnosis
