@@ -1,13 +1,16 @@
 """The entry point."""
 
 import sys
+from typing import Annotated
 
-from typer import Typer
+from typer import Exit, Option, Typer
 
 from schedwatch.commands.collect import collect
 from schedwatch.commands.diagnose import diagnose
+from schedwatch.commands.explain import explain
 from schedwatch.commands.notify import notify
 from schedwatch.commands.process import process
+from schedwatch.commands.watch import watch
 from schedwatch.errors import CommandError
 from schedwatch.notices import notice
 
@@ -17,8 +20,25 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (diagnose, collect, process, notify):
+for command in (diagnose, explain, watch, collect, process, notify):
     app.command()(command)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        print("schedwatch", version("schedwatch"))
+        raise Exit
+
+
+@app.callback()
+def _before_any_command(
+    _version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

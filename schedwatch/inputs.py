@@ -1,11 +1,12 @@
 """Saved input, from the paths on the command line to records, with a word about whatever could not be used."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import chain
 
 from connectors.sources.files import READ_ERRORS, Document, find_documents, read_texts
-from pipeline.model.records import Record
+from pipeline.model.records import Part, Record
 from pipeline.parse.klog import zone_named
 from pipeline.parse.objects import Json
 from pipeline.parse.saved.chunks import NotReadable, read_chunks
@@ -18,23 +19,33 @@ from schedwatch.settings import Settings
 
 _UNRELATED = "holds no scheduler log, Kubernetes event or Kubernetes object"
 
+# Whole objects, by the cluster that their record named.
+_Kept = defaultdict[str | None, list[Json]]
+
 
 class SavedInput:
-    def __init__(self, paths: list[str], settings: Settings, cluster: str) -> None:
+    def __init__(self, paths: list[str], settings: Settings, cluster: str, *, is_only_cluster: bool) -> None:
         self.tally = Tally()
         # Paths that could not be opened at all; the rest is still read.
         self.failed_paths: list[str] = []
         self._paths = list(dict.fromkeys(paths))
         self._settings = settings
         self._cluster = cluster
+        self._is_only_cluster = is_only_cluster
         self._problems: list[str] = []
 
     def records(self) -> Iterator[Record]:
         """Raises UsageError, before the first record, if nothing could be understood."""
         with progress() as show:
-            inputs = self._open_all(show)
+            kept: _Kept = defaultdict(list)
+            inputs = [
+                (_keep_objects(first, kept), (_keep_objects(reading, kept) for reading in rest))
+                for first, rest in self._open_all(show)
+            ]
             fallback = Fallback(time.time(), self._settings.year, self._settings.tz)
-            for record in as_records(merge(inputs, fallback), self._cluster, self._settings.labels):
+            parts = chain(merge(inputs, fallback), _explanations(kept))
+            named = ((None, part) for _, part in parts) if self._is_only_cluster else parts
+            for record in as_records(named, self._cluster, self._settings.labels):
                 show(f"Read {self.tally.lines:,} lines")
                 yield record
         self._report_problems()
@@ -102,12 +113,33 @@ class SavedInput:
             self._problems.append(f"{document.name}: {_cause(error)}")
 
 
-def open_saved_input(paths: list[str], settings: Settings, cluster: str) -> SavedInput:
+def open_saved_input(
+    paths: list[str], settings: Settings, cluster: str, *, is_only_cluster: bool = False
+) -> SavedInput:
+    """Records that name their own cluster keep it, unless `is_only_cluster`."""
     try:
         zone_named(settings.tz)
     except ValueError as error:
         raise UsageError(str(error)) from error
-    return SavedInput(paths, settings, cluster)
+    return SavedInput(paths, settings, cluster, is_only_cluster=is_only_cluster)
+
+
+def _keep_objects(reading: Reading, kept: _Kept) -> Reading:
+    for cluster, item in reading.whole_objects:
+        if item["kind"] != "Event":
+            kept[cluster].append(item)
+    return reading
+
+
+def _explanations(kept: _Kept) -> Iterator[tuple[str | None, Part]]:
+    for cluster, items in kept.items():
+        if any(item["kind"] == "Node" for item in items):
+            from pipeline.explain.failing import SavedCluster
+
+            saved = SavedCluster()
+            for item in items:
+                saved.add(item)
+            yield from ((cluster, explained) for explained in saved.explained())
 
 
 def _cause(error: Exception) -> str:

@@ -1,6 +1,7 @@
 """Saved input as named streams of text: files, folders, archives and standard input. Nothing is unpacked to disk."""
 
 import io
+import re
 import sys
 import tarfile
 import zipfile
@@ -20,7 +21,7 @@ from pipeline.parse.saved.chunks import CHUNK, NotReadable
 LARGEST_UNPACKED = 16 << 30
 # An archive's relevant members are held in memory, so that they can be merged by time.
 LARGEST_HELD = 2 << 30
-_TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_ARCHIVE = re.compile(r"(.+)\.(?:zip|tgz|tar(?:\.(?:gz|bz2|xz))?)", re.IGNORECASE)
 READ_ERRORS = (OSError, EOFError, zlib.error, LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
 
 
@@ -37,11 +38,11 @@ def find_documents(path: str) -> Iterator[Document]:
         yield Document("stdin", lambda: nullcontext(sys.stdin.buffer), is_named=True)
     elif (root := Path(path)).is_dir():
         for file in sorted(file for file in root.rglob("*") if file.is_file()):
-            if _is_archive(file):
+            if without_archive_suffix(file.name):
                 yield from _members(file)
             elif is_relevant(file.relative_to(root).as_posix(), root.resolve().as_posix()):
                 yield Document(str(file), partial(_open_file, file), is_named=False)
-    elif _is_archive(root):
+    elif without_archive_suffix(root.name):
         yield from _members(root)
     else:
         root.stat()
@@ -69,8 +70,9 @@ def _open_file(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
-def _is_archive(path: Path) -> bool:
-    return path.name.lower().endswith((".zip", *_TAR_SUFFIXES))
+def without_archive_suffix(name: str) -> str | None:
+    """None if it is not an archive's name."""
+    return archive[1] if (archive := _ARCHIVE.fullmatch(name)) else None
 
 
 def _members(path: Path) -> Iterator[Document]:

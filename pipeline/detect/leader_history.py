@@ -130,7 +130,7 @@ class HistoryReader:
     def _open_gap(self, term: Term, start: float, *, from_lease: bool) -> _Gap | None:
         scene, expiry = self._scene, start + self._activity.lease_duration
         pods_wait = any(pod.created > start or pod.from_object for pod in scene.pods.waiting_for(self._scheduler))
-        if scene.live and from_lease:
+        if from_lease and scene.coverage:
             # The Lease of a second scheduler outlives its removal.
             is_wanted = self._scheduler == DEFAULT_SCHEDULER or pods_wait or term.loss is not None
             vouched = scene.covered("leases").latest or 0.0

@@ -15,7 +15,9 @@ class NodeDigest(Struct, frozen=True, omit_defaults=True):
     overflowed: bool = False
 
     def with_node(self, node: Node) -> "NodeDigest":
-        if self.overflowed or len(self.nodes) >= _MOST_NODES:
+        if node.gone:
+            return NodeDigest({name: kept for name, kept in self.nodes.items() if name != node.name}, self.overflowed)
+        if self.overflowed or (len(self.nodes) >= _MOST_NODES and node.name not in self.nodes):
             return NodeDigest(overflowed=True)
         return NodeDigest({**self.nodes, node.name or "": node})
 

@@ -20,6 +20,7 @@ from pipeline.model.times import MINUTE, is_dated
 
 # A scheduler that works through a long queue reaches every pod within this time.
 _LONGEST_QUEUE = 30 * MINUTE
+_FIRST_VERDICT = 3.0
 _MOST_NAMES = 10
 
 
@@ -115,7 +116,14 @@ def _severity(scheduler: str, oldest: float, scene: Scene, policy: Policy, *, wa
         and not was_open
     ):
         return None
-    verdicts = scene.activity(scheduler).verdicts
+    activity = scene.activity(scheduler)
+    # A pod that was created a moment before a look says nothing, nor one that arrived in an ordinary failover.
+    is_failover = (
+        scene.live and now - policy.failover_leases * activity.lease_duration < (activity.work.latest or 0.0) <= oldest
+    )
+    if not was_open and (is_failover or (scene.coverage and now - oldest < _FIRST_VERDICT)):
+        return None
+    verdicts = activity.verdicts
     last_verdict = verdicts.latest if verdicts.latest and is_dated(verdicts.latest) == is_dated(oldest) else 0.0
     is_idle = now - max(oldest, last_verdict) >= policy.pending_hold
     if is_idle or (scene.ended and last_verdict < oldest - policy.pending_hold):

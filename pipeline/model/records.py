@@ -89,6 +89,7 @@ class Node(_Object, tag="node", kw_only=True):
     # Those that keep pods off, each as key=value:effect.
     taints: list[str] = []
     cordoned: bool = False
+    gone: bool = False
 
 
 class Lease(_Object, tag="lease", kw_only=True):

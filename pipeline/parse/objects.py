@@ -85,8 +85,8 @@ def read_object(
             labels = {} if deleted else _chosen_labels(metadata, pass_labels)
             if pass_labels or where["name"] == "kube-system":
                 yield Namespace(**where, labels=labels, maintenance_until=until)
-        case "Node" if not deleted:
-            yield _node(item, where)
+        case "Node":
+            yield Node(**where, gone=True) if deleted else _node(item, where)
         case "Lease" if not deleted:
             yield from _lease(item, where)
         case "Role" | "ClusterRole" if not deleted:

@@ -1,16 +1,23 @@
 """`schedwatch diagnose`."""
 
 import sys
+from collections import Counter
+from collections.abc import Iterator
 from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Protocol
 
 from typer import Argument, Exit, Option
 
 from pipeline.engine import LocalEngine
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis
+from pipeline.model.records import Record
+from pipeline.model.wire import Tick
 from schedwatch.commands import options
-from schedwatch.delivery import deliver_once
-from schedwatch.errors import UsageError
+from schedwatch.commands.cluster_support import SchedulerConfig, SchedulerPods
+from schedwatch.delivery import deliver_once, has_sinks
+from schedwatch.errors import ServiceError, UsageError
+from schedwatch.fleet_input import FleetInput
 from schedwatch.inputs import open_saved_input
 from schedwatch.notices import notice
 from schedwatch.settings import load_settings, parse_pairs
@@ -18,9 +25,11 @@ from schedwatch.views.incidents import in_reading_order
 from schedwatch.views.json_lines import json_line
 
 
-class Format(StrEnum):
+class Report(StrEnum):
     text = "text"
     json = "json"
+    html = "html"
+    markdown = "markdown"
 
 
 class Level(StrEnum):
@@ -29,39 +38,111 @@ class Level(StrEnum):
     critical = "critical"
 
 
+class _Input(Protocol):
+    def records(self) -> Iterator[Record | Tick]: ...
+
+    def describe(self) -> str: ...
+
+
 def diagnose(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, folders or archives; - for standard input.")],
-    output: Annotated[Format, Option("--format", help="text is for people; json is JSON Lines.")] = Format.text,
+    paths: Annotated[
+        list[str] | None, Argument(metavar="[PATH]...", help="Files, folders or archives; - for standard input.")
+    ] = None,
+    fleet: Annotated[Path | None, Option(metavar="DIR", help="Read each sub-folder as a cluster of that name.")] = None,
+    live: Annotated[bool, Option("--live", help="Take one look at a running cluster.")] = False,
+    kafka: Annotated[list[str] | None, Option(metavar="HOST:PORT", help="Replay --cluster from this broker.")] = None,
+    since: Annotated[str | None, Option(metavar="TIME", help="Replay from: RFC 3339, or an age such as 6h.")] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="Replay up to this time.")] = None,
+    output: Annotated[Report, Option("--format", help="text is for people; json is JSON Lines.")] = Report.text,
     fail_on: Annotated[Level | None, Option(help="Exit with 1 if something this severe is firing.")] = None,
     cluster: options.Cluster = None,
     label: options.Labels = None,
     year: options.Year = None,
     tz: options.Zone = None,
+    kubeconfig: options.Kubeconfig = None,
+    contexts: options.Contexts = None,
+    scheduler_pods: SchedulerPods = None,
+    scheduler_config: SchedulerConfig = None,
     alertmanager: options.Alertmanager = None,
     otlp: options.Otlp = None,
+    webhook: options.Webhook = None,
     config: options.Config = None,
 ) -> None:
-    """Diagnose saved scheduler logs, events and objects."""
+    """Diagnose saved logs, events and objects, a running cluster, or stored telemetry."""
+    if sum(map(bool, (paths, fleet, live, kafka or since or until))) != 1:
+        raise UsageError("give one input: PATH..., --fleet DIR, --live, or --kafka with --since and --until")
+    if not live and (kubeconfig or contexts or scheduler_pods or scheduler_config):
+        raise UsageError("--kubeconfig, --context, --scheduler-pods and --scheduler-config go with --live")
     settings = load_settings(
-        config, cluster=cluster, labels=parse_pairs(label), year=year, tz=tz, alertmanager=alertmanager, otlp=otlp
+        config,
+        cluster=cluster,
+        labels=parse_pairs(label),
+        year=year,
+        tz=tz,
+        kubeconfig=kubeconfig,
+        contexts=contexts,
+        live__scheduler_pods=scheduler_pods,
+        live__scheduler_config=scheduler_config,
+        kafka=kafka,
+        alertmanager=alertmanager,
+        otlp=otlp,
+        webhook=webhook,
     )
-    saved = open_saved_input(paths, settings, settings.cluster or "default")
-    engine = LocalEngine(settings.policy)
-    latest = {diagnosis.id: diagnosis for record in saved.records() for diagnosis in engine.apply(record)}
-    diagnoses = in_reading_order(latest.values())
-    if output is Format.json:
-        sys.stdout.buffer.writelines(map(json_line, diagnoses))
-        notice(saved.describe())
-    else:
-        from schedwatch.views.text import print_report
+    # A malformed sink is reported before any input is read.
+    has_sinks(settings)
+    source: _Input
+    if paths:
+        source = saved = open_saved_input(paths, settings, settings.cluster or "default")
+    elif fleet:
+        source = FleetInput(fleet, settings)
+    elif live:
+        from schedwatch.live_inputs import LiveInput
 
-        print_report(diagnoses, saved.describe(), engine.unknown_errors)
-    sys.stdout.flush()
+        source = look = LiveInput(settings)
+    else:
+        from schedwatch.stored_input import StoredInput
+
+        source = StoredInput(settings, since, until)
+
+    engine = LocalEngine(settings.policy)
+    diagnoses = _last_revisions(source, engine)
+    _print(output, diagnoses, source.describe(), engine.unknown_errors)
     deliver_once(diagnoses, settings)
-    if saved.failed_paths:
+    if paths and saved.failed_paths:
         raise Exit(UsageError.exit_status)
+    if live and look.failed_clusters:
+        raise Exit(ServiceError.exit_status)
     if fail_on and any(_is_firing_at(diagnosis, fail_on) for diagnosis in diagnoses):
         raise Exit(1)
+
+
+def _last_revisions(source: _Input, engine: LocalEngine) -> list[Diagnosis]:
+    latest = {
+        diagnosis.id: diagnosis
+        for item in source.records()
+        for diagnosis in (engine.apply(item) if isinstance(item, Record) else engine.tick(item.time))
+    }
+    return in_reading_order(latest.values())
+
+
+def _print(output: Report, diagnoses: list[Diagnosis], what_was_read: str, unknown_errors: Counter[str]) -> None:
+    match output:
+        case Report.json:
+            sys.stdout.buffer.writelines(map(json_line, diagnoses))
+            notice(what_was_read)
+        case Report.text:
+            from schedwatch.views.text import print_report
+
+            print_report(diagnoses, what_was_read, unknown_errors)
+        case Report.html:
+            from schedwatch.views.html import html_report
+
+            sys.stdout.buffer.write(html_report(diagnoses, what_was_read).encode())
+        case Report.markdown:
+            from schedwatch.views.markdown import markdown_report
+
+            sys.stdout.buffer.write(markdown_report(diagnoses, what_was_read).encode())
+    sys.stdout.flush()
 
 
 def _is_firing_at(diagnosis: Diagnosis, level: Level) -> bool:

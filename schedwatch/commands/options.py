@@ -1,9 +1,16 @@
 """Options that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+
 
 Config = Annotated[Path | None, Option(metavar="FILE", help="Settings, as YAML.")]
 Cluster = Annotated[str | None, Option(metavar="NAME", help="The cluster's name.")]

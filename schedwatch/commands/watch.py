@@ -6,7 +6,7 @@ from typer import Option
 
 from schedwatch.commands import options
 from schedwatch.commands.cluster_support import LogFiles, NoApi, SchedulerConfig, SchedulerPods
-from schedwatch.commands.diagnose import Format
+from schedwatch.commands.options import Format
 from schedwatch.delivery import has_sinks
 from schedwatch.settings import load_settings, parse_pairs
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from itertools import count
 from math import inf
@@ -52,7 +52,7 @@ class _Input:
         return cursors
 
 
-def merge(inputs: list[tuple[Reading, Iterator[Reading]]], fallback: Fallback) -> Iterator[tuple[str | None, Part]]:
+def merge(inputs: Sequence[tuple[Reading, Iterator[Reading]]], fallback: Fallback) -> Iterator[tuple[str | None, Part]]:
     """Each input is its first reading and the rest. Each part comes with the cluster that its record named."""
     firsts = [first for first, _ in inputs]
     _drop_repeated_logs(firsts)

@@ -1,7 +1,7 @@
 """What has been read from a piece of saved input, and the count of it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from pipeline.model.records import KubernetesObject
 from pipeline.model.text import counted, listing
@@ -38,6 +38,10 @@ class Tally:
     @property
     def understood(self) -> int:
         return self.log_entries + self.events + self.objects.total() + self.other_records
+
+    def add(self, other: "Tally") -> None:
+        for counter in fields(self):
+            setattr(self, counter.name, getattr(self, counter.name) + getattr(other, counter.name))
 
     def refuse(self, source: str, line: int, why: str) -> None:
         self.unreadable += 1
