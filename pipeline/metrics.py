@@ -30,7 +30,9 @@ SNAPSHOT_BYTES = Gauge("schedwatch_snapshot_bytes", "The size of the last snapsh
 
 # Whatever reads a topic
 LAG = Gauge("schedwatch_lag_records", "Records in a partition that are not read yet", ["topic", "partition"])
-UNREADABLE_RECORDS = Counter("schedwatch_unreadable_records", "Corrupt or unknown-version records", ["topic"])
+UNREADABLE_RECORDS = Counter(
+    "schedwatch_unreadable_records", "Records skipped: corrupt, too new, or fatal to the engine", ["topic"]
+)
 
 # notify and watch. `sink` never holds a secret.
 SINK_FAILURES = Counter("schedwatch_sink_failures", "Attempts to deliver that failed", ["sink"])

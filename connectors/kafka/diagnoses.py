@@ -19,9 +19,10 @@ from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 
 from connectors.kafka.connection import named_failures, open_consumer
-from connectors.kafka.ranges import read_until
+from connectors.kafka.ranges import read_until, show_lag
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_diagnoses_topic
+from pipeline import metrics
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.wire import WireError, decode_diagnosis
 
@@ -62,6 +63,7 @@ class DiagnosisReader:
         with named_failures(self._brokers):
             batches = await self._consumer.getmany(timeout_ms=wait_seconds * 1000, max_records=_BATCH_RECORDS)
         self._uncommitted |= {partition: records[-1].offset + 1 for partition, records in batches.items()}
+        show_lag(self._consumer, batches)
         return [new for records in batches.values() for record in records if (new := self._new_revision(record))]
 
     async def commit(self) -> None:
@@ -94,6 +96,7 @@ class DiagnosisReader:
             diagnosis = decode_diagnosis(record.value)
         except WireError as error:
             self.unreadable += 1
+            metrics.UNREADABLE_RECORDS.labels(record.topic).inc()
             logger.warning("skipped record %d:%d of %s: %s", record.partition, record.offset, record.topic, error)
             return None
         highest, _ = self._seen.pop(diagnosis.id, (-1, 0))

@@ -1,14 +1,22 @@
-"""Reads a fixed stretch of one partition."""
+"""Positions in a partition, and reading a fixed stretch of it."""
 
 from collections.abc import AsyncGenerator
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+from pipeline import metrics
 
 
 async def held_offsets(consumer: AIOKafkaConsumer, partition: TopicPartition) -> range:
     first = await consumer.beginning_offsets([partition])
     end = await consumer.end_offsets([partition])
     return range(first[partition], end[partition])
+
+
+async def offset_at(consumer: AIOKafkaConsumer, partition: TopicPartition, time: float, end: int) -> int:
+    """That of the first record stamped at or after the time, or `end` if there is none before it."""
+    found = (await consumer.offsets_for_times({partition: max(int(time * 1000), 0)}))[partition]
+    return min(int(found.offset), end) if found else end
 
 
 async def read_range(
@@ -33,3 +41,9 @@ async def read_until(consumer: AIOKafkaConsumer, partition: TopicPartition, end:
         for record in (await consumer.getmany(partition, timeout_ms=1000)).get(partition, []):
             if record.offset < end:
                 yield record
+
+
+def show_lag(consumer: AIOKafkaConsumer, batches: dict[TopicPartition, list[ConsumerRecord]]) -> None:
+    """Call it with what `getmany` has just returned."""
+    for partition, records in batches.items():
+        metrics.LAG.labels(*partition).set(max((consumer.highwater(partition) or 0) - records[-1].offset - 1, 0))

@@ -13,6 +13,8 @@ class TopicSettings(Struct, frozen=True, forbid_unknown_fields=True):
     telemetry: TopicName = "schedwatch.telemetry"
     diagnoses: TopicName = "schedwatch.diagnoses"
     snapshots: TopicName = "schedwatch.snapshots"
+    fleet: TopicName = "schedwatch.fleet"
+    dead_letters: TopicName = "schedwatch.dead-letters"
     # Unset, an existing topic is taken as it is, and a new one gets a default.
     partitions: Count | None = None
     replication: Count | None = None
@@ -20,8 +22,8 @@ class TopicSettings(Struct, frozen=True, forbid_unknown_fields=True):
     diagnoses_retention_hours: Duration = 72.0
 
     def __post_init__(self) -> None:
-        if len({self.telemetry, self.diagnoses, self.snapshots}) < 3:
-            raise ValueError("the three topics need different names")
+        if len({self.telemetry, self.diagnoses, self.snapshots, self.fleet, self.dead_letters}) < 5:
+            raise ValueError("each topic needs a name of its own")
 
 
 class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,8 +33,6 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     repeat_seconds: Duration = 300.0
     # The lower limit is the broker's default group.min.session.timeout.ms; the upper one is Faust's request timeout.
     session_timeout_seconds: Annotated[float, Meta(ge=6, le=90)] = 15.0
-    # Each as PARTITION:OFFSET. The way past a record that stops the worker.
-    skip_records: tuple[Annotated[str, Meta(pattern=r"^\d+:\d+$")], ...] = ()
 
 
 class KafkaSecurity(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

@@ -2,7 +2,8 @@
 
 A snapshot is written as chunks (keys `a/0`, `a/1`, ...) and then a manifest (key `a`) with their checksum. Writers
 alternate between the slots `a` and `b`. So a write that is cut short never damages the last whole snapshot, and since
-keys are reused, compaction keeps the topic near twice the size of the state.
+keys are reused, compaction keeps the topic near twice the size of the state. The fleet stage's keys
+begin with `fleet-`, and are in the first partition.
 """
 
 import hashlib
@@ -29,10 +30,11 @@ class _Manifest(Struct):
 class KafkaSnapshotStore:
     """Load a partition before saving to it: that is how the store learns which slot is free."""
 
-    def __init__(self, producer: AIOKafkaProducer, consumer: AIOKafkaConsumer, topic: str) -> None:
+    def __init__(self, producer: AIOKafkaProducer, consumer: AIOKafkaConsumer, topic: str, prefix: str = "") -> None:
         self._producer = producer
         self._consumer = consumer
         self._topic = topic
+        self._prefix = prefix
         self._free_slot: dict[int, str] = {}
 
     async def load(self, partition: int) -> bytes | None:
@@ -42,7 +44,9 @@ class KafkaSnapshotStore:
         chunks: dict[str, bytes] = {}
         async for record in read_range(self._consumer, source, await held_offsets(self._consumer, source)):
             key = (record.key or b"").decode(errors="replace")
-            if key not in _OTHER_SLOT:
+            if not key.startswith((f"{self._prefix}a", f"{self._prefix}b")):
+                continue
+            if (key := key.removeprefix(self._prefix)) not in _OTHER_SLOT:
                 chunks[key] = record.value or b""
             elif whole := _assemble(key, record.value, chunks):
                 snapshot, self._free_slot[partition] = whole, _OTHER_SLOT[key]
@@ -52,12 +56,13 @@ class KafkaSnapshotStore:
 
     async def save(self, partition: int, snapshot: bytes) -> None:
         slot = self._free_slot[partition]
+        key = self._prefix + slot
         chunks = [
-            Outgoing(snapshot[start : start + CHUNK_BYTES], f"{slot}/{index}", partition)
+            Outgoing(snapshot[start : start + CHUNK_BYTES], f"{key}/{index}", partition)
             for index, start in enumerate(range(0, len(snapshot), CHUNK_BYTES))
         ]
         manifest = wire.encode("manifest", _Manifest(len(chunks), hashlib.sha256(snapshot).hexdigest()))
-        await send_acknowledged(self._producer, self._topic, [*chunks, Outgoing(manifest, slot, partition)])
+        await send_acknowledged(self._producer, self._topic, [*chunks, Outgoing(manifest, key, partition)])
         self._free_slot[partition] = _OTHER_SLOT[slot]
 
 

@@ -13,6 +13,7 @@ from connectors.kafka.errors import KafkaUnavailableError
 from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_telemetry_topic
+from pipeline import metrics
 from pipeline.model.records import Record
 from pipeline.model.wire import encode_telemetry
 
@@ -36,6 +37,8 @@ class TelemetryWriter:
             raise KafkaUnavailableError(
                 f"Kafka at {self._brokers} acknowledged nothing for {patience_seconds:g} s"
             ) from error
+        metrics.SENT_RECORDS.inc(len(outgoing))
+        metrics.SENT_LINES.inc(metrics.lines_in(record))
 
 
 @asynccontextmanager

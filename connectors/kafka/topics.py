@@ -10,6 +10,7 @@ from aiokafka.errors import (
     TopicAlreadyExistsError,
     for_code,
 )
+from aiokafka.partitioner import DefaultPartitioner
 
 from connectors.kafka.connection import named_failures, open_admin
 from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
@@ -53,6 +54,31 @@ async def ensure_diagnoses_topic(brokers: Brokers, topics: TopicSettings) -> int
     """Returns its number of partitions. Any will do, since no state is tied to them."""
     config = _kept_for(topics.diagnoses_retention_hours)
     return await _ensure(brokers, topics.diagnoses, topics.partitions, topics.replication, config)
+
+
+async def ensure_fleet_topic(brokers: Brokers, topics: TopicSettings) -> None:
+    found = await _ensure(brokers, topics.fleet, 1, topics.replication, _kept_for(topics.diagnoses_retention_hours))
+    if found != 1:
+        raise KafkaSettingError(f"topic {topics.fleet} has {found} partitions, but the fleet topic must have one")
+
+
+async def ensure_dead_letters_topic(brokers: Brokers, topics: TopicSettings) -> None:
+    await _ensure(brokers, topics.dead_letters, 1, topics.replication, _kept_for(topics.telemetry_retention_hours))
+
+
+async def existing_partitions(brokers: Brokers, name: str) -> int:
+    """For a topic that is only read, and that it would be a mistake to create."""
+    with named_failures(brokers):
+        async with open_admin(brokers) as admin:
+            if not (found := await _partition_count(admin, name)):
+                raise KafkaSettingError(f"Kafka at {brokers} has no topic {name}, or does not let this user see it")
+            return found
+
+
+def partition_of(cluster: str, partitions: int) -> int:
+    """The one that a producer chooses for this key."""
+    numbers = list(range(partitions))
+    return int(DefaultPartitioner()(cluster.encode(), numbers, numbers))
 
 
 def _kept_for(hours: float) -> dict[str, str]:

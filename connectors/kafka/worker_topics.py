@@ -1,7 +1,8 @@
-"""The worker's own reads and writes of telemetry and diagnoses."""
+"""The worker's own reads and writes."""
 
+import asyncio
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -11,52 +12,76 @@ from connectors.kafka.ranges import held_offsets, read_range
 from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
-from connectors.kafka.topics import ensure_diagnoses_topic, ensure_snapshots_topic, ensure_telemetry_topic
+from connectors.kafka.topics import (
+    ensure_diagnoses_topic,
+    ensure_fleet_topic,
+    ensure_snapshots_topic,
+    ensure_telemetry_topic,
+    partition_of,
+)
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.wire import Tick, encode_diagnosis, encode_telemetry
+from pipeline.model.records import Expected, Record
+from pipeline.model.wire import FleetItem, Tick, encode_diagnosis, encode_fleet, encode_telemetry
+from pipeline.stream.ports import Source
 
 logger = logging.getLogger(__name__)
 
 
 class KafkaTopics:
-    def __init__(self, producer: AIOKafkaProducer, consumer: AIOKafkaConsumer, names: TopicSettings) -> None:
+    """It shares one consumer with its snapshot stores, so only one of them may read at a time."""
+
+    def __init__(
+        self, producer: AIOKafkaProducer, consumer: AIOKafkaConsumer, names: TopicSettings, partitions: int
+    ) -> None:
+        self.cluster_snapshots = KafkaSnapshotStore(producer, consumer, names.snapshots)
+        self.fleet_snapshots = KafkaSnapshotStore(producer, consumer, names.snapshots, prefix="fleet-")
         self._producer = producer
         self._consumer = consumer
         self._names = names
+        self._partitions = partitions
 
-    async def telemetry_offsets(self, partition: int) -> range:
-        return await held_offsets(self._consumer, TopicPartition(self._names.telemetry, partition))
+    async def offsets(self, source: Source) -> range:
+        return await held_offsets(self._consumer, TopicPartition(*source))
 
-    async def read_telemetry(self, partition: int, offsets: range) -> AsyncGenerator[tuple[int, bytes | None]]:
-        source = TopicPartition(self._names.telemetry, partition)
-        async with aclosing(read_range(self._consumer, source, offsets)) as records:
+    async def read(self, source: Source, offsets: range) -> AsyncGenerator[tuple[int, bytes | None]]:
+        async with aclosing(read_range(self._consumer, TopicPartition(*source), offsets)) as records:
             async for record in records:
                 yield record.offset, record.value
 
-    async def publish_tick(self, partitions: set[int], tick: Tick) -> None:
-        ticks = (Outgoing(encode_telemetry(tick), partition=partition) for partition in partitions)
-        await send_acknowledged(self._producer, self._names.telemetry, ticks)
+    async def publish_tick(self, sources: Iterable[Source], tick: Tick) -> None:
+        value = encode_telemetry(tick)
+        await asyncio.gather(*(self._send(topic, [Outgoing(value, partition=index)]) for topic, index in sources))
 
-    async def publish_diagnoses(self, diagnoses: list[Diagnosis]) -> None:
-        records = []
-        for diagnosis in diagnoses:
-            value = encode_diagnosis(diagnosis)
-            if len(value) > MAX_VALUE_BYTES:
-                logger.error("dropped diagnosis %s: %d bytes do not fit in a record", diagnosis.id, len(value))
-            else:
-                records.append(Outgoing(value, diagnosis.cluster or ""))
-        await send_acknowledged(self._producer, self._names.diagnoses, records)
+    async def publish_expected(self, sources: Iterable[Source], clusters: Iterable[str]) -> None:
+        owned = {source.partition for source in sources if source.topic == self._names.telemetry}
+        records = [
+            Outgoing(encode_telemetry(Record(cluster=cluster, parts=[Expected()])), cluster)
+            for cluster in clusters
+            if partition_of(cluster, self._partitions) in owned
+        ]
+        await self._send(self._names.telemetry, records)
+
+    async def publish(self, diagnoses: list[Diagnosis], for_fleet: list[FleetItem]) -> None:
+        await asyncio.gather(
+            self._send(self._names.fleet, [Outgoing(encode_fleet(item), item.cluster) for item in for_fleet]),
+            self._send(self._names.diagnoses, [Outgoing(encode_diagnosis(d), d.cluster or "") for d in diagnoses]),
+        )
+
+    async def _send(self, topic: str, records: list[Outgoing]) -> None:
+        for record in records:
+            if len(record.value) > MAX_VALUE_BYTES:
+                logger.error("dropped %d bytes, too large for %s: %r", len(record.value), topic, record.value[:200])
+        if fitting := [record for record in records if len(record.value) <= MAX_VALUE_BYTES]:
+            await send_acknowledged(self._producer, topic, fitting)
 
 
 @asynccontextmanager
-async def open_worker_topics(
-    brokers: Brokers, names: TopicSettings
-) -> AsyncIterator[tuple[KafkaTopics, KafkaSnapshotStore]]:
-    """The two share one consumer, so only one of them may read at a time."""
+async def open_worker_topics(brokers: Brokers, names: TopicSettings) -> AsyncIterator[KafkaTopics]:
     partitions = await ensure_telemetry_topic(brokers, names)
     await ensure_snapshots_topic(brokers, names, partitions)
     await ensure_diagnoses_topic(brokers, names)
+    await ensure_fleet_topic(brokers, names)
     # A fetch left waiting at the end of one range holds up the first request for the next.
     async with open_producer(brokers) as producer, open_consumer(brokers, fetch_wait_ms=20) as consumer:
         with named_failures(brokers):
-            yield KafkaTopics(producer, consumer, names), KafkaSnapshotStore(producer, consumer, names.snapshots)
+            yield KafkaTopics(producer, consumer, names, partitions)

@@ -3,16 +3,19 @@
 Unknown fields are ignored, so adding one needs no new version.
 """
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import orjson
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.digest import Digest
+from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import Record
 
 VERSION = 1
+_YEAR_2100 = 4_102_444_800
 
 _Body = TypeVar("_Body", bound=Struct)
 
@@ -32,10 +35,11 @@ class UnknownVersionError(WireError):
 class Tick(Struct, frozen=True):
     """A worker's wall clock. It travels with the telemetry, so that a replay sees the same times in the same places."""
 
-    time: float
+    time: Annotated[float, Meta(gt=0, lt=_YEAR_2100)]
 
 
 Telemetry = Record | Tick
+FleetItem = Digest | ClusterProfile
 
 
 class _Envelope(Struct):
@@ -51,6 +55,19 @@ def encode_telemetry(message: Telemetry) -> bytes:
 def decode_telemetry(data: bytes | None) -> Telemetry:
     envelope = _open(data)
     return _body(envelope, "tick", Tick) if envelope.type == "tick" else _body(envelope, "record", Record)
+
+
+def encode_fleet(item: FleetItem) -> bytes:
+    return encode("digest" if isinstance(item, Digest) else "profile", item)
+
+
+def decode_fleet(data: bytes | None) -> FleetItem | Tick:
+    envelope = _open(data)
+    if envelope.type == "tick":
+        return _body(envelope, "tick", Tick)
+    return (
+        _body(envelope, "digest", Digest) if envelope.type == "digest" else _body(envelope, "profile", ClusterProfile)
+    )
 
 
 def encode_diagnosis(diagnosis: Diagnosis) -> bytes:

@@ -1,9 +1,10 @@
-"""The engine of one telemetry partition.
+"""The state machine of one partition, of the telemetry or of the fleet topic.
 
 Invariants:
-- The state is the result of applying every record below `_next_offset`, once and in order. Faust commits past records
+- The state is the result of applying every record below `next_offset`, once and in order. Faust commits past records
   that it never delivered, and delivers others twice, so its offset is only a hint of where to go on.
-- A record's diagnoses are acknowledged before `_next_offset` moves past it, so no snapshot is ahead of the output.
+- A record's output is acknowledged before `next_offset` moves past it, so no snapshot is ahead of the output.
+- A record that makes the stage raise leaves no trace: the state is built again from the last snapshot, without it.
 """
 
 import logging
@@ -12,13 +13,14 @@ from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from pipeline.engine import Engine
+from pipeline import metrics
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.times import MINUTE
-from pipeline.model.wire import Tick, WireError, decode_telemetry
-from pipeline.stream.ports import SnapshotStore, Topics
+from pipeline.model.wire import Tick, WireError
+from pipeline.stream.ports import SnapshotStore, Source, Topics
 from pipeline.stream.snapshot import Snapshot, decode_snapshot, encode_snapshot
+from pipeline.stream.stages import Output, Stage
 
 # Ticks that changed no diagnosis are cheap to replay, so they are not worth frequent snapshots.
 _QUIET_SNAPSHOT_SECONDS = 5 * MINUTE
@@ -26,128 +28,147 @@ _QUIET_SNAPSHOT_SECONDS = 5 * MINUTE
 logger = logging.getLogger(__name__)
 
 
-class RecordFailedError(Exception):
-    """The engine raised, and its state can no longer be trusted."""
+class _RecordFailedError(Exception):
+    """The stage raised, and its state can no longer be trusted."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class PartitionContext:
-    """What all of a worker's partitions share."""
+    """What the partitions of one topic share."""
 
+    stage: type[Stage]
     topics: Topics
     snapshots: SnapshotStore
     policy: FleetPolicy
     snapshot_seconds: float
     repeat_seconds: float
-    skip_records: frozenset[str]
 
 
 class Partition:
-    def __init__(self, number: int, context: PartitionContext, snapshot: Snapshot | None, first_offset: int) -> None:
-        self.number = number
-        self.unreadable = 0
+    def __init__(self, source: Source, context: PartitionContext, snapshot: bytes | None, first_offset: int) -> None:
+        self._source = source
         self._context = context
-        self._engine = Engine(context.policy, snapshot.state if snapshot else None)
-        self._next_offset = snapshot.next_offset if snapshot else first_offset
+        self._snapshot = snapshot
+        self._first_offset = first_offset
+        self._return_to_snapshot()
+        self._failed_offsets: set[int] = set()
+        self._skipped = 0
         self._has_news = False
         self._saved_at = time.monotonic()
         # Only a tick sent after now shows that the backlog is done, and that what is open here is really open.
         self._repeat_at = time.time()
 
     @classmethod
-    async def restore(cls, number: int, context: PartitionContext) -> "Partition":
-        snapshot = None
-        if data := await context.snapshots.load(number):
-            try:
-                snapshot = decode_snapshot(data)
-            except WireError as error:
-                logger.warning("partition %d: ignored its snapshot: %s", number, error)
-        held = await context.topics.telemetry_offsets(number)
-        partition = cls(number, context, snapshot, held.start)
-        if snapshot and snapshot.next_offset > held.stop:
-            logger.warning("partition %d: its snapshot is ahead of the topic, which must have been recreated", number)
-            partition._next_offset = held.start
+    async def restore(cls, source: Source, context: PartitionContext) -> "Partition":
+        snapshot = await context.snapshots.load(source.partition)
+        held = await context.topics.offsets(source)
+        try:
+            partition = cls(source, context, snapshot, held.start)
+        except WireError as error:
+            logger.warning("%s: ignored its snapshot: %s", source, error)
+            partition = cls(source, context, None, held.start)
+        if partition.next_offset > held.stop:
+            logger.warning("%s: its snapshot is ahead of the topic, which must have been recreated", source)
+            partition.next_offset = held.start
             await partition._save()
-        origin = "its snapshot" if snapshot else "no snapshot"
-        logger.info("partition %d: starting at offset %d with %s", number, partition._next_offset, origin)
+        origin = "its snapshot" if partition._snapshot else "no snapshot"
+        logger.info("%s: starting at offset %d with %s", source, partition.next_offset, origin)
         return partition
 
-    async def accept(self, offset: int, value: bytes | None, interrupted: Callable[[], bool]) -> None:
-        """Applies the record, after any that were missed. What an interruption leaves out is the next call's gap."""
-        if offset > self._next_offset:
-            await self._replay_until(offset, interrupted)
-        if offset == self._next_offset:
-            await self._apply(offset, value)
+    async def accept(self, offset: int, value: bytes | None, go_on: Callable[[], bool]) -> None:
+        """Applies the record, after any that were missed, asking `go_on` before each of those.
+
+        What an interruption leaves out is the next call's gap.
+        """
+        while True:
+            try:
+                if offset > self.next_offset:
+                    await self._replay_until(offset, go_on)
+                if offset == self.next_offset:
+                    await self._apply(offset, value)
+            except _RecordFailedError:
+                self._return_to_snapshot()
+            else:
+                return
 
     async def save_news(self) -> None:
         if self._has_news:
             await self._save()
 
-    async def _replay_until(self, end: int, interrupted: Callable[[], bool]) -> None:
+    def open_diagnoses(self) -> list[Diagnosis]:
+        return self._stage.standing().diagnoses
+
+    def _return_to_snapshot(self) -> None:
+        stage = self._context.stage
+        saved = decode_snapshot(self._snapshot, stage.state_type) if self._snapshot else None
+        self._stage = stage(self._context.policy, saved.state if saved else None)
+        self.next_offset = saved.next_offset if saved else self._first_offset
+
+    async def _replay_until(self, end: int, go_on: Callable[[], bool]) -> None:
         topics = self._context.topics
-        oldest = (await topics.telemetry_offsets(self.number)).start
-        if oldest > self._next_offset:
-            lost = oldest - self._next_offset
-            logger.error("partition %d: %d records expired before they were processed", self.number, lost)
-            self._next_offset = oldest
-        async with aclosing(topics.read_telemetry(self.number, range(self._next_offset, end))) as records:
+        oldest = (await topics.offsets(self._source)).start
+        if oldest > self.next_offset:
+            logger.error("%s: %d records expired before they were processed", self._source, oldest - self.next_offset)
+            self.next_offset = oldest
+        async with aclosing(topics.read(self._source, range(self.next_offset, end))) as records:
             async for offset, value in records:
-                if interrupted():
+                if not go_on():
                     return
                 await self._apply(offset, value)
-        self._next_offset = max(self._next_offset, end)
+        self.next_offset = max(self.next_offset, end)
 
     async def _apply(self, offset: int, value: bytes | None) -> None:
-        if diagnoses := self._diagnose(offset, value):
-            await self._context.topics.publish_diagnoses(diagnoses)
-        self._next_offset = offset + 1
-        interval = self._context.snapshot_seconds
-        if time.monotonic() - self._saved_at >= (
-            interval if self._has_news else max(interval, _QUIET_SNAPSHOT_SECONDS)
-        ):
+        has_failed = offset in self._failed_offsets
+        if not has_failed and any(output := self._output_of(offset, value)):
+            await self._context.topics.publish(*output)
+        self.next_offset = offset + 1
+        interval = max(self._context.snapshot_seconds, 0.0 if self._has_news else _QUIET_SNAPSHOT_SECONDS)
+        if has_failed or time.monotonic() - self._saved_at >= interval:
             await self._save()
+            self._failed_offsets.discard(offset)
 
-    def _diagnose(self, offset: int, value: bytes | None) -> list[Diagnosis]:
-        address = f"{self.number}:{offset}"
-        if address in self._context.skip_records:
-            logger.warning("skipped record %s, as worker.skip_records asks", address)
-            self._has_news = True
-            return []
+    def _output_of(self, offset: int, value: bytes | None) -> Output:
         try:
-            message = decode_telemetry(value)
+            message = self._stage.decode(value)
         except WireError as error:
-            self._count_unreadable(address, error)
-            return []
+            self._count_skipped(offset, str(error))
+            return Output([], [])
+        if isinstance(message, Tick):
+            # An error here would recur at every tick, and blind the worker to silence, so it ends the worker.
+            output = self._stage.apply(message)
+            self._has_news |= bool(output.diagnoses)
+            repeats = self._due_repeats(message.time)
+            return Output(output.diagnoses + repeats.diagnoses, output.for_fleet + repeats.for_fleet)
+        self._has_news = True
         try:
-            if not isinstance(message, Tick):
-                self._has_news = True
-                return self._engine.apply(message)
-            revisions = self._engine.tick(message.time)
-            self._has_news |= bool(revisions)
-            return revisions + self._due_repeats(message.time)
+            return self._stage.apply(message)
         except Exception as error:
-            raise RecordFailedError(
-                f"the engine failed on record {address}; to go past it, add {address} to worker.skip_records"
-            ) from error
+            self._count_skipped(offset, "the engine failed on it", error)
+            self._failed_offsets.add(offset)
+            raise _RecordFailedError from error
 
-    def _due_repeats(self, now: float) -> list[Diagnosis]:
-        """The diagnoses topic forgets by age, so what is still open is written again."""
+    def _due_repeats(self, now: float) -> Output:
+        """The topics forget by age, so what still stands is written again."""
         # A clock that is far ahead on another worker must not put the next repeat off.
         now = min(now, time.time())
         if now < self._repeat_at:
-            return []
+            return Output([], [])
         self._repeat_at = now + self._context.repeat_seconds
-        return self._engine.open_diagnoses()
+        return self._stage.standing()
 
-    def _count_unreadable(self, address: str, error: WireError) -> None:
-        self.unreadable += 1
+    def _count_skipped(self, offset: int, why: str, error: Exception | None = None) -> None:
+        metrics.UNREADABLE_RECORDS.labels(self._source.topic).inc()
+        self._skipped += 1
         self._has_news = True
         # A foreign producer on the topic must not flood the log.
-        if self.unreadable <= 10 or self.unreadable % 1000 == 0:
-            logger.warning("skipped record %s (%d unreadable in this partition): %s", address, self.unreadable, error)
+        if self._skipped <= 10 or self._skipped % 1000 == 0:
+            level = logging.ERROR if error else logging.WARNING
+            message = "%s: skipped the record at offset %d (%d so far): %s"
+            logger.log(level, message, self._source, offset, self._skipped, why, exc_info=error)
 
     async def _save(self) -> None:
-        snapshot = encode_snapshot(Snapshot(self._next_offset, self._engine.state))
-        await self._context.snapshots.save(self.number, snapshot)
+        self._snapshot = encode_snapshot(Snapshot(self.next_offset, self._stage.state))
+        await self._context.snapshots.save(self._source.partition, self._snapshot)
+        metrics.SNAPSHOT_BYTES.labels(*self._source).set(len(self._snapshot))
         self._has_news = False
         self._saved_at = time.monotonic()

@@ -1,23 +1,36 @@
 """What the worker needs from Kafka beside Faust's stream, whose own sends and commits guarantee too little."""
 
-from collections.abc import AsyncGenerator
-from typing import Protocol
+from collections.abc import AsyncGenerator, Iterable
+from typing import NamedTuple, Protocol
 
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.wire import Tick
+from pipeline.model.wire import FleetItem, Tick
+
+
+class Source(NamedTuple):
+    """A partition of the telemetry topic, or the fleet topic's only one."""
+
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}/{self.partition}"
 
 
 class Topics(Protocol):
     """Each write returns only once Kafka has acknowledged it."""
 
-    async def telemetry_offsets(self, partition: int) -> range:
+    async def offsets(self, source: Source) -> range:
         """The offsets that the partition still holds."""
 
-    def read_telemetry(self, partition: int, offsets: range) -> AsyncGenerator[tuple[int, bytes | None]]: ...
+    def read(self, source: Source, offsets: range) -> AsyncGenerator[tuple[int, bytes | None]]: ...
 
-    async def publish_tick(self, partitions: set[int], tick: Tick) -> None: ...
+    async def publish_tick(self, sources: Iterable[Source], tick: Tick) -> None: ...
 
-    async def publish_diagnoses(self, diagnoses: list[Diagnosis]) -> None: ...
+    async def publish_expected(self, sources: Iterable[Source], clusters: Iterable[str]) -> None:
+        """For those of the clusters that belong to one of the sources."""
+
+    async def publish(self, diagnoses: list[Diagnosis], for_fleet: list[FleetItem]) -> None: ...
 
 
 class SnapshotStore(Protocol):

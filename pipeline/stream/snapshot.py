@@ -1,24 +1,26 @@
 """A partition's state, together with the offset that it is true for."""
 
 import zlib
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from pipeline.engine import EngineState
 from pipeline.model import wire
 
+State = TypeVar("State", bound=Struct)
 
-class Snapshot(Struct):
+
+class Snapshot(Struct, Generic[State]):
     next_offset: int
-    state: EngineState
+    state: State
 
 
-def encode_snapshot(snapshot: Snapshot) -> bytes:
+def encode_snapshot(snapshot: Snapshot[State]) -> bytes:
     return zlib.compress(wire.encode("snapshot", snapshot), level=1)
 
 
-def decode_snapshot(data: bytes) -> Snapshot:
+def decode_snapshot(data: bytes, state: type[State]) -> Snapshot[State]:
     try:
-        return wire.decode(zlib.decompress(data), "snapshot", Snapshot)
+        return wire.decode(zlib.decompress(data), "snapshot", Snapshot[state])  # type: ignore[valid-type]
     except zlib.error as error:
         raise wire.CorruptMessageError(f"not a snapshot: {error}") from error

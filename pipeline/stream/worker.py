@@ -10,11 +10,15 @@ import faust
 from faust.types import TP, StreamT
 from mode.threads import ServiceThread, WorkerThread
 
+from pipeline import metrics
+from pipeline.health import Health
 from pipeline.model.wire import Tick
 from pipeline.stream.partition import Partition, PartitionContext
+from pipeline.stream.ports import Source
 
 # Giving up on a last snapshot, or on leaving the group, costs only a replay or a session timeout.
 _PARTING_SECONDS = 5.0
+_JOB = "processing"
 
 logger = logging.getLogger(__name__)
 
@@ -40,23 +44,31 @@ class Worker:
 
     def __init__(
         self,
-        context: PartitionContext,
+        contexts: Mapping[str, PartitionContext],
         *,
-        topic: str,
+        telemetry: str,
+        expected_clusters: list[str],
+        health: Health,
         connection: Mapping[str, Any],
         tick_seconds: float,
         session_timeout_seconds: float,
     ) -> None:
-        self._context = context
+        """`contexts` has the telemetry and the fleet topic, by name."""
+        self._contexts = contexts
+        self._topics = contexts[telemetry].topics
+        self._repeat_seconds = contexts[telemetry].repeat_seconds
+        self._expected_clusters = expected_clusters
+        self._expect_at = 0.0
+        self._health = health
         self._tick_seconds = tick_seconds
-        self._owned: set[int] = set()
-        self._partitions: dict[int, Partition] = {}
+        self._owned: set[Source] = set()
+        self._partitions: dict[Source, Partition] = {}
         # Held while a record is half applied, so that no snapshot is taken then.
         self._busy = asyncio.Lock()
         self._stopping = False
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._app = _DisklessApp(
-            f"{topic}.process",
+            f"{telemetry}.process",
             **connection,
             loop=asyncio.get_running_loop(),
             # Without a prefix, a stray BROKER_URL would win over these arguments.
@@ -71,11 +83,13 @@ class Worker:
             broker_session_timeout=session_timeout_seconds,
             broker_heartbeat_interval=min(2.0, session_timeout_seconds / 6),
         )
-        telemetry = self._app.topic(topic, key_serializer="raw", value_serializer="raw")
-        self._app.agent(telemetry, name="diagnose")(self._consume)
+        inputs = self._app.topic(*contexts, key_serializer="raw", value_serializer="raw")
+        self._app.agent(inputs, name="diagnose")(self._consume)
         self._app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
         self._app.on_partitions_revoked.connect(self._on_revoked)  # type: ignore[arg-type]
         self._app.consumer._thread.Worker = _AbandonableThread  # type: ignore[attr-defined]
+        health.before_scrape.append(self._refresh_gauges)
+        health.progressed(_JOB)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Works until `stop` is set. After an error it saves nothing, so the next owner starts from good state."""
@@ -102,30 +116,48 @@ class Worker:
 
     async def _publish_ticks(self) -> None:
         while True:
-            await self._context.topics.publish_tick(set(self._owned), Tick(time=time.time()))
+            owned = self._owned
+            await self._topics.publish_tick(owned, Tick(time=time.time()))
+            # After the tick, which tells the engine since when they have been expected.
+            if owned is self._owned and time.monotonic() >= self._expect_at:
+                self._expect_at = time.monotonic() + self._repeat_seconds
+                await self._topics.publish_expected(owned, self._expected_clusters)
+            # A spare worker has no ticks to read back.
+            if self._health.ready and not owned:
+                self._health.progressed(_JOB)
             await asyncio.sleep(self._tick_seconds)
 
     async def _consume(self, stream: StreamT[bytes]) -> None:
         async for event in stream.events():
             message = event.message
+            source = Source(message.topic, message.partition)
             async with self._busy:
-                if self._stopping or message.partition not in self._owned:
+                if self._stopping or source not in self._owned:
                     continue
                 try:
-                    partition = await self._partition(message.partition)
-                    await partition.accept(message.offset, message.value, self._must_let_go)
+                    partition = await self._partition(source)
+                    await partition.accept(message.offset, message.value, self._may_go_on)
+                    self._health.progressed(_JOB)
                 except Exception as error:
                     # Faust would restart the agent, and carry on with state that is half changed.
                     self._fail(error)
 
-    async def _partition(self, number: int) -> Partition:
-        if number not in self._partitions:
-            self._partitions[number] = await Partition.restore(number, self._context)
-        return self._partitions[number]
+    async def _partition(self, source: Source) -> Partition:
+        if source not in self._partitions:
+            self._partitions[source] = await Partition.restore(source, self._contexts[source.topic])
+        return self._partitions[source]
 
-    def _must_let_go(self) -> bool:
+    def _may_go_on(self) -> bool:
         """A rebalance waits for the record in hand, and so for a long replay before it."""
-        return self._stopping or self._app.rebalancing
+        self._health.progressed(_JOB)
+        return not (self._stopping or self._app.rebalancing)
+
+    def _refresh_gauges(self) -> None:
+        metrics.show_open(each for partition in self._partitions.values() for each in partition.open_diagnoses())
+        metrics.LAG.clear()
+        for source, partition in self._partitions.items():
+            if not self._app.rebalancing and (end := self._app.consumer.highwater(TP(*source))):
+                metrics.LAG.labels(*source).set(max(end - partition.next_offset, 0))
 
     def _fail(self, error: Exception) -> None:
         self._stopping = True
@@ -134,8 +166,10 @@ class Worker:
             self._failure.set_exception(error)
 
     async def _on_assigned(self, _app: object, assigned: Iterable[TP], **_: object) -> None:
-        self._owned = {each.partition for each in assigned}
-        logger.info("owns partitions %s", sorted(self._owned))
+        self._owned = {Source(*each) for each in assigned}
+        self._expect_at = 0.0
+        self._health.ready = True
+        logger.info("owns partitions [%s]", " ".join(map(str, sorted(self._owned))))
 
     async def _on_revoked(self, _app: object, _revoked: Iterable[TP], **_: object) -> None:
         # Every rebalance revokes all partitions first.
@@ -144,6 +178,7 @@ class Worker:
 
     async def _release_partitions(self) -> None:
         self._owned = set()
+        self._health.ready = False
         try:
             async with asyncio.timeout(_PARTING_SECONDS), self._busy:
                 await asyncio.gather(*(partition.save_news() for partition in self._partitions.values()))
@@ -151,3 +186,4 @@ class Worker:
             logger.warning("the last snapshots were not acknowledged in time; their records will be replayed")
         finally:
             self._partitions.clear()
+            metrics.SNAPSHOT_BYTES.clear()

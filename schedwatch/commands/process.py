@@ -1,55 +1,58 @@
 """`schedwatch process`: the Faust worker."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 from schedwatch.commands import options
-from schedwatch.commands.kafka_support import Partitions, Replication, kafka_failures_reported
+from schedwatch.commands.kafka_support import Listen, Partitions, Replication, kafka_failures_reported
 from schedwatch.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from schedwatch.service import Service
 
 
 def process(
     kafka: options.Kafka = None,
+    listen: Listen = None,
     partitions: Partitions = None,
     replication: Replication = None,
     config: options.Config = None,
 ) -> None:
     """Turn the telemetry in Kafka into diagnoses. Run several to share the work."""
-    import asyncio
+    from schedwatch.service import run_service
 
-    from schedwatch.logs import start_logging
-
-    settings = load_settings(config, kafka=kafka, topics__partitions=partitions, topics__replication=replication)
-    start_logging()
+    settings = load_settings(
+        config, kafka=kafka, listen=listen, topics__partitions=partitions, topics__replication=replication
+    )
     with kafka_failures_reported():
-        # asyncio.run() would wait for Faust's tasks, which ignore cancellation while the broker is away.
-        asyncio.new_event_loop().run_until_complete(_work(settings))
+        run_service(lambda service: _work(service, settings), settings.listen)
 
 
-async def _work(settings: Settings) -> None:
-    import asyncio
-    import signal
-
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-
+async def _work(service: "Service", settings: Settings) -> None:
     from connectors.kafka.connection import faust_arguments
     from connectors.kafka.worker_topics import open_worker_topics
     from pipeline.stream.partition import PartitionContext
+    from pipeline.stream.stages import Clusters, Fleet
     from pipeline.stream.worker import Worker
 
-    async with open_worker_topics(settings.brokers, settings.topics) as (topics, snapshots):
-        context = PartitionContext(
+    policy = settings.policy
+    async with open_worker_topics(settings.brokers, settings.topics) as topics:
+        clusters = PartitionContext(
+            stage=Clusters,
             topics=topics,
-            snapshots=snapshots,
-            policy=settings.policy,
+            snapshots=topics.cluster_snapshots,
+            policy=policy,
             snapshot_seconds=settings.worker.snapshot_seconds,
             repeat_seconds=settings.worker.repeat_seconds,
-            skip_records=frozenset(settings.worker.skip_records),
         )
+        fleet = replace(clusters, stage=Fleet, snapshots=topics.fleet_snapshots)
         worker = Worker(
-            context,
-            topic=settings.topics.telemetry,
+            {settings.topics.telemetry: clusters, settings.topics.fleet: fleet},
+            telemetry=settings.topics.telemetry,
+            expected_clusters=settings.expected_clusters,
+            health=service.health,
             connection=faust_arguments(settings.brokers),
             tick_seconds=settings.worker.tick_seconds,
             session_timeout_seconds=settings.worker.session_timeout_seconds,
         )
-        await worker.run(stop)
+        await worker.run(service.stop)

@@ -9,6 +9,7 @@ import uuid
 from pathlib import Path
 
 import msgspec
+import requests
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
@@ -17,14 +18,27 @@ from connectors.kafka.ranges import held_offsets, read_range
 from connectors.kafka.sending import Outgoing, send_acknowledged
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
+from connectors.kafka.telemetry import open_telemetry_writer
 from connectors.kafka.topics import ensure_snapshots_topic, ensure_telemetry_topic
 from pipeline.model.wire import decode_diagnosis, encode_telemetry
-from tests.services.processes import CHECKOUT, clean_environment
+from schedwatch.inputs import open_saved_input
+from schedwatch.settings import Settings
+from tests.services.processes import CHECKOUT, LOOPBACK, clean_environment
 
 
 def case_paths(name):
     folder = Path(__file__).parents[1] / "recorded" / name
     return [str(path) for path in sorted(folder.iterdir()) if path.name != "expect.json"]
+
+
+def records_of(case, cluster):
+    return list(open_saved_input(case_paths(case), Settings(), cluster).records())
+
+
+def scrape(port):
+    """Each sample's value, by its name and labels."""
+    lines = requests.get(f"http://{LOOPBACK}:{port}/metrics").text.splitlines()
+    return {name: float(value) for name, _, value in (line.rpartition(" ") for line in lines if line[0] != "#")}
 
 
 def run_schedwatch(*arguments, env=None):
@@ -46,8 +60,9 @@ def last_revisions(diagnoses):
 
 
 def owned_partitions(worker):
-    assignments = re.findall(r"owns partitions (\[.*\])", worker.log)
-    return set(json.loads(assignments[-1])) if assignments else set()
+    """The numbers of its telemetry partitions, and "fleet" if it has that."""
+    assignment = ["", *re.findall(r"owns partitions \[(.*)\]", worker.log)][-1]
+    return {"fleet" if ".fleet/" in each else int(each.rpartition("/")[2]) for each in assignment.split()}
 
 
 class Stream:
@@ -55,7 +70,7 @@ class Stream:
         self.brokers = Brokers([address])
         self._children = children
         prefix = f"test-{uuid.uuid4().hex[:8]}"
-        names = {role: f"{prefix}.{role}" for role in ("telemetry", "diagnoses", "snapshots")}
+        names = {role: f"{prefix}.{role}" for role in ("telemetry", "diagnoses", "snapshots", "fleet", "dead_letters")}
         self.topics = TopicSettings(**names, partitions=partitions)
         self.env = {
             "SCHEDWATCH_KAFKA": address,
@@ -65,9 +80,9 @@ class Stream:
             "SCHEDWATCH_WORKER_SESSION_TIMEOUT_SECONDS": "6",
         } | {f"SCHEDWATCH_TOPICS_{role.upper()}": name for role, name in names.items()}
 
-    def start_worker(self, **settings):
+    def start_worker(self, *arguments, **settings):
         env = {f"SCHEDWATCH_WORKER_{key.upper()}": str(value) for key, value in settings.items()}
-        return self._children.schedwatch("process", env=self.env | env)
+        return self._children.schedwatch("process", *arguments, env=self.env | env)
 
     def run(self, *arguments):
         return run_schedwatch(*arguments, env=self.env)
@@ -76,6 +91,15 @@ class Stream:
         result = self.run("collect", "--cluster", cluster, *paths)
         assert result.returncode == 0, result.stderr
         return result
+
+    def ship(self, records):
+        """As a collector does: each to its cluster's partition."""
+
+        async def ship(writer):
+            for record in records:
+                await writer.send(record)
+
+        _call(open_telemetry_writer(self.brokers, self.topics), ship)
 
     def send(self, *messages):
         """Writes records, or raw values, to the first telemetry partition. Returns the partition's end offset."""
@@ -108,8 +132,10 @@ class Stream:
     def offsets(self, topic):
         return self._with_consumer(lambda consumer: held_offsets(consumer, TopicPartition(topic, 0)))
 
-    def diagnoses(self):
-        return [decode_diagnosis(record.value) for record in self.read(self.topics.diagnoses)]
+    def diagnoses(self, *, watchdog=False):
+        """The watchdog's revisions, or all the others."""
+        published = [decode_diagnosis(record.value) for record in self.read(self.topics.diagnoses)]
+        return [diagnosis for diagnosis in published if (diagnosis.kind == "watchdog") == watchdog]
 
     def wait_for_diagnoses(self, worker, expected):
         try:

@@ -11,11 +11,9 @@ from pipeline.engine import Engine, EngineState
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.wire import Tick, decode_telemetry
 from pipeline.stream.snapshot import Snapshot, decode_snapshot, encode_snapshot
-from schedwatch.inputs import open_saved_input
-from schedwatch.settings import Settings
 from tests.services.kafka import Kafka
 from tests.services.processes import CHECKOUT
-from tests.stream.harness import Stream, case_paths, diagnose, last_revisions, owned_partitions
+from tests.stream.harness import Stream, case_paths, diagnose, last_revisions, owned_partitions, records_of
 
 pytestmark = pytest.mark.kafka
 
@@ -24,8 +22,7 @@ NEVER = 100_000
 
 def small_records(case, cluster="prod"):
     """One part to a record, so that the input can be cut anywhere."""
-    records = open_saved_input(case_paths(case), Settings(), cluster).records()
-    return [replace(record, parts=[part]) for record in records for part in record.parts]
+    return [replace(record, parts=[part]) for record in records_of(case, cluster) for part in record.parts]
 
 
 def undisturbed(records):
@@ -43,7 +40,7 @@ def thirds(records):
 
 def snapshot_offset(stream):
     data = stream.stored_snapshot()
-    return decode_snapshot(data).next_offset if data else 0
+    return decode_snapshot(data, EngineState).next_offset if data else 0
 
 
 def wait_until_committed(stream, worker, offset):
@@ -57,7 +54,7 @@ def test_two_workers_reach_the_same_diagnoses_as_diagnose(kafka, children):
 
     def work_is_shared():
         first, second = map(owned_partitions, workers)
-        return first and second and sorted([*first, *second]) == [0, 1, 2, 3]
+        return first and second and first ^ second == {0, 1, 2, 3, "fleet"}
 
     expected = {}
     for cluster, case in cases.items():
@@ -119,8 +116,8 @@ def test_bad_records_among_good_ones_are_counted_and_cost_nothing_else(stream):
     stream.send(*first, b"\xff\x00 junk", None, *second, b'{"version":99}', *rest)
     worker = stream.start_worker()
     stream.wait_for_diagnoses(worker, undisturbed(records))
-    assert f"skipped record 0:{len(first)} (1 unreadable in this partition)" in worker.log
-    assert "(3 unreadable in this partition): it has version 99" in worker.log
+    assert f"skipped the record at offset {len(first)} (1 so far)" in worker.log
+    assert "(3 so far): it has version 99" in worker.log
 
 
 def test_open_diagnoses_are_repeated_and_ticks_keep_coming(stream):
@@ -139,23 +136,33 @@ def test_open_diagnoses_are_repeated_and_ticks_keep_coming(stream):
     assert isinstance(decode_telemetry(stream.read(stream.topics.telemetry)[-1].value), Tick)
 
 
-def test_an_engine_error_stops_the_worker_unsaved_until_the_record_is_skipped(stream, children):
-    records = small_records("missing-label-1.34")
-    stream.send(records[0], replace(records[0], cluster="poison"), *records[1:])
-    script = """
-from pipeline.engine import Engine
-from schedwatch.cli import main
-apply = Engine.apply
-Engine.apply = lambda engine, record: 1 / 0 if record.cluster == "poison" else apply(engine, record)
-main()
-"""
+def start_faulty_worker(stream, children, patch):
+    script = f"from pipeline.engine import Engine\nfrom schedwatch.cli import main\n{patch}\nmain()"
     env = stream.env | {"PYTHONPATH": str(CHECKOUT), "SCHEDWATCH_WORKER_SNAPSHOT_SECONDS": str(NEVER)}
-    worker = children.start(sys.executable, "-c", script, "process", env=env)
-    assert worker.wait() == 1
-    assert "add 0:1 to worker.skip_records" in worker.log
-    assert stream.stored_snapshot() is None
+    return children.start(sys.executable, "-c", script, "process", env=env)
 
-    stream.wait_for_diagnoses(stream.start_worker(skip_records="0:1"), undisturbed(records))
+
+def test_a_record_that_breaks_the_engine_half_way_costs_nothing_else(stream, children):
+    records = small_records("apiserver-outage-1.34")
+    first, second, rest = thirds(records)
+    poison = replace(records[0], cluster="poison")
+    stream.send(*first, poison, *second, poison, *rest)
+    patch = """
+apply = Engine.apply
+Engine.apply = lambda e, record: e.state.clusters.clear() + 1 if record.cluster == "poison" else apply(e, record)
+"""
+    worker = start_faulty_worker(stream, children, patch)
+    stream.wait_for_diagnoses(worker, undisturbed(records))
+    assert f"skipped the record at offset {len(first)} (1 so far): the engine failed on it" in worker.log
+    assert worker.log.count("TypeError") == 2
+
+
+def test_an_engine_that_cannot_tick_stops_the_worker_unsaved(stream, children):
+    stream.send(*small_records("missing-label-1.34"))
+    worker = start_faulty_worker(stream, children, "Engine.tick = lambda *_: 1 / 0")
+    assert worker.wait() == 1
+    assert "ZeroDivisionError" in worker.log
+    assert stream.stored_snapshot() is None
 
 
 def test_a_damaged_snapshot_costs_only_a_replay(stream):

@@ -101,7 +101,7 @@ def test_a_worker_goes_on_with_the_renewed_token_once_the_first_has_expired(secu
     path.write_text(token() + "\n")
     stream = secured("OAUTH", OAUTH | {"token_file": str(path)})
     worker = stream.start_worker()
-    worker.wait_for_log("owns partitions [0]")
+    worker.wait_for_log("owns partitions")
     # Every connection is made again with a token that will soon be no good.
     path.write_text(token(2 * SESSION_SECONDS))
     time.sleep(2 * SESSION_SECONDS + 2)

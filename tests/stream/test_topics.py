@@ -18,11 +18,12 @@ def config(stream, topic):
     return {name: value for name, value, *_ in response.resources[0][-1]}
 
 
-def test_a_worker_creates_its_three_topics_as_the_settings_say(stream):
+def test_a_worker_creates_its_topics_as_the_settings_say(stream):
     stream.env |= {"SCHEDWATCH_TOPICS_PARTITIONS": "3", "SCHEDWATCH_TOPICS_TELEMETRY_RETENTION_HOURS": "2"}
-    stream.start_worker().wait_for_log("owns partitions [0, 1, 2]")
+    stream.start_worker().wait_for_log("owns partitions")
     telemetry, diagnoses, snapshots = names = stream.topics.telemetry, stream.topics.diagnoses, stream.topics.snapshots
     assert [len(stream.describe(name)) for name in names] == [3, 3, 3]
+    assert len(stream.describe(stream.topics.fleet)) == 1
     assert config(stream, telemetry)["retention.ms"] == "7200000"
     assert config(stream, diagnoses)["cleanup.policy"] == "delete"
     assert config(stream, snapshots)["cleanup.policy"] == "compact"

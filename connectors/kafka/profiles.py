@@ -1,0 +1,48 @@
+"""Follows what the fleet topic says of each cluster."""
+
+from collections.abc import AsyncGenerator
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from connectors.kafka.connection import named_failures, open_consumer
+from connectors.kafka.ranges import held_offsets, offset_at, read_range
+from connectors.kafka.settings import Brokers, TopicSettings
+from connectors.kafka.topics import ensure_fleet_topic
+from pipeline import metrics
+from pipeline.model.profile import ClusterProfile
+from pipeline.model.wire import WireError, decode_fleet
+
+# Workers repeat every profile, so the end of the topic has them all, even if a repeat or two were missed.
+_REPEATS_READ = 3
+
+
+async def follow_profiles(
+    brokers: Brokers, topics: TopicSettings, repeat_seconds: float
+) -> AsyncGenerator[list[ClusterProfile]]:
+    """Every cluster's recent profiles and then the new ones, oldest first. It yields each second, even with none."""
+    await ensure_fleet_topic(brokers, topics)
+    partition = TopicPartition(topics.fleet, 0)
+    async with open_consumer(brokers) as consumer:
+        with named_failures(brokers):
+            start = await _start_of_last(consumer, partition, _REPEATS_READ * repeat_seconds)
+            consumer.assign([partition])
+            consumer.seek(partition, start)
+            while True:
+                records = (await consumer.getmany(timeout_ms=1000)).get(partition, [])
+                yield [profile for record in records if (profile := _profile_in(record.value, topics.fleet))]
+
+
+async def _start_of_last(consumer: AIOKafkaConsumer, partition: TopicPartition, seconds: float) -> int:
+    """Counted from the last record and not from now, since the workers may be down."""
+    held = await held_offsets(consumer, partition)
+    last = [record async for record in read_range(consumer, partition, held[-1:])]
+    return await offset_at(consumer, partition, last[0].timestamp / 1000 - seconds, held.stop) if last else held.start
+
+
+def _profile_in(value: bytes | None, topic: str) -> ClusterProfile | None:
+    try:
+        item = decode_fleet(value)
+    except WireError:
+        metrics.UNREADABLE_RECORDS.labels(topic).inc()
+        return None
+    return item if isinstance(item, ClusterProfile) else None

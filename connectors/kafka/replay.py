@@ -1,0 +1,43 @@
+"""Reads back what the telemetry topic holds of one cluster. It creates nothing and commits nothing."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from aiokafka import TopicPartition
+
+from connectors.kafka.connection import named_failures, open_consumer
+from connectors.kafka.ranges import held_offsets, offset_at, read_range
+from connectors.kafka.settings import Brokers, TopicSettings
+from connectors.kafka.topics import existing_partitions, partition_of
+from pipeline.model.wire import Telemetry, WireError, decode_telemetry
+
+
+async def replay_telemetry(
+    brokers: Brokers, topics: TopicSettings, cluster: str, since: float | None = None, until: float | None = None
+) -> AsyncGenerator[Telemetry | WireError]:
+    """The cluster's records and the ticks among them, as a worker saw them; an error stands for an unreadable one.
+
+    The range is of the times when they were sent, from `since` up to but not including `until`.
+    """
+    count = await existing_partitions(brokers, topics.telemetry)
+    partition = TopicPartition(topics.telemetry, partition_of(cluster, count))
+    async with open_consumer(brokers, fetch_wait_ms=20) as consumer:
+        with named_failures(brokers):
+            held = await held_offsets(consumer, partition)
+            start = held.start if since is None else await offset_at(consumer, partition, since, held.stop)
+            # Each sender stamps by its own clock, so one that is ahead must not end the range for its neighbours.
+            async with aclosing(read_range(consumer, partition, range(start, held.stop))) as records:
+                async for record in records:
+                    sent, is_tick = record.timestamp / 1000, record.key is None
+                    if until is not None and sent >= until:
+                        if is_tick:
+                            return
+                    elif (is_tick or record.key == cluster.encode()) and sent >= (since or 0.0):
+                        yield _decoded(record.value)
+
+
+def _decoded(value: bytes | None) -> Telemetry | WireError:
+    try:
+        return decode_telemetry(value)
+    except WireError as error:
+        return error
