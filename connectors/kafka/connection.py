@@ -69,7 +69,7 @@ async def open_producer(brokers: Brokers) -> AsyncIterator[AIOKafkaProducer]:
 async def open_consumer(
     brokers: Brokers, group: str | None = None, fetch_wait_ms: int = 500
 ) -> AsyncIterator[AIOKafkaConsumer]:
-    """A consumer to assign partitions to. It joins no group; `group` only names where it commits."""
+    """`group` names where it commits. It joins that group only if it is subscribed to topics."""
     consumer = AIOKafkaConsumer(
         **client_arguments(brokers),
         group_id=group,

@@ -20,11 +20,14 @@ class Outgoing(NamedTuple):
     key: str | None = None
     # Chosen by the key unless given.
     partition: int | None = None
+    headers: list[tuple[str, bytes]] | None = None
 
 
 async def send_acknowledged(producer: AIOKafkaProducer, topic: str, records: Iterable[Outgoing]) -> None:
     """Returns once Kafka has all the records, in order within each partition. It waits while the broker is away."""
-    acknowledged = asyncio.gather(*[await _enqueue(producer, topic, record) for record in records])
+    if not (deliveries := [await _enqueue(producer, topic, record) for record in records]):
+        return
+    acknowledged = asyncio.gather(*deliveries)
     try:
         while not (await asyncio.wait([acknowledged], timeout=_REMINDER_SECONDS))[0]:
             logger.warning("still waiting for Kafka to acknowledge records for %s", topic)
@@ -39,7 +42,9 @@ async def _enqueue(producer: AIOKafkaProducer, topic: str, record: Outgoing) -> 
     key = None if record.key is None else record.key.encode()
     while True:
         try:
-            delivery: asyncio.Future[object] = await producer.send(topic, record.value, key, record.partition)
+            delivery: asyncio.Future[object] = await producer.send(
+                topic, record.value, key, record.partition, headers=record.headers
+            )
         except KafkaTimeoutError:
             # The queue stayed full, so this record never entered it.
             logger.warning("still waiting for Kafka to accept records for %s", topic)

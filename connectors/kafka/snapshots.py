@@ -2,8 +2,8 @@
 
 A snapshot is written as chunks (keys `a/0`, `a/1`, ...) and then a manifest (key `a`) with their checksum. Writers
 alternate between the slots `a` and `b`. So a write that is cut short never damages the last whole snapshot, and since
-keys are reused, compaction keeps the topic near twice the size of the state. The fleet stage's keys
-begin with `fleet-`, and are in the first partition.
+keys are reused, compaction keeps the topic near twice the size of the state. The fleet stage and the
+relays keep theirs in the first partition, under keys with a prefix.
 """
 
 import hashlib

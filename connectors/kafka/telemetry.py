@@ -14,7 +14,7 @@ from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledge
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_telemetry_topic
 from pipeline import metrics
-from pipeline.model.records import Record
+from pipeline.model.records import LogText, Record
 from pipeline.model.wire import encode_telemetry
 
 logger = logging.getLogger(__name__)
@@ -26,9 +26,9 @@ class TelemetryWriter:
         self._brokers = brokers
         self._topic = topic
 
-    async def send(self, record: Record, *, patience_seconds: float | None = None) -> None:
-        """Returns once Kafka has the record. After KafkaUnavailableError, open a new writer and send it again."""
-        outgoing = [Outgoing(value, record.cluster) for value in _encode_to_fit(record)]
+    async def send(self, *records: Record, patience_seconds: float | None = None) -> None:
+        """Returns once Kafka has them. After KafkaUnavailableError, open a new writer and send them again."""
+        outgoing = [Outgoing(value, record.cluster) for record in records for value in _encode_to_fit(record)]
         try:
             with named_failures(self._brokers):
                 async with asyncio.timeout(patience_seconds):
@@ -38,7 +38,7 @@ class TelemetryWriter:
                 f"Kafka at {self._brokers} acknowledged nothing for {patience_seconds:g} s"
             ) from error
         metrics.SENT_RECORDS.inc(len(outgoing))
-        metrics.SENT_LINES.inc(metrics.lines_in(record))
+        metrics.SENT_LINES.inc(sum(map(metrics.lines_in, records)))
 
 
 @asynccontextmanager
@@ -56,7 +56,18 @@ def _encode_to_fit(record: Record) -> Iterator[bytes]:
     elif middle := len(record.parts) // 2:
         yield from _encode_to_fit(replace(record, parts=record.parts[:middle]))
         yield from _encode_to_fit(replace(record, parts=record.parts[middle:]))
+    elif record.parts and isinstance(log := record.parts[0], LogText) and log.text.count("\n") > 1:
+        yield from _encode_to_fit(replace(record, parts=[*_halves(log)]))
     else:
         logger.warning(
             "left out %d bytes of cluster %s, too large for a record: %.200s", len(value), record.cluster, record.parts
         )
+
+
+def _halves(log: LogText) -> tuple[LogText, LogText]:
+    count = log.text.count("\n") // 2
+    *head, tail = log.text.split("\n", count)
+    return (
+        replace(log, text="\n".join([*head, ""]), lines=log.lines and log.lines[:count]),
+        replace(log, text=tail, position=log.position + count, lines=log.lines and log.lines[count:]),
+    )

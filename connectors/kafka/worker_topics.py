@@ -71,8 +71,7 @@ class KafkaTopics:
         for record in records:
             if len(record.value) > MAX_VALUE_BYTES:
                 logger.error("dropped %d bytes, too large for %s: %r", len(record.value), topic, record.value[:200])
-        if fitting := [record for record in records if len(record.value) <= MAX_VALUE_BYTES]:
-            await send_acknowledged(self._producer, topic, fitting)
+        await send_acknowledged(self._producer, topic, (each for each in records if len(each.value) <= MAX_VALUE_BYTES))
 
 
 @asynccontextmanager

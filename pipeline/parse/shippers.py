@@ -1,18 +1,22 @@
 """The records of log shippers, cloud exports and the API server, opened down to log lines and objects."""
 
 import re
+from base64 import b64decode
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import msgspec
 import orjson
 
 from pipeline.model.times import epoch_time, parse_rfc3339
 from pipeline.parse.components import is_scheduler_container
 from pipeline.parse.objects import Json, kind_of, mapping, mappings, text_of
+from pipeline.parse.payloads import gunzip
 
 _DEEPEST = 8
 _EKS_CLUSTER = re.compile(r"/aws/eks/([^/]+)/cluster")
 _POD_LOG_PATH = re.compile(r"/pods/[^/_]+_([^/_]+)_[^/]+/([^/]+)/(\d+)\.log")
+_CONTAINER_LOG_PATH = re.compile(r"/containers/([^/_]+)_[^/_]+_([^/]+)-([0-9a-f]{8})[0-9a-f]{56}\.log")
 _CLUSTER_KEYS = ("cluster", "cluster_name", "clusterName", "k8s.cluster.name")
 
 
@@ -26,21 +30,39 @@ class Shipped(NamedTuple):
     deleted: bool = False
 
 
-def unpack(value: Any, depth: int = 0) -> Iterator[Shipped]:
-    """Nothing, if the value is of no known shape."""
-    if depth > _DEEPEST:
+class _Context(NamedTuple):
+    cluster_field: str | None
+    depth: int
+
+
+def unpack(value: Any, cluster_field: str | None = None) -> Iterator[Shipped]:
+    """Nothing, if the value is of no known shape. `cluster_field` wins over the shape's own name for the cluster."""
+    return _unpack(value, _Context(cluster_field, 0))
+
+
+def _unpack(value: Any, context: _Context) -> Iterator[Shipped]:
+    if context.depth > _DEEPEST:
         return
+    inner = _Context(context.cluster_field, context.depth + 1)
     if isinstance(value, list):
         for item in value:
-            yield from unpack(item, depth + 1)
-    elif isinstance(value, dict):
-        opener = next((opener for fits, opener in _SHAPES if fits(value)), None)
-        for found in opener(value, depth + 1) if opener else ():
-            yield found if found.cluster else found._replace(cluster=_named_cluster(value))
+            yield from _unpack(item, inner)
+    elif isinstance(value, dict) and (opener := next((opener for fits, opener in _SHAPES if fits(value)), None)):
+        chosen, named = _field(value, context.cluster_field), _named_cluster(value)
+        for found in opener(value, inner):
+            yield found._replace(cluster=chosen or found.cluster or named) if chosen or named else found
 
 
 def _named_cluster(record: Json) -> str | None:
-    return next(filter(None, (text_of(record.get(key)) for key in _CLUSTER_KEYS)), None)
+    return next(filter(None, (text_of(record[key]) for key in _CLUSTER_KEYS if key in record)), None)
+
+
+def _field(record: Json, path: str | None) -> str | None:
+    """The text at a dotted path, whose keys may have dots of their own."""
+    if not path or path in record:
+        return text_of(record[path]) or None if path else None
+    nested = (key for key, value in record.items() if path.startswith(f"{key}.") and isinstance(value, dict))
+    return next(filter(None, (_field(record[key], path[len(key) + 1 :]) for key in nested)), None)
 
 
 def _time(*candidates: object) -> float | None:
@@ -50,31 +72,44 @@ def _time(*candidates: object) -> float | None:
 def _log(text: object, time: float | None, pod: object = "", container: object = "", run: object = "") -> Shipped:
     pod, container = text_of(pod), text_of(container)
     if not isinstance(text, str) or ((pod or container) and not is_scheduler_container(pod, container)):
-        return Shipped(None)
+        return Shipped(None, time)
     return Shipped(text, time, f"{pod}#{run}" if pod and run else pod)
 
 
-def _list(record: Json, depth: int) -> Iterator[Shipped]:
+def _json_line(fields: Json) -> str:
+    """A line of klog's JSON format that a shipper had parsed."""
+    # orjson reads deeper nesting than it writes.
+    return msgspec.json.encode({"ts": None, **fields}).decode()
+
+
+def _from_path(path: object) -> tuple[str, ...]:
+    """The pod, container and run that a log file on a node belongs to."""
+    found = _POD_LOG_PATH.search(text_of(path)) or _CONTAINER_LOG_PATH.search(text_of(path))
+    return found.groups() if found else ("", "", "")
+
+
+def _list(record: Json, context: _Context) -> Iterator[Shipped]:
     kind = text_of(record.get("kind")).removesuffix("List")
     yield Shipped(None)
     for item in mappings(record["items"]):
-        yield from unpack({"kind": kind, **item} if kind else item, depth)
+        yield from _unpack({"kind": kind, **item} if kind else item, context)
 
 
-def _watched(record: Json, depth: int) -> Iterator[Shipped]:
-    return (found._replace(deleted=record["type"] == "DELETED") for found in unpack(record["object"], depth))
+def _watched(record: Json, context: _Context) -> Iterator[Shipped]:
+    return (found._replace(deleted=record["type"] == "DELETED") for found in _unpack(record["object"], context))
 
 
-def _node_agent(record: Json, _depth: int) -> Iterator[Shipped]:
+def _node_agent(record: Json, _context: _Context) -> Iterator[Shipped]:
     """Docker's json-file, Fluent Bit and Vector."""
     meta = mapping(record, "kubernetes")
     time = _time(record.get("time"), record.get("timestamp"), record.get("@timestamp"), record.get("date"))
     text = record.get("log", record.get("message"))
     if text is None:
         # Fluent Bit's merge_log lifted a JSON line's fields into the record.
-        text = orjson.dumps({"ts": record.get("ts"), **{k: v for k, v in record.items() if k != "kubernetes"}}).decode()
-    run = text_of(meta.get("docker_id") or meta.get("container_id")).rpartition("/")[2][:8]
-    found = _log(text, time, meta.get("pod_name"), meta.get("container_name"), run)
+        text = _json_line({key: value for key, value in record.items() if key != "kubernetes"})
+    pod, container, run = _from_path(record.get("file"))
+    run = text_of(meta.get("docker_id") or meta.get("container_id")).rpartition("/")[2][:8] or run
+    found = _log(text, time, meta.get("pod_name", pod), meta.get("container_name", container), run)
     is_docker = record.keys() >= {"log", "stream", "time"} and not record.keys() & {"_p", "logtag", "kubernetes"}
     # Docker splits lines at 16 kB, and ends only the last piece with a newline.
     is_split = is_docker and isinstance(text, str) and len(text) >= 16_000 and not text.endswith("\n")
@@ -83,7 +118,7 @@ def _node_agent(record: Json, _depth: int) -> Iterator[Shipped]:
     )
 
 
-def _cloudwatch(record: Json, _depth: int) -> Iterator[Shipped]:
+def _cloudwatch(record: Json, _context: _Context) -> Iterator[Shipped]:
     cluster = _EKS_CLUSTER.match(text_of(record.get("logGroup")))
     yield Shipped(None)
     events = (
@@ -96,12 +131,21 @@ def _cloudwatch(record: Json, _depth: int) -> Iterator[Shipped]:
         yield _log(event.get("message"), _time(event.get("timestamp")), stream)._replace(cluster=cluster and cluster[1])
 
 
-def _cloud_logging(record: Json, depth: int) -> Iterator[Shipped]:
+def _lambda_event(record: Json, context: _Context) -> Iterator[Shipped]:
+    """CloudWatch's payload as Lambda gets it: gzip, in base64."""
+    try:
+        payload = orjson.loads(gunzip(b64decode(str(mapping(record, "awslogs").get("data")))))
+    except ValueError:
+        return
+    yield from _unpack(payload, context)
+
+
+def _cloud_logging(record: Json, context: _Context) -> Iterator[Shipped]:
     """GKE strips the klog header and moves its parts into fields."""
     labels, payload = mapping(record, "resource", "labels"), mapping(record, "jsonPayload")
     cluster = text_of(labels.get("cluster_name")) or None
     if kind_of(payload):
-        yield from (found._replace(cluster=cluster) for found in unpack(payload, depth))
+        yield from (found._replace(cluster=cluster) for found in _unpack(payload, context))
         return
     message, origin = payload.get("message", record.get("textPayload")), mapping(record, "sourceLocation")
     if isinstance(message, str) and origin.get("file"):
@@ -114,7 +158,7 @@ def _cloud_logging(record: Json, depth: int) -> Iterator[Shipped]:
     yield found._replace(cluster=cluster)
 
 
-def _azure(record: Json, _depth: int) -> Iterator[Shipped]:
+def _azure(record: Json, _context: _Context) -> Iterator[Shipped]:
     properties = record["properties"]
     if isinstance(properties, str):
         try:
@@ -126,18 +170,19 @@ def _azure(record: Json, _depth: int) -> Iterator[Shipped]:
     yield found._replace(cluster=text_of(record.get("resourceId")).rpartition("/")[2].lower() or None)
 
 
-def _otlp(record: Json, depth: int) -> Iterator[Shipped]:
+def _otlp(record: Json, context: _Context) -> Iterator[Shipped]:
     yield Shipped(None)
     for resource_logs in mappings(record["resourceLogs"]):
         resource = _otlp_pairs(mapping(resource_logs, "resource").get("attributes"))
         for scope in mappings(resource_logs.get("scopeLogs")):
             for log in mappings(scope.get("logRecords")):
                 attributes = resource | _otlp_pairs(log.get("attributes"))
-                for found in _otlp_record(log, attributes, depth):
-                    yield found._replace(cluster=_named_cluster(attributes) or found.cluster)
+                cluster = _field(attributes, context.cluster_field) or _named_cluster(attributes)
+                for found in _otlp_record(log, attributes, context):
+                    yield found._replace(cluster=cluster or found.cluster)
 
 
-def _otlp_record(log: Json, attributes: Json, depth: int) -> Iterator[Shipped]:
+def _otlp_record(log: Json, attributes: Json, context: _Context) -> Iterator[Shipped]:
     body = _otlp_value(log.get("body"))
     time = _time(log.get("timeUnixNano"), log.get("observedTimeUnixNano"))
     if "k8s.event.reason" in attributes:
@@ -151,13 +196,12 @@ def _otlp_record(log: Json, attributes: Json, depth: int) -> Iterator[Shipped]:
             "eventTime": time,
         }
         yield Shipped(event)
-    elif isinstance(body, dict):
-        yield from unpack(body, depth)
+    elif isinstance(body, dict) and not body.keys() >= {"ts", "msg"}:
+        yield from _unpack(body, context)
     else:
-        path = _POD_LOG_PATH.search(text_of(attributes.get("log.file.path")))
-        pod, container, run = path.groups() if path else ("", "", "")
+        pod, container, run = _from_path(attributes.get("log.file.path"))
         yield _log(
-            body,
+            _json_line(body) if isinstance(body, dict) else body,
             time,
             attributes.get("k8s.pod.name", pod),
             attributes.get("k8s.container.name", container),
@@ -181,7 +225,7 @@ def _otlp_value(value: object, depth: int = 0) -> Any:
     return int(str(content)) if kind == "intValue" and re.fullmatch(r"-?[0-9]{1,18}", str(content)) else content
 
 
-_Opener = Callable[[Json, int], Iterator[Shipped]]
+_Opener = Callable[[Json, _Context], Iterator[Shipped]]
 _SHAPES: list[tuple[Callable[[Json], object], _Opener]] = [
     (lambda r: isinstance(r.get("items"), list) and ("kind" in r or r["items"]), _list),
     (lambda r: "object" in r and r.get("type") in ("ADDED", "MODIFIED", "DELETED"), _watched),
@@ -193,12 +237,14 @@ _SHAPES: list[tuple[Callable[[Json], object], _Opener]] = [
     (lambda r: "resourceLogs" in r, _otlp),
     (lambda r: "logName" in r and "resource" in r, _cloud_logging),
     (lambda r: "logEvents" in r or any("ingestionTime" in e for e in mappings(r.get("events"))[:1]), _cloudwatch),
+    (lambda r: r.get("events") == [] and r.keys() & {"nextToken", "searchedLogStreams"}, _cloudwatch),
+    (lambda r: "awslogs" in r, _lambda_event),
     (lambda r: "properties" in r and "category" in r, _azure),
-    (lambda r: isinstance(r.get("records"), list), lambda r, depth: unpack(r["records"], depth)),
+    (lambda r: isinstance(r.get("records"), list), lambda r, context: _unpack(r["records"], context)),
     (lambda r: "kubernetes" in r and r.keys() & {"log", "message", "msg"}, _node_agent),
     (
         lambda r: r.keys() & {"log", "message"} and r.keys() & {"stream", "source_type", "@timestamp", "date"},
         _node_agent,
     ),
-    (lambda r: "ts" in r and "msg" in r, lambda r, _: iter([Shipped(orjson.dumps({"ts": r["ts"], **r}).decode())])),
+    (lambda r: "ts" in r and "msg" in r, lambda r, _: iter([Shipped(_json_line(r))])),
 ]

@@ -1,0 +1,1 @@
+"""Relays other shippers' Kafka topics to the telemetry topic."""

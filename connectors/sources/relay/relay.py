@@ -1,0 +1,180 @@
+"""Reads the shippers' topics, and commits an offset only once our own topics hold everything before it."""
+
+import asyncio
+import heapq
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import CommitFailedError, IllegalStateError
+
+from connectors.kafka.connection import named_failures, open_consumer, open_producer
+from connectors.kafka.dead_letters import DeadLetters
+from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
+from connectors.kafka.ranges import show_lag
+from connectors.kafka.settings import Brokers, TopicSettings
+from connectors.kafka.snapshots import KafkaSnapshotStore
+from connectors.kafka.telemetry import TelemetryWriter
+from connectors.kafka.topics import (
+    ensure_dead_letters_topic,
+    ensure_snapshots_topic,
+    ensure_telemetry_topic,
+    existing_partitions,
+)
+from connectors.sources.relay.roster import Roster
+from connectors.sources.relay.translation import Message, Timed, Translator
+from connectors.sources.shipper_settings import ShipperSettings
+from pipeline import metrics
+from pipeline.health import Health
+from pipeline.model.records import Part, Record
+
+_ROUND_RECORDS = 2_000
+_ROUND_SECONDS = 60.0
+_RETRY_SECONDS = 5.0
+_JOB = "relaying"
+
+logger = logging.getLogger(__name__)
+
+
+class Relay:
+    def __init__(
+        self,
+        brokers: Brokers,
+        topics: TopicSettings,
+        shippers: ShipperSettings,
+        labels: dict[str, str],
+        new_translator: Callable[[], Translator],
+        health: Health,
+    ) -> None:
+        self._brokers = brokers
+        self._foreign = Brokers(shippers.kafka, shippers.kafka_security) if shippers.kafka else brokers
+        self._topics = topics
+        self._shippers = shippers
+        self._labels = labels
+        self._new_translator = new_translator
+        self._health = health
+        self._has_started = False
+
+    async def run(self) -> None:
+        """Until it is cancelled. Only a failure at the start is raised."""
+        own = {self._topics.telemetry, self._topics.dead_letters, self._topics.snapshots}
+        if self._foreign is self._brokers and (looped := own.intersection(self._shippers.topics)):
+            raise KafkaSettingError(f"cannot relay {min(looped)}: the relay itself writes to it")
+        while True:
+            try:
+                await self._relay()
+            except (KafkaUnavailableError, TimeoutError) as error:
+                if not self._has_started:
+                    raise
+                logger.warning("%s; starting again from the committed offsets", str(error) or "Kafka does not answer")
+            self._health.ready = False
+            self._health.progressed(_JOB)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _relay(self) -> None:
+        async with AsyncExitStack() as opened:
+            consumer = await self._open(opened)
+            self._has_started = self._health.ready = True
+            logger.info("relaying %s to %s", ", ".join(self._shippers.topics), self._topics.telemetry)
+            while True:
+                async with asyncio.timeout(_ROUND_SECONDS):
+                    with named_failures(self._foreign):
+                        await self._round(consumer)
+                self._health.progressed(_JOB)
+
+    async def _open(self, opened: AsyncExitStack) -> AIOKafkaConsumer:
+        brokers, topics, shippers = self._brokers, self._topics, self._shippers
+        for topic in shippers.topics:
+            await existing_partitions(self._foreign, topic)
+        await ensure_snapshots_topic(brokers, topics, await ensure_telemetry_topic(brokers, topics))
+        await ensure_dead_letters_topic(brokers, topics)
+        producer = await opened.enter_async_context(open_producer(brokers))
+        reader = await opened.enter_async_context(open_consumer(brokers, fetch_wait_ms=20))
+        store = KafkaSnapshotStore(producer, reader, topics.snapshots, prefix=f"relay/{shippers.group}/")
+        self._roster = Roster(store, shippers.delay_seconds, shippers.silence_seconds)
+        with named_failures(brokers):
+            await self._roster.load(time.time())
+        self._writer = TelemetryWriter(producer, brokers, topics.telemetry)
+        self._dead_letters = DeadLetters(producer, topics.dead_letters)
+        self._translators: dict[TopicPartition, Translator] = {}
+        self._read_until: dict[TopicPartition, float] = {}
+        self._committed: dict[TopicPartition, int] = {}
+        # The request for the end offsets waits behind a fetch on the same connection.
+        consumer = await opened.enter_async_context(open_consumer(self._foreign, shippers.group, fetch_wait_ms=100))
+        consumer.subscribe(shippers.topics)
+        return consumer
+
+    async def _round(self, consumer: AIOKafkaConsumer) -> None:
+        batches = await consumer.getmany(timeout_ms=1000, max_records=_ROUND_RECORDS)
+        show_lag(consumer, batches)
+        parts = {partition: self._translate(partition, records) for partition, records in batches.items()}
+        read_until = await self._note_progress(consumer)
+        for partition, translator in self._translators.items():
+            parts.setdefault(partition, []).extend(translator.overdue(self._read_until.get(partition, 0.0)))
+        with named_failures(self._brokers):
+            await self._send(list(parts.values()), read_until)
+        await self._commit(consumer)
+
+    def _translate(self, partition: TopicPartition, records: list[ConsumerRecord]) -> list[Timed]:
+        translator = self._translators.get(partition)
+        # After a rebalance, reading starts again from the committed offset.
+        if translator is None or records[0].offset < translator.next_offset:
+            translator = self._translators[partition] = self._new_translator()
+        parts, now = [], time.time()
+        for record in records:
+            sent = record.timestamp / 1000 if record.timestamp and record.timestamp > 0 else now
+            message = Message(record.topic, record.partition, record.offset, sent, record.value or b"")
+            try:
+                found, problem = translator.translate(message)
+            except Exception as error:
+                # It would be read again after a restart, and hold up every cluster behind it for ever.
+                found, problem = [], f"decoding it failed with {type(error).__name__}"
+            parts += found
+            if problem:
+                self._dead_letters.add(record, problem)
+        self._read_until[partition] = max(self._read_until.get(partition, 0.0), min(sent, now))
+        metrics.RELAYED_RECORDS.labels(partition.topic).inc(len(records))
+        return parts
+
+    async def _note_progress(self, consumer: AIOKafkaConsumer) -> float:
+        """The time up to which every partition has been read; 0 if that is not known."""
+        assigned, now = consumer.assignment(), time.time()
+        for partition, end in (await consumer.end_offsets(list(assigned))).items():
+            if partition in consumer.assignment() and await consumer.position(partition) >= end:
+                self._read_until[partition] = now
+        return min((self._read_until.get(partition, 0.0) for partition in assigned), default=0.0)
+
+    async def _send(self, parts: list[list[Timed]], read_until: float) -> None:
+        by_cluster: defaultdict[str, list[Part]] = defaultdict(list)
+        # A merge, unlike a sort, keeps each partition's own order, which the numbering of entries relies on.
+        for timed in heapq.merge(*parts, key=lambda timed: timed.time):
+            by_cluster[timed.cluster].append(timed.part)
+        heard: dict[str, float] = {}
+        for translator in self._translators.values():
+            heard |= {cluster: max(newest, heard.get(cluster, 0.0)) for cluster, newest in translator.heard.items()}
+            translator.heard.clear()
+        await self._roster.note(heard, now := time.time())
+        if read_until:
+            for cluster, heartbeat in self._roster.heartbeats(read_until, now, set(by_cluster)).items():
+                by_cluster[cluster].append(heartbeat)
+        collector = self._shippers.group
+        records = [
+            Record(cluster=name, parts=parts, labels=self._labels, collector=collector)
+            for name, parts in by_cluster.items()
+        ]
+        await self._writer.send(*records)
+        await self._dead_letters.flush()
+
+    async def _commit(self, consumer: AIOKafkaConsumer) -> None:
+        assigned = consumer.assignment()
+        self._translators = {partition: each for partition, each in self._translators.items() if partition in assigned}
+        offsets = {partition: translator.safe_offset for partition, translator in self._translators.items()}
+        if offsets and offsets != self._committed:
+            try:
+                await consumer.commit(offsets)
+                self._committed = offsets
+            except (CommitFailedError, IllegalStateError):
+                logger.info("the group has rebalanced, so a few records will be relayed again")
