@@ -43,7 +43,7 @@ class SavedInput:
                 for first, rest in self._open_all(show)
             ]
             fallback = Fallback(time.time(), self._settings.year, self._settings.tz)
-            parts = chain(merge(inputs, fallback), _explanations(kept))
+            parts = chain(merge(inputs, fallback, self.tally), _explanations(kept))
             named = ((None, part) for _, part in parts) if self._is_only_cluster else parts
             for record in as_records(named, self._cluster, self._settings.labels):
                 show(f"Read {self.tally.lines:,} lines")

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from tests.services.alertmanager import Alertmanager
 from tests.services.cache import MissingPrerequisite
@@ -10,6 +11,11 @@ from tests.services.control_plane import VERSION, ControlPlane
 from tests.services.jaeger import Jaeger
 from tests.services.kafka import Kafka
 from tests.services.processes import Children, clean_environment
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -12,6 +12,8 @@ from pipeline.correlate.standings import Standing, ancestors, standings
 from pipeline.model.diagnosis import Diagnosis, Evidence, Resolution, Severity, most_severe
 from pipeline.model.finding import Finding
 from pipeline.model.ids import diagnosis_id, trace_id
+from pipeline.model.observations import Sighting
+from pipeline.model.secrets import mask
 from pipeline.model.text import printable
 from pipeline.model.times import is_dated, to_datetime
 
@@ -190,11 +192,16 @@ class Ledger(Struct, omit_defaults=True):
             ended_at=to_datetime(finding.ended),
             summary=finding.summary + held,
             facts=finding.facts | {"problem": problem_of(finding)},
-            evidence=[Evidence(to_datetime(s.time), s.source, s.line, printable(s.text)) for s in finding.evidence],
+            evidence=list(map(_as_evidence, finding.evidence)),
             fixes=finding.fixes,
             caused_by=standing.caused_by,
             trace_id=trace_id(standing.root),
         )
+
+
+def _as_evidence(sighting: Sighting) -> Evidence:
+    text = mask(printable(sighting.text))
+    return Evidence(to_datetime(sighting.time), printable(sighting.source), sighting.line, text)
 
 
 def _has_news(entry: Entry) -> bool:

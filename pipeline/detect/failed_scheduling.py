@@ -22,6 +22,7 @@ from pipeline.model.finding import Finding
 from pipeline.model.observations import Observation, Sighting
 from pipeline.model.policy import Policy
 from pipeline.model.records import Explained, Heartbeat, Namespace, Node, Pod
+from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
 from pipeline.model.times import DAY, MINUTE, is_dated
 from pipeline.model.workloads import PodRef, Workload
@@ -180,7 +181,7 @@ class FailedSchedulingDetector(Detector, dict=True):
         words = self.scaling.setdefault(workload, {})
         if name in words and words[name].time > sighting.time:
             return
-        words[name] = ScalingWord(sighting.time, scaling.acting, shorten(scaling.message, 400))
+        words[name] = ScalingWord(sighting.time, scaling.acting, shorten(mask(scaling.message), 400))
         for key in self.latest.get(workload, {}).values():
             if (group := self.groups[key]).waiting:
                 group.scaling[name], group.changed = words[name], True

@@ -3,28 +3,32 @@
 import re
 
 _MASK = "[masked]"
-# Each pattern starts with a literal, and is tried only on text that holds it, so that a clean log costs little.
-_NAMED = r"""(\\?["']?[ ]?[=:][ ]?\\?["']?)(?![/\[])[^\s"'\\,&;)}\]]{6,}"""
+_VALUE = r"""\\?["']?[ ]?[=:][ ]?\\?["']?)(?![/\[])[^\s"'\\,&;)}\]]{6,}"""
+# A pattern is tried only on text that holds its clue, and one rare character is the cheapest clue to look for.
+# What its group matches is kept.
 _SECRETS = [
-    (literal, re.compile(f"({re.escape(literal)}){rest}"), replacement)
-    for literal, rest, replacement in [
-        ("eyJ", r"[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+", _MASK),
-        ("earer ", r"[\w.~+/=-]{16,}+", rf"\1{_MASK}"),
-        ("ion: Basic ", r"[\w+/=]{8,}+", rf"\1{_MASK}"),
-        ("PRIVATE KEY-----", r"(?:[\w+/= ]|\\n){16,}+", rf"\1{_MASK}"),
-        ("://", r"([^\s/:@]{1,100}+:)[^\s/@]{1,200}+@", rf"\1\2{_MASK}@"),
-        ("AKIA", r"[0-9A-Z]{16}", _MASK),
-        ("sha256~", r"[\w-]{43}", _MASK),
-        *((name, _NAMED, rf"\1\2{_MASK}") for name in ("oken", "OKEN", "assword", "ASSWORD", "asswd")),
-        *((name, _NAMED, rf"\1\2{_MASK}") for name in ("lient_secret", "lient-secret", "lientSecret", "ECRET")),
-        *((name, _NAMED, rf"\1\2{_MASK}") for name in ("pi_key", "pi-key", "piKey", "_KEY", "key-data")),
+    (clue, re.compile(pattern))
+    for clue, pattern in [
+        ("J", r"eyJ()[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"),
+        ("~", r"sha256~()[\w-]{43}"),
+        ("@", r"(://[^\s/:@]{1,100}+:)[^\s/@]{1,200}+(?=@)"),
+        ("B", r"(Bearer |Basic (?<=ion: Basic ))[\w.~+/=-]{12,}+"),
+        ("K", r"(PRIVATE KEY-----)(?:[\w+/= ]|\\n){16,}+"),
+        ("K", r"AKIA()[0-9A-Z]{16}"),
+        ("K", rf"(K(?:(?<=piK)ey|(?<=_K)EY|(?<=TOK)EN){_VALUE}"),
+        ("W", rf"(PASSWORD{_VALUE}"),
+        ("R", rf"(SECRET{_VALUE}"),
+        ("oken", rf"(oken{_VALUE}"),
+        ("assw", rf"(assw(?:or)?d{_VALUE}"),
+        ("ecret", rf"(lient[_-]?[sS]ecret{_VALUE}"),
+        ("key", rf"(key(?:(?<=pi[_-]key)|-data){_VALUE}"),
     ]
 ]
 
 
 def mask(text: str) -> str:
     """Keeps every line break, so a batch of log entries stays as many."""
-    for literal, pattern, replacement in _SECRETS:
-        if literal in text:
-            text = pattern.sub(replacement, text)
+    for clue, pattern in _SECRETS:
+        if clue in text:
+            text = pattern.sub(rf"\1{_MASK}", text)
     return text

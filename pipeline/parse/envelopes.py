@@ -17,13 +17,13 @@ _RFC3339 = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,12})?(?:Z|[+-]\d\d:?\d
 _POD = r"[a-z0-9][a-z0-9.-]{0,252}"
 _ENVELOPE = re.compile(
     # grep -n, with or without the file's name
-    r"(?:(?P<file>[\w./-]{1,300}?)[:-](?=\d{1,9}[:-](?!\d\d[-:T])))?(?:\d{1,9}[:-](?!\d\d[-:T]))?"
+    r"(?:(?!\d{4}-\d\d-\d\dT)(?P<file>[\w./-]{1,300}?)[:-](?=\d{1,9}[:-](?!\d\d[-:T])))?(?:\d{1,9}[:-](?!\d\d[-:T]))?"
     # kubectl logs --prefix, and docker compose
     rf"(?:\[(?:pod/)?(?P<pod>{_POD})/(?P<container>{_POD})\] |(?P<service>[\w.-]{{1,100}}) +\| )?"
     # kubectl logs --timestamps, CRI, and journalctl -o short-iso
     rf"(?:(?P<time>{_RFC3339}) (?:std(?:err|out) (?P<tag>[FP])(?: |$))?)?"
     # syslog and journalctl, whose month is in any language
-    r"(?:(?(time)|(?:\S{1,12} {1,2}){1,4}\d\d:\d\d:\d\d(?:\.\d+)? (?:[A-Z]{3,5} )?)"
+    r"(?:(?(tag)(?!))(?(time)|(?:\S{1,12} {1,2}){1,4}\d\d:\d\d:\d\d(?:\.\d+)? (?:[A-Z]{3,5} )?)"
     r"(?P<host>[\w.-]{1,253}) (?P<unit>[\w.@/-]{1,100})(?:\[\d{1,10}\])?:(?: |$))?"
 )
 # stern: `[namespace] pod container`, and then perhaps a time.

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from pipeline.model import observations as seen
 from pipeline.model.observations import Observation
+from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
 from pipeline.model.workloads import PodRef
 from pipeline.parse.api_errors import read_api_error
@@ -181,7 +182,7 @@ def read_message(file: str, raw: str) -> tuple[Observation, ...] | None:
     """None if no wording is known for it; an empty tuple if it is known to mean nothing."""
     if OTHER_COMPONENT_FILE.fullmatch(file):
         return (seen.OtherComponent(),)
-    message = _Message(file, printable(raw[:_LONGEST_MESSAGE]))
+    message = _Message(file, mask(printable(raw[:_LONGEST_MESSAGE])))
     for wording, meaning in _COMPILED:
         if match := wording.search(message.plain):
             return tuple(meaning(message, match))

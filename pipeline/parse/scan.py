@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 
 from pipeline.model.observations import Heard, Observation, Sighted, Sighting
 from pipeline.model.records import LogText
+from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
 from pipeline.model.times import UNDATED_NOW
 from pipeline.model.workloads import PodRef
@@ -94,6 +95,6 @@ class LogScanner:
         return Sighting(time, log.source, line or None, text)
 
     def _count_unknown(self, entry: Entry) -> None:
-        kind = shorten(printable(f"{entry.file}] {_VARIABLE.sub('#', entry.message[:400])}"), 200)
+        kind = shorten(printable(f"{entry.file}] {_VARIABLE.sub('#', mask(entry.message[:4000])[:400])}"), 200)
         if kind in self._unknown_errors or len(self._unknown_errors) < _MOST_UNKNOWN_KINDS:
             self._unknown_errors[kind] += 1

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from pipeline.model.observations import Reason, Verdict
+from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
 
 # A node stops at the first filter that fails it, so a later filter means that the node came closer to fitting.
@@ -95,7 +96,7 @@ _LONGEST_REASON = 1_024
 
 @lru_cache(maxsize=4096)
 def parse_verdict(message: str) -> Verdict:
-    message = " ".join(message[:_LONGEST_MESSAGE].split())
+    message = mask(" ".join(message[:_LONGEST_MESSAGE].split()))
     if predicates := _PREDICATES.search(message):
         entries = _PREDICATE.findall(message, predicates.end())
         return _weigh([_reason(int(count), text) for text, count in entries], None, message, partial=False)

@@ -31,7 +31,7 @@ class Incident:
 
 
 def group_incidents(diagnoses: Iterable[Diagnosis]) -> list[Incident]:
-    """What needs attention first, the most severe first, and then by time."""
+    """What needs attention first, then the fleet's, the most severe first, and then by time."""
     known = {diagnosis.id: diagnosis for diagnosis in sorted(diagnoses, key=lambda found: (_start(found), found.id))}
     effects: defaultdict[str | None, list[Diagnosis]] = defaultdict(list)
     for diagnosis in known.values():
@@ -42,9 +42,10 @@ def group_incidents(diagnoses: Iterable[Diagnosis]) -> list[Incident]:
         for effect in effects.get(diagnosis.id, ()):
             yield from chain(effect, depth + 1)
 
-    def urgency(incident: Incident) -> tuple[bool, int]:
+    def urgency(incident: Incident) -> tuple[bool, bool, int]:
         counted = incident.firing if incident.needs_attention else incident.diagnoses
-        return not incident.needs_attention, -max(SEVERITY_RANK[diagnosis.peak_severity] for diagnosis in counted)
+        peak = max(SEVERITY_RANK[diagnosis.peak_severity] for diagnosis in counted)
+        return not incident.needs_attention, incident.root.cluster is not None, -peak
 
     return sorted((Incident(list(chain(root, 0))) for root in effects[None]), key=urgency)
 

@@ -38,13 +38,15 @@ class Page:
 
 def print_report(diagnoses: list[Diagnosis], what_was_read: str, unknown_errors: Counter[str]) -> None:
     page = Page()
-    incidents = group_incidents(diagnoses)
+    known = {diagnosis.id: diagnosis for diagnosis in diagnoses}
+    members = {id_ for diagnosis in diagnoses for id_ in diagnosis.facts.get("members", ())}
+    incidents = [incident for incident in group_incidents(diagnoses) if incident.root.id not in members]
     harmless = [incident for incident in incidents if all(d.peak_severity == "info" for d in incident.diagnoses)]
     left_out = {incident.root.id for incident in harmless[_MOST_HARMLESS:]}
     several_clusters = len({diagnosis.cluster for diagnosis in diagnoses}) > 1
     for incident in incidents:
         if incident.root.id not in left_out:
-            _print_incident(page, incident, name_cluster=several_clusters)
+            _print_incident(page, incident, known, name_cluster=several_clusters)
             page.line()
     if left_out:
         page.line(f"Not shown: {counted(len(left_out), 'more harmless episode')}. --format json has them all.")
@@ -81,7 +83,7 @@ def headline(diagnosis: Diagnosis, *, name_cluster: bool) -> list[tuple[str, str
     ]
 
 
-def _print_incident(page: Page, incident: Incident, *, name_cluster: bool) -> None:
+def _print_incident(page: Page, incident: Incident, known: dict[str, Diagnosis], *, name_cluster: bool) -> None:
     root = incident.root
     page.line(*headline(root, name_cluster=name_cluster))
     page.paragraph(root.summary, 2)
@@ -94,16 +96,25 @@ def _print_incident(page: Page, incident: Incident, *, name_cluster: bool) -> No
     if len(incident.chain) > 1:
         page.line(("\n  What followed", "bold"))
     for depth, effect in incident.chain[1:]:
-        when = f"{effect.started_at:%H:%M:%S}" if effect.started_at else " " * 8
-        page.line((f"    {when}", "dim"), "  " * depth, "└ ", *headline(effect, name_cluster=name_cluster))
+        _print_beneath(page, effect, depth, name_cluster=name_cluster)
         page.paragraph(effect.summary, 14 + 2 * depth)
+    if members := [known[id_] for id_ in root.facts.get("members", ()) if id_ in known]:
+        page.line(("\n  Members", "bold"))
+        for member in members:
+            _print_beneath(page, member, 1, name_cluster=True)
+        page.paragraph(members[-1].summary, 16)
     page.line(("\n  Evidence", "bold"))
-    for evidence in _chosen(root.evidence):
+    for evidence in _chosen((members[0] if members else root).evidence):
         page.line((f"    {evidence.source}{f':{evidence.line}' if evidence.line else ''}", "dim"))
         page.paragraph(shorten(evidence.text, _LONGEST_EVIDENCE), 6)
     page.line(("\n  Fix", "bold"))
     for fix in _fixes(incident):
         print_fix(page, fix)
+
+
+def _print_beneath(page: Page, diagnosis: Diagnosis, depth: int, *, name_cluster: bool) -> None:
+    when = f"{diagnosis.started_at:%H:%M:%S}" if diagnosis.started_at else " " * 8
+    page.line((f"    {when}", "dim"), "  " * depth, "└ ", *headline(diagnosis, name_cluster=name_cluster))
 
 
 def print_fix(page: Page, fix: Fix) -> None:

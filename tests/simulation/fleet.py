@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from msgspec import to_builtins
+
 from pipeline.engine import LocalEngine
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.policy import FleetPolicy, Policy
+from tests.schema import validate
 from tests.simulation.cluster import START
 
 _STEP = 2.0
@@ -60,6 +63,8 @@ class Fleet:
         for diagnosis in revisions:
             before = self.latest.get(diagnosis.id)
             assert before is None or diagnosis.revision > before.revision
+            if before is None or diagnosis.state != before.state:
+                validate(to_builtins(diagnosis))
             self.latest[diagnosis.id] = diagnosis
             alert = self._firing.get(diagnosis.id)
             if alert and (not diagnosis.alerting or _labels(diagnosis) != _labels(alert.diagnosis)):

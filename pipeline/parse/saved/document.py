@@ -78,7 +78,7 @@ class _Document:
                     return self.finish(list(self.take_value(value, 0)))
         rows = _without_markup(text).split("\n")
         lines = list(self._take_dumped_logs(rows))
-        for block in find_blocks(rows, lambda index, why: self._refuse(self._first_line + index, why)):
+        for block in list(find_blocks(rows, lambda index, why: self._refuse(self._first_line + index, why))):
             lines += self.take_value(block.value, self._first_line + block.start)
             rows[block.start : block.end] = [""] * (block.end - block.start)
         for index, row in enumerate(rows):

@@ -13,7 +13,7 @@ from pipeline.model.records import EndOfInput, KubernetesObject, LogText, Part, 
 from pipeline.parse.components import component_of
 from pipeline.parse.saved.cursors import LogCursor, LogIdentity, ObjectCursor, in_time_order
 from pipeline.parse.saved.dating import Dater, Fallback
-from pipeline.parse.saved.reading import Reading, Run
+from pipeline.parse.saved.reading import Reading, Run, Tally
 
 # Well under Kafka's default limit of 1 MB, even with one more part of the largest size.
 _RECORD_SIZE = 250_000
@@ -52,10 +52,12 @@ class _Input:
         return cursors
 
 
-def merge(inputs: Sequence[tuple[Reading, Iterator[Reading]]], fallback: Fallback) -> Iterator[tuple[str | None, Part]]:
+def merge(
+    inputs: Sequence[tuple[Reading, Iterator[Reading]]], fallback: Fallback, tally: Tally
+) -> Iterator[tuple[str | None, Part]]:
     """Each input is its first reading and the rest. Each part comes with the cluster that its record named."""
     firsts = [first for first, _ in inputs]
-    _drop_repeated_logs(firsts)
+    _drop_repeated_logs(firsts, tally)
     dater = Dater(firsts, fallback)
     order = count()
     heap: list[tuple[float, int, _Cursor, _Input]] = []
@@ -77,12 +79,13 @@ def merge(inputs: Sequence[tuple[Reading, Iterator[Reading]]], fallback: Fallbac
             refill(source)
 
 
-def _drop_repeated_logs(readings: list[Reading]) -> None:
+def _drop_repeated_logs(readings: list[Reading], tally: Tally) -> None:
     """A bundle can hold one log twice, or a shorter copy beside a longer. The longest is kept."""
     longest: dict[tuple[str | None, str], Run] = {}
     for run in sorted((run for reading in readings for run in reading.runs), key=lambda run: -len(run.text)):
         kept = longest.setdefault((run.cluster, run.text[: run.text.find("\n")]), run)
         if kept is not run and kept.text.startswith(run.text):
+            tally.log_entries -= run.text.count("\n")
             run.text = ""
     for reading in readings:
         reading.runs = [run for run in reading.runs if run.text]
