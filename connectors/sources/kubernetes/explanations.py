@@ -1,0 +1,98 @@
+"""Explains one refused pod of each workload, here where the nodes and pods are, and ships only the result."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from connectors.sources.kubernetes.inventory import ESSENTIAL, PATHS, InventoryWatcher
+from connectors.sources.kubernetes.watcher import Cluster
+from pipeline.explain.failing import explain_briefly, one_of_each_workload
+from pipeline.explain.inventory import Inventory
+from pipeline.explain.objects.pods import Waiting
+from pipeline.model.records import Part, Pod
+from pipeline.model.times import MINUTE
+from pipeline.parse.verdicts import parse_verdict
+
+_ROUND_SECONDS = 1.0
+# A round stops taking on workloads after this time, and is followed by a rest of several times its length.
+_WORK_SECONDS = 1.0
+_REST_FACTOR = 4
+# The pause before a workload is explained again doubles from the one to the other, while its cause stays the same.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 10.0, 5 * MINUTE
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Last:
+    cause: str
+    at: float
+    pause: float
+
+    def is_due(self, waiting: Waiting) -> bool:
+        return time.monotonic() - self.at >= (self.pause if _cause(waiting) == self.cause else _SHORTEST_PAUSE)
+
+
+class Explanations:
+    """Reads nothing until the first pod is refused: a healthy cluster is spared the watch of all its pods."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._inventory = Inventory(is_whole=True)
+        self._watchers = [InventoryWatcher(cluster, self._inventory, kind) for kind in PATHS]
+        self._is_needed = asyncio.Event()
+        self._last: dict[str, _Last] = {}
+        self._has_caught_up = False
+
+    @property
+    def is_settled(self) -> bool:
+        """Nothing more is to be expected soon. One look at a cluster waits for this."""
+        cannot = any(watcher.feed.error for watcher in self._watchers if watcher.kind in ESSENTIAL)
+        return cannot or self._has_caught_up or not self._is_needed.is_set()
+
+    def see(self, parts: Sequence[Part]) -> None:
+        if not self._is_needed.is_set() and any(isinstance(part, Pod) and part.state == "refused" for part in parts):
+            self._is_needed.set()
+
+    async def run(self) -> None:
+        await self._is_needed.wait()
+        async with asyncio.TaskGroup() as tasks:
+            for watcher in self._watchers:
+                tasks.create_task(watcher.run())
+            while True:
+                began = time.monotonic()
+                if all(w.feed.is_current or (w.feed.error and w.kind not in ESSENTIAL) for w in self._watchers):
+                    await self._round()
+                await asyncio.sleep(max(_ROUND_SECONDS, _REST_FACTOR * (time.monotonic() - began)))
+
+    async def _round(self) -> None:
+        began = time.monotonic()
+        refused = await asyncio.to_thread(one_of_each_workload, self._inventory.waiting())
+        self._last = {key: self._last[key] for each in refused if (key := each.workload.key) in self._last}
+        due = [each for each in refused if not (last := self._last.get(each.workload.key)) or last.is_due(each)]
+        due.sort(key=lambda each: known.at if (known := self._last.get(each.workload.key)) else 0.0)
+        if due:
+            snapshot, now = self._inventory.snapshot(), self._cluster.client.now()
+        for waiting in due:
+            self._note(waiting)
+            try:
+                explained = await asyncio.to_thread(explain_briefly, snapshot, waiting, now)
+            except Exception:
+                # An explanation is an extra: one that fails must not take the collector's other sources with it.
+                logger.exception("%s: cannot explain %s", self._cluster.feeds.cluster, waiting.pod.key)
+            else:
+                self._cluster.feeds.outbox.add(None, [explained])
+            if time.monotonic() - began > _WORK_SECONDS:
+                break
+        self._has_caught_up = True
+
+    def _note(self, waiting: Waiting) -> None:
+        last, cause = self._last.get(waiting.workload.key), _cause(waiting)
+        pause = min(2 * last.pause, _LONGEST_PAUSE) if last and last.cause == cause else _SHORTEST_PAUSE
+        self._last[waiting.workload.key] = _Last(cause, time.monotonic(), pause)
+
+
+def _cause(waiting: Waiting) -> str:
+    return parse_verdict(waiting.refusal or "").cause

@@ -1,0 +1,77 @@
+"""Explanations for diagnoses: one refused pod of each workload, cut down to a record of bounded size."""
+
+from collections.abc import Iterable, Iterator
+
+from pipeline.explain.explanation import Explanation, explain
+from pipeline.explain.inventory import Inventory
+from pipeline.explain.objects.pods import Waiting
+from pipeline.explain.snapshot import Snapshot
+from pipeline.model.diagnosis import Fix
+from pipeline.model.records import Explained
+from pipeline.model.secrets import mask
+from pipeline.model.text import shorten
+from pipeline.parse.objects import Json
+
+_MOST_FIXES = 3
+_MOST_NOT_CHECKED = 5
+_LONGEST_TEXT = 600
+_LONGEST_COMMAND = 4000
+# An explanation looks at every node, which bounds how many workloads of one input get one.
+_NODE_VISITS = 100_000
+_MOST_WORKLOADS = 200
+
+
+class SavedCluster:
+    """Is given the objects of saved input one by one."""
+
+    def __init__(self) -> None:
+        self._inventory = Inventory(is_whole=False)
+
+    def add(self, item: Json) -> None:
+        self._inventory.add(item)
+
+    def explained(self) -> Iterator[Explained]:
+        cluster = self._inventory.snapshot()
+        if cluster.nodes:
+            limit = min(_NODE_VISITS // len(cluster.nodes) + 1, _MOST_WORKLOADS)
+            for waiting in one_of_each_workload(self._inventory.waiting())[:limit]:
+                yield explain_briefly(cluster, waiting, waiting.since)
+
+
+def one_of_each_workload(pods: Iterable[Waiting]) -> list[Waiting]:
+    """The pod that was refused last, as a diagnosis goes by the newest message. The most important come first."""
+    chosen: dict[str, Waiting] = {}
+    for each in pods:
+        if each.refusal is not None and each.since >= chosen.get(each.workload.key, each).since:
+            chosen[each.workload.key] = each
+    return sorted(chosen.values(), key=lambda each: -each.pod.priority)
+
+
+def explain_briefly(cluster: Snapshot, waiting: Waiting, time: float) -> Explained:
+    found = explain(cluster, waiting)
+    record = Explained(
+        source="explain",
+        namespace=waiting.pod.namespace,
+        name=waiting.pod.name,
+        time=time,
+        workload=waiting.workload.key,
+        fit=found.fit,
+        summary=shorten(found.summary, _LONGEST_TEXT),
+        not_checked=[shorten(mask(text), _LONGEST_TEXT) for text in found.not_checked[:_MOST_NOT_CHECKED]],
+    )
+    if found.fit != "fits" and _is_in_doubt(found, cluster):
+        record.fit, record.summary = "unknown", "The nodes and pods at hand do not account for the scheduler's message."
+        return record
+    # Half a command is worse than none.
+    brief = [fix for fix in found.fixes if len(fix.command or "") + len(fix.manifest or "") <= _LONGEST_COMMAND]
+    record.fixes = [Fix(shorten(fix.summary, _LONGEST_TEXT), fix.command, fix.manifest) for fix in brief[:_MOST_FIXES]]
+    return record
+
+
+def _is_in_doubt(found: Explanation, cluster: Snapshot) -> bool:
+    """Counts may differ, as a message can be minutes old; but not the cause, and saved input must have every node."""
+    said = found.scheduler_said
+    if said is None or said.agrees:
+        return False
+    causes = {each.cause for judged in found.nodes for each in (*judged.reasons, *judged.blockers)}
+    return said.cause not in causes or (not cluster.is_whole and said.nodes_total != len(found.nodes))

@@ -1,0 +1,92 @@
+"""Cordons, the node's name, taints, and the node selector and affinity: what holds whichever pods a node has."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from pipeline.explain.filters.blockers import Blocker, Check
+from pipeline.explain.objects.nodes import CORDON, Node, Taint
+from pipeline.explain.objects.pods import Waiting, Wishes
+from pipeline.explain.objects.selectors import Requirement, unmet_in_closest
+from pipeline.explain.snapshot import Snapshot
+from pipeline.parse.verdicts import cause_of
+
+# Taints that a starting node carries until something has made it ready.
+_STARTING_UP = ("node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered", "/agent-not-ready")
+# Taints that an autoscaler sets on a node that it is about to remove.
+_LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
+_MEANINGS = {"cordoned": "being drained", "node_not_ready": "not ready", "node_pressure": "under pressure"}
+
+
+def cordon(_: Snapshot, waiting: Waiting) -> Check:
+    blocker = Blocker(rule="cordon", cause="cordoned", heading="cordoned", detail="cordoned")
+    is_tolerated = waiting.wishes.tolerate(CORDON)
+    return lambda node: [blocker] if node.cordoned and not is_tolerated else []
+
+
+def node_name(_: Snapshot, waiting: Waiting) -> Check:
+    name = waiting.wishes.node_name
+    text = f"not {name}, which the pod's nodeName asks for"
+    blocker = Blocker(rule="node_name", cause="node_selector", heading=f"not {name}", detail=text, lasting=True)
+    return lambda node: [blocker] if name and node.name != name else []
+
+
+def taints(_: Snapshot, waiting: Waiting) -> Check:
+    return lambda node: [
+        _taint_blocker(taint)
+        for taint in node.taints
+        # A cordoned node also carries this taint, which goes when the cordon does.
+        if not waiting.wishes.tolerate(taint) and not (node.cordoned and taint == CORDON)
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _taint_blocker(taint: Taint) -> Blocker:
+    cause = "taint"
+    if taint.key.endswith(_STARTING_UP) or taint.key == "node.kubernetes.io/out-of-service":
+        cause = "node_not_ready"
+    elif taint.key in _LEAVING:
+        cause = "cordoned"
+    elif taint.key.startswith("node.kubernetes.io/") and (meaning := cause_of(taint.key)) in _MEANINGS:
+        cause = meaning
+    heading = _MEANINGS.get(cause, f"tainted {taint}")
+    detail = f"{taint} is not tolerated" if cause == "taint" else f"{heading} ({taint})"
+    return Blocker(rule="taint", cause=cause, heading=heading, detail=detail, lasting=cause == "taint", subject=taint)
+
+
+def unmet_requirements(wishes: Wishes, node: Node) -> list[Requirement | None]:
+    """None stands for a node affinity that no node can meet."""
+    unmet = [wanted for wanted in wishes.node_selector if not wanted.allows(node.labels.get(wanted.key))]
+    if wishes.node_affinity is None:
+        return [*unmet]
+    of_affinity = unmet_in_closest(wishes.node_affinity, node.labels, node.name)
+    return [*unmet, None] if of_affinity is None else [*unmet, *of_affinity]
+
+
+def node_affinity(_: Snapshot, waiting: Waiting) -> Check:
+    def check(node: Node) -> Iterator[Blocker]:
+        for wanted in unmet_requirements(waiting.wishes, node):
+            heading = f"without {wanted}" if wanted else "ruled out by an empty node affinity"
+            detail = describe_unmet(wanted, node) if wanted else "the node affinity has no term, so it matches no node"
+            yield Blocker(
+                rule="label", cause="node_selector", heading=heading, detail=detail, lasting=True, subject=wanted
+            )
+
+    return check
+
+
+def describe_unmet(wanted: Requirement, node: Node) -> str:
+    if wanted.of_name:
+        return f"needs {wanted}"
+    value = node.labels.get(wanted.key)
+    return f"needs {wanted}, has " + ("no such label" if value is None else f"{wanted.key}={value}")
+
+
+def named_nodes(wishes: Wishes) -> set[str] | None:
+    """If every term of the node affinity names its nodes, as for a DaemonSet's pod, the scheduler looks at no other."""
+    names: set[str] = set()
+    for term in wishes.node_affinity or ():
+        lists = [set(wanted.values) for wanted in term if wanted.of_name and wanted.operator == "In"]
+        if not lists:
+            return None
+        names |= set.intersection(*lists)
+    return names if wishes.node_affinity else None

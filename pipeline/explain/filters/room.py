@@ -1,0 +1,68 @@
+"""Host ports, the pod limit and resources."""
+
+from collections.abc import Iterator
+
+from pipeline.explain.filters.blockers import Blocker, Check, name_pods
+from pipeline.explain.objects.nodes import Node
+from pipeline.explain.objects.pods import Pod, Waiting
+from pipeline.explain.objects.quantities import ONE, describe_need, describe_number, resource_name
+from pipeline.explain.snapshot import Snapshot
+
+
+def host_ports(cluster: Snapshot, waiting: Waiting) -> Check:
+    def check(node: Node) -> Iterator[Blocker]:
+        for port in waiting.pod.ports:
+            neighbours = cluster.neighbours(node, waiting.pod)
+            if holders := tuple(other for other in neighbours if other.ports and any(map(port.collides, other.ports))):
+                yield Blocker(
+                    rule="port",
+                    cause="host_ports",
+                    heading=f"using host port {port}",
+                    detail=f"host port {port} is taken by {name_pods(holders)}",
+                    lasting=any(holder.belongs_to_node for holder in holders),
+                    subject=port,
+                    holders=holders,
+                )
+
+    return check
+
+
+def resources(cluster: Snapshot, waiting: Waiting) -> Check:
+    pod = waiting.pod
+
+    def check(node: Node) -> Iterator[Blocker]:
+        neighbours = cluster.neighbours(node, pod)
+        limit = node.allocatable.get("pods", 0) // ONE
+        if len(neighbours) >= limit:
+            detail = f"has {len(neighbours)} of at most {limit} pods"
+            yield Blocker(rule="pod_count", cause="too_many_pods", heading="at the pod limit", detail=detail)
+        for name, free in cluster.free(node, pod).items():
+            if pod.requests[name] > free:
+                yield _shortage(name, pod.requests[name], max(free, 0), node, neighbours)
+
+    return check
+
+
+def room_when_empty(resource: str, node: Node, neighbours: list[Pod]) -> int:
+    daemons = sum(other.requests.get(resource, 0) for other in neighbours if other.belongs_to_node)
+    return max(node.allocatable.get(resource, 0) - daemons, 0)
+
+
+def _shortage(name: str, needed: int, free: int, node: Node, neighbours: list[Pod]) -> Blocker:
+    allocatable = node.allocatable.get(name, 0)
+    is_too_small = needed > room_when_empty(name, node, neighbours)
+    needs, has = describe_need(name, needed), describe_number(name, free)
+    if not allocatable:
+        heading, detail = f"without {resource_name(name)}", f"needs {needs}, has none"
+    else:
+        heading = f"{'too small in' if is_too_small else 'short of'} {resource_name(name)}"
+        detail = f"needs {needs}, {has} free of {describe_number(name, allocatable)}"
+    return Blocker(
+        rule="resource",
+        cause="insufficient_resources",
+        heading=heading,
+        detail=detail,
+        lasting=is_too_small,
+        subject=name,
+        shortfall=1 - free / needed,
+    )

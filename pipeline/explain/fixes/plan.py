@@ -1,0 +1,100 @@
+"""A plan: steps towards getting the pod onto one node, and the cluster and pod as they would be afterwards."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, Literal
+
+from msgspec import Struct, structs
+
+from pipeline.explain.objects.nodes import Node
+from pipeline.explain.objects.pods import Waiting
+from pipeline.explain.objects.requests import Demand, total_of
+from pipeline.explain.snapshot import Snapshot
+
+Action = Literal[
+    "edit_pod",
+    "uncordon",
+    "label_node",
+    "repair_node",
+    "raise_pod_limit",
+    "delete_pod",
+    "provide_volume",
+    "add_node",
+]
+
+
+class Cost(IntEnum):
+    """How much a change asks of someone, and how much intent it overrides. Fixes are ranked by the sum."""
+
+    LABEL_NEW_NODE = 1
+    CORRECT_SLIP = 10
+    UNCORDON = 20
+    REPAIR_NODE = 22
+    ADD_LABEL = 25
+    NEW_DOMAIN = 26
+    TOLERATE = 30
+    LOWER_REQUEST = 28
+    PROVIDE_VOLUME = 40
+    FREE_CLAIM = 50
+    ADD_NODE = 70
+    RAISE_SKEW = 72
+    RAISE_POD_LIMIT = 75
+    CHANGE_LABEL = 80
+    DROP_RULE = 90
+    MOVE_POD = 100
+    DROP_SELECTOR = 105
+    TOLERATE_CONTROL_PLANE = 140
+    ABANDON_VOLUME = 300
+
+
+class Step(Struct, frozen=True):
+    action: Action
+    # The node, the pod as NAMESPACE/NAME, or the claim.
+    target: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    cluster: Snapshot
+    waiting: Waiting
+    node: Node
+    # For a node that does not exist yet, the one that it is modelled on, if any.
+    is_new_node: bool = False
+    model: Node | None = None
+    steps: tuple[Step, ...] = ()
+    cost: int = 0
+    kinds: frozenset[Cost] = frozenset()
+    # The node's labels that a step has set or removed, which no later one may undo.
+    settled_labels: frozenset[str] = frozenset()
+
+    @property
+    def supposed_cluster(self) -> Snapshot:
+        if self.cluster.nodes.get(self.node.name) is self.node:
+            return self.cluster
+        return replace(self.cluster, nodes=self.cluster.nodes | {self.node.name: self.node})
+
+    def then(self, cost: Cost, step: Step | None, **changes: Any) -> "Plan":
+        if step:
+            changes |= {"steps": (*self.steps, step), "kinds": self.kinds | {cost}}
+        return replace(self, cost=self.cost + cost, **changes)
+
+    def dearer(self, extra: int) -> "Plan":
+        return replace(self, cost=self.cost + extra)
+
+    def change_node(self, cost: Cost, action: Action, text: str, **fields: Any) -> "Plan":
+        step = None if self.is_new_node else Step(action, self.node.name, text)
+        return self.then(cost, step, node=structs.replace(self.node, **fields))
+
+    def change_wishes(self, cost: Cost, text: str, **fields: Any) -> "Plan":
+        wishes = structs.replace(self.waiting.wishes, **fields)
+        step = Step("edit_pod", self.waiting.pod.key, text)
+        return self.then(cost, step, waiting=structs.replace(self.waiting, wishes=wishes))
+
+    def change_pod(self, **fields: Any) -> "Plan":
+        """For what other pods see of it. It goes with a change of its wishes, which is the step."""
+        return replace(self, waiting=structs.replace(self.waiting, pod=structs.replace(self.waiting.pod, **fields)))
+
+    def change_demand(self, cost: Cost, text: str, demand: Demand) -> "Plan":
+        changed = self.change_wishes(cost, text, demand=demand)
+        return changed.change_pod(requests=total_of(demand), ports=tuple(demand.ports))

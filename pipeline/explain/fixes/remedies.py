@@ -1,0 +1,167 @@
+"""For each kind of blocker, the steps that would remove it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from msgspec import structs
+
+from pipeline.explain.filters.blockers import Blocker, Rule
+from pipeline.explain.filters.volume_reach import OutOfReach
+from pipeline.explain.fixes import label_remedies, room_remedies
+from pipeline.explain.fixes.new_node import in_new_domain
+from pipeline.explain.fixes.plan import Cost, Plan, Step
+from pipeline.explain.near_miss import NearMiss
+from pipeline.explain.objects.nodes import CORDON, Taint, Toleration
+from pipeline.explain.objects.pods import Spread
+from pipeline.explain.objects.quantities import write_quantity
+from pipeline.explain.objects.selectors import Requirement
+from pipeline.parse.verdicts import is_control_plane_taint
+
+_REPAIRS = {
+    "node_not_ready": "get {node} ready again",
+    "node_pressure": "relieve the pressure on {node}",
+}
+
+
+def remedies(plan: Plan, blocker: Blocker, misses: dict[Requirement, NearMiss]) -> Iterator[Plan]:
+    if blocker.rule == "label" and blocker.subject in misses:
+        yield from label_remedies.correct_slip(plan, misses[blocker.subject])
+    yield from _REMEDIES[blocker.rule](plan, blocker)
+
+
+def _uncordon(plan: Plan, _: Blocker) -> Iterator[Plan]:
+    taints = tuple(taint for taint in plan.node.taints if taint != CORDON)
+    yield plan.change_node(Cost.UNCORDON, "uncordon", f"uncordon {plan.node.name}", cordoned=False, taints=taints)
+
+
+def _node_name(plan: Plan, _: Blocker) -> Iterator[Plan]:
+    yield plan.change_wishes(Cost.DROP_RULE, "drop the nodeName", node_name="")
+
+
+def _taint(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    """A taint is never removed: that would let every other pod in as well."""
+    taint: Taint = blocker.subject
+    if blocker.cause == "taint":
+        is_control_plane = is_control_plane_taint(taint.key) or taint.key == "CriticalAddonsOnly"
+        toleration = Toleration(taint.key, "Equal" if taint.value else "Exists", taint.value, taint.effect)
+        yield plan.change_wishes(
+            Cost.TOLERATE_CONTROL_PLANE if is_control_plane else Cost.TOLERATE,
+            f"tolerate {taint}",
+            tolerations=(*plan.waiting.wishes.tolerations, toleration),
+        )
+    elif repair := _REPAIRS.get(blocker.cause):
+        taints = tuple(each for each in plan.node.taints if each.key != taint.key)
+        text = f"{repair.format(node=plan.node.name)}, which lifts {taint.key}"
+        yield plan.change_node(Cost.REPAIR_NODE, "repair_node", text, taints=taints)
+
+
+def _label(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    if blocker.subject:
+        yield from label_remedies.relabel(plan, blocker.subject)
+    yield from label_remedies.stop_asking(plan, blocker.subject)
+
+
+def _holders(cost: Cost) -> Callable[[Plan, Blocker], Iterator[Plan]]:
+    return lambda plan, blocker: room_remedies.move(plan, blocker.holders, cost)
+
+
+def _provide(plan: Plan, claim: str, cost: Cost, text: str) -> Plan:
+    cluster = replace(plan.cluster, provided=plan.cluster.provided | {claim})
+    return plan.then(cost, Step("provide_volume", claim, text), cluster=cluster)
+
+
+def _claim(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    name = blocker.subject
+    claim = plan.cluster.storage.claims.get(f"{plan.waiting.pod.namespace}/{name}")
+    if claim is None:
+        text = f"create the claim {name}"
+    elif blocker.cause == "volume_missing":
+        text = f"create the claim {name} anew"
+    else:
+        text = f"get the claim {name} bound"
+    yield _provide(plan, name, Cost.PROVIDE_VOLUME, text)
+
+
+def _no_volume(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    reach: OutOfReach = blocker.subject
+    claim = reach.claim
+    if reach.unmet and plan.is_new_node:
+        yield from label_remedies.relabel(plan, reach.unmet[0])
+    where = "the new node" if plan.is_new_node else plan.node.name
+    text = f"give the claim {claim.name} a volume of {write_quantity('storage', claim.size)} that {where} can reach"
+    if claim.selected_node:
+        text = f"create the claim {claim.name} anew, with a volume that {where} can reach"
+    # Where the class forbids the place, or another node was chosen, this goes against someone's decision.
+    is_against_intent = reach.unmet or claim.selected_node
+    yield _provide(plan, claim.name, Cost.DROP_SELECTOR if is_against_intent else Cost.PROVIDE_VOLUME, text)
+
+
+def _volume_elsewhere(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    reach: OutOfReach = blocker.subject
+    if reach.unmet and plan.is_new_node:
+        yield from label_remedies.relabel(plan, reach.unmet[0])
+    text = f"create the claim {reach.claim.name} anew, WITHOUT the data on {reach.claim.volume}"
+    yield _provide(plan, reach.claim.name, Cost.ABANDON_VOLUME, text)
+
+
+def _spread_label(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    key = blocker.subject.topology_key
+    if values := plan.cluster.label_values(key):
+        rarest = min(sorted(values), key=values.__getitem__)
+        yield from label_remedies.relabel(plan, Requirement(key, "In", (rarest,)), cost=Cost.CHANGE_LABEL)
+    yield _spread_anyway(plan, blocker.subject)
+
+
+def _skew(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    constraint, skew = blocker.subject.constraint, blocker.subject.resulting
+    raised = structs.replace(constraint, max_skew=skew)
+    yield plan.change_wishes(
+        Cost.RAISE_SKEW,
+        f"raise maxSkew for {constraint.topology_key} to {skew}",
+        spread=tuple(raised if each == constraint else each for each in plan.waiting.wishes.spread),
+    ).dearer(min(skew - constraint.max_skew, 30))
+    yield from in_new_domain(plan, constraint.topology_key)
+
+
+def _spread_anyway(plan: Plan, constraint: Spread) -> Plan:
+    rest = tuple(each for each in plan.waiting.wishes.spread if each != constraint)
+    text = f"set the spread over {constraint.topology_key} to ScheduleAnyway"
+    return plan.change_wishes(Cost.DROP_RULE, text, spread=rest)
+
+
+def _affinity(plan: Plan, _: Blocker) -> Iterator[Plan]:
+    yield plan.change_wishes(Cost.DROP_RULE, "drop the required pod affinity", affinity=())
+
+
+def _repelled(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    yield from in_new_domain(plan, blocker.subject)
+    yield from room_remedies.move(plan, blocker.holders)
+
+
+def _anti_affinity(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    yield from in_new_domain(plan, blocker.subject)
+    yield plan.change_wishes(Cost.DROP_RULE, "drop the required pod anti-affinity").change_pod(anti_affinity=())
+
+
+_REMEDIES: dict[Rule, Callable[[Plan, Blocker], Iterator[Plan]]] = {
+    "cordon": _uncordon,
+    "node_name": _node_name,
+    "taint": _taint,
+    "label": _label,
+    "port": room_remedies.for_port,
+    "pod_count": room_remedies.for_pod_count,
+    "resource": room_remedies.for_resource,
+    "disk": _holders(Cost.MOVE_POD),
+    "claim_in_use": _holders(Cost.FREE_CLAIM),
+    "attach_limit": room_remedies.for_attach_limit,
+    "claim": _claim,
+    "volume_affinity": _volume_elsewhere,
+    "no_volume": _no_volume,
+    "no_capacity": _no_volume,
+    "volume_gone": _volume_elsewhere,
+    "spread_label": _spread_label,
+    "skew": _skew,
+    "affinity": _affinity,
+    "anti_affinity": _anti_affinity,
+    "repelled": _repelled,
+}

@@ -1,0 +1,115 @@
+"""Ways to make room: ask for less, or move other pods."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from pipeline.explain.filters.blockers import Blocker
+from pipeline.explain.filters.volume_use import attachables_of
+from pipeline.explain.fixes.plan import Cost, Plan, Step
+from pipeline.explain.objects.pods import Pod
+from pipeline.explain.objects.quantities import MEBI, ONE, describe_number, is_bytes, resource_name
+from pipeline.explain.objects.requests import Demand, Pairs, total_of
+
+_MOST_MOVED = 3
+_TEN_MILLICORES = 10
+
+
+def for_resource(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    name, pod = blocker.subject, plan.waiting.pod
+    free = plan.cluster.free(plan.node, pod)[name]
+    yield from _lower(plan, name, free)
+    lacking = pod.requests[name] - free
+    candidates = sorted(_movable(plan), key=lambda other: other.requests.get(name, 0))
+    moved: list[Pod] = []
+    while lacking > 0 and candidates and len(moved) < _MOST_MOVED:
+        moved.append(next((other for other in candidates if other.requests.get(name, 0) >= lacking), candidates[-1]))
+        candidates.remove(moved[-1])
+        lacking -= moved[-1].requests.get(name, 0)
+    if lacking <= 0:
+        yield from move(plan, moved)
+
+
+def for_pod_count(plan: Plan, _: Blocker) -> Iterator[Plan]:
+    limit = len(plan.cluster.neighbours(plan.node, plan.waiting.pod)) + 1
+    text = f"raise the kubelet's maxPods on {plan.node.name} to {limit} or more"
+    allocatable = plan.node.allocatable | {"pods": limit * ONE}
+    yield plan.change_node(Cost.RAISE_POD_LIMIT, "raise_pod_limit", text, allocatable=allocatable)
+
+
+def for_port(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    wishes = plan.waiting.wishes
+    if not wishes.host_network:
+        # A patch finds a port by its number in the container, so all that share the number go together.
+        containers = tuple(
+            structs.replace(
+                each, ports=tuple(port for port in each.ports if port.container_port != blocker.subject.container_port)
+            )
+            if blocker.subject in each.ports
+            else each
+            for each in wishes.demand.containers
+        )
+        demand = structs.replace(wishes.demand, containers=containers)
+        yield plan.change_demand(Cost.DROP_RULE, f"give up the host port {blocker.subject}", demand)
+    yield from move(plan, blocker.holders)
+
+
+def for_attach_limit(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    for other in _movable(plan):
+        if any(each.driver == blocker.subject for each in attachables_of(other, plan.cluster.storage)):
+            yield from move(plan, [other])
+            return
+
+
+def move(plan: Plan, pods: Sequence[Pod], cost: Cost = Cost.MOVE_POD) -> Iterator[Plan]:
+    if pods and all(_may_move(other, plan) for other in pods):
+        for other in pods:
+            cluster = replace(plan.cluster, removed=plan.cluster.removed | {other.key})
+            text = f"move {other.key} off {other.node}"
+            if not other.owner_kind:
+                text = f"delete {other.key}, which nothing will recreate"
+            plan = plan.then(cost, Step("delete_pod", other.key, text), cluster=cluster)
+        yield plan
+
+
+def _movable(plan: Plan) -> list[Pod]:
+    """Just to make room, only pods that a controller will start again."""
+    present = plan.cluster.remaining(plan.cluster.placement.by_node.get(plan.node.name, []))
+    return [other for other in present if other.owner_kind and _may_move(other, plan)]
+
+
+def _may_move(other: Pod, plan: Plan) -> bool:
+    pod = plan.waiting.pod
+    # A replica's replacement would only wait in its turn.
+    is_twin = bool(pod.owner_kind) and (other.namespace, other.owner_name) == (pod.namespace, pod.owner_name)
+    return not (other.belongs_to_node or other.terminating or is_twin) and other.priority <= pod.priority
+
+
+def _lower(plan: Plan, name: str, free: int) -> Iterator[Plan]:
+    """Caps the largest requests alike, which leaves a small sidecar as it is."""
+    if name.startswith("hugepages-"):
+        return
+    demand, asked = plan.waiting.wishes.demand, plan.waiting.pod.requests[name]
+    unit = _TEN_MILLICORES if name == "cpu" else MEBI if is_bytes(name) else ONE
+    caps = range(unit, min(asked, free) + 1, unit)
+    if fitting := bisect_right(caps, free, key=lambda cap: total_of(_capped(demand, name, cap))[name]):
+        lowered = _capped(demand, name, caps[fitting - 1])
+        total = total_of(lowered)[name]
+        text = f"lower the {resource_name(name)} request from {describe_number(name, asked, up=True)}"
+        changed = plan.change_demand(Cost.LOWER_REQUEST, f"{text} to {describe_number(name, total)}", lowered)
+        yield changed.dearer(100 * (asked - total) // asked)
+
+
+def _capped(demand: Demand, name: str, cap: int) -> Demand:
+    def limit(requests: Pairs) -> Pairs:
+        return tuple((each, min(amount, cap) if each == name else amount) for each, amount in requests)
+
+    containers = tuple(structs.replace(each, requests=limit(each.requests)) for each in demand.containers)
+    # A request of the whole pod may not be less than what its containers ask for together.
+    together = total_of(Demand(containers, (), ())).get(name, 0)
+    pod_level = tuple(
+        (each, max(amount, together) if each == name else amount) for each, amount in limit(demand.pod_level)
+    )
+    return Demand(containers, pod_level, demand.overhead)

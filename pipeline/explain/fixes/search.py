@@ -1,0 +1,77 @@
+"""The cheapest plans after which every filter passes."""
+
+import heapq
+from itertools import count
+
+from pipeline.explain.attempt import Attempt, Judged
+from pipeline.explain.filters.blockers import Blocker
+from pipeline.explain.fixes.new_node import new_node_plans
+from pipeline.explain.fixes.plan import Cost, Plan
+from pipeline.explain.fixes.remedies import remedies
+from pipeline.explain.near_miss import NearMiss
+from pipeline.explain.objects.pods import Waiting
+from pipeline.explain.objects.selectors import Requirement
+from pipeline.explain.snapshot import Snapshot
+
+_MOST_PLANS = 5
+_MOST_STARTS = 60
+_MOST_STEPS = 12
+# Checking a plan can take a pass over all nodes, so a large cluster gets fewer tries.
+_NODE_VISITS = 150_000
+_FEWEST_TRIES, _MOST_TRIES = 30, 600
+
+
+def find_plans(
+    cluster: Snapshot, waiting: Waiting, closest_first: list[Judged], misses: dict[Requirement, NearMiss]
+) -> list[Plan]:
+    """Cheapest first. A plan is taken only once the filters, run afresh on its outcome, find nothing."""
+    queue: list[tuple[int, int, int, Plan, list[Blocker] | None]] = []
+    order = count()
+
+    def cheapest(plan: Plan, blocker: Blocker) -> int:
+        # Without a remedy of its own, a blocker may still go with another.
+        costs = (each.cost - plan.cost for each in remedies(plan, blocker, misses))
+        return min(costs, default=Cost.ABANDON_VOLUME)
+
+    def push(plan: Plan, expected: list[Blocker], *, is_checked: bool) -> None:
+        estimate = plan.cost + sum(cheapest(plan, blocker) for blocker in expected)
+        heapq.heappush(queue, (estimate, len(expected), next(order), plan, expected if is_checked else None))
+
+    for judged in _starts(closest_first, misses):
+        push(Plan(cluster, waiting, judged.node), judged.blockers, is_checked=True)
+    for plan in new_node_plans(cluster, waiting, closest_first):
+        push(plan, [], is_checked=False)
+
+    found: dict[frozenset[Cost], Plan] = {}
+    tries = min(max(_NODE_VISITS // (len(cluster.nodes) + 1), _FEWEST_TRIES), _MOST_TRIES)
+    while queue and tries and len(found) < _MOST_PLANS:
+        *_, plan, blockers = heapq.heappop(queue)
+        # The same steps for another node or amount, with or without more on top, are no further choice.
+        if any(kinds <= plan.kinds for kinds in found):
+            continue
+        if blockers is None:
+            tries -= 1
+            push(plan, Attempt(plan.supposed_cluster, plan.waiting).judge(plan.node).blockers, is_checked=True)
+        elif not blockers:
+            found[plan.kinds] = plan
+        elif len(plan.steps) < _MOST_STEPS:
+            for longer in remedies(plan, blockers[0], misses):
+                push(longer, blockers[1:], is_checked=False)
+    return _worth_offering(sorted(found.values(), key=lambda plan: plan.cost))
+
+
+def _starts(closest_first: list[Judged], misses: dict[Requirement, NearMiss]) -> list[Judged]:
+    """Of nodes that fail in the same ways, the closest; but one with a label that the pod may have meant is special."""
+    starts: dict[tuple[object, ...], Judged] = {}
+    for judged in closest_first:
+        meant = (miss.meant.allows(judged.node.labels.get(miss.meant.key)) for miss in misses.values())
+        has_key = (
+            each.subject.key in judged.node.labels for each in judged.blockers if each.rule == "label" and each.subject
+        )
+        starts.setdefault((*meant, *has_key, *(blocker.heading for blocker in judged.blockers)), judged)
+    return list(starts.values())[:_MOST_STARTS]
+
+
+def _worth_offering(plans: list[Plan]) -> list[Plan]:
+    """Next to a simple fix, a far-fetched one is only noise."""
+    return [plan for plan in plans if plan.cost <= plans[0].cost + Cost.TOLERATE_CONTROL_PLANE]

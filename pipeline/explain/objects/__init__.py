@@ -1,0 +1,1 @@
+"""Nodes, pods and storage, cut down to what the filters read."""

@@ -1,0 +1,46 @@
+"""Reading fields that may be absent or of the wrong type, into values that thousands of objects can share."""
+
+import sys
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import TypeVar
+
+_Value = TypeVar("_Value", bound=Hashable)
+
+Labels = dict[str, str]
+
+
+def word(value: object) -> str:
+    """YAML reads an unquoted `true` or `5` as something other than the text that was meant."""
+    if isinstance(value, str):
+        return sys.intern(value)
+    return str(value).lower() if isinstance(value, int | float) else ""
+
+
+def words(value: object) -> tuple[str, ...]:
+    return tuple(map(word, value)) if isinstance(value, list) else ()
+
+
+def whole(value: object, default: int = 0) -> int:
+    return value if isinstance(value, int) else default
+
+
+def labels_of(value: object) -> Labels:
+    """Equal label sets are one object, so the result must not be changed."""
+    pairs = value.items() if isinstance(value, dict) else ()
+    return shared_dict(tuple([(word(key), word(text)) for key, text in pairs]))
+
+
+@lru_cache(maxsize=8192)
+def shared_dict(pairs: tuple[tuple[str, _Value], ...]) -> dict[str, _Value]:
+    return dict(pairs)
+
+
+def shared(value: _Value) -> _Value:
+    """An equal value that was seen lately, if any: the replicas of a workload then cost little more than one."""
+    return _first_seen(value)  # type: ignore[return-value]
+
+
+@lru_cache(maxsize=8192, typed=True)
+def _first_seen(value: Hashable) -> Hashable:
+    return value

@@ -1,0 +1,68 @@
+"""Nodes, their taints, and the tolerations that match them."""
+
+from msgspec import Struct
+
+from pipeline.explain.objects.fields import Labels, labels_of, shared_dict, word
+from pipeline.explain.objects.quantities import Amounts, amounts_of, as_scheduled
+from pipeline.explain.objects.selectors import compares
+from pipeline.parse.objects import Json, mapping, mappings
+
+HOSTNAME = "kubernetes.io/hostname"
+
+
+class Taint(Struct, frozen=True, gc=False):
+    key: str
+    value: str
+    effect: str
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+
+
+class Toleration(Struct, frozen=True, gc=False, omit_defaults=True, rename={"seconds": "tolerationSeconds"}):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+    seconds: int | None = None
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        if self.operator in ("Gt", "Lt"):
+            return compares(taint.value, self.operator, self.value)
+        return self.operator == "Exists" or self.value == taint.value
+
+
+class Node(Struct, frozen=True, gc=False):
+    name: str
+    labels: Labels
+    # Only those that keep pods off.
+    taints: tuple[Taint, ...]
+    cordoned: bool
+    allocatable: Amounts
+
+
+def read_node(item: Json) -> Node:
+    metadata, spec, status = mapping(item, "metadata"), mapping(item, "spec"), mapping(item, "status")
+    amounts = amounts_of(status.get("allocatable") or status.get("capacity"))
+    return Node(
+        name=word(metadata.get("name")),
+        labels=labels_of(metadata.get("labels")),
+        taints=tuple(
+            Taint(word(taint.get("key")), word(taint.get("value")), word(taint["effect"]))
+            for taint in mappings(spec.get("taints"))
+            if taint.get("effect") in ("NoSchedule", "NoExecute")
+        ),
+        cordoned=spec.get("unschedulable") is True,
+        allocatable=shared_dict(tuple((name, as_scheduled(name, amount)) for name, amount in amounts.items())),
+    )
+
+
+def read_toleration(item: Json) -> Toleration:
+    seconds = item.get("tolerationSeconds")
+    key, operator, value, effect = (word(item.get(field)) for field in ("key", "operator", "value", "effect"))
+    return Toleration(key, operator, value, effect, seconds if isinstance(seconds, int) else None)

@@ -1,0 +1,183 @@
+"""Pods. One that has a node keeps only what can stand in another's way; one that waits also keeps its wishes."""
+
+from msgspec import Struct
+
+from pipeline.explain.objects.fields import Labels, labels_of, shared, whole, word
+from pipeline.explain.objects.nodes import Taint, Toleration, read_toleration
+from pipeline.explain.objects.quantities import Amounts
+from pipeline.explain.objects.requests import Demand, HostPort, read_demand, total_of
+from pipeline.explain.objects.selectors import (
+    PodTerm,
+    Requirements,
+    Selector,
+    equalities,
+    read_node_terms,
+    read_pod_selector,
+    read_pod_terms,
+)
+from pipeline.explain.objects.storage import Disk, read_disk
+from pipeline.model.records import DEFAULT_SCHEDULER
+from pipeline.model.records import Pod as PodRecord
+from pipeline.model.times import UNDATED_NOW, parse_rfc3339
+from pipeline.model.workloads import Workload, workload_of
+from pipeline.parse.objects import Json, mapping, mappings, read_object
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class Mount(Struct, frozen=True, gc=False):
+    claim: str
+    ephemeral: bool = False
+
+
+class Pod(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    # Where it runs; or, while it waits, where the scheduler is making room for it by preemption.
+    node: str
+    labels: Labels
+    requests: Amounts
+    ports: tuple[HostPort, ...]
+    mounts: tuple[Mount, ...]
+    disks: tuple[Disk, ...]
+    anti_affinity: tuple[PodTerm, ...]
+    priority: int
+    terminating: bool
+    owner_kind: str
+    owner_name: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def belongs_to_node(self) -> bool:
+        """A DaemonSet's pod or a static one, which is there even when the node is otherwise empty."""
+        return self.owner_kind in ("DaemonSet", "Node")
+
+
+class Spread(Struct, frozen=True, gc=False):
+    topology_key: str
+    max_skew: int
+    min_domains: int
+    selector: Selector
+    honours_affinity: bool
+    honours_taints: bool
+
+
+class Wishes(Struct, frozen=True, gc=False):
+    demand: Demand
+    node_name: str
+    tolerations: tuple[Toleration, ...]
+    node_selector: Requirements
+    node_affinity: tuple[Requirements, ...] | None
+    spread: tuple[Spread, ...]
+    affinity: tuple[PodTerm, ...]
+    host_network: bool
+    scheduler: str
+    gates: tuple[str, ...]
+    has_resource_claims: bool
+
+    def tolerate(self, taint: Taint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
+
+class Waiting(Struct, frozen=True, gc=False):
+    pod: Pod
+    wishes: Wishes
+    uid: str
+    workload: Workload
+    # The scheduler's message if it has refused the pod, and since when the pod has been in this state.
+    refusal: str | None
+    since: float
+
+
+def has_finished(item: Json) -> bool:
+    return mapping(item, "status").get("phase") in ("Succeeded", "Failed")
+
+
+def read_pod(item: Json) -> Pod:
+    return _pod(item, read_demand(mapping(item, "spec"), mapping(item, "status")))
+
+
+def read_waiting(item: Json) -> Waiting:
+    metadata, spec = mapping(item, "metadata"), mapping(item, "spec")
+    demand = read_demand(spec, {})
+    pod = _pod(item, demand)
+    wishes = Wishes(
+        demand=demand,
+        node_name=word(spec.get("nodeName")),
+        tolerations=tuple(map(read_toleration, mappings(spec.get("tolerations")))),
+        node_selector=equalities(spec.get("nodeSelector")),
+        node_affinity=read_node_terms(mapping(spec, "affinity", "nodeAffinity").get(REQUIRED)),
+        spread=tuple(
+            _spread(constraint, pod.labels)
+            for constraint in mappings(spec.get("topologySpreadConstraints"))
+            if constraint.get("whenUnsatisfiable") != "ScheduleAnyway"
+        ),
+        affinity=read_pod_terms(mapping(spec, "affinity", "podAffinity").get(REQUIRED), pod.namespace, pod.labels),
+        host_network=spec.get("hostNetwork") is True,
+        scheduler=word(spec.get("schedulerName")) or DEFAULT_SCHEDULER,
+        gates=tuple(word(gate.get("name")) for gate in mappings(spec.get("schedulingGates"))),
+        has_resource_claims=bool(spec.get("resourceClaims")),
+    )
+    conditions = mappings(mapping(item, "status").get("conditions"))
+    scheduled = next((condition for condition in conditions if condition.get("type") == "PodScheduled"), {})
+    is_refused = scheduled.get("status") in ("False", False) and scheduled.get("reason") != "SchedulingGated"
+    since = parse_rfc3339(scheduled.get("lastTransitionTime")) or parse_rfc3339(metadata.get("creationTimestamp"))
+    return Waiting(
+        pod=pod,
+        wishes=shared(wishes),
+        uid=word(metadata.get("uid")),
+        workload=_workload(item, pod),
+        refusal=word(scheduled.get("message")) if is_refused else None,
+        since=since or UNDATED_NOW,
+    )
+
+
+def _pod(item: Json, demand: Demand) -> Pod:
+    metadata, spec = mapping(item, "metadata"), mapping(item, "spec")
+    namespace, name = word(metadata.get("namespace")) or "default", word(metadata.get("name"))
+    labels, volumes = labels_of(metadata.get("labels")), mappings(spec.get("volumes"))
+    owners = mappings(metadata.get("ownerReferences"))
+    owner = next((owner for owner in owners if owner.get("controller")), owners[0] if owners else {})
+    repelling = mapping(spec, "affinity", "podAntiAffinity").get(REQUIRED)
+    return Pod(
+        namespace=namespace,
+        name=name,
+        node=word(spec.get("nodeName") or mapping(item, "status").get("nominatedNodeName")),
+        labels=labels,
+        requests=total_of(demand),
+        ports=tuple(demand.ports),
+        mounts=tuple(filter(None, (_mount(volume, name) for volume in volumes))),
+        disks=tuple(filter(None, map(read_disk, volumes))),
+        anti_affinity=shared(read_pod_terms(repelling, namespace, labels)) if repelling else (),
+        priority=whole(spec.get("priority")),
+        terminating=bool(metadata.get("deletionTimestamp")),
+        owner_kind=word(owner.get("kind")),
+        owner_name=word(owner.get("name")),
+    )
+
+
+def _mount(volume: Json, pod_name: str) -> Mount | None:
+    if claim := mapping(volume, "persistentVolumeClaim"):
+        return Mount(word(claim.get("claimName")))
+    return Mount(f"{pod_name}-{word(volume.get('name'))}", ephemeral=True) if volume.get("ephemeral") else None
+
+
+def _spread(constraint: Json, own_labels: Labels) -> Spread:
+    return Spread(
+        topology_key=word(constraint.get("topologyKey")),
+        max_skew=whole(constraint.get("maxSkew"), 1),
+        min_domains=whole(constraint.get("minDomains"), 1),
+        selector=read_pod_selector(constraint, own_labels),
+        honours_affinity=constraint.get("nodeAffinityPolicy") != "Ignore",
+        honours_taints=constraint.get("nodeTaintsPolicy") == "Honor",
+    )
+
+
+def _workload(item: Json, pod: Pod) -> Workload:
+    """The one that the engine files this pod under."""
+    # Asked as for a waiting pod: a manifest without a status would give no record.
+    record = next(read_object(item | {"spec": {}, "status": {"phase": "Pending"}}, ""), None)
+    return record.workload if isinstance(record, PodRecord) else workload_of(pod.namespace, pod.name)

@@ -1,0 +1,118 @@
+"""What a pod asks of a node: resources and host ports."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Literal
+
+from msgspec import Struct
+
+from pipeline.explain.objects.fields import whole, word
+from pipeline.explain.objects.quantities import Amounts, amounts_of, as_scheduled
+from pipeline.parse.objects import Json, mapping, mappings
+
+Pairs = tuple[tuple[str, int], ...]
+
+_ANY_ADDRESS = "0.0.0.0"
+
+
+class HostPort(Struct, frozen=True, gc=False):
+    number: int
+    protocol: str
+    address: str
+    container_port: int
+
+    def collides(self, other: "HostPort") -> bool:
+        addresses = {self.address, other.address}
+        same_port = (self.number, self.protocol) == (other.number, other.protocol)
+        return same_port and (len(addresses) == 1 or _ANY_ADDRESS in addresses)
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.protocol}"
+
+
+class Container(Struct, frozen=True, gc=False):
+    name: str
+    role: Literal["app", "init", "sidecar"]
+    requests: Pairs
+    ports: tuple[HostPort, ...]
+
+
+class Demand(Struct, frozen=True, gc=False):
+    # Init containers and sidecars in their order, then the rest.
+    containers: tuple[Container, ...]
+    pod_level: Pairs
+    overhead: Pairs
+
+    @property
+    def ports(self) -> Iterator[HostPort]:
+        return (port for container in self.containers for port in container.ports)
+
+
+@lru_cache(maxsize=8192)
+def total_of(demand: Demand) -> Amounts:
+    """The peak over the pod's life: an init container runs alone, but for the sidecars that started before it."""
+    running: Amounts = {}
+    peak: Amounts = {}
+    for container in demand.containers:
+        for name, amount in container.requests:
+            together = running.get(name, 0) + amount
+            peak[name] = max(peak.get(name, 0), together)
+            if container.role != "init":
+                running[name] = together
+    peak.update(demand.pod_level)
+    for name, amount in demand.overhead:
+        peak[name] = peak.get(name, 0) + amount
+    return {name: as_scheduled(name, amount) for name, amount in peak.items() if amount > 0}
+
+
+def read_demand(spec: Json, status: Json) -> Demand:
+    held = _held_by_container(status)
+    cannot_grow = any(
+        condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
+        for condition in mappings(status.get("conditions"))
+    )
+    containers = []
+    for field in ("initContainers", "containers"):
+        for item in mappings(spec.get(field)):
+            name, resources = word(item.get("name")), mapping(item, "resources")
+            role: Literal["app", "init", "sidecar"] = "app"
+            if field == "initContainers":
+                role = "sidecar" if item.get("restartPolicy") == "Always" else "init"
+            # The API server does the same to a limit that has no request.
+            requests = amounts_of(resources.get("limits")) | amounts_of(resources.get("requests"))
+            if role != "init" and name in held:
+                requests = held[name] if cannot_grow else _largest([requests, held[name]])
+            ports = () if role == "init" else _host_ports(item, on_host_network=spec.get("hostNetwork") is True)
+            containers.append(Container(name, role, tuple(requests.items()), ports))
+    pod_level = amounts_of(mapping(spec, "resources").get("requests"))
+    return Demand(tuple(containers), tuple(pod_level.items()), tuple(amounts_of(spec.get("overhead")).items()))
+
+
+def _held_by_container(status: Json) -> dict[str, Amounts]:
+    """While a pod is resized in place, it can hold more than its spec asks for."""
+    return {
+        word(state.get("name")): _largest(
+            map(amounts_of, (state["resources"].get("requests"), state.get("allocatedResources")))
+        )
+        for field in ("initContainerStatuses", "containerStatuses")
+        for state in mappings(status.get(field))
+        if isinstance(state.get("resources"), dict)
+    }
+
+
+def _largest(alternatives: Iterable[Amounts]) -> Amounts:
+    largest: Amounts = {}
+    for amounts in alternatives:
+        for name, amount in amounts.items():
+            largest[name] = max(largest.get(name, 0), amount)
+    return largest
+
+
+def _host_ports(container: Json, *, on_host_network: bool) -> tuple[HostPort, ...]:
+    ports = []
+    for port in mappings(container.get("ports")):
+        inner = whole(port.get("containerPort"))
+        if (number := whole(port.get("hostPort")) or (inner if on_host_network else 0)) > 0:
+            address = word(port.get("hostIP")) or _ANY_ADDRESS
+            ports.append(HostPort(number, word(port.get("protocol")) or "TCP", address, inner))
+    return tuple(ports)

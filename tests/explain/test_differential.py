@@ -1,0 +1,118 @@
+"""Random clusters on the real scheduler: we must count as it does, and it must bind the pod after our first fix.
+
+TEST_RANDOM_CLUSTERS is how many clusters have to end in a refusal, and TEST_FIRST_SEED where to start.
+"""
+
+import itertools
+import os
+import re
+import time
+from collections import Counter
+
+import pytest
+
+from tests.explain.random_cluster import RandomCluster
+from tests.explain.stage import APISERVER_FLAGS, Stage
+from tests.services.control_plane import ControlPlane
+from tests.services.processes import wait_until
+
+pytestmark = pytest.mark.kubernetes
+
+CLUSTERS = int(os.environ.get("TEST_RANDOM_CLUSTERS", "50"))
+FIRST_SEED = int(os.environ.get("TEST_FIRST_SEED", "0"))
+
+# Finer than a cause, and independent of the product's own reading of the message.
+WORDINGS = {
+    "cordon": "were unschedulable",
+    "taint": "untolerated taint",
+    "label": "Pod's node affinity/selector",
+    "port": "free ports",
+    "pod_count": "Too many pods",
+    "resource": "Insufficient",
+    "disk": "no available disk",
+    "claim_in_use": "ReadWriteOncePod",
+    "attach_limit": "max volume count",
+    "volume_affinity": "volume node affinity|PersistentVolume's node affinity|no available volume zone",
+    "no_volume": "available persistent volumes",
+    "no_capacity": "enough free storage",
+    "spread_label": "missing required label",
+    "skew": "topology spread constraints$",
+    "affinity": "match pod affinity rules",
+    "anti_affinity": "match pod anti-affinity rules",
+    "repelled": "existing pods anti-affinity",
+    "claim": "(?i)persistentvolume",
+}
+
+
+def scheduler_totals(message):
+    total, filters = re.match(r"0/(\d+) nodes are available: (.*?)\.(?: |$)", message).groups()
+    entries = [entry.split(" ", 1) for entry in filters.split(", ")] if filters[0].isdigit() else [(total, filters)]
+    totals = Counter(nodes=int(total))
+    for count, text in entries:
+        if "didn't satisfy plugin" not in text:
+            rule = next(rule for rule, wording in WORDINGS.items() if re.search(wording, text))
+            totals[text if rule == "resource" else rule] += int(count)
+    return totals
+
+
+def our_totals(found):
+    reasons = [reason for judged in found.nodes for reason in judged.reasons]
+    names = (f"Insufficient {each.subject}" if each.rule == "resource" else each.rule for each in reasons)
+    return Counter(names, nodes=len(found.nodes))
+
+
+def disagreement(found, node, message):
+    if node:
+        fits = any(judged.node.name == node and not judged.blockers for judged in found.nodes)
+        return None if fits else f"bound to {node}, but: {found.summary}"
+    if found.fit == "fits" or not message.startswith("0/") or scheduler_totals(message) != our_totals(found):
+        return f"{message}, but we count {dict(our_totals(found))}"
+    return None
+
+
+def compare(stage, tally):
+    """The scheduler watches each kind by itself, and may see the pod before the rest. A real difference stays."""
+    for pause in (0.05, 1, 4):
+        time.sleep(pause)
+        found = stage.submit()
+        node, message = wait_until(lambda: stage.outcome(bind_volumes=found.fit == "fits"), interval=0.02)  # noqa: B023
+        if not (difference := disagreement(found, node, message)):
+            break
+        tally["asked again"] += 1
+    return found, message, difference
+
+
+def is_bound_after(fix, stage):
+    stage.carry_out(fix)
+    try:
+        return wait_until(lambda: (stage.outcome(bind_volumes=True) or [None])[0], timeout=30, interval=0.05)
+    except TimeoutError:
+        return None
+
+
+@pytest.mark.timeout(600 + 10 * CLUSTERS)
+def test_totals_equal_the_schedulers_and_the_first_fix_gets_the_pod_bound(tmp_path):
+    faults, tally, seen, actions = [], Counter(), Counter(), Counter()
+    with ControlPlane(tmp_path, apiserver_flags=APISERVER_FLAGS) as control_plane:
+        scheduler = control_plane.start_scheduler("--leader-elect=false", "--kube-api-qps=500")
+        stage = Stage(control_plane)
+        for seed in itertools.count(FIRST_SEED):
+            if tally["refused"] == CLUSTERS:
+                break
+            assert scheduler.running
+            stage.set_up(RandomCluster(seed))
+            found, message, difference = compare(stage, tally)
+            tally["refused" if message else "bound at once"] += 1
+            if difference:
+                faults.append(f"seed {seed}: {difference}")
+            elif message:
+                tally["equal totals"] += 1
+                seen.update(scheduler_totals(message).keys())
+                if found.fixes and is_bound_after(found.fixes[0], stage):
+                    tally["bound after the first fix"] += 1
+                    actions.update({step.action for step in found.fixes[0].steps})
+                else:
+                    faults.append(f"seed {seed}: {found.fixes[:1]} left {stage.outcome(bind_volumes=False)}")
+    print(dict(tally), dict(seen), dict(actions), *faults, sep="\n")
+    assert not faults
+    assert set(seen) >= WORDINGS.keys() - {"resource"} | {"Insufficient cpu", "Insufficient memory"}
