@@ -1,6 +1,7 @@
 """Live input, from the settings to one assignment for each cluster."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -70,6 +71,8 @@ class LiveInput:
     def records(self) -> Iterator[Record]:
         """Each cluster's end in EndOfInput. Raises ServiceError, before the first, if no cluster could be read."""
         names = [assignment.cluster for assignment in self._assignments]
+        # The sources' word that they are retrying is not true of a look, whose problems are told at its end.
+        logging.getLogger("connectors.sources").setLevel(logging.ERROR)
         with progress() as show:
             show(f"Looking at {listing(names)}")
             looks = dict(zip(names, asyncio.run(self._look()), strict=True))

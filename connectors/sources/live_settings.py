@@ -24,5 +24,7 @@ class LiveSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     )
     log_files: list[str] = []
     scheduler_config: str | None = None
+    explain: bool = True
+    access_reviews: bool = True
     state_dir: str | None = None
     stall_seconds: Annotated[int, Meta(ge=1, le=600)] = 20

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from pipeline.model.records import Record
 from schedwatch.commands import options
 from schedwatch.commands.cluster_support import LogFiles, NoApi, SchedulerConfig, SchedulerPods
-from schedwatch.commands.kafka_support import Listen, Partitions, Replication, kafka_failures_reported
+from schedwatch.commands.kafka_support import Listen, Partitions, Replication, kafka_failures_reported, relay_job
 from schedwatch.errors import UsageError
 from schedwatch.settings import Settings, load_settings, parse_pairs
 
@@ -40,6 +40,10 @@ def collect(
     state_dir: Annotated[
         str | None, Option(metavar="DIR", help="Keep positions here, so that a restart repeats little.")
     ] = None,
+    from_topics: Annotated[
+        list[str] | None,
+        Option("--from-topic", metavar="NAME", help="Relay another shipper's Kafka topic. Repeatable."),
+    ] = None,
     labels: options.Labels = None,
     year: options.Year = None,
     tz: options.Zone = None,
@@ -49,7 +53,9 @@ def collect(
     config: options.Config = None,
 ) -> None:
     """Follow clusters and ship what they say to Kafka, until stopped. With paths, ship that saved input and exit."""
-    if paths and any((kubeconfig, contexts, scheduler_pods, scheduler_config, log_files, no_api, state_dir)):
+    if paths and any(
+        (kubeconfig, contexts, scheduler_pods, scheduler_config, log_files, no_api, state_dir, from_topics)
+    ):
         raise UsageError("give either paths of saved input or the options of live sources, not both")
     settings = load_settings(
         config,
@@ -62,6 +68,7 @@ def collect(
         live__log_files=log_files,
         live__api=False if no_api else None,
         live__state_dir=state_dir,
+        shippers__topics=from_topics,
         labels=parse_pairs(labels),
         year=year,
         tz=tz,
@@ -106,13 +113,16 @@ async def _ship_saved(records: Iterator[Record], settings: Settings) -> int:
 
 
 def _collect_live(settings: Settings) -> None:
+    from connectors.sinks.pump import run_until_one_ends
     from connectors.sources.live.collector import Collector
     from schedwatch.live_inputs import assignments
     from schedwatch.service import run_service
 
-    if not settings.cluster and len(set(settings.contexts)) < 2 and not settings.live.context_names:
+    # A relay does not also follow whatever cluster happens to be at hand.
+    only_relays = settings.shippers.topics and not (settings.kubeconfig or settings.contexts or settings.live.log_files)
+    if not (only_relays or settings.cluster or len(set(settings.contexts)) > 1 or settings.live.context_names):
         raise UsageError(_UNNAMED)
-    assigned = assignments(settings)
+    assigned = [] if only_relays else assignments(settings)
     state_dir = Path(settings.live.state_dir) if settings.live.state_dir else None
     try:
         if state_dir:
@@ -122,7 +132,9 @@ def _collect_live(settings: Settings) -> None:
 
     async def work(service: "Service") -> None:
         collectors = [Collector(assignment, state_dir) for assignment in assigned]
-        await service.until_stopped(_ship_live(collectors, settings, service))
+        jobs = [_ship_live(collectors, settings, service)] if collectors else []
+        jobs += [relay_job(settings, service.health)] if settings.shippers.topics else []
+        await service.until_stopped(run_until_one_ends(*jobs))
 
     run_service(work, settings.listen)
 

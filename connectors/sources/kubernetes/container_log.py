@@ -27,6 +27,7 @@ _FRACTION = re.compile(r"\.(\d+)")
 # Nothing can be both written and rotated away in a shorter absence.
 _HARMLESS_ABSENCE_SECONDS = 10.0
 _SHORTEST_ROUND_SECONDS = 2.0
+_SILENCE_MARGIN_SECONDS = 10.0
 
 
 class Container(NamedTuple):
@@ -92,7 +93,10 @@ class ContainerLog:
         is_first = True
         try:
             async with self._cluster.client.open(
-                "GET", self._container.log_path, query, read_seconds=self._cluster.stall_seconds + 10
+                "GET",
+                self._container.log_path,
+                query,
+                read_seconds=self._cluster.stall_seconds + _SILENCE_MARGIN_SECONDS,
             ) as response:
                 async for chunk in response.content.iter_any():
                     # The kubelet writes its own errors into the answer, without a timestamp.

@@ -14,12 +14,12 @@ from typing import BinaryIO
 from connectors.sources.kubernetes.errors import DeniedError
 from connectors.sources.live.entries import as_log_text, whole_entries
 from connectors.sources.live.feed import Feeds
+from connectors.sources.live.file_lines import read_line, with_times
 from connectors.sources.live.positions import FilePosition, Numbering
 from pipeline.model.records import LogText
 from pipeline.model.times import HOUR
 from pipeline.parse.components import component_of
-from pipeline.parse.envelopes import Line, peel
-from pipeline.parse.klog import Calendar, read_entry
+from pipeline.parse.klog import Calendar
 
 _POLL_SECONDS = 0.25
 _CHUNK = 256 << 10
@@ -141,7 +141,7 @@ class LogFiles:
             file.close()
 
     def _source_of(self, path: Path) -> str:
-        pod = _POD_LOG.search(str(path.resolve()))
+        pod = _POD_LOG.search(str(path)) or _POD_LOG.search(str(path.resolve()))
         return f"{pod[1]}/{pod[2]}" if pod else f"{self._prefix}{path}"
 
     async def _read(self, log: _Log, file: BinaryIO) -> bool:
@@ -151,7 +151,7 @@ class LogFiles:
         chunk = os.pread(file.fileno(), _CHUNK, offset)
         is_full = len(chunk) == _CHUNK
         rows = chunk.split(b"\n")[:-1]
-        lines = [_line(row) for row in rows]
+        lines = [read_line(row) for row in rows]
         count = whole_entries(lines) or (len(rows) if is_full else 0)
         # A line longer than a chunk is taken in pieces.
         size = sum(map(len, rows[:count])) + count or (_CHUNK if is_full else 0)
@@ -159,7 +159,9 @@ class LogFiles:
             log.finished_at = time.monotonic()
             return False
         calendar = Calendar(os.fstat(file.fileno()).st_mtime, self._zone)
-        lines = _dated([line for line in lines[:count] or [_line(chunk)] if line.text], calendar)
+        lines = with_times(
+            [line for line in lines[:count] or [read_line(chunk)] if line.text or line.is_logged], calendar
+        )
         if offset and not before:
             del lines[:1]
         texts: list[LogText] = []
@@ -192,21 +194,3 @@ class LogFiles:
 
 def _digest(file: BinaryIO, size: int) -> str:
     return blake2b(os.pread(file.fileno(), size, 0), digest_size=12).hexdigest()
-
-
-def _line(row: bytes) -> Line:
-    """Another program's line, as in a journal, is left empty. A truncated file can start with a run of NULs."""
-    return peel(0, row.decode(errors="replace").lstrip("\0\ufeff").rstrip("\r")) or Line(0, "")
-
-
-def _dated(lines: list[Line], calendar: Calendar) -> list[Line]:
-    """A line with no time at all, such as a panic's, takes that of the next one, or else that of the file."""
-    following: Line | None = None
-    for index in range(len(lines) - 1, -1, -1):
-        line = lines[index]
-        if line.time or re.match(r'[IWEF]\d{4} |\{"ts":', line.text):
-            following = line
-        else:
-            known = following and (following.time or read_entry(following.text[:200], calendar).time)
-            lines[index] = line._replace(time=known or calendar.near)
-    return lines

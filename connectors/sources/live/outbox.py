@@ -29,7 +29,7 @@ class Outbox:
         self._emptied = asyncio.Event()
 
     def add(self, stream: Stream | None, parts: Sequence[Part]) -> None:
-        self.batch.parts.extend(map(_masked, parts))
+        self.batch.parts.extend(map(masked, parts))
         self._sizes[stream] += sum(len(part.text) if isinstance(part, LogText) else _OBJECT_BYTES for part in parts)
 
     def is_full(self, stream: Stream | None) -> bool:
@@ -46,7 +46,7 @@ class Outbox:
         return batch
 
 
-def _masked(part: Part) -> Part:
+def masked(part: Part) -> Part:
     if isinstance(part, LogText):
         return structs.replace(part, text=mask(part.text))
     return structs.replace(part, message=mask(part.message)) if isinstance(part, Event | Pod) else part
