@@ -4,10 +4,12 @@ import asyncio
 from urllib.parse import urlsplit
 
 from connectors.sources.kubernetes.events import Events
+from connectors.sources.kubernetes.explanations import Explanations
 from connectors.sources.kubernetes.leases import Leases
 from connectors.sources.kubernetes.openshift import OpenShiftConfig
 from connectors.sources.kubernetes.pending_pods import PendingPods
 from connectors.sources.kubernetes.probe import Probe
+from connectors.sources.kubernetes.reviews import AccessReviews
 from connectors.sources.kubernetes.scheduler_pods import SchedulerPods
 from connectors.sources.kubernetes.surroundings import Namespaces, Nodes
 from connectors.sources.kubernetes.watcher import Cluster, Watcher
@@ -30,6 +32,11 @@ class ApiSources:
             *(SchedulerPods(cluster, selector, "descheduler") for selector in settings.descheduler_pods),
             *([] if settings.scheduler_config else [OpenShiftConfig(cluster)]),
         ]
+        # These find out more about what the others have read.
+        self.inquiries: list[Explanations | AccessReviews] = [
+            *([Explanations(cluster)] if settings.explain else []),
+            *([AccessReviews(cluster)] if settings.access_reviews else []),
+        ]
 
     @property
     def address(self) -> str | None:
@@ -42,3 +49,5 @@ class ApiSources:
             tasks.create_task(self.leases.confirm_expired())
             for source in self._sources:
                 tasks.create_task(source.run())
+            for inquiry in self.inquiries:
+                tasks.create_task(inquiry.run())

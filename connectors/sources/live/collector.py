@@ -92,6 +92,8 @@ class Collector:
         while True:
             await asyncio.sleep(_FLUSH_SECONDS)
             parts, positions, losses = self.feeds.outbox.take()
+            for inquiry in self.api.inquiries if self.api else ():
+                inquiry.see(parts)
             if losses or time.monotonic() >= beat_due:
                 beat_due = time.monotonic() + _HEARTBEAT_SECONDS - _FLUSH_SECONDS / 2
                 beat = heartbeat(self.feeds, self.api, in_cluster=self._in_cluster)

@@ -29,7 +29,8 @@ async def take_look(assignment: Assignment) -> Look:
     async def keep(record: Record) -> None:
         *parts, last = record.parts
         beat = last if isinstance(last, Heartbeat) else None
-        is_last = beat is not None and _is_complete(beat)
+        inquiries = collector.api.inquiries if collector.api else []
+        is_last = beat is not None and _is_complete(beat) and all(inquiry.is_settled for inquiry in inquiries)
         records.append(structs.replace(record, collector=None, parts=parts if beat and not is_last else record.parts))
         if is_last:
             looks.put_nowait(_conclude(collector, records))
