@@ -16,6 +16,7 @@ from typing import IO, NamedTuple
 import webencodings
 
 from connectors.sources.bundles import is_relevant
+from pipeline.parse.payloads import otlp_file_as_json
 from pipeline.parse.saved.chunks import CHUNK, NotReadable
 
 LARGEST_UNPACKED = 16 << 30
@@ -51,7 +52,7 @@ def find_documents(path: str) -> Iterator[Document]:
 
 def read_texts(document: Document) -> Iterator[str]:
     """UTF-8, or UTF-16 with its mark; compressed or not."""
-    texts: Iterator[str] = webencodings.iter_decode(_unpacked(document), "utf-8")[0]
+    texts: Iterator[str] = webencodings.iter_decode(otlp_file_as_json(_unpacked(document)), "utf-8")[0]
     return texts
 
 

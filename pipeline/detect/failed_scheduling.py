@@ -94,6 +94,8 @@ class FailedSchedulingDetector(Detector, dict=True):
         if scene.pods.left_after(key, time):
             return
         before = self.groups.get(self.group_of_pod.get(key, ""))
+        if before and key not in scene.pods.pending and before.takes_retry(key, refusal, sighting):
+            return
         workload = scene.pods.workload(pod)
         if before is None and policy.ignores(workload):
             return

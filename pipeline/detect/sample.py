@@ -22,8 +22,9 @@ class Sample(Struct, omit_defaults=True):
 
     def add(self, sighting: Sighting) -> None:
         sighting = trimmed(sighting)
-        if self.latest and sighting.time > self.latest[-1].time:
-            self.latest = [*self.latest[1 - _LATEST :], sighting]
+        if (latest := self.latest) and sighting.time > latest[-1].time:
+            latest.append(sighting)
+            del latest[:-_LATEST]
         elif not any((kept.time, kept.text) == (sighting.time, sighting.text) for kept in self.sightings):
             ordered = sorted([*self.sightings, sighting], key=lambda kept: kept.time)
             self.first, self.latest = ordered[:_FIRST], ordered[_FIRST:][-_LATEST:]

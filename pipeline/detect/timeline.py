@@ -17,6 +17,9 @@ class Timeline(Struct, omit_defaults=True):
 
     def add(self, time: float, reach: float = _SAME_INTERVAL) -> None:
         starts, ends = self.starts, self.ends
+        if ends and 0 <= time - ends[-1] <= reach:
+            ends[-1] = time
+            return
         index = bisect_right(starts, time)
         if index and time - ends[index - 1] <= reach:
             index -= 1

@@ -127,7 +127,9 @@ class Cluster(Struct, omit_defaults=True):
 
     def _any_waiting(self, pods: list[str]) -> bool:
         refused, pending = self.detectors.failed_scheduling.group_of_pod, self.scene.pods.pending
-        return not (refused.keys().isdisjoint(pods) and pending.keys().isdisjoint(pods))
+        return bool(refused and not refused.keys().isdisjoint(pods)) or bool(
+            pending and not pending.keys().isdisjoint(pods)
+        )
 
     def _unseen(self, log: LogText) -> LogText:
         """A collector that restarts sends a little again."""

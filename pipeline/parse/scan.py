@@ -8,8 +8,9 @@ last or the next sign of work. The result is that of parsing every entry, less p
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
-from pipeline.model.observations import Heard, Observation, Sighted, Sighting
+from pipeline.model.observations import Heard, Observation, PodRefused, Sighted, Sighting, Verdict
 from pipeline.model.records import LogText
 from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
@@ -19,14 +20,16 @@ from pipeline.parse.events import read_refusal
 from pipeline.parse.klog import Calendar, Entry, read_entry
 from pipeline.parse.log_messages import read_message
 
-_PLACEMENT = r'"Successfully bound pod to node" pod="'
-# Anchoring on the newline gives the regex engine a literal to search for.
-_NOT_A_PLACEMENT = re.compile(rf"\n(?![^\]\n]*+\] {_PLACEMENT})(.+)")
-_PLACED_POD = re.compile(rf'{_PLACEMENT}([^"\n]*+)')
-_REFUSAL = re.compile(
-    r'I(\d{4} \d\d:\d\d):(\d\d\.\d+) [^\]]*+\] "Unable to schedule pod; no fit; waiting"'
-    r' pod="([a-z0-9-]++)/([a-z0-9.-]++)" err="([ !#-\[\]-~]*+)"$'
+# These run over every line, so they are built from what the regex engine does fastest: a literal to start with, `.`,
+# and all but one character. A placement with a header of another width is simply parsed like any other entry.
+_BOUND = 'bound pod to node" pod="'
+_PLACEMENT = rf'I.{{29}}schedule(?:_one|r)\.go:[0-9]++\] "Successfully {_BOUND}'
+_REFUSAL = (
+    r"I([0-9]{4} [0-9]{2}:[0-9]{2}):([0-9]{2}\.[0-9]{6}) .{8}schedule(?:_one|r)\.go:[0-9]++\] "
+    r'"Unable to schedule pod; no fit; waiting" pod="([a-z0-9-]++)/([a-z0-9.-]++)" err="(.*)"$'
 )
+_NOT_A_PLACEMENT = re.compile(rf"\n(?!{_PLACEMENT})({_REFUSAL}|.*+)", re.MULTILINE)
+_PLACED_POD = re.compile(rf'{_BOUND}([^"]*+)')
 _VARIABLE = re.compile(r"\b[0-9a-f-]{16,}\b|\d+|(?<==)\"[^\" ]*\"")
 _HEARD = Heard()
 # Entries with no time keep their order by being this far apart.
@@ -43,52 +46,54 @@ class LogScanner:
         self._calendar = Calendar(log.near, log.zone)
         self._any_waiting = any_waiting
         self._unknown_errors = unknown_errors
-        self._counted_to = 0
-        self._entries_before = 0
 
     def observations(self) -> Iterator[Sighted]:
-        # Offsets are those of the newline before an entry.
-        run_start, after_trouble = 0, True
-        for hit in _NOT_A_PLACEMENT.finditer(self._text):
-            start = hit.start()
-            refusal = _REFUSAL.match(hit[1])
+        # Offsets are those of the newline before an entry; the index counts entries.
+        text, end = self._text, len(self._text) - 1
+        placed_pods, any_waiting, time_of = _PLACED_POD.findall, self._any_waiting, self._calendar.time_of
+        run_start, index, after_trouble = 0, 0, True
+        for hit in _NOT_A_PLACEMENT.finditer(text, 0, end):
+            start, (entry, minute, seconds, namespace, name, message) = hit.start(), hit.groups()
+            verdict = message and _plain_verdict(message)
             if start > run_start:
-                yield from self._placements(run_start, start, first=after_trouble, last=not refusal)
-            yield from self._refusal(refusal, start) if refusal else self._entry(start)
-            run_start, after_trouble = hit.end(), not refusal
-        if run_start < len(self._text) - 1:
-            yield from self._placements(run_start, len(self._text) - 1, first=after_trouble, last=True)
+                if after_trouble or not verdict or any_waiting(pods := placed_pods(text, run_start, start)):
+                    entries = text[run_start + 1 : start].split("\n")
+                    yield from self._placements(entries, index, first=after_trouble, last=not verdict)
+                    index += len(entries)
+                else:
+                    index += len(pods)
+            if verdict:
+                yield (
+                    PodRefused(PodRef(namespace, name), verdict),
+                    self._sighting(time_of(minute, seconds), entry, index),
+                )
+            elif entry:
+                yield from self._entry(entry, index)
+            run_start, index, after_trouble = hit.end(), index + 1, not verdict
+        if run_start < end:
+            yield from self._placements(text[run_start + 1 : end].split("\n"), index, first=after_trouble, last=True)
 
-    def _placements(self, start: int, end: int, *, first: bool, last: bool) -> Iterator[Sighted]:
-        text = self._text
-        wanted = {start} if first else set()
-        if last:
-            wanted.add(text.rfind("\n", start, end))
-        if self._any_waiting(_PLACED_POD.findall(text, start, end)):
-            placed = _PLACED_POD.finditer(text, start, end)
-            wanted.update(text.rfind("\n", start, pod.start()) for pod in placed if self._any_waiting([pod[1]]))
-        for offset in sorted(wanted):
-            yield from self._entry(offset)
+    def _placements(self, entries: list[str], index: int, *, first: bool, last: bool) -> Iterator[Sighted]:
+        wanted = {position for position, is_wanted in ((0, first), (len(entries) - 1, last)) if is_wanted}
+        pods = _PLACED_POD.findall("\n".join(entries))
+        if len(pods) != len(entries):
+            wanted.update(range(len(entries)))
+        elif self._any_waiting(pods):
+            wanted.update(position for position, pod in enumerate(pods) if self._any_waiting([pod]))
+        for position in sorted(wanted):
+            yield from self._entry(entries[position], index + position)
 
-    def _refusal(self, refusal: re.Match[str], offset: int) -> Iterator[Sighted]:
-        minute, seconds, namespace, name, message = refusal.groups()
-        sighting = self._sighting(self._calendar.time_of(minute, seconds), refusal[0], offset)
-        for observation in read_refusal(PodRef(namespace, name), message):
-            yield observation, sighting
-
-    def _entry(self, offset: int) -> Iterator[Sighted]:
-        entry = read_entry(self._text[offset + 1 : self._text.find("\n", offset + 1)], self._calendar)
+    def _entry(self, text: str, index: int) -> Iterator[Sighted]:
+        entry = read_entry(text, self._calendar)
         observations: tuple[Observation, ...] | None = read_message(entry.file, entry.message)
         if observations is None and entry.is_error:
             self._count_unknown(entry)
-        sighting = self._sighting(entry.time, entry.text, offset)
+        sighting = self._sighting(entry.time, entry.text, index)
         for observation in observations or (_HEARD,):
             yield observation, sighting
 
-    def _sighting(self, time: float | None, text: str, offset: int) -> Sighting:
-        self._entries_before += self._text.count("\n", self._counted_to, offset)
-        self._counted_to = offset
-        log, index = self._log, self._entries_before
+    def _sighting(self, time: float | None, text: str, index: int) -> Sighting:
+        log = self._log
         line = log.position + index + 1 if log.lines is None else log.lines[index] if index < len(log.lines) else 0
         if time is None:
             time = UNDATED_NOW + (log.position + index) * _UNDATED_STEP
@@ -98,3 +103,14 @@ class LogScanner:
         kind = shorten(printable(f"{entry.file}] {_VARIABLE.sub('#', mask(entry.message[:4000])[:400])}"), 200)
         if kind in self._unknown_errors or len(self._unknown_errors) < _MOST_UNKNOWN_KINDS:
             self._unknown_errors[kind] += 1
+
+
+@lru_cache(maxsize=4096)
+def _plain_verdict(message: str) -> Verdict | None:
+    """None unless the message is a refusal and nothing more, with no quoting to undo."""
+    if '"' in message or "\\" in message or not message.isprintable():
+        return None
+    match list(read_refusal(PodRef(None, None), message)):
+        case [PodRefused(verdict=verdict)]:
+            return verdict
+    return None

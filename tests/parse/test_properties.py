@@ -20,7 +20,7 @@ from pipeline.parse.log_messages import read_message
 from pipeline.parse.saved.chunks import NotReadable, read_chunks
 from pipeline.parse.saved.dating import Fallback
 from pipeline.parse.saved.merge import as_records, merge
-from pipeline.parse.saved.reading import Tally
+from pipeline.parse.saved.reading import Choices, Tally
 from tests.command.running import RECORDED, inputs_of
 from tests.command.test_pasted import NAMED, ROLE, VOCABULARY, log
 from tests.schema import validate
@@ -41,7 +41,9 @@ SAMPLES = [*NAMED.values(), ROLE, *map(log, VOCABULARY.values()), *(json.dumps(i
 
 def records_of(*texts):
     tally = Tally()
-    readers = [read_chunks(iter([text]), f"input {index}", tally, ["team"]) for index, text in enumerate(texts)]
+    readers = [
+        read_chunks(iter([text]), f"input {index}", tally, Choices(["team"])) for index, text in enumerate(texts)
+    ]
     inputs = [(next(reader), reader) for reader in readers]
     return list(as_records(merge(inputs, Fallback(START + 3e7, 2026), tally), "alpha", {}))
 

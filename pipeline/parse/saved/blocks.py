@@ -58,6 +58,19 @@ def inline_json(text: str) -> Iterator[Any]:
                 continue
 
 
+def run_together_json(text: str) -> tuple[list[Any], bool]:
+    """Values with nothing between them, as Firehose writes them, and whether they are all of the text."""
+    values, start = [], 0
+    while start < len(text):
+        try:
+            end = _DECODER.raw_decode(text, start)[1]
+            values.append(orjson.loads(text[start:end]))
+        except (ValueError, RecursionError):
+            return values, False
+        start = end + text.startswith(" ", end)
+    return values, True
+
+
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 

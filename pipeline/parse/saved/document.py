@@ -4,7 +4,7 @@ import html
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -14,11 +14,12 @@ from pipeline.model.records import Event, KubernetesObject
 from pipeline.model.text import printable
 from pipeline.parse.components import is_scheduler_container
 from pipeline.parse.envelopes import Line, as_entry, calendar_from, fold_values, join_partials, peel
+from pipeline.parse.klog import STAMP
 from pipeline.parse.objects import Json, kind_of, mapping, read_object, text_of
-from pipeline.parse.saved.blocks import find_blocks, inline_json
+from pipeline.parse.saved.blocks import find_blocks, inline_json, run_together_json
 from pipeline.parse.saved.described import read_described
 from pipeline.parse.saved.log_lines import split_entries, unwrap
-from pipeline.parse.saved.reading import Reading, Run, Tally
+from pipeline.parse.saved.reading import Choices, Reading, Run, Tally
 from pipeline.parse.shippers import Shipped, unpack
 from pipeline.parse.yaml_text import UnreadableYaml, load_yaml
 
@@ -33,35 +34,30 @@ _MARKDOWN = re.compile(
 )
 _TABLE_ROW = re.compile(r"^[ \t]{0,8}\|(.*)\|[ \t]*$", re.M)
 _DUMPED_LOG = re.compile(r"==== (START|END) logs for container (\S+) of pod \S+/(\S+) ====")
-_NOT_PLAIN_KLOG = re.compile(r"\n(?![IWEF]\d{4} \d\d:\d\d:|\Z)")
+_NOT_PLAIN_KLOG = re.compile(r"\n(?![IWEF][01].{9}:|\Z)")
 _RUNTIME_PREFIX = re.compile(r"\n\d{4}-\d\d-\d\dT[\d:.+Z-]++ (?:std(?:err|out) F )?")
 _CONFIG_KEY = re.compile(r"polic|config|schedul", re.IGNORECASE)
 
 
-def read_log_chunk(text: str, source: str, first_line: int, tally: Tally, pass_labels: Collection[str] = ()) -> Reading:
+def read_log_chunk(text: str, source: str, first_line: int, count: int, tally: Tally, choices: Choices) -> Reading:
     """Whole lines from a long log. Where each is plain klog, bare or as a runtime stores it, none is looked at."""
-    plain = _RUNTIME_PREFIX.sub("\n", "\n" + text) if text[:1].isdigit() else "\n" + text
-    if _NOT_PLAIN_KLOG.search(plain) or "\r" in plain or "\x1b" in plain or "=<\n" in plain[-3:]:
-        return read_text(text, source, first_line, tally, pass_labels)
+    plain = _RUNTIME_PREFIX.sub("\n", "\n" + text)[1:] if text[:1].isdigit() else text
+    is_klog = re.match(STAMP, plain) and not _NOT_PLAIN_KLOG.search(plain)
+    if not is_klog or "\r" in plain or "\x1b" in plain or plain.endswith("=<\n"):
+        return read_text(text, source, first_line, tally, choices)
     first = peel(0, text[: text.find("\n")])
     calendar = calendar_from(first.text, first.time) if first and first.time else None
-    tally.log_entries += text.count("\n")
-    return Reading([Run(source, plain[1:], first_line, calendar)])
+    tally.log_entries += count
+    return Reading([Run(source, plain, first_line, calendar)])
 
 
-def read_text(text: str, source: str, first_line: int, tally: Tally, pass_labels: Collection[str] = ()) -> Reading:
-    return _Document(source, first_line, tally, pass_labels).read(text)
-
-
-def read_value(value: Any, source: str, tally: Tally, pass_labels: Collection[str] = ()) -> Reading:
-    """One record that is already decoded, as from a shipper's topic."""
-    document = _Document(source, 1, tally, pass_labels)
-    return document.finish(list(document.take_value(value, 0)))
+def read_text(text: str, source: str, first_line: int, tally: Tally, choices: Choices) -> Reading:
+    return _Document(source, first_line, tally, choices).read(text)
 
 
 class _Document:
-    def __init__(self, source: str, first_line: int, tally: Tally, pass_labels: Collection[str]) -> None:
-        self._pass_labels = pass_labels
+    def __init__(self, source: str, first_line: int, tally: Tally, choices: Choices) -> None:
+        self._choices = choices
         self._source = source
         self._first_line = first_line
         self._tally = tally
@@ -75,29 +71,29 @@ class _Document:
                 pass
             else:
                 if not _is_klog_json(value):
-                    return self.finish(list(self.take_value(value, 0)))
+                    return self._finish(list(self._take_value(value, 0)))
         rows = _without_markup(text).split("\n")
         lines = list(self._take_dumped_logs(rows))
         for block in list(find_blocks(rows, lambda index, why: self._refuse(self._first_line + index, why))):
-            lines += self.take_value(block.value, self._first_line + block.start)
+            lines += self._take_value(block.value, self._first_line + block.start)
             rows[block.start : block.end] = [""] * (block.end - block.start)
         for index, row in enumerate(rows):
             if line := peel(self._first_line + index, row):
                 lines.append(line)
             else:
                 self._tally.other_records += 1
-        return self.finish(lines)
+        return self._finish(lines)
 
-    def finish(self, lines: list[Line]) -> Reading:
+    def _finish(self, lines: list[Line]) -> Reading:
         opened = (inner for line in join_partials(lines) for inner in self._take_json_line(line))
         entries, prose = split_entries(unwrap(list(fold_values(join_partials(opened)))))
         self._take_prose(prose)
         self._take_entries(entries)
         return self._reading
 
-    def take_value(self, value: Any, number: int) -> Iterator[Line]:
+    def _take_value(self, value: Any, number: int) -> Iterator[Line]:
         """Keeps the objects in a JSON value, and yields the log lines that it carries."""
-        for found in unpack(value):
+        for found in unpack(value, self._choices.cluster_field):
             if isinstance(found.content, dict):
                 self._take_object(found, found.content, number)
             elif found.content is None:
@@ -131,13 +127,16 @@ class _Document:
         try:
             value = orjson.loads(text.rstrip(","))
         except orjson.JSONDecodeError as error:
-            self._refuse(line.number, f"not valid JSON ({error.msg})")
+            values, is_whole = run_together_json(text)
+            if not is_whole:
+                self._refuse(line.number, f"not valid JSON ({error.msg})")
+            yield from (inner for value in values for inner in self._take_value(value, line.number))
             return
         if _is_klog_json(value):
             is_compact = text.startswith('{"ts":') and not text.endswith(",")
             yield line._replace(text=text if is_compact else orjson.dumps({"ts": value["ts"], **value}).decode())
         else:
-            yield from self.take_value(value, line.number)
+            yield from self._take_value(value, line.number)
 
     def _take_object(self, found: Shipped, item: Json, number: int) -> None:
         kind = kind_of(item)
@@ -145,7 +144,9 @@ class _Document:
             for document in _embedded_documents(item):
                 self._keep(found.cluster, read_object(document, self._source, number or None))
         self._reading.whole_objects.append((found.cluster, item if "kind" in item else {**item, "kind": kind}))
-        objects = read_object(item, self._source, number or None, deleted=found.deleted, pass_labels=self._pass_labels)
+        objects = read_object(
+            item, self._source, number or None, deleted=found.deleted, pass_labels=self._choices.pass_labels
+        )
         if not self._keep(found.cluster, objects):
             self._tally.events += kind == "Event"
             self._tally.other_records += kind != "Event"

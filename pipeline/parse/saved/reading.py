@@ -1,7 +1,9 @@
 """What has been read from a piece of saved input, and the count of it."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields
+from typing import NamedTuple
 
 from pipeline.model.records import KubernetesObject
 from pipeline.model.text import counted, listing
@@ -9,6 +11,14 @@ from pipeline.parse.klog import Calendar
 from pipeline.parse.objects import Json
 
 _MOST_NOTICES = 20
+
+
+class Choices(NamedTuple):
+    """What the operator has said about reading."""
+
+    pass_labels: Collection[str] = ()
+    # Where a shipper's record names its cluster.
+    cluster_field: str | None = None
 
 
 @dataclass
