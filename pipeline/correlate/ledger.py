@@ -9,6 +9,7 @@ from pipeline.correlate.maintenance import Maintenance
 from pipeline.correlate.overflow import LIMITED_KIND, Overflow
 from pipeline.correlate.problems import problem_of
 from pipeline.correlate.standings import Standing, ancestors, standings
+from pipeline.detect.failed_scheduling import MOST_GROUPS
 from pipeline.model.diagnosis import Diagnosis, Evidence, Resolution, Severity, most_severe
 from pipeline.model.finding import Finding
 from pipeline.model.ids import diagnosis_id, trace_id
@@ -63,7 +64,7 @@ class Ledger(Struct, omit_defaults=True):
         if len(due) > alert_limit:
             links = self._links()
             due = {id_: finding for id_, finding in due.items() if id_ not in links}
-        if overflow := self.overflow.limit(due, alert_limit, now):
+        if overflow := self.overflow.limit(due, alert_limit, now, is_partial=len(found) >= MOST_GROUPS):
             found.add(self._enter(overflow))
         for id_ in self.entries.keys() - found:
             if (entry := self.entries[id_]).finding.ended is None:

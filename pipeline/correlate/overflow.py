@@ -20,8 +20,8 @@ class Overflow(Struct, omit_defaults=True):
     left_out: dict[str, None] = {}
     since: float | None = None
 
-    def limit(self, due: Mapping[str, Finding], limit: int, now: float) -> Finding | None:
-        """Only something more severe takes the place of what is alerting already."""
+    def limit(self, due: Mapping[str, Finding], limit: int, now: float, *, is_partial: bool) -> Finding | None:
+        """Only something more severe takes the place of what is alerting. `is_partial`: some were not even tracked."""
 
         def precedence(id_: str) -> tuple[int, bool, float, str]:
             return -SEVERITY_RANK[due[id_].severity], id_ not in self.admitted, due[id_].started, id_
@@ -43,9 +43,16 @@ class Overflow(Struct, omit_defaults=True):
             started=self.since,
             updated=max(self.since, *(finding.started for finding in rest)),
             severity=most_severe(*(finding.severity for finding in rest)),
-            summary=f"Pods of {counted(len(rest), 'more workload')} cannot be placed, beyond the {limit} that have "
+            summary=f"Pods of {'at least ' * is_partial}{counted(len(rest), 'more workload')} cannot be placed, "
+            f"beyond the {limit} that have "
             f"alerts of their own: {listing(f'{count} for {cause}' for cause, count in causes.most_common())}.",
-            facts={"count": len(rest), "limit": limit, "causes": dict(causes), "workloads": names[:_MOST_NAMES]},
+            facts={
+                "count": len(rest),
+                "count_is_lower_bound": is_partial,
+                "limit": limit,
+                "causes": dict(causes),
+                "workloads": names[:_MOST_NAMES],
+            },
             evidence=[sighting for finding in rest[:3] for sighting in finding.evidence[:1]],
             fixes=[
                 Fix(

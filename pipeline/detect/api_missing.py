@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from pipeline.detect.detector import episode_key
 from pipeline.detect.scene import Scene
 from pipeline.detect.spell import Spell, SpellDetector, continues, has_lasted, recovery, stoppage_severity
 from pipeline.model.diagnosis import Fix
@@ -28,7 +27,7 @@ class ApiMissingDetector(SpellDetector[MissingTypes]):
         time, actor = sighting.time, scene.replica(sighting.source).actor
         spell = self.nearest(time, lambda spell: spell.replica(scene).actor == actor)
         if spell is None or not continues(spell, time, scene, policy):
-            spell = self.spells.setdefault(episode_key(actor, time), MissingTypes(first=time, last=time))
+            spell = self.begin(actor, MissingTypes(first=time, last=time))
         spell.add(observation.caller, sighting)
         spell.types = sorted({*spell.types, observation.type})[:_MOST_TYPES]
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from pipeline.detect.detector import episode_key
 from pipeline.detect.scene import DESCHEDULER, Replica, Scene
 from pipeline.detect.spell import RETRY_SILENCE, Recovery, Spell, SpellDetector, recovery
 from pipeline.detect.timeline import Timeline
@@ -68,7 +67,7 @@ class ApiServerDetector(SpellDetector[Outage]):
         time = sighting.time
         outage = self.nearest(time, lambda _: True)
         if outage is None or not _continues(outage, time, scene, policy):
-            outage = self.spells.setdefault(episode_key("", time), Outage(first=time, last=time, unbroken_since=time))
+            outage = self.begin("", Outage(first=time, last=time, unbroken_since=time))
         if time - outage.last > _RETRY_PAUSE[observation.caller]:
             outage.unbroken_since = time
         if time >= outage.last or observation.cause not in outage.causes:

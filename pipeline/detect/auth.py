@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from pipeline.detect.detector import episode_key
 from pipeline.detect.scene import Scene
 from pipeline.detect.spell import Spell, SpellDetector, continues, has_lasted, recovery, stoppage_severity
 from pipeline.model.diagnosis import Fix
@@ -33,7 +32,7 @@ class AuthDetector(SpellDetector[AuthFailures]):
         spell = self.nearest(time, lambda spell: spell.replica(scene).actor == actor)
         if spell is None or not continues(spell, time, scene, policy):
             opening = AuthFailures(first=time, last=time, cause=observation.cause, detail=observation.detail)
-            spell = self.spells.setdefault(episode_key(actor, time), opening)
+            spell = self.begin(actor, opening)
         if time >= spell.last:
             spell.cause, spell.detail = observation.cause, observation.detail
         spell.add(observation.caller, sighting)

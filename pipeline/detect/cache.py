@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from pipeline.detect.detector import episode_key
 from pipeline.detect.scene import Scene
 from pipeline.detect.spell import Spell, SpellDetector, recovery
 from pipeline.model.diagnosis import Fix
@@ -31,7 +30,7 @@ class CacheDetector(SpellDetector[CacheFaults]):
         spell = self.nearest(time, lambda spell: sighting.source in spell.sources)
         if spell is None or time - spell.last > _LASTING:
             opening = CacheFaults(first=time, last=time, detail=observation.detail)
-            spell = self.spells.setdefault(episode_key("", time), opening)
+            spell = self.begin("", opening)
         spell.add("other", sighting)
 
     def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:

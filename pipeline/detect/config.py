@@ -167,6 +167,13 @@ class ConfigDetector(ExitDetector):
         own = [start for start in starts if scene.replica(start.source).actor in (names or {DEFAULT_SCHEDULER})]
         return next(reversed(own or starts), None)
 
+    def forget_before(self, time: float, scene: Scene) -> None:
+        self.starts = [
+            start
+            for start in self.starts
+            if start.time >= time or start is self.starts[-1] or scene.replica(start.source).role != "exited"
+        ]
+
     def sources_in_use(self) -> Iterable[str]:
         return [*super().sources_in_use(), *(start.source for start in self.starts)]
 

@@ -32,6 +32,9 @@ class Detector(Struct, omit_defaults=True):
         """Drop an episode that ended too long ago to change."""
         raise NotImplementedError
 
+    def forget_before(self, time: float, scene: Scene) -> None:
+        """Drop older facts that belong to no episode."""
+
     def sources_in_use(self) -> Iterable[str]:
         return ()
 

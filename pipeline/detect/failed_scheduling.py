@@ -6,6 +6,7 @@ a collector's count of pending pods does.
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import ClassVar
 
 from msgspec import structs
@@ -34,7 +35,7 @@ _REOPEN_WINDOW = 2 * MINUTE
 _EXPIRY = 45 * MINUTE
 # Pods and events come by different watches, so a count can lag a refusal.
 _COUNT_LAG = 2.0
-_MOST_GROUPS = 5_000
+MOST_GROUPS = 5_000
 _MOST_EARLY = 20
 
 
@@ -137,7 +138,7 @@ class FailedSchedulingDetector(Detector, dict=True):
             group.explained = group.explained if group.verdict.cause == cause else None
             group.workload, group.verdict = workload, refusal.verdict
         elif group is None:
-            if len(self.groups) >= _MOST_GROUPS:
+            if len(self.groups) >= MOST_GROUPS and not self._drop_an_ended_group():
                 return None
             scheduler = refusal.scheduler or scene.replica(sighting.source).actor
             group_key = episode_key(f"{workload.key} {cause}", time)
@@ -159,6 +160,13 @@ class FailedSchedulingDetector(Detector, dict=True):
         if known := scene.pods.pending.get(key):
             group.learn_from(known)
         return group
+
+    def _drop_an_ended_group(self) -> bool:
+        """What is over makes room for what is not. It can no longer be revised then."""
+        oldest = (key for key, group in islice(self.groups.items(), 500) if not group.is_open and not group.changed)
+        if key := next(oldest, None):
+            self.forget(key)
+        return key is not None
 
     def _depart(self, key: str, sighting: Sighting, scene: Scene, *, placed: bool) -> None:
         group = self.groups.get(self.group_of_pod.get(key, ""))

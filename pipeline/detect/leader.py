@@ -9,7 +9,7 @@ from pipeline.detect import leader_advice as advice
 from pipeline.detect.detector import Detector, episode_key
 from pipeline.detect.leader_history import KIND, HistoryReader, lock_finding, term_key
 from pipeline.detect.sample import Sample, trimmed
-from pipeline.detect.scene import Scene
+from pipeline.detect.scene import MOST_SCHEDULERS, Scene
 from pipeline.detect.spell import RETRY_SILENCE
 from pipeline.detect.terms import Leadership
 from pipeline.model import observations as seen
@@ -78,7 +78,12 @@ class LeaderDetector(Detector):
                 self._add_lock_error(lock, sighting)
 
     def _leadership(self, lock: str) -> Leadership:
-        return self.locks.setdefault(lock, Leadership())
+        """Past the limit, what is told of a new lock is dropped."""
+        return (
+            self.locks.setdefault(lock, Leadership())
+            if len(self.locks) < MOST_SCHEDULERS
+            else self.locks.get(lock, Leadership())
+        )
 
     def _only_lock(self) -> str:
         return next(iter(self.locks)) if len(self.locks) == 1 else _DEFAULT_LOCK
@@ -92,7 +97,8 @@ class LeaderDetector(Detector):
 
     def _add_lock_error(self, lock: str, sighting: Sighting) -> None:
         time = sighting.time
-        self.last_lock_error[lock] = max(time, self.last_lock_error.get(lock, time))
+        if lock in self.last_lock_error or len(self.last_lock_error) < MOST_SCHEDULERS:
+            self.last_lock_error[lock] = max(time, self.last_lock_error.get(lock, time))
         seeking = self.seeking.get(sighting.source)
         if seeking is None or seeking.time > time:
             return
@@ -132,6 +138,11 @@ class LeaderDetector(Detector):
         for lock, leadership in self.locks.items():
             for term in leadership.terms:
                 term.forgotten += [what for what in ("loss", "gap") if key == term_key(what, lock, term)]
+
+    def forget_before(self, time: float, scene: Scene) -> None:
+        self.seeking = {source: began for source, began in self.seeking.items() if source in scene.replicas}
+        for leadership in self.locks.values():
+            leadership.forget_before(time)
 
 
 def _slow_acquire(key: str, wait: Wait, scene: Scene, policy: Policy) -> Finding | None:

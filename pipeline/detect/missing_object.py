@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator
 from typing import ClassVar
 
-from pipeline.detect.detector import episode_key
 from pipeline.detect.scene import Scene
 from pipeline.detect.spell import Spell, SpellDetector, continues, recovery
 from pipeline.model.diagnosis import Fix, Subject
@@ -31,7 +30,7 @@ class MissingObjectDetector(SpellDetector[Absence]):
         spell = self.nearest(time, lambda spell: (spell.kind, spell.name) == (kind, name))
         if spell is None or not continues(spell, time, scene, policy):
             opening = Absence(first=time, last=time, kind=kind, name=name)
-            spell = self.spells.setdefault(episode_key(f"{kind}/{name}", time), opening)
+            spell = self.begin(f"{kind}/{name}", opening)
         spell.add("other", sighting)
 
     def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:

@@ -10,7 +10,6 @@ from typing import ClassVar
 from msgspec import Struct, structs
 
 from pipeline.detect import rbac_advice as advice
-from pipeline.detect.detector import episode_key
 from pipeline.detect.rbac_rights import (
     KUBE_SCHEDULER,
     grants,
@@ -129,7 +128,7 @@ class RbacDetector(SpellDetector[Denials]):
 
         spell = self.nearest(time, is_same_user)
         if spell is None or self._is_new_episode(spell, time, scene, policy):
-            spell = self.spells.setdefault(episode_key(user or "", time), Denials(user=user, first=time, last=time))
+            spell = self.begin(user or "", Denials(user=user, first=time, last=time))
             spell.server_was_starting = 0 <= time - self.server_away_at < MINUTE
         spell.add(denial.caller, sighting)
         spell.user = spell.user or user

@@ -17,6 +17,8 @@ _UPSTREAM_LEASE_DURATION = 15.0
 # Heartbeats this close together vouch for the time between them.
 _HEARTBEAT_REACH = 20.0
 _MOST_NAMESPACES = 5_000
+_MOST_REPLICAS = 256
+MOST_SCHEDULERS = 64
 
 
 class Replica(Struct, omit_defaults=True):
@@ -93,6 +95,8 @@ class Scene(Struct, omit_defaults=True):
 
     def replica(self, source: str) -> Replica:
         if source not in self.replicas:
+            if len(self.replicas) >= _MOST_REPLICAS:
+                del self.replicas[min(self.replicas, key=lambda name: self.replicas[name].heard)]
             self.replicas[source] = Replica()
         return self.replicas[source]
 
@@ -167,6 +171,7 @@ class Scene(Struct, omit_defaults=True):
             for source, replica in self.replicas.items()
             if source in sources_in_use or replica.heard >= time or self._may_still_run(replica)
         }
+        self.logs_vouched_until = {name: until for name, until in self.logs_vouched_until.items() if until >= time}
         timelines = list(self.coverage.values())
         for replica in self.replicas.values():
             timelines += [replica.starts, replica.exits, replica.reached, replica.synced, replica.elected]
@@ -201,5 +206,7 @@ class Scene(Struct, omit_defaults=True):
 
     def _active(self, actor: str) -> Activity:
         if actor not in self.schedulers:
+            if len(self.schedulers) >= MOST_SCHEDULERS:
+                del self.schedulers[min(self.schedulers, key=lambda name: self.schedulers[name].work.latest or 0.0)]
             self.schedulers[actor] = Activity()
         return self.schedulers[actor]

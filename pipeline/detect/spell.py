@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
-from pipeline.detect.detector import Detector
+from pipeline.detect.detector import Detector, episode_key
 from pipeline.detect.sample import Sample
 from pipeline.detect.scene import DESCHEDULER, Replica, Scene
 from pipeline.detect.timeline import Timeline, earliest
@@ -22,6 +22,8 @@ _DESCHEDULER_SILENCE = 3 * HOUR
 _LONGEST_BACKOFF = 75.0
 _LEASE_RETRY = 15.0
 _ONE_BURST = 10.0
+# Of one kind, within the late horizon.
+_MOST_SPELLS = 500
 
 
 class LastFailure(Struct, array_like=True):
@@ -149,6 +151,12 @@ class SpellDetector(Detector, Generic[SpellT]):
         spells = [spell for spell in self.spells.values() if is_dated(spell.first) == is_dated(time) and belongs(spell)]
         begun = [spell for spell in spells if spell.first <= time + _ONE_BURST]
         return max(begun, key=lambda spell: spell.first, default=None)
+
+    def begin(self, subject: str, spell: SpellT) -> SpellT:
+        """Past the limit a new spell is not kept, rather than blamed on another."""
+        if len(self.spells) >= _MOST_SPELLS:
+            return spell
+        return self.spells.setdefault(episode_key(subject, spell.first), spell)
 
     def forget(self, key: str) -> None:
         self.spells.pop(key, None)

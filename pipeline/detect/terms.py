@@ -5,6 +5,7 @@ from msgspec import Struct
 from pipeline.detect.sample import trimmed
 from pipeline.model.observations import Sighting
 from pipeline.model.records import Lease
+from pipeline.model.times import HOUR
 
 # The log line, the event (in whole seconds) and the Lease date one acquisition this differently.
 _SAME_MOMENT = 3.0
@@ -63,6 +64,14 @@ class Leadership(Struct, omit_defaults=True):
         own = [term for term in self.terms if term.source == sighting.source and term.start <= sighting.time]
         if own and not own[-1].exited:
             own[-1].released, own[-1].loss = own[-1].released or trimmed(sighting), None
+
+    def forget_before(self, time: float) -> None:
+        """Only up to a long term, so that a run of changes is never cut in two."""
+        for index in reversed(range(len(self.terms))):
+            end = self.terms[index + 1].start if index + 1 < len(self.terms) else time
+            if self.terms[index].start < min(time, end - HOUR):
+                del self.terms[:index]
+                return
 
     def _term_from(self, start: float, holder: str | None, sighting: Sighting) -> Term:
         for term in reversed(self.terms):

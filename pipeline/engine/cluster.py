@@ -197,6 +197,8 @@ class Cluster(Struct, omit_defaults=True):
             finding = self.ledger.entries.pop(id_).finding
             if finding.kind in detectors:
                 detectors[finding.kind].forget(finding.key)
+        for detector in detectors.values():
+            detector.forget_before(scene.clock - 2 * policy.late_horizon, scene)
         in_use = {source for detector in detectors.values() for source in detector.sources_in_use()}
         scene.forget_before(scene.clock - 2 * policy.late_horizon, in_use)
         return revised

@@ -1,0 +1,52 @@
+"""State stays bounded, and a bound that is reached shows in the diagnosis."""
+
+import msgspec
+
+from pipeline.engine import Engine
+from pipeline.model.policy import FleetPolicy
+from pipeline.model.times import DAY, HOUR
+from tests.simulation import lines
+from tests.simulation.cluster import START, Cluster
+from tests.simulation.fleet import Fleet
+
+
+def test_a_hundred_thousand_pending_pods_are_counted_not_kept_and_resolve_together():
+    cluster = Cluster()
+    fleet = Fleet(cluster).run(10)
+    pods = cluster.submit("web", 100_000, lines.NO_CPU)
+    found = fleet.run(50).only("failed_scheduling")
+    assert 99_900 < found.facts["pod_count"] <= 100_000
+    assert found.facts["pod_count_is_lower_bound"]
+    assert len(msgspec.json.encode(found)) < 10_000
+    cluster.make_room(pods)
+    assert fleet.run(20).firing == []
+    assert fleet.alerted == ["failed_scheduling/insufficient_resources warning"]
+
+
+def test_more_failing_workloads_than_can_be_tracked_show_in_the_overflow_alert():
+    cluster = Cluster()
+    fleet = Fleet(cluster)
+    fleet.take = lambda revisions: fleet.latest.update({found.id: found for found in revisions})
+    for index in range(5_100):
+        cluster.submit(f"app{index}", 1, lines.NO_MATCH)
+    overflow = fleet.run(50).only("alert_overflow")
+    assert (overflow.facts["count"], overflow.facts["count_is_lower_bound"]) == (4_980, True)
+
+
+def test_state_does_not_grow_with_days_of_new_names():
+    cluster, engine, sizes = Cluster(replicas=2, calm_pace=HOUR), Engine(FleetPolicy()), []
+
+    def happen(hour):
+        replica = cluster.replicas[hour % 2]
+        cluster.restart(replica)
+        replica.name, replica.position = f"scheduler-{hour:04}", 0
+        cluster.after(20, cluster.interrupt_api_server, 5)
+        cluster.after(60, cluster.make_room, cluster.submit(f"app{hour:04}", 5, lines.NO_CPU))
+
+    for hour in range(0, 24 * 40, 3):
+        cluster.at(hour * HOUR + 5, happen, hour)
+        for second in range(10, 130, 10):
+            engine.apply(cluster.run_until(START + hour * HOUR + second))
+        if hour * HOUR % DAY == 0:
+            sizes.append(len(msgspec.json.encode(engine.state)))
+    assert max(sizes[-3:]) < 1.1 * max(sizes[-9:-6]) < 60_000
