@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
+from schedwatch.commands.check import check
 from schedwatch.commands.collect import collect
 from schedwatch.commands.diagnose import diagnose
 from schedwatch.commands.explain import explain
@@ -20,7 +21,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (diagnose, explain, watch, collect, process, notify):
+for command in (diagnose, explain, watch, collect, process, notify, check):
     app.command()(command)
 
 
