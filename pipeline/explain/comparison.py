@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from pipeline.explain.attempt import Judged
+from pipeline.explain.objects.nodes import CORDON
 from pipeline.explain.objects.pods import Waiting
 from pipeline.explain.snapshot import NAMESPACE_NAME, Snapshot
 from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.text import counted, printable, shorten
-from pipeline.parse.verdicts import nodes_by_cause, parse_verdict
+from pipeline.parse.verdicts import parse_verdict
 
 _LONGEST_MESSAGE = 2000
-# Older schedulers name a taint, and it then counts as what it stands for.
-_TAINT_MEANINGS = ("node_not_ready", "node_pressure")
 _BEYOND_THE_FILTERS = ("resource_claim", "gang", "extender", "bind_failed", "other")
 
 
@@ -30,27 +29,25 @@ def compare(waiting: Waiting, judged: list[Judged]) -> SchedulerSaid | None:
     if not waiting.refusal:
         return None
     verdict = parse_verdict(waiting.refusal)
-    theirs = _as_reported(nodes_by_cause(verdict.reasons))
+    theirs: Counter[str] = Counter()
+    for reason in verdict.reasons:
+        # Where a message names a taint, it was read as what the taint stands for.
+        theirs["taint" if " taint " in reason.text else reason.cause] += reason.nodes
     first = Counter(reason.cause for each in judged for reason in each.reasons)
     # Some releases of 1.25 run every filter on every node.
     every = Counter(cause for each in judged for cause in _of_every_filter(each))
     total = 0 if verdict.cause == "no_nodes" else verdict.nodes_total
     agrees = total == len(judged) and theirs in (first, every)
-    (cause,) = _as_reported({verdict.cause: 1})
-    return SchedulerSaid(printable(shorten(waiting.refusal, _LONGEST_MESSAGE)), total, cause, dict(theirs), agrees)
+    return SchedulerSaid(
+        printable(shorten(waiting.refusal, _LONGEST_MESSAGE)), total, verdict.cause, dict(theirs), agrees
+    )
 
 
 def _of_every_filter(judged: Judged) -> list[str]:
     once = {"taint" if each.rule == "taint" else each.cause for each in judged.blockers if each.rule != "resource"}
-    once |= {"taint"} if "cordoned" in once else set()
+    once |= {"taint"} if "cordoned" in once and CORDON in judged.node.taints else set()
+    once -= {"pod_anti_affinity"} if "pod_affinity" in once else set()
     return [*once, *(each.cause for each in judged.blockers if each.rule == "resource")]
-
-
-def _as_reported(counts: dict[str, int]) -> Counter[str]:
-    merged: Counter[str] = Counter()
-    for cause, nodes in counts.items():
-        merged["taint" if cause in _TAINT_MEANINGS else cause] += nodes
-    return merged
 
 
 def not_checked(cluster: Snapshot, waiting: Waiting) -> Iterator[str]:

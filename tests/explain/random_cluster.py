@@ -251,14 +251,17 @@ class RandomCluster:
     def provisioning(self):
         topologies = [{"matchLabelExpressions": [{"key": ZONE, "values": [self._any("a", "b", "d"), "c"]}]}]
         item = make.claim("made", storage_class="later")
-        if self._chance(0.2):
+        if self._chance(0.1):
             item["metadata"]["annotations"]["volume.kubernetes.io/selected-node"] = "node-1"
         driver = {"apiVersion": STORAGE, "kind": "CSIDriver", "metadata": {"name": DRIVER}}
         self._mount("made", item, driver | {"spec": {"storageCapacity": True}})
-        self.storage.append(make.storage_class("later", DRIVER, allowedTopologies=self._any(topologies, [])))
+        self.storage.append(make.storage_class("later", DRIVER, allowedTopologies=self._any(topologies, [], [])))
         for zone in _ZONES:
             metadata = {"name": zone, "namespace": "tools"}
-            room = {"capacity": self._any("1Gi", "1Gi", "100Gi"), "nodeTopology": {"matchLabels": {ZONE: zone}}}
+            room = {
+                "capacity": self._any("1Gi", "4Gi", "4.9Gi", "4.9Gi", "5Gi"),
+                "nodeTopology": {"matchLabels": {ZONE: zone}},
+            }
             room |= {"maximumVolumeSize": "4Gi"} if self._chance(0.3) else {}
             capacity = {"apiVersion": STORAGE, "kind": "CSIStorageCapacity", "metadata": metadata}
             self.storage.append(capacity | room | {"storageClassName": "later"})
@@ -274,11 +277,17 @@ class RandomCluster:
         ]
         self.spec["topologySpreadConstraints"] = [
             make.spread(key, "web") | {k: v for option in options if self._chance(0.3) for k, v in option.items()}
-            for key in self._any([ZONE], [HOST], [ZONE, HOST], ["rack"], [HOST, "disk"])
+            for key in self._any([ZONE], [HOST], [ZONE, HOST], [HOST], [HOST, "disk"])
         ]
         for node in self.nodes[1:]:
             self.pods += [self._resident(node, namespace="shop", app="web") for _ in range(self._any(1, 2))]
-        self.nodes[0]["spec"]["taints"] = self._any([make.taint("spot")], [make.taint("spot")], [])
+        self.nodes[0]["spec"]["taints"] = [make.taint("spot")]
+
+    def spread_over_rare_label(self):
+        self.spread()
+        self.spec["topologySpreadConstraints"].append(make.spread("rack", "web"))
+        for node in self.nodes[: self._any(1, 2)]:
+            node["metadata"]["labels"]["rack"] = self._any("left", "right")
 
     def _term(self, app):
         by_team = {"namespaceSelector": {"matchLabels": {"team": self._any("retail", "data")}}}
@@ -296,7 +305,7 @@ class RandomCluster:
         self.pods += [self._resident(node, namespace="shop", app="web") for node in self._most_nodes()]
 
     def repelled(self):
-        for node in self._most_nodes():
+        for node in [*self._most_nodes(), *self._most_nodes()]:
             self.pods.append(self._resident(node, namespace="shop", affinity=make.avoiding(self._term("web"))))
 
 

@@ -2,7 +2,6 @@
 the Deployment and volume controllers, and the person who carries out a fix."""
 
 import subprocess
-import time
 from contextlib import suppress
 
 from connectors.sources.kubernetes.inventory import PATHS
@@ -131,13 +130,14 @@ class Stage:
 
     def _provide(self, step, node):
         name, volume = step.target, f"provided-{step.target}"
-        if step.text.startswith("give"):
+        if step.text.startswith("reserve"):
             spec = self._request("GET", _path("PersistentVolumeClaim", name))["spec"]
             labels, size = spec.get("selector", {}).get("matchLabels"), spec["resources"]["requests"]["storage"]
             item = make.volume(
                 volume, near={make.HOST: node}, labels=labels, storage_class=spec["storageClassName"], size=size
             )
-            self._create(item | {"status": {"phase": "Available"}})
+            item["spec"]["claimRef"] = {"namespace": "shop", "name": name}
+            self._create(item)
             return
         claim = make.claim(name, volume=volume)
         uid = self._request("GET", _path("Pod", "target"))["metadata"]["uid"]
@@ -150,12 +150,7 @@ class Stage:
     def _bind_volumes(self):
         unbound = [claim for claim in self._list("PersistentVolumeClaim") if not claim["spec"].get("volumeName")]
         volumes = self._list("PersistentVolume") if unbound else []
-        chosen = {each["spec"].get("claimRef", {}).get("name"): each["metadata"]["name"] for each in volumes}
-        for name in [each["metadata"]["name"] for each in volumes if each["metadata"]["name"].startswith("provided")]:
-            # The scheduler can retry before its own cache has the new volume, and then sleeps until the next change.
-            touch = {"metadata": {"annotations": {"touched": str(time.time())}}}
-            if name not in chosen.values():
-                self._request("PATCH", _path("PersistentVolume", name), touch, _MERGE)
+        chosen = {ref["name"]: each["metadata"]["name"] for each in volumes if (ref := each["spec"].get("claimRef"))}
         for claim in unbound:
             name = claim["metadata"]["name"]
             if name not in chosen and "volume.kubernetes.io/selected-node" in claim["metadata"].get("annotations", {}):

@@ -88,7 +88,7 @@ def _no_volume(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
     if reach.unmet and plan.is_new_node:
         yield from label_remedies.relabel(plan, reach.unmet[0])
     where = "the new node" if plan.is_new_node else plan.node.name
-    text = f"give the claim {claim.name} a volume of {write_quantity('storage', claim.size)} that {where} can reach"
+    text = f"reserve for the claim {claim.name} a {write_quantity('storage', claim.size)} volume that {where} can reach"
     if claim.selected_node:
         text = f"create the claim {claim.name} anew, with a volume that {where} can reach"
     # Where the class forbids the place, or another node was chosen, this goes against someone's decision.

@@ -1,0 +1,164 @@
+"""Explaining a pod among 5,000 nodes and 150,000 pods: the time, and what it costs a collector.
+
+The collector is the real one, in a process of its own. The API server is a stand-in that makes up its lists.
+"""
+
+import argparse
+import asyncio
+import multiprocessing
+import resource
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+
+import orjson
+from aiohttp import web
+
+from connectors.sources.kubernetes.kubeconfig import find_targets
+from connectors.sources.live.collector import Assignment, Collector
+from connectors.sources.live_settings import LiveSettings
+from pipeline.explain.explanation import explain
+from pipeline.explain.inventory import Inventory
+from pipeline.explain.objects.pods import read_waiting
+from pipeline.model.records import Explained, Heartbeat
+from tests.explain import objects as make
+from tests.explain.objects import HOST, ZONE
+from tests.live.support import write_kubeconfig
+from tests.services.processes import LOOPBACK, free_port
+
+PODS_ON_A_NODE = 30
+DRIVER = "disks.example.com"
+LARGE = {"cpu": "6", "memory": "8Gi"}
+TARGETS = {
+    "too large for what is free": {"requests": LARGE},
+    "mistyped selector": {"nodeSelector": {"pool": "Pool-3"}},
+    "spread and anti-affinity": {
+        "requests": LARGE,
+        "nodeSelector": {"pool": "pool-3"},
+        "topologySpreadConstraints": [make.spread(ZONE, "app-7"), make.spread(HOST, "app-7")],
+        "affinity": make.avoiding(make.term(HOST, "app-8", namespaceSelector={}))
+        | make.beside(make.term(ZONE, "app-9", namespaceSelector={})),
+    },
+    "a volume in one zone": {"requests": LARGE, "volumes": make.mounting("data-0")},
+}
+
+
+def node(number):
+    labels = {ZONE: f"zone-{number % 3}", "pool": f"pool-{number % 20}", "rack": f"rack-{number // 40}"}
+    labels |= {f"example.com/feature-{index}": "true" for index in range(20)}
+    taints = [make.taint("dedicated", f"team-{number % 7}")] if number % 5 == 0 else []
+    return make.node(f"node-{number}", labels, taints=taints, cordoned=number % 499 == 1, cpu="16", memory="64Gi")
+
+
+def running_pod(number):
+    """Of 3,000 workloads. A tenth of the pods have a label and a claim of their own, and a tenth avoid each other."""
+    app = f"app-{number * 7919 % 3001}"
+    labels = {"app": app, "pod-template-hash": "7d68cdddd8", "team": "retail", "tier": "backend"}
+    spec = {"affinity": make.avoiding(make.term(HOST, app))} if number % 10 == 1 else {}
+    if number % 10 == 0:
+        labels["statefulset.kubernetes.io/pod-name"] = f"{app}-{number}"
+        spec["volumes"] = make.mounting(f"data-{number // 10}")
+    main = make.container(cpu=f"{300 + number % 11 * 20}m", memory="1Gi")
+    main["env"] = [{"name": f"SETTING_{index}", "value": "x" * 40} for index in range(20)]
+    return make.pod(
+        f"{app}-7d68cdddd8-{number:06d}",
+        on=f"node-{number // PODS_ON_A_NODE}",
+        labels=labels,
+        owner=f"ReplicaSet/{app}-7d68cdddd8",
+        containers=[main, make.container("proxy", cpu="50m", memory="64Mi")],
+        **spec,
+    )
+
+
+def pending_pod(number):
+    spec = list(TARGETS.values())[number]
+    item = make.pod(f"target{number}", labels={"app": "app-7"}, **spec)
+    reason = "Insufficient cpu" if "requests" in spec else "node(s) didn't match Pod's node affinity/selector"
+    return make.refused(item, f"0/5000 nodes are available: 5000 {reason}.")
+
+
+def listings(nodes):
+    """By the last word of their path: how many objects there are, and how to make each."""
+    pods = nodes * PODS_ON_A_NODE
+    return {
+        "nodes": (nodes, node),
+        "pods": (pods + len(TARGETS), lambda n: running_pod(n) if n < pods else pending_pod(n - pods)),
+        "persistentvolumeclaims": (pods // 10, lambda n: make.claim(f"data-{n}", volume=f"pv-{n}")),
+        "persistentvolumes": (pods // 10, lambda n: make.volume(f"pv-{n}", driver=DRIVER, near={ZONE: "zone-0"})),
+        "csinodes": (nodes, lambda n: make.csi_node(f"node-{n}", DRIVER, 25)),
+    }
+
+
+def time_explanations(nodes):
+    inventory = Inventory(is_whole=True)
+    for count, make_item in listings(nodes).values():
+        for number in range(count):
+            inventory.add(make_item(number))
+    for number, name in enumerate(TARGETS):
+        began = time.process_time()
+        found = explain(inventory.snapshot(), read_waiting(pending_pod(number)))
+        print(f"{name:28} {time.process_time() - began:5.2f} s of CPU  {found.fit}, {len(found.fixes)} fixes")
+
+
+def serve(nodes, port):
+    async def answer(request):
+        if "watch" in request.query:
+            await (response := web.StreamResponse()).prepare(request)
+            await asyncio.sleep(int(request.query["timeoutSeconds"]))
+            return response
+        count, make_item = listings(nodes).get(request.path.rpartition("/")[2], (0, None))
+        if request.path.endswith("/pods") and "status.phase" not in request.query.get("fieldSelector", ""):
+            count, make_item = (len(TARGETS) if request.path == "/api/v1/pods" else 0), pending_pod
+        start = int(request.query.get("continue", 0))
+        end = min(start + int(request.query.get("limit", 0)), count)
+        metadata = {"resourceVersion": "1", "continue": str(end) if end < count else ""}
+        return web.Response(body=orjson.dumps({"metadata": metadata, "items": list(map(make_item, range(start, end)))}))
+
+    application = web.Application()
+    application.router.add_get("/{path:.*}", answer)
+    web.run_app(application, host=LOOPBACK, port=port, print=None)
+
+
+def collect(kubeconfig):
+    beats, explained = [], {}
+
+    async def run():
+        async def deliver(record):
+            beats.extend(time.monotonic() for part in record.parts if isinstance(part, Heartbeat))
+            for part in record.parts:
+                if isinstance(part, Explained):
+                    explained.setdefault(part.workload, time.monotonic())
+            if len(explained) == len(TARGETS):
+                running.cancel()
+
+        assignment = Assignment("large", find_targets(kubeconfig)[0], LiveSettings(), {}, [], "UTC", [])
+        running = asyncio.create_task(Collector(assignment).run(deliver))
+        await asyncio.wait([running], timeout=600)
+
+    asyncio.run(run())
+    print(f"collector: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at most")
+    print(
+        f"first explanation after {min(explained.values()) - beats[0]:.0f} s, {time.process_time():.0f} s of CPU in all"
+    )
+    print(f"longest time between two of {len(beats)} heartbeats: {max(b - a for a, b in pairwise(beats)):.1f} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=5000)
+    nodes, port = parser.parse_args().nodes, free_port()
+    processes = multiprocessing.get_context("spawn")
+    server = processes.Process(target=serve, args=(nodes, port), daemon=True)
+    server.start()
+    with tempfile.TemporaryDirectory() as folder:
+        kubeconfig = write_kubeconfig(Path(folder) / "kubeconfig", large=f"http://{LOOPBACK}:{port}")
+        for job, argument in ((time_explanations, nodes), (collect, str(kubeconfig))):
+            child = processes.Process(target=job, args=(argument,))
+            child.start()
+            child.join()
+    server.terminate()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+import json
+import random
+from collections import Counter
+
+import pytest
+
+from pipeline.explain.inventory import Inventory
+from pipeline.explain.objects.quantities import BadQuantity
+from pipeline.parse.verdicts import cause_of
+from tests.command.running import RECORDED, run
+from tests.explain.objects import explained, node, pod, refused
+from tests.explain.random_cluster import RandomCluster
+
+CASES = {path.parent: json.loads(path.read_text()) for path in sorted(RECORDED.glob("*/expect.json"))}
+
+
+def explain(*arguments, objects):
+    document = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+    return run("explain", *arguments, "--from", "-", stdin=document.encode())
+
+
+@pytest.mark.parametrize(
+    "case", [case for case, expect in CASES.items() if "per_node" in expect], ids=lambda case: case.name
+)
+def test_each_node_of_a_recorded_cluster_fails_as_the_scheduler_said(case):
+    expect = CASES[case]
+    answer = json.loads(run("explain", expect["pod"], "--format=json", "--from", *case.iterdir()).out)
+    ours = {each["name"]: Counter(reason["cause"] for reason in each["reasons"]) for each in answer["nodes"]}
+    assert ours == {name: Counter(map(cause_of, reasons)) for name, reasons in expect["per_node"].items()}
+    assert (answer["reasons"], answer["scheduler_said"]["agrees"]) == (expect["reasons"], True)
+    assert answer["fixes"]
+
+
+@pytest.mark.parametrize("case", sorted(RECORDED.glob("per-node-*-1.25")), ids=lambda case: case.name)
+def test_a_scheduler_that_runs_every_filter_is_not_taken_to_disagree(case):
+    answer = json.loads(run("explain", CASES[case]["pod"], "--format=json", "--from", case).out)
+    assert answer["scheduler_said"]["agrees"]
+
+
+def test_a_diagnosis_of_saved_objects_carries_the_checked_fix():
+    diagnosis = run("diagnose", RECORDED / "missing-label-1.34", "--format=json").only("failed_scheduling")
+    assert diagnosis["fixes"][0]["command"] == "kubectl label nodes devops-control-plane ingress-ready=true"
+    assert "No node could ever take this pod" in diagnosis["summary"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "shop/web-7d68cdddd8-abcde",
+        "web-7d68cdddd8-abcde",
+        "deploy/web -n shop",
+        "deployments.apps/web",
+        "shop/rs/web-7d68cdddd8",
+    ],
+)
+def test_a_pod_is_found_by_its_name_or_its_workload(words):
+    owner = "ReplicaSet/web-7d68cdddd8"
+    objects = [node("a"), pod("web-7d68cdddd8-abcde", owner=owner), pod("web-7d68cdddd8-bound", owner=owner, on="a")]
+    assert (
+        json.loads(explain(*words.split(), "--format=json", objects=objects).out)["pod"] == "shop/web-7d68cdddd8-abcde"
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "objects", "complaint"),
+    [
+        ("shop/absent", [node("a"), pod()], "no pod, and no workload with a pending pod"),
+        ("web", [node("a"), pod(), pod(namespace="test")], "shop and test: choose one with -n"),
+        ("shop/web", [pod()], "the input has no nodes"),
+        ("shop/web", [node("a"), pod() | {"status": {"phase": "Failed"}}], "has finished"),
+        ("shop/web", [node("a"), pod(requests={"cpu": "2 cores"})], "'2 cores' is not a quantity"),
+        ("shop/", [node("a")], "expected NAMESPACE/POD"),
+    ],
+)
+def test_what_cannot_be_explained_is_one_line_and_status_2(words, objects, complaint):
+    outcome = explain(words, objects=objects)
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+    assert complaint in outcome.err
+
+
+def test_the_text_groups_nodes_closest_first_and_lists_all_on_request():
+    objects = [pod(requests={"cpu": "4"}), *(node(f"small-{number}", cpu="1") for number in range(5)), node("big")]
+    objects.append(pod("busy", on="big", requests={"cpu": "2800m"}))
+    brief, full = explain("web", objects=objects).out, explain("web", "--nodes", objects=objects).out
+    assert (
+        brief.index("big  needs 4 CPU, 1.2 free of 4") < brief.index("5 too small in CPU") < brief.index("and 3 more")
+    )
+    assert ("small-4" in brief, "small-4" in full) == (False, True)
+
+
+def test_a_difference_from_the_schedulers_message_is_pointed_out():
+    target = refused(pod(requests={"cpu": "9"}), "0/3 nodes are available: 3 Insufficient cpu. \x1b[2J[red]")
+    text = explain("web", objects=[node("a"), target]).out
+    assert "differs from the scheduler's last message" in text
+    assert "nodes 1 here and 3 there" in text
+    assert ("\x1b" in text, "[red]" in text) == (False, True)
+
+
+def test_fields_of_the_wrong_type_never_crash_it():
+    def damage(value):
+        if chance.random() < 0.03:
+            return chance.choice([None, 7, -1, 0.5, True, "", "x", [], {}, [None], [[]], {"a": []}])
+        if isinstance(value, dict):
+            return {key: item if key == "kind" else damage(item) for key, item in value.items()}
+        return [damage(item) for item in value] if isinstance(value, list) else value
+
+    chance, judged = random.Random(1), 0
+    for seed in range(400):
+        cluster = RandomCluster(seed)
+        target, *objects = (
+            {key: damage(value) for key, value in item.items()} for item in [cluster.target, *cluster.objects]
+        )
+        try:
+            judged += len(explained(target, *objects).nodes)
+        except BadQuantity:
+            Inventory(is_whole=True).add(target)
+    assert judged > 1000
