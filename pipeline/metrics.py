@@ -26,6 +26,7 @@ UNKNOWN_LINES = Counter("schedwatch_unknown_lines", "Error lines among them that
 OPEN_DIAGNOSES = Gauge("schedwatch_open_diagnoses", "Diagnoses that are firing", ["kind", "severity"])
 
 # process
+LATE_LINES = Counter("schedwatch_late_lines", "Log lines that came after thresholds.late_horizon, and changed nothing")
 SNAPSHOT_BYTES = Gauge("schedwatch_snapshot_bytes", "The size of the last snapshot", ["topic", "partition"])
 
 # Whatever reads a topic

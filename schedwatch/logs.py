@@ -23,3 +23,5 @@ def start_logging() -> None:
         logging.getLogger(package).setLevel(logging.INFO)
     # aiokafka logs every retry, ten times a second. Its failures are reported where they take effect.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    # Faust warns at every rebalance that it has no monitor.
+    logging.getLogger("faust.app").addFilter(lambda record: "Missing sensor state" not in record.getMessage())

@@ -10,6 +10,7 @@ from connectors.kafka.ranges import held_offsets, offset_at, read_range
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import existing_partitions, partition_of
 from pipeline.model.wire import Telemetry, WireError, decode_telemetry
+from pipeline.stream.clocks import believable
 
 
 async def replay_telemetry(
@@ -17,7 +18,7 @@ async def replay_telemetry(
 ) -> AsyncGenerator[Telemetry | WireError]:
     """The cluster's records and the ticks among them, as a worker saw them; an error stands for an unreadable one.
 
-    The range is of the times when they were sent, from `since` up to but not including `until`.
+    The range is of the times when Kafka stored them, from `since` up to but not including `until`.
     """
     count = await existing_partitions(brokers, topics.telemetry)
     partition = TopicPartition(topics.telemetry, partition_of(cluster, count))
@@ -25,19 +26,15 @@ async def replay_telemetry(
         with named_failures(brokers):
             held = await held_offsets(consumer, partition)
             start = held.start if since is None else await offset_at(consumer, partition, since, held.stop)
-            # Each sender stamps by its own clock, so one that is ahead must not end the range for its neighbours.
-            async with aclosing(read_range(consumer, partition, range(start, held.stop))) as records:
+            stop = held.stop if until is None else await offset_at(consumer, partition, until, held.stop)
+            async with aclosing(read_range(consumer, partition, range(start, stop))) as records:
                 async for record in records:
-                    sent, is_tick = record.timestamp / 1000, record.key is None
-                    if until is not None and sent >= until:
-                        if is_tick:
-                            return
-                    elif (is_tick or record.key == cluster.encode()) and sent >= (since or 0.0):
-                        yield _decoded(record.value)
+                    if record.key in (None, cluster.encode()):
+                        yield _decoded(record.value, record.timestamp / 1000)
 
 
-def _decoded(value: bytes | None) -> Telemetry | WireError:
+def _decoded(value: bytes | None, stored_at: float) -> Telemetry | WireError:
     try:
-        return decode_telemetry(value)
+        return believable(decode_telemetry(value), stored_at)
     except WireError as error:
         return error

@@ -20,8 +20,11 @@ DEFAULT_PARTITIONS = 8
 _DEFAULT_REPLICATION = 3
 _READY_SECONDS = 30.0
 
+# Kafka 4 refuses a record whose sender's clock is an hour ahead, and expires early those of one that is behind.
+_BROKERS_CLOCK = {"message.timestamp.type": "LogAppendTime"}
+
 # Only closed segments are compacted, and a worker reads all that is left when it takes a partition over.
-_SNAPSHOT_CONFIG = {
+_SNAPSHOT_CONFIG = _BROKERS_CLOCK | {
     "cleanup.policy": "compact",
     "segment.bytes": str(16 * 1024 * 1024),
     "segment.ms": str(3600 * 1000),
@@ -82,7 +85,7 @@ def partition_of(cluster: str, partitions: int) -> int:
 
 
 def _kept_for(hours: float) -> dict[str, str]:
-    return {"cleanup.policy": "delete", "retention.ms": str(round(hours * 3600 * 1000))}
+    return _BROKERS_CLOCK | {"cleanup.policy": "delete", "retention.ms": str(round(hours * 3600 * 1000))}
 
 
 async def _ensure(

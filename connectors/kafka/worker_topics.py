@@ -22,7 +22,7 @@ from connectors.kafka.topics import (
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.records import Expected, Record
 from pipeline.model.wire import FleetItem, Tick, encode_diagnosis, encode_fleet, encode_telemetry
-from pipeline.stream.ports import Source
+from pipeline.stream.ports import Source, Stored
 
 logger = logging.getLogger(__name__)
 
@@ -43,10 +43,10 @@ class KafkaTopics:
     async def offsets(self, source: Source) -> range:
         return await held_offsets(self._consumer, TopicPartition(*source))
 
-    async def read(self, source: Source, offsets: range) -> AsyncGenerator[tuple[int, bytes | None]]:
+    async def read(self, source: Source, offsets: range) -> AsyncGenerator[Stored]:
         async with aclosing(read_range(self._consumer, TopicPartition(*source), offsets)) as records:
             async for record in records:
-                yield record.offset, record.value
+                yield Stored(record.offset, record.timestamp / 1000, record.value)
 
     async def publish_tick(self, sources: Iterable[Source], tick: Tick) -> None:
         value = encode_telemetry(tick)

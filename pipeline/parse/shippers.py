@@ -9,7 +9,7 @@ import msgspec
 import orjson
 
 from pipeline.model.times import epoch_time, parse_rfc3339
-from pipeline.parse.components import is_scheduler_container
+from pipeline.parse.components import is_other_unit, is_scheduler_container
 from pipeline.parse.objects import Json, kind_of, mapping, mappings, text_of
 from pipeline.parse.payloads import gunzip
 
@@ -113,9 +113,20 @@ def _node_agent(record: Json, _context: _Context) -> Iterator[Shipped]:
     is_docker = record.keys() >= {"log", "stream", "time"} and not record.keys() & {"_p", "logtag", "kubernetes"}
     # Docker splits lines at 16 kB, and ends only the last piece with a newline.
     is_split = is_docker and isinstance(text, str) and len(text) >= 16_000 and not text.endswith("\n")
-    yield found._replace(
-        is_partial=is_split or "P" in (record.get("_p"), record.get("logtag")), cluster=_named_cluster(meta)
-    )
+    # `_p` is no guide: Fluent Bit's multiline parser has joined the pieces, and leaves the first one's P.
+    yield found._replace(is_partial=is_split or record.get("logtag") == "P", cluster=_named_cluster(meta))
+
+
+def _journal(record: Json, _context: _Context) -> Iterator[Shipped]:
+    """`journalctl -o json`, and Fluent Bit's systemd input."""
+    text = record["MESSAGE"]
+    # The journal writes text that has control characters as a list of bytes.
+    if isinstance(text, list) and all(isinstance(byte, int) and 0 <= byte < 256 for byte in text):
+        text = bytes(text).decode(errors="replace")
+    time = _time(record.get("__REALTIME_TIMESTAMP"), record.get("@timestamp"))
+    unit = text_of(record.get("SYSLOG_IDENTIFIER") or record.get("_SYSTEMD_UNIT")).removesuffix(".service")
+    found = _log(None if is_other_unit(unit) else text, time)
+    yield found._replace(replica=text_of(record.get("_HOSTNAME")))
 
 
 def _cloudwatch(record: Json, _context: _Context) -> Iterator[Shipped]:
@@ -238,6 +249,7 @@ _SHAPES: list[tuple[Callable[[Json], object], _Opener]] = [
     (lambda r: "logName" in r and "resource" in r, _cloud_logging),
     (lambda r: "logEvents" in r or any("ingestionTime" in e for e in mappings(r.get("events"))[:1]), _cloudwatch),
     (lambda r: r.get("events") == [] and r.keys() & {"nextToken", "searchedLogStreams"}, _cloudwatch),
+    (lambda r: "MESSAGE" in r and r.keys() & {"__REALTIME_TIMESTAMP", "_HOSTNAME", "_SYSTEMD_UNIT"}, _journal),
     (lambda r: "awslogs" in r, _lambda_event),
     (lambda r: "properties" in r and "category" in r, _azure),
     (lambda r: isinstance(r.get("records"), list), lambda r, context: _unpack(r["records"], context)),

@@ -18,7 +18,8 @@ from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.times import MINUTE
 from pipeline.model.wire import Tick, WireError
-from pipeline.stream.ports import SnapshotStore, Source, Topics
+from pipeline.stream.clocks import believable
+from pipeline.stream.ports import SnapshotStore, Source, Stored, Topics
 from pipeline.stream.snapshot import Snapshot, decode_snapshot, encode_snapshot
 from pipeline.stream.stages import Output, Stage
 
@@ -75,17 +76,17 @@ class Partition:
         logger.info("%s: starting at offset %d with %s", source, partition.next_offset, origin)
         return partition
 
-    async def accept(self, offset: int, value: bytes | None, go_on: Callable[[], bool]) -> None:
+    async def accept(self, record: Stored, go_on: Callable[[], bool]) -> None:
         """Applies the record, after any that were missed, asking `go_on` before each of those.
 
         What an interruption leaves out is the next call's gap.
         """
         while True:
             try:
-                if offset > self.next_offset:
-                    await self._replay_until(offset, go_on)
-                if offset == self.next_offset:
-                    await self._apply(offset, value)
+                if record.offset > self.next_offset:
+                    await self._replay_until(record.offset, go_on)
+                if record.offset == self.next_offset:
+                    await self._apply(record)
             except _RecordFailedError:
                 self._return_to_snapshot()
             else:
@@ -111,15 +112,16 @@ class Partition:
             logger.error("%s: %d records expired before they were processed", self._source, oldest - self.next_offset)
             self.next_offset = oldest
         async with aclosing(topics.read(self._source, range(self.next_offset, end))) as records:
-            async for offset, value in records:
+            async for record in records:
                 if not go_on():
                     return
-                await self._apply(offset, value)
+                await self._apply(record)
         self.next_offset = max(self.next_offset, end)
 
-    async def _apply(self, offset: int, value: bytes | None) -> None:
+    async def _apply(self, record: Stored) -> None:
+        offset = record.offset
         has_failed = offset in self._failed_offsets
-        if not has_failed and any(output := self._output_of(offset, value)):
+        if not has_failed and any(output := self._output_of(record)):
             await self._context.topics.publish(*output)
         self.next_offset = offset + 1
         interval = max(self._context.snapshot_seconds, 0.0 if self._has_news else _QUIET_SNAPSHOT_SECONDS)
@@ -127,12 +129,15 @@ class Partition:
             await self._save()
             self._failed_offsets.discard(offset)
 
-    def _output_of(self, offset: int, value: bytes | None) -> Output:
+    def _output_of(self, record: Stored) -> Output:
+        offset = record.offset
         try:
-            message = self._stage.decode(value)
+            sent = self._stage.decode(record.value)
         except WireError as error:
             self._count_skipped(offset, str(error))
             return Output([], [])
+        if (message := believable(sent, record.time)) is not sent:
+            self._count_skipped(offset, "only its time, which is far ahead of the broker's clock")
         if isinstance(message, Tick):
             # An error here would recur at every tick, and blind the worker to silence, so it ends the worker.
             output = self._stage.apply(message)

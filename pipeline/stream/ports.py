@@ -17,13 +17,20 @@ class Source(NamedTuple):
         return f"{self.topic}/{self.partition}"
 
 
+class Stored(NamedTuple):
+    offset: int
+    # By the broker's clock.
+    time: float
+    value: bytes | None
+
+
 class Topics(Protocol):
     """Each write returns only once Kafka has acknowledged it."""
 
     async def offsets(self, source: Source) -> range:
         """The offsets that the partition still holds."""
 
-    def read(self, source: Source, offsets: range) -> AsyncGenerator[tuple[int, bytes | None]]: ...
+    def read(self, source: Source, offsets: range) -> AsyncGenerator[Stored]: ...
 
     async def publish_tick(self, sources: Iterable[Source], tick: Tick) -> None: ...
 

@@ -52,12 +52,18 @@ class Clusters:
         if isinstance(message, Tick):
             revised = self._engine.tick(message.time)
         else:
+            late_before = self._late_lines(message.cluster)
             revised = self._engine.apply(message)
+            if (late := self._late_lines(message.cluster) - late_before) > 0:
+                metrics.LATE_LINES.inc(late)
             metrics.count_processed(message, self._engine.unknown_errors)
         return _with_digests(revised, self._engine.take_changed_profiles())
 
     def standing(self) -> Output:
         return _with_digests(self._engine.open_diagnoses(), self._engine.profiles())
+
+    def _late_lines(self, name: str) -> int:
+        return cluster.too_late if (cluster := self.state.clusters.get(name)) else 0
 
 
 class Fleet:

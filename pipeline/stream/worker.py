@@ -14,7 +14,7 @@ from pipeline import metrics
 from pipeline.health import Health
 from pipeline.model.wire import Tick
 from pipeline.stream.partition import Partition, PartitionContext
-from pipeline.stream.ports import Source
+from pipeline.stream.ports import Source, Stored
 
 # Giving up on a last snapshot, or on leaving the group, costs only a replay or a session timeout.
 _PARTING_SECONDS = 5.0
@@ -136,7 +136,7 @@ class Worker:
                     continue
                 try:
                     partition = await self._partition(source)
-                    await partition.accept(message.offset, message.value, self._may_go_on)
+                    await partition.accept(Stored(message.offset, message.timestamp, message.value), self._may_go_on)
                     self._health.progressed(_JOB)
                 except Exception as error:
                     # Faust would restart the agent, and carry on with state that is half changed.

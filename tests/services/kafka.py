@@ -1,8 +1,9 @@
-"""One Apache Kafka broker in KRaft mode, from its Maven artifacts."""
+"""Apache Kafka in KRaft mode, from its Maven artifacts."""
 
 import os
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.services.cache import MissingPrerequisite, installed, require, run
 from tests.services.processes import LOOPBACK, Service, free_port
@@ -41,9 +42,10 @@ class Kafka(Service):
 
     `listeners` adds others, as {name: security protocol}, such as {"SCRAM": "SASL_SSL"}; `addresses` has each by name.
     `properties` adds or replaces broker properties. `format_arguments` go to the storage tool, such as `--add-scram`.
+    `quorum` makes it one of several: its own index, and the address of each one's controller.
     """
 
-    def __init__(self, folder, *, listeners=None, properties=None, format_arguments=(), java_options=()):
+    def __init__(self, folder, *, listeners=None, properties=None, format_arguments=(), java_options=(), quorum=None):
         super().__init__(folder)
         self._java = [
             *("java", "-cp", install(), "-Xmx512m"),
@@ -54,6 +56,8 @@ class Kafka(Service):
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"} | (listeners or {})
         self.addresses = {name: f"{LOOPBACK}:{free_port()}" for name in protocols}
         self.address = self.addresses["PLAINTEXT"]
+        self._index, self._controllers = quorum or (0, [self.addresses["CONTROLLER"]])
+        self.addresses["CONTROLLER"] = self._controllers[self._index]
         self._config = self.folder / "server.properties"
         settings = self._properties(protocols) | (properties or {})
         self._config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
@@ -63,8 +67,8 @@ class Kafka(Service):
         listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
         return {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "node.id": self._index + 1,
+            "controller.quorum.voters": ",".join(f"{n}@{each}" for n, each in enumerate(self._controllers, 1)),
             "controller.listener.names": "CONTROLLER",
             "inter.broker.listener.name": "PLAINTEXT",
             "listeners": listeners,
@@ -75,7 +79,7 @@ class Kafka(Service):
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
             "offsets.topic.num.partitions": 1,
-            "offsets.topic.replication.factor": 1,
+            "offsets.topic.replication.factor": len(self._controllers),
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.replication.factor": 1,
             "log.cleaner.dedupe.buffer.size": 8 << 20,
@@ -86,3 +90,25 @@ class Kafka(Service):
 
     def is_ready(self):
         return "Kafka Server started" in self.child.log
+
+
+class KafkaCluster:
+    """Three brokers, of which any one can be lost."""
+
+    def __init__(self, folder):
+        controllers = [f"{LOOPBACK}:{free_port()}" for _ in range(3)]
+        properties = {"min.insync.replicas": 2, "broker.session.timeout.ms": 4000, "broker.heartbeat.interval.ms": 500}
+        self.brokers = [
+            Kafka(folder / f"broker-{index}", properties=properties, quorum=(index, controllers)) for index in range(3)
+        ]
+        self.address = ",".join(broker.address for broker in self.brokers)
+
+    def start(self):
+        # None is ready until a second one has joined it.
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(Kafka.start, self.brokers))
+
+    def kill(self):
+        for broker in self.brokers:
+            if broker.child:
+                broker.kill()

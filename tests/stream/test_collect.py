@@ -36,3 +36,13 @@ def test_an_oversized_record_is_split_and_loses_only_a_part_that_can_never_fit(s
     assert [part for record in stored for part in record.parts] == [first, second, EndOfInput()]
     assert "too large for a record" in caplog.text
     assert "huge" in caplog.text
+
+
+def test_a_log_too_large_for_a_record_is_cut_between_entries(stream):
+    entries = [f"{number:099}\n" for number in range(25_000)]
+    stream.ship(
+        [Record(cluster="prod", parts=[LogText(source="a", text="".join(entries), origin="a", position=7, near=0)])]
+    )
+    logs = [decode_telemetry(record.value).parts[0] for record in stream.read(stream.topics.telemetry)]
+    assert "".join(log.text for log in logs) == "".join(entries)
+    assert [log.position - 7 for log in logs] == [int(log.text[:99]) for log in logs] == [0, 6250, 12_500, 18_750]
