@@ -21,7 +21,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # Optional: to explain pods that wait for a volume.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]

@@ -39,8 +39,8 @@ def klog(text):
 class Following:
     """While `accepting` is clear, delivery waits, as it does when Kafka is away."""
 
-    def __init__(self, kubeconfig=None, *, state_dir=None, pass_labels=(), **settings):
-        target = find_targets(str(kubeconfig))[0] if kubeconfig else None
+    def __init__(self, kubeconfig=None, *, target=None, state_dir=None, pass_labels=(), **settings):
+        target = find_targets(str(kubeconfig))[0] if kubeconfig else target
         assignment = Assignment("test", target, LiveSettings(**settings), {}, list(pass_labels), "UTC", [])
         self.collector = Collector(assignment, state_dir)
         self.records = []

@@ -104,6 +104,24 @@ def test_what_was_read_but_not_delivered_is_read_again(follow, log):
     assert (second.wait_for(LogText).origin, second.wait_for(LogText).position) == (first.wait_for(LogText).origin, 1)
 
 
+def test_a_long_wait_for_delivery_repeats_nothing_and_a_truncation_during_it_is_a_loss(follow, log, monkeypatch):
+    monkeypatch.setattr(log_files, "_LINGER_SECONDS", 0.0)
+    append(log.with_name("quiet.log"), "quiet")
+    with follow() as following:
+        following.wait_for_messages(["quiet"])
+        following.accepting.clear()
+        wait_until(lambda: following.is_waiting)
+        append(log, *(f"{number} {'x' * 1000}" for number in range(3_000)))
+        wait_until(lambda: following.collector.feeds.outbox.is_full("logs"))
+        log.write_text("")
+        following.accepting.set()
+        wait_until(following.losses)
+        following.wait_until_current()
+
+    assert following.messages().count("quiet") == 1
+    assert following.losses() == [f"node:{log} was rotated away before its end had been read"]
+
+
 def test_runs_that_begin_with_the_same_undated_line_are_not_taken_for_one(follow, log):
     log.write_text(f"Flag --port has been deprecated\n{klog('one')}\n")
     with follow() as following:

@@ -7,12 +7,14 @@ from datetime import UTC, datetime
 
 import msgspec
 import pytest
+from kubernetes_asyncio.config import incluster_config
 
 from connectors.sources.kubernetes import client
+from connectors.sources.kubernetes.kubeconfig import Target
 from pipeline.model.records import Event, Heartbeat, IntendedConfig, Lease, Namespace, Node, Pod
 from tests.live.relay import Relay
 from tests.live.support import Following
-from tests.services.processes import CHECKOUT, wait_until
+from tests.services.processes import CHECKOUT, LOOPBACK, wait_until
 
 pytestmark = pytest.mark.kubernetes
 
@@ -175,6 +177,18 @@ def test_credentials_that_stop_working_are_reported_and_loaded_again(shared_clus
         following.wait_until_current()
 
 
+@pytest.mark.usefixtures("kubeconfig")
+def test_inside_a_pod_its_own_account_is_used(shared_cluster, tmp_path, monkeypatch):
+    (tmp_path / "token").write_text(shared_cluster.service_account_token("schedwatch", "schedwatch"))
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(shared_cluster.authority.certificate))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", LOOPBACK)
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", shared_cluster.apiserver.url.rpartition(":")[2])
+
+    with Following(target=Target()) as following:
+        assert following.wait_until_current().in_cluster
+
+
 def test_a_missing_right_is_named_and_costs_only_its_own_stream(shared_cluster, kubeconfig):
     shared_cluster.revoke("leases", "schedwatch")
     try:
@@ -220,6 +234,7 @@ def test_openshifts_intended_configuration_is_read(shared_cluster, kubeconfig, p
 
     with Following(kubeconfig) as following:
         assert following.wait_for(IntendedConfig, source=f"ConfigMap {source}").document["kind"] == kind
+    assert b"very-private" not in msgspec.json.encode(following.records)
 
 
 _OPENSHIFT = """
@@ -248,5 +263,5 @@ data: {policy.cfg: '{"kind": "Policy", "apiVersion": "v1", "predicates": [{"name
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: config, namespace: openshift-kube-scheduler}
-data: {config.yaml: '{"kind": "KubeSchedulerConfiguration", "profiles": [{"schedulerName": "default-scheduler"}]}'}
+data: {config.yaml: '{"kind": "KubeSchedulerConfiguration", "extenders": [{"tlsConfig": {"keyData": "very-private"}}]}'}
 """

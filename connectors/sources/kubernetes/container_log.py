@@ -66,7 +66,8 @@ class ContainerLog:
                 if error.failure != "timeout":
                     raise
             finally:
-                self._followed_at = time.monotonic()
+                if self.feed.is_current:
+                    self._followed_at = time.monotonic()
             await asyncio.sleep(began + _SHORTEST_ROUND_SECONDS - time.monotonic())
 
     async def _catch_up(self) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from connectors.sources.kubernetes.errors import ApiError, NotFoundError
+from connectors.sources.kubernetes.errors import ApiError
 from connectors.sources.kubernetes.watcher import Cluster, Watcher, key_of
 from pipeline.model.records import Lease, Part
 from pipeline.model.times import MINUTE
@@ -77,12 +77,14 @@ class Leases(Watcher):
                     await asyncio.sleep(_CONFIRM_SECONDS)
 
     async def _confirm(self, key: str, known: _Known, now: float) -> None:
-        try:
-            item = await self.cluster.client.get(f"{_API}/namespaces/{known.lease.namespace}/leases/{known.lease.name}")
-        except NotFoundError:
-            self._known.pop(key, None)
-            return
+        # A list needs no right that the watch does not.
+        path, name = f"{_API}/namespaces/{known.lease.namespace}/leases", f"metadata.name={known.lease.name}"
+        items = [item async for item in self.cluster.client.items(path, fieldSelector=name)]
         # The watch may have brought something newer meanwhile.
-        if self._known.get(key) is known:
-            known.confirmed_at = now
-            await self.feed.put(list(self.read(item, deleted=False, listed=False)))
+        if self._known.get(key) is not known:
+            return
+        known.confirmed_at = now
+        if items:
+            await self.feed.put(list(self.read(items[0], deleted=False, listed=False)))
+        else:
+            del self._known[key]

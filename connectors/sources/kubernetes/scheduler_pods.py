@@ -12,6 +12,12 @@ from pipeline.parse.objects import Json, mapping, mappings, text_of
 _LAST_WORDS_SECONDS = 2.0
 
 
+def scheduler_containers(pod: Json) -> list[str]:
+    """A selector chose this pod, so if no container is named like a scheduler, the first is taken for it."""
+    names = [text_of(container.get("name")) for container in mappings(mapping(pod, "spec").get("containers"))]
+    return [name for name in names if is_scheduler_container("", name)] or names[:1]
+
+
 class SchedulerPods(Watcher):
     def __init__(self, cluster: Cluster, selector: str, component: Component) -> None:
         namespace, _, labels = selector.partition(":")
@@ -41,10 +47,7 @@ class SchedulerPods(Watcher):
         return ()
 
     def _containers(self, pod: Json, uid: str) -> Iterator[Container]:
-        """The selector chose this pod, so if no container is named like a scheduler, the first is taken for it."""
-        names = [text_of(container.get("name")) for container in mappings(mapping(pod, "spec").get("containers"))]
-        names = [name for name in names if is_scheduler_container("", name)] or names[:1]
-        key = key_of(pod)
+        names, key = scheduler_containers(pod), key_of(pod)
         for name in names:
             source = key if len(names) == 1 else f"{key}/{name}"
             yield Container(uid, name, f"{self.path}/{key.partition('/')[2]}/log", source, self._component)

@@ -49,7 +49,7 @@ class Watcher(ABC):
         self.feed = feed
         self.path = path
         self.version: str | None = None
-        # When the watch was last known to work.
+        # Up to when everything is known to have been read.
         self.followed_at: float | None = None
         self._query = query
         self._listed_at = time.monotonic()
@@ -108,6 +108,7 @@ class Watcher(ABC):
                     self.version = version_of(item) or self.version
                     if change != "BOOKMARK":
                         parts += self.read(item, deleted=change == "DELETED", listed=False)
-                self.followed_at = time.time()
+                if self.feed.is_current:
+                    self.followed_at = time.time()
                 self.feed.caught_up(after=SETTLE_SECONDS)
                 await self.feed.put(parts, self.positions())

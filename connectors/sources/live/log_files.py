@@ -74,6 +74,8 @@ class LogFiles:
                     log.file.close()
 
     async def _poll(self) -> None:
+        # Reading can wait for as long as Kafka is away.
+        began = time.monotonic()
         for log in self._logs:
             # Truncated. If it was copied first, the copy is found next.
             if log.file and not log.is_in(log.file):
@@ -87,7 +89,7 @@ class LogFiles:
                     pass
             except OSError as error:
                 problem = f"cannot read {log.source}: {error.strerror}"
-            if not log.file or time.monotonic() - log.alive_at > _LINGER_SECONDS:
+            if not log.file or began - log.alive_at > _LINGER_SECONDS:
                 await self._forget(log)
         if problem:
             self._feed.fail(DeniedError(problem))
@@ -155,7 +157,9 @@ class LogFiles:
         count = whole_entries(lines) or (len(rows) if is_full else 0)
         # A line longer than a chunk is taken in pieces.
         size = sum(map(len, rows[:count])) + count or (_CHUNK if is_full else 0)
-        if not size or not log.is_in(file):
+        if not log.is_in(file):
+            return False
+        if not size:
             log.finished_at = time.monotonic()
             return False
         calendar = Calendar(os.fstat(file.fileno()).st_mtime, self._zone)
