@@ -4,8 +4,10 @@ The collector, Kafka, the worker and the notifier are in line, as in tests/live/
 """
 
 import argparse
+import re
 import tempfile
 import time
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -56,7 +58,7 @@ FAULTS = {
 }
 
 
-def measure(inject, pod, kafka, alertmanager):
+def measure(inject, pod, kafka, alertmanager, peaks):
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
         control_plane = running.enter_context(ControlPlane(folder / "cluster"))
@@ -71,7 +73,14 @@ def measure(inject, pod, kafka, alertmanager):
         alert = inject(chain, scheduler)
         seconds = chain.wait_for_alerts(alert) - began
         assert chain.ever_alerting() == {alert}, chain.describe()
+        for child in filter(lambda child: child.running, children.started):
+            command = child.log_path.name.partition("-")[0]
+            peaks[command] = max(peaks[command], peak_mebibytes(child))
         return seconds
+
+
+def peak_mebibytes(child):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.process.pid}/status").read_text())[1]) // 1024
 
 
 def main():
@@ -79,6 +88,7 @@ def main():
     parser.add_argument("--fault", action="append", choices=FAULTS, help="Default: all.")
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
+    peaks = Counter()
     with (
         tempfile.TemporaryDirectory() as folder,
         Kafka(Path(folder) / "kafka") as kafka,
@@ -86,10 +96,11 @@ def main():
     ):
         for name in arguments.fault or FAULTS:
             inject, pod, target = FAULTS[name]
-            times = sorted(measure(inject, pod, kafka, alertmanager) for _ in range(arguments.runs))
+            times = sorted(measure(inject, pod, kafka, alertmanager, peaks) for _ in range(arguments.runs))
             print(
                 f"{name:24} target {target:3} s   measured {', '.join(f'{each:.1f}' for each in times)} s", flush=True
             )
+    print("peak memory:", ", ".join(f"{command} {size} MiB" for command, size in peaks.items()))
 
 
 if __name__ == "__main__":

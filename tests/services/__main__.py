@@ -1,4 +1,4 @@
-"""`python -m tests.services install` fills the cache; `stack` runs Kafka, Alertmanager and Jaeger for a person."""
+"""`python -m tests.services install` fills the cache; `stack` runs the whole pipeline on the examples, for a person."""
 
 import argparse
 import shlex
@@ -10,41 +10,58 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tests.services import alertmanager, control_plane, jaeger, kafka
+from tests.services import alertmanager, control_plane, deploy_tools, jaeger, kafka, shippers
 from tests.services.cache import MissingPrerequisite, cache_folder
-from tests.services.processes import CHECKOUT
+from tests.services.processes import CHECKOUT, LOOPBACK, Children, free_port
+from tests.services.queries import answers
 
+_FOR_THE_STACK = [kafka.install, alertmanager.install, jaeger.install]
+_FOR_TESTS = [control_plane.install, deploy_tools.install, deploy_tools.install_kafka_acls, shippers.install_collector]
 _INSTRUCTIONS = """
-Kafka         {kafka.address}
+Fleet page    {page}
 Alertmanager  {alertmanager.url}
-Jaeger        {jaeger.url}  (OTLP: {jaeger.otlp_http}, {otlp_grpc})
+Jaeger        {jaeger.url}
+Kafka         {kafka.address}
 Their logs    {folder}
 
-Run the first two in terminals of their own and the others in a third, then open Alertmanager and Jaeger:
+The incidents in examples/ are now happening again, each as a cluster. The first alert comes in about 20 s.
+To add a cluster of your own:
 
-  {schedwatch} process --kafka {kafka.address}
-  {schedwatch} notify --kafka {kafka.address} --alertmanager {alertmanager.url} --otlp {jaeger.otlp_http}
-  {schedwatch} collect --kafka {kafka.address} --cluster recovered {ended}
-  {schedwatch} collect --kafka {kafka.address} --cluster broken {still_open}
+  {schedwatch} collect --kafka {kafka.address} --cluster mine --context CONTEXT
 
-Both incidents are traced, at the time when they were recorded. Only the second is still open, so only it alerts.
-Ctrl-C stops the services and deletes their data.
+Ctrl-C stops everything and deletes its data.
 """
 
 
-def install(services):
+def install(installers):
     """Returns what is missing, and installs the rest."""
 
-    def attempt(service):
+    def attempt(installer):
         try:
-            service.install()
+            installer()
         except MissingPrerequisite as missing:
             return str(missing)
         return None
 
     print(f"Checking the services in {cache_folder()}. The first time, building them takes minutes.", flush=True)
     with ThreadPoolExecutor() as threads:
-        return sorted(set(filter(None, threads.map(attempt, services))))
+        return sorted(set(filter(None, threads.map(attempt, installers))))
+
+
+def start_pipeline(children, services):
+    """Returns the address of the fleet page."""
+    trace_url = services["jaeger"].url + "/trace/{trace_id}"
+    env = {"SCHEDWATCH_KAFKA": services["kafka"].address, "SCHEDWATCH_SINKS_TRACE_URL": trace_url}
+    sinks = ("--alertmanager", services["alertmanager"].url, "--otlp", services["jaeger"].otlp_http)
+    addresses = {}
+    for command, *flags in (("process",), ("notify", *sinks), ("serve",)):
+        address = f"{LOOPBACK}:{free_port()}"
+        addresses[children.schedwatch(command, *flags, "--listen", address, env=env)] = f"http://{address}"
+    for child, url in addresses.items():
+        child.wait_until(lambda url=url: answers(f"{url}/readyz"), "it to be ready")
+    replay = (CHECKOUT / "deploy" / "compose" / "replay.py", CHECKOUT / "examples")
+    children.start(sys.executable, *replay, name="replay", env=env).wait_for_log("replaying")
+    return f"http://{address}"
 
 
 def run_stack():
@@ -53,26 +70,24 @@ def run_stack():
             kind.__name__.lower(): running.enter_context(kind(Path(folder) / kind.__name__.lower()))
             for kind in (kafka.Kafka, alertmanager.Alertmanager, jaeger.Jaeger)
         }
-        details = {
-            "folder": folder,
-            "otlp_grpc": services["jaeger"].otlp_grpc.replace("http:", "grpc:"),
-            "schedwatch": shlex.quote(str(Path(sys.executable).with_name("schedwatch"))),
-            "ended": shlex.quote(str(CHECKOUT / "examples" / "apiserver-outage")),
-            "still_open": shlex.quote(str(CHECKOUT / "tests" / "recorded" / "no-leader-1.34")),
-        }
-        print(_INSTRUCTIONS.format(**services, **details), flush=True)
-        while not (ended := [name for name, service in services.items() if not service.child.running]):
+        children = Children(folder)
+        running.callback(children.kill_all)
+        page = start_pipeline(children, services)
+        schedwatch = shlex.quote(str(Path(sys.executable).with_name("schedwatch")))
+        print(_INSTRUCTIONS.format(**services, page=page, folder=folder, schedwatch=schedwatch), flush=True)
+        everything = [*(service.child for service in services.values()), *children.started]
+        while not (ended := [child for child in everything if not child.running]):
             time.sleep(0.5)
-        sys.exit(f"{ended[0]} has stopped. Its log ends:\n{services[ended[0]].child.log[-2000:]}")
+        sys.exit(f"{ended[0].log_path.stem} has stopped. Its log ends:\n{ended[0].log[-2000:]}")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.services", description=__doc__)
     parser.add_argument("job", choices=["install", "stack"])
     if parser.parse_args().job == "install":
-        for missing in install([kafka, alertmanager, jaeger, control_plane]):
+        for missing in install([*_FOR_THE_STACK, *_FOR_TESTS]):
             print(f"Some tests cannot run. {missing}", file=sys.stderr)
-    elif missing := install([kafka, alertmanager, jaeger]):
+    elif missing := install(_FOR_THE_STACK):
         sys.exit("\n".join(missing))
     else:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -1,0 +1,17 @@
+ARG PYTHON_IMAGE=python:3.11.13-slim-bookworm
+
+FROM ${PYTHON_IMAGE} AS build
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY pipeline pipeline
+COPY connectors connectors
+COPY schedwatch schedwatch
+RUN python -m venv --without-pip /opt/schedwatch
+RUN python -m pip --python /opt/schedwatch install --constraint constraints.txt .
+
+FROM ${PYTHON_IMAGE}
+COPY --from=build /opt/schedwatch /opt/schedwatch
+ENV PATH=/opt/schedwatch/bin:$PATH PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1
+USER 65532:65532
+ENTRYPOINT ["schedwatch"]
+CMD ["--help"]

@@ -1,0 +1,10 @@
+"""The outcome of trying one thing that a command will need."""
+
+from typing import Literal, NamedTuple
+
+
+class Outcome(NamedTuple):
+    # A note is something that works less well than it could.
+    status: Literal["ok", "note", "failed"]
+    text: str
+    fix: str = ""

@@ -1,0 +1,118 @@
+# standalone: `watch` on this cluster, with no Kafka.
+# agent:      `collect` from this cluster to Kafka.
+# hub:        `process`, `notify` and `serve`, for the whole fleet.
+shape: standalone
+
+# This cluster's name in diagnoses and alerts. An agent must have one that no other cluster has.
+cluster: ""
+
+image:
+  # No image is published: build the Dockerfile and push it to your registry.
+  repository: schedwatch
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+alertmanager: []
+otlp: ""
+
+# Any other setting, as in a --config file. It is stored in a ConfigMap, so give secrets through `env`.
+settings: {}
+# Variables for every container, such as SCHEDWATCH_WEBHOOK from a secretKeyRef.
+env: []
+
+kafka:
+  brokers: []
+  tls: false
+  # PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.
+  mechanism: ""
+  # A component that has a `username` and `secret` of its own logs in with those.
+  username: ""
+  # The name of a Secret that exists, and the keys in it that are to be used.
+  secret: ""
+  secretKeys: {}
+  #   ca: ca.crt
+  #   certificate: tls.crt
+  #   key: tls.key
+  #   password: password
+  #   token: token
+
+# The fleet page, which quotes pods and logs. A hub needs one of these; without them, standalone serves no page.
+page:
+  # The name of a Secret with the key `token`, which a browser gives as the password.
+  tokenSecret: ""
+  # Serve it with no token, because something in front of it authenticates.
+  behindProxy: false
+
+rbac:
+  create: true
+  # Pod logs can be read in these namespaces only.
+  logNamespaces: [kube-system]
+  # Adds the rights to OpenShift's scheduler log and intended configuration.
+  openshift: false
+  # The ConfigMap in openshift-config that the Scheduler object names, if it names one.
+  openshiftPolicy: ""
+
+# Every component also takes nodeSelector, tolerations, affinity, priorityClassName, podAnnotations and env.
+watch:
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 768Mi}
+
+collector:
+  resources:
+    requests: {cpu: 50m, memory: 160Mi}
+    limits: {memory: 768Mi}
+
+# With an agent: reads the scheduler's log files on each control-plane node, even while the API server is down.
+# It mounts host paths and runs as root, so its namespace must allow the privileged Pod Security level.
+nodeLogs:
+  enabled: false
+  files:
+    - /var/log/pods/kube-system_kube-scheduler-*/kube-scheduler/*.log
+    - /var/log/pods/openshift-kube-scheduler_openshift-kube-scheduler-*/kube-scheduler/*.log
+  hostPaths: [/var/log/pods]
+  stateHostPath: /var/lib/schedwatch
+  nodeSelector:
+    node-role.kubernetes.io/control-plane: ""
+  tolerations:
+    - operator: Exists
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 192Mi}
+
+process:
+  replicas: 2
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
+notify:
+  # It needs a sink: `alertmanager`, `otlp`, or a webhook.
+  enabled: true
+  resources:
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
+serve:
+  replicas: 1
+  resources:
+    requests: {cpu: 20m, memory: 96Mi}
+    limits: {memory: 384Mi}
+
+# With a hub: relays these topics, which other log shippers write.
+relay:
+  topics: []
+  replicas: 1
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  prometheusRule: false
+  # A ConfigMap with the label that Grafana's dashboard sidecar looks for.
+  dashboard: false
+  labels: {}
