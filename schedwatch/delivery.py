@@ -6,16 +6,27 @@
 import logging
 import os
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import NamedTuple
 
 from connectors.sinks.base import Sink, SinkError, SinkSettingError
-from connectors.sinks.endpoints import OtlpEndpoint, alertmanager_endpoint, otlp_endpoint
+from connectors.sinks.endpoints import OtlpEndpoint, alertmanager_endpoint, otlp_endpoint, webhook_endpoint
+from connectors.sinks.filtering import WATCHDOG, FilteredSink, Selection
+from connectors.sinks.settings import SinkFilter, SinkSettings
+from pipeline.health import Health
 from pipeline.model.diagnosis import Diagnosis
 from schedwatch.errors import ServiceError, UsageError
 from schedwatch.settings import Settings
 
 logger = logging.getLogger(__name__)
+
+
+class _Endpoints(NamedTuple):
+    alertmanagers: dict[str, SinkFilter]
+    webhooks: dict[str, SinkFilter]
+    traces: OtlpEndpoint | None
+    logs: OtlpEndpoint | None
 
 
 def has_sinks(settings: Settings) -> bool:
@@ -52,7 +63,7 @@ async def deliver_live(diagnoses: AsyncIterable[Diagnosis], settings: Settings) 
         await _finish(sinks)
 
 
-async def deliver_from_kafka(settings: Settings) -> None:
+async def deliver_from_kafka(settings: Settings, health: Health) -> None:
     """Deliver the diagnoses topic until cancelled, each sink from its own position."""
     from connectors.sinks.kafka_feed import KafkaFeed
     from connectors.sinks.pump import Pump, run_until_one_ends
@@ -63,50 +74,90 @@ async def deliver_from_kafka(settings: Settings) -> None:
             feed = await feeds.enter_async_context(KafkaFeed(settings.brokers, settings.topics, sink.name))
             sink.restore(feed.delivered, time.time())
             feed.delivered = []
-            pumps.append(Pump(feed, sink, settings.sinks.backlog))
+            pumps.append(Pump(feed, sink, settings.sinks.backlog, health))
+        health.ready = True
         logger.info("delivering %s to %s", settings.topics.diagnoses, ", ".join(sink.name for sink in sinks))
         await run_until_one_ends(*(pump.run() for pump in pumps))
 
 
+async def try_sinks(settings: Settings) -> dict[str, str | None]:
+    """By name, why each sink does not answer; None if it does. Nothing is delivered."""
+    async with _open_sinks(settings) as sinks:
+        return await _failures({sink.name: sink.probe() for sink in sinks})
+
+
 async def _finish(sinks: list[Sink]) -> None:
+    for sink in sinks:
+        sink.finish()
+    outcomes = await _failures({sink.name: sink.flush(time.time()) for sink in sinks})
+    if failures := list(filter(None, outcomes.values())):
+        raise ServiceError("; ".join(failures))
+
+
+async def _failures(calls: dict[str, Awaitable[None]]) -> dict[str, str | None]:
     import asyncio
 
-    async def finish(sink: Sink) -> str | None:
-        sink.finish()
+    async def failure(call: Awaitable[None]) -> str | None:
         try:
-            await sink.flush(time.time())
+            await call
         except SinkError as error:
             return str(error)
         return None
 
-    if failures := list(filter(None, await asyncio.gather(*map(finish, sinks)))):
-        raise ServiceError("; ".join(failures))
+    return dict(zip(calls, await asyncio.gather(*map(failure, calls.values())), strict=True))
 
 
 @asynccontextmanager
 async def _open_sinks(settings: Settings) -> AsyncIterator[list[Sink]]:
-    alertmanagers, otlp = _endpoints(settings)
     sinks: list[Sink] = []
     try:
-        if alertmanagers:
-            from connectors.sinks.alertmanager import AlertmanagerSink
-
-            sinks += [AlertmanagerSink(url, settings.sinks) for url in alertmanagers]
-        if otlp:
-            from connectors.sinks.otlp import OtlpSink
-
-            with _setting_errors_reported():
-                sinks.append(OtlpSink(otlp, settings.sinks))
+        with _setting_errors_reported():
+            for sink, selection in _each_sink(_endpoints(settings), settings.sinks):
+                sinks.append(FilteredSink(sink, selection))
+        if len({sink.name for sink in sinks}) < len(sinks):
+            raise UsageError("two sinks have the same URL but for their credentials or query")
         yield sinks
     finally:
         for sink in sinks:
             await sink.close()
 
 
-def _endpoints(settings: Settings) -> tuple[list[str], OtlpEndpoint | None]:
+def _each_sink(endpoints: _Endpoints, settings: SinkSettings) -> Iterator[tuple[Sink, Selection]]:
+    for url, wanted in endpoints.alertmanagers.items():
+        from connectors.sinks.alertmanager import AlertmanagerSink
+
+        yield AlertmanagerSink(url, settings), Selection(wanted, with_watchdog=True)
+    for url, wanted in endpoints.webhooks.items():
+        from connectors.sinks.webhook import WebhookSink
+
+        yield WebhookSink(url, settings), Selection(wanted, with_watchdog=WATCHDOG in wanted.kinds)
+    if endpoints.traces:
+        from connectors.sinks.otlp import OtlpSink
+
+        yield OtlpSink(endpoints.traces, settings), Selection(settings.filters.traces, with_watchdog=False)
+    if endpoints.logs:
+        from connectors.sinks.otlp_logs import OtlpLogSink
+
+        wanted = settings.filters.logs
+        yield OtlpLogSink(endpoints.logs, settings), Selection(wanted, with_watchdog=WATCHDOG in wanted.kinds)
+
+
+def _endpoints(settings: Settings) -> _Endpoints:
+    filters = settings.sinks.filters
+    # Only where those sinks are in use, since one file of settings may serve commands that are given no sink.
+    given = {*settings.alertmanager, *settings.webhook}
+    if given and not given >= filters.by_url.keys():
+        raise UsageError("sinks.filters.by_url names a URL that is not among the Alertmanagers and webhooks")
     with _setting_errors_reported():
-        alertmanagers = dict.fromkeys(map(alertmanager_endpoint, settings.alertmanager))
-        return list(alertmanagers), otlp_endpoint(settings.otlp, os.environ)
+        return _Endpoints(
+            {
+                alertmanager_endpoint(url): filters.by_url.get(url, filters.alertmanager)
+                for url in settings.alertmanager
+            },
+            {webhook_endpoint(url): filters.by_url.get(url, filters.webhook) for url in settings.webhook},
+            otlp_endpoint(settings.otlp, os.environ),
+            otlp_endpoint(settings.sinks.otlp_logs, os.environ, "logs"),
+        )
 
 
 @contextmanager

@@ -8,31 +8,32 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from http import HTTPStatus
 from typing import Any
-
-import aiohttp
 
 from connectors.sinks.alerts import alert_annotations, alert_labels
 from connectors.sinks.base import SinkError, SinkRejectedError
 from connectors.sinks.endpoints import without_secrets
+from connectors.sinks.filtering import WATCHDOG
+from connectors.sinks.posting import Poster
 from connectors.sinks.settings import SinkSettings
 from pipeline.model.diagnosis import Diagnosis
 
 _ALERTS_PER_REQUEST = 200
-_INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 _LabelSet = frozenset[tuple[str, str]]
 
 
 @dataclass
 class _Alert:
+    # When it began to fire, not when its problem began: Alertmanager skips `group_wait` for an alert that is older.
     starts_at: float
     # By id, the annotations of each diagnosis that has these labels. With none left, the alert is to be resolved.
     firing: dict[str, dict[str, str]] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     # Until when Alertmanager may be holding it.
     held_until: float = -math.inf
+    # Sending it again does not keep it alive beyond this.
+    expires_at: float = math.inf
 
     def describe(self) -> None:
         if self.firing:
@@ -47,9 +48,8 @@ class AlertmanagerSink:
 
     def __init__(self, url: str, settings: SinkSettings) -> None:
         self.name = f"Alertmanager at {without_secrets(url).removesuffix('/api/v2/alerts')}"
-        self._url = url
         self._settings = settings
-        self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(settings.alertmanager_timeout_seconds))
+        self._poster = Poster(url, self.name, settings.alertmanager_timeout_seconds)
         self._alerts: dict[_LabelSet, _Alert] = {}
         self._labels_by_id: dict[str, _LabelSet] = {}
         self._changed: set[_LabelSet] = set()
@@ -67,9 +67,9 @@ class AlertmanagerSink:
             self._withdraw(previous, diagnosis.id, now)
         if labels:
             alert = self._alerts.setdefault(labels, _Alert(now))
-            if diagnosis.started_at:
-                alert.starts_at = min(alert.starts_at, diagnosis.started_at.timestamp())
-            alert.firing[diagnosis.id] = alert_annotations(diagnosis, self._settings.runbook_url)
+            if diagnosis.kind == WATCHDOG and diagnosis.updated_at:
+                alert.expires_at = min(diagnosis.updated_at.timestamp(), now) + self._settings.alert_lifetime_seconds
+            alert.firing[diagnosis.id] = alert_annotations(diagnosis, self._settings)
             alert.describe()
             self._labels_by_id[diagnosis.id] = labels
             self._changed.add(labels)
@@ -101,8 +101,11 @@ class AlertmanagerSink:
         if rejection:
             raise rejection
 
+    async def probe(self) -> None:
+        await self._poster.post([])
+
     async def close(self) -> None:
-        await self._session.close()
+        await self._poster.close()
 
     def _withdraw(self, labels: _LabelSet, diagnosis_id: str, now: float) -> None:
         alert = self._alerts[labels]
@@ -114,7 +117,10 @@ class AlertmanagerSink:
     def _forget_if_over(self, labels: _LabelSet, now: float) -> None:
         """An alert that was never sent, or has lapsed, needs no resolving."""
         alert = self._alerts[labels]
-        if not alert.firing and alert.held_until < now:
+        if alert.expires_at <= now:
+            for diagnosis_id in alert.firing:
+                self._labels_by_id.pop(diagnosis_id, None)
+        if alert.expires_at <= now or (not alert.firing and alert.held_until < now):
             del self._alerts[labels]
             self._changed.discard(labels)
 
@@ -124,7 +130,7 @@ class AlertmanagerSink:
             alert = self._alerts[labels]
             if alert.firing:
                 # Set before the request, since one that times out may still have arrived.
-                alert.held_until = now + self._settings.alert_lifetime_seconds
+                alert.held_until = min(now + self._settings.alert_lifetime_seconds, alert.expires_at)
             body.append(
                 {
                     "labels": dict(labels),
@@ -133,28 +139,7 @@ class AlertmanagerSink:
                     "endsAt": _rfc3339(alert.held_until if alert.firing else now),
                 }
             )
-        await self._post(body)
-
-    async def _post(self, alerts: list[dict[str, Any]]) -> None:
-        try:
-            # A redirect would turn the POST into a GET, which succeeds and delivers nothing.
-            async with self._session.post(self._url, json=alerts, allow_redirects=False) as response:
-                answer = " ".join((await response.content.read(300)).decode(errors="replace").split())
-        except TimeoutError as error:
-            seconds = self._settings.alertmanager_timeout_seconds
-            raise SinkError(f"cannot reach {self.name}: no answer in {seconds:g} s") from error
-        except aiohttp.ClientError as error:
-            raise SinkError(f"cannot reach {self.name}: {_reason(error)}") from error
-        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-            failure = SinkRejectedError if response.status in _INVALID else SinkError
-            raise failure(f"{self.name} answered {response.status} {answer!r}")
-
-
-def _reason(error: aiohttp.ClientError) -> str:
-    if not isinstance(error, aiohttp.ClientConnectorError):
-        # Its text can hold the whole URL, with its secrets.
-        return type(error).__name__
-    return "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else str(error.os_error)
+        await self._poster.post(body)
 
 
 def _rfc3339(time: float) -> str:

@@ -43,4 +43,7 @@ class Sink(Protocol):
     async def flush(self, now: float) -> None:
         """Send what is due."""
 
+    async def probe(self) -> None:
+        """Raise SinkError if the destination does not answer. Nothing is delivered."""
+
     async def close(self) -> None: ...

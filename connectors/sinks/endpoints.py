@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 from urllib.parse import SplitResult, urlsplit
 
 from connectors.sinks.base import SinkSettingError
 
 _GRPC_SCHEMES = {"grpc": "http", "grpcs": "https"}
 _GRPC_PORT = 4317
+_OTLP = "OTEL_EXPORTER_OTLP"
+
+Signal = Literal["traces", "logs"]
 
 
 @dataclass(frozen=True)
@@ -20,16 +24,34 @@ def alertmanager_endpoint(url: str) -> str:
     return _with_path(_split(url, "Alertmanager", ("http", "https")), "/api/v2/alerts")
 
 
-def otlp_endpoint(setting: str | None, environment: Mapping[str, str]) -> OtlpEndpoint | None:
+def webhook_endpoint(url: str) -> str:
+    try:
+        return _split(url, "", ("http", "https")).geturl()
+    except SinkSettingError:
+        # Any part of it may be a secret.
+        raise SinkSettingError("a webhook URL is http://HOST/PATH or https://HOST/PATH") from None
+
+
+def otlp_endpoint(
+    setting: str | None, environment: Mapping[str, str], signal: Signal = "traces"
+) -> OtlpEndpoint | None:
     """None if neither the setting nor a variable names one."""
-    exact = None if setting else environment.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-    url = setting or exact or environment.get("OTEL_EXPORTER_OTLP_ENDPOINT")
-    if not url or (not setting and _traces_switched_off(environment)):
+
+    def variable(name: str) -> str:
+        return (
+            (environment.get(f"{_OTLP}_{signal.upper()}_{name}") or environment.get(f"{_OTLP}_{name}", ""))
+            .strip()
+            .lower()
+        )
+
+    exact = None if setting else environment.get(f"{_OTLP}_{signal.upper()}_ENDPOINT")
+    url = setting or exact or environment.get(f"{_OTLP}_ENDPOINT")
+    if not url or (not setting and _is_switched_off(signal, environment, is_named=bool(exact))):
         return None
 
-    protocol = _trace_variable(environment, "PROTOCOL")
+    protocol = variable("PROTOCOL")
     if protocol == "grpc" and "://" not in url:
-        url = ("http://" if _trace_variable(environment, "INSECURE") == "true" else "https://") + url
+        url = ("http://" if variable("INSECURE") == "true" else "https://") + url
     parts = _split(url, "OTLP", ("http", "https", *_GRPC_SCHEMES))
     if parts.scheme in _GRPC_SCHEMES or protocol == "grpc" or (not protocol and parts.port == _GRPC_PORT):
         if "@" in parts.netloc:
@@ -37,7 +59,7 @@ def otlp_endpoint(setting: str | None, environment: Mapping[str, str]) -> OtlpEn
         return OtlpEndpoint(f"{_GRPC_SCHEMES.get(parts.scheme, parts.scheme)}://{parts.netloc}", grpc=True)
     if protocol not in ("", "http/protobuf"):
         raise SinkSettingError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or grpc, got {protocol!r}")
-    return OtlpEndpoint(exact or _with_path(parts, "/v1/traces"), grpc=False)
+    return OtlpEndpoint(exact or _with_path(parts, f"/v1/{signal}"), grpc=False)
 
 
 def without_secrets(url: str) -> str:
@@ -45,14 +67,11 @@ def without_secrets(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def _trace_variable(environment: Mapping[str, str], name: str) -> str:
-    value = environment.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or environment.get(f"OTEL_EXPORTER_OTLP_{name}", "")
-    return value.strip().lower()
-
-
-def _traces_switched_off(environment: Mapping[str, str]) -> bool:
-    disabled = environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
-    return disabled or environment.get("OTEL_TRACES_EXPORTER", "").strip().lower() == "none"
+def _is_switched_off(signal: Signal, environment: Mapping[str, str], *, is_named: bool) -> bool:
+    """Many receivers of traces take no logs, so those have to be asked for."""
+    usual = "otlp" if signal == "traces" or is_named else "none"
+    exporter = environment.get(f"OTEL_{signal.upper()}_EXPORTER", "").strip().lower() or usual
+    return exporter == "none" or environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
 
 
 def _split(url: str, service: str, schemes: tuple[str, ...]) -> SplitResult:

@@ -3,12 +3,15 @@
 import asyncio
 import hashlib
 import logging
+from collections.abc import AsyncIterator
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
+from connectors.kafka.connection import named_failures
 from connectors.kafka.diagnoses import DiagnosisReader
 from connectors.kafka.settings import Brokers, TopicSettings
+from pipeline.model.diagnosis import Diagnosis
 
 _POSITION_SECONDS = 1.0
 _COMMIT_RETRY_SECONDS = 10.0
@@ -40,6 +43,16 @@ class KafkaFeed(DiagnosisReader):
         except TimeoutError:
             return False
         return True
+
+    async def up_to_the_end(self) -> AsyncIterator[Diagnosis]:
+        """Raises KafkaUnavailableError if the broker goes away before that."""
+        while not await self.is_caught_up():
+            revisions = await self.read()
+            for diagnosis in revisions:
+                yield diagnosis
+            if not revisions:
+                with named_failures(self._brokers):
+                    await self._consumer.end_offsets(list(self._consumer.assignment()))
 
     def position(self) -> Offsets:
         return dict(self._uncommitted)

@@ -5,7 +5,6 @@ has ended and stayed so.
 """
 
 import logging
-import re
 from collections import OrderedDict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,7 +14,8 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from connectors.sinks.base import SinkRejectedError
 from connectors.sinks.endpoints import OtlpEndpoint
-from connectors.sinks.otlp_export import SpanExport
+from connectors.sinks.otlp_export import Export
+from connectors.sinks.otlp_fields import has_otlp_ids
 from connectors.sinks.settings import SinkSettings
 from connectors.sinks.spans import SpanBuilder
 from pipeline.model.diagnosis import Diagnosis
@@ -26,7 +26,6 @@ _SPANS_PER_REQUEST = 25
 # What ended this long ago comes from saved input or a backlog, so any further revision is right behind it.
 _HISTORY_AGE = HOUR
 _HISTORY_SETTLE_SECONDS = 5.0
-_IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16} (?:[0-9a-f]{16})?")
 
 logger = logging.getLogger(__name__)
 
@@ -36,14 +35,18 @@ class _Traced:
     """What a trace shows of one diagnosis so far."""
 
     trace_id: str
-    cause: str
-    severity: str
+    outline: tuple[str, str, int]
     is_complete: bool = False
+
+
+def _outline(diagnosis: Diagnosis) -> tuple[str, str, int]:
+    """A change in any of these is worth a marker. A fleet incident needs one to link to a new member."""
+    return diagnosis.cause, diagnosis.severity, len(diagnosis.facts.get("member_traces", []))
 
 
 class OtlpSink:
     def __init__(self, endpoint: OtlpEndpoint, settings: SinkSettings) -> None:
-        self._export = SpanExport(endpoint)
+        self._export = Export(endpoint, "traces")
         self.name = self._export.name
         self.hold_seconds = settings.settle_seconds
         self._remembered = settings.backlog
@@ -64,14 +67,14 @@ class OtlpSink:
             self._remember(diagnosis, is_complete=False)
 
     def accept(self, diagnosis: Diagnosis, now: float) -> None:
-        if not _IDS.fullmatch(f"{diagnosis.trace_id} {diagnosis.id} {diagnosis.caused_by or ''}"):
+        if not has_otlp_ids(diagnosis):
             logger.warning("no span for diagnosis %r: its ids are not trace and span ids", diagnosis.id)
             return
         before = self._traced.pop(diagnosis.id, None)
         is_complete = False
         if not before or before.trace_id != diagnosis.trace_id:
             self._unsent.append(self._builder.opened(diagnosis, now, before.trace_id if before else None))
-        elif before.is_complete or (before.cause, before.severity) != (diagnosis.cause, diagnosis.severity):
+        elif before.is_complete or before.outline != _outline(diagnosis):
             self._unsent.append(self._builder.changed(diagnosis, now))
             is_complete = before.is_complete
         self._remember(diagnosis, is_complete)
@@ -98,11 +101,14 @@ class OtlpSink:
         if rejection:
             raise rejection
 
+    async def probe(self) -> None:
+        await self._export.send([])
+
     async def close(self) -> None:
         self._export.close()
 
     def _remember(self, diagnosis: Diagnosis, is_complete: bool) -> None:
-        self._traced[diagnosis.id] = _Traced(diagnosis.trace_id, diagnosis.cause, diagnosis.severity, is_complete)
+        self._traced[diagnosis.id] = _Traced(diagnosis.trace_id, _outline(diagnosis), is_complete)
         if diagnosis.state == "firing" and not is_complete:
             self._open[diagnosis.id] = diagnosis
         else:

@@ -7,21 +7,37 @@ success. They read the standard variables for headers, certificates, compression
 import asyncio
 import logging
 import re
+import threading
 from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any
+from importlib import import_module
+from typing import Any, NamedTuple
 
 import requests
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from connectors.sinks.base import SinkError, SinkRejectedError, SinkSettingError
-from connectors.sinks.endpoints import OtlpEndpoint, without_secrets
+from connectors.sinks.endpoints import OtlpEndpoint, Signal, without_secrets
 
 _INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 _GRPC_COMPLAINT = re.compile(r".*?StatusCode\.(\w+).*?[Ee]rror details: (.*)")
+_EXPORTERS = "opentelemetry.exporter.otlp.proto"
+
+
+class _Particulars(NamedTuple):
+    name: str
+    items: str
+    module: str
+    exporter: str
+    response: Any
+
+
+_SIGNALS = {
+    "traces": _Particulars("OTLP", "spans", "trace_exporter", "OTLPSpanExporter", ExportTraceServiceResponse),
+    "logs": _Particulars("OTLP logs", "log records", "log_exporter", "OTLPLogExporter", ExportLogsServiceResponse),
+}
 
 
 class _WatchedSession(requests.Session):
@@ -36,61 +52,70 @@ class _WatchedSession(requests.Session):
         return self.outcome
 
 
-class SpanExport:
-    def __init__(self, endpoint: OtlpEndpoint) -> None:
-        self.name = f"OTLP{'/gRPC' if endpoint.grpc else ''} at {without_secrets(endpoint.url)}"
+class Export:
+    def __init__(self, endpoint: OtlpEndpoint, signal: Signal) -> None:
+        self._signal = _SIGNALS[signal]
+        self.name = f"{self._signal.name}{'/gRPC' if endpoint.grpc else ''} at {without_secrets(endpoint.url)}"
         self._complaints: list[str] = []
+        self._thread: int | None = None
         self._session = _WatchedSession()
         try:
-            self._exporter = self._grpc(endpoint.url) if endpoint.grpc else self._http(endpoint.url)
+            self._exporter = self._open_exporter(endpoint)
         except Exception as error:  # The gRPC exporter raises classes of its own for a bad variable.
             raise SinkSettingError(f"invalid OTEL_EXPORTER_OTLP_* variable: {error}") from error
-        module = "grpc.exporter" if endpoint.grpc else "http.trace_exporter"
-        self._log = logging.getLogger(f"opentelemetry.exporter.otlp.proto.{module}")
+        module = "grpc.exporter" if endpoint.grpc else f"http.{self._signal.module}"
+        self._log = logging.getLogger(f"{_EXPORTERS}.{module}")
         # Ahead of the exporter's own filter, which hides a repeated failure.
         self._log.filters.insert(0, self._keep_complaint)
 
-    async def send(self, spans: Sequence[ReadableSpan]) -> None:
+    async def send(self, items: Sequence[object]) -> None:
         self._complaints, self._session.outcome = [], None
-        result = await asyncio.to_thread(self._exporter.export, spans)
+        result = await asyncio.to_thread(self._export, items)
         if isinstance(outcome := self._session.outcome, Exception):
             raise SinkError(f"cannot reach {self.name}: {_innermost(outcome)}")
         if outcome is not None:
             self._check(outcome)
-        if result is not SpanExportResult.SUCCESS:
+        if result.name != "SUCCESS":
             reason = _GRPC_COMPLAINT.sub(r"\1: \2", self._complaints[0]) if self._complaints else "the export failed"
             if reason.startswith("INVALID_ARGUMENT"):
-                raise SinkRejectedError(f"{self.name} rejected {len(spans)} spans: {reason}")
+                raise SinkRejectedError(f"{self.name} rejected {len(items)} {self._signal.items}: {reason}")
             raise SinkError(f"cannot reach {self.name}: {reason}")
 
     def close(self) -> None:
         self._exporter.shutdown()
         self._log.removeFilter(self._keep_complaint)
 
+    def _export(self, items: Sequence[object]) -> Any:
+        self._thread = threading.get_ident()
+        try:
+            return self._exporter.export(items)
+        finally:
+            self._thread = None
+
     def _check(self, response: requests.Response) -> None:
         if response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
             failure = SinkRejectedError if response.status_code in _INVALID else SinkError
             raise failure(f"{self.name} answered {response.status_code} {' '.join(response.text[:300].split())!r}")
         try:
-            partial = ExportTraceServiceResponse.FromString(response.content).partial_success
+            partial = self._signal.response.FromString(response.content).partial_success
         except DecodeError:
             # Some receivers acknowledge in JSON or in plain text.
             return
-        if partial.rejected_spans:
-            raise SinkRejectedError(f"{self.name} rejected {partial.rejected_spans} spans: {partial.error_message!r}")
+        if count := getattr(partial, "rejected_" + self._signal.items.replace(" ", "_")):
+            raise SinkRejectedError(f"{self.name} rejected {count} {self._signal.items}: {partial.error_message!r}")
 
-    def _grpc(self, url: str) -> SpanExporter:
-        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
-
-        return OTLPSpanExporter(url, insecure=url.startswith("http:"))
-
-    def _http(self, url: str) -> SpanExporter:
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-
-        return OTLPSpanExporter(url, session=self._session)
+    def _open_exporter(self, endpoint: OtlpEndpoint) -> Any:
+        """Only the one that is needed is imported: gRPC alone takes a tenth of a second."""
+        transport = "grpc" if endpoint.grpc else "http"
+        module = import_module(f"{_EXPORTERS}.{transport}.{self._signal.module}")
+        options = {"insecure": endpoint.url.startswith("http:")} if endpoint.grpc else {"session": self._session}
+        return getattr(module, self._signal.exporter)(endpoint.url, **options)
 
     def _keep_complaint(self, record: logging.LogRecord) -> bool:
         """As a log filter, it keeps the record out of the log: the failure is reported once, by whoever retries."""
+        if record.thread != self._thread:
+            # Over gRPC, traces and logs share one logger.
+            return True
         if record.levelno >= logging.WARNING:
             self._complaints.append(" ".join(record.getMessage().split()))
         return False

@@ -11,6 +11,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from connectors.sinks.base import Sink, SinkError, SinkRejectedError
 from connectors.sinks.memory_feed import MemoryFeed
+from pipeline import metrics
+from pipeline.health import Health
 from pipeline.model.diagnosis import Diagnosis
 
 _POLL_SECONDS = 0.5
@@ -18,6 +20,7 @@ _LONGEST_RETRY_SECONDS = 15.0
 _REMINDER_SECONDS = 60.0
 # Open alerts must be sent again even if the feed's end is never reached.
 _LONGEST_CATCH_UP_SECONDS = 30.0
+_LONGEST_ROUND_SECONDS = 300.0
 
 _Position = TypeVar("_Position")
 
@@ -40,7 +43,8 @@ class Feed(Protocol[_Position]):
 
 
 class Pump(Generic[_Position]):
-    def __init__(self, feed: Feed[_Position], sink: Sink, backlog: int) -> None:
+    def __init__(self, feed: Feed[_Position], sink: Sink, backlog: int, health: Health | None = None) -> None:
+        self._health = health or Health()
         self._feed = feed
         self._sink = sink
         self._backlog = backlog
@@ -59,10 +63,13 @@ class Pump(Generic[_Position]):
         # Before Python 3.12, wait_for() can swallow a cancellation.
         while not (task and task.cancelling()):
             await self._catch_up()
+            # A sink that is away is no reason for a restart, and one with a backlog is given a second for each item.
+            self._health.progressed(self._sink.name, again_within=_LONGEST_ROUND_SECONDS + self._sink.backlog)
             now = time.time()
             self._note_position(now)
             if time.monotonic() >= self._retry_at and await self._flush(now):
                 self._save_position(now)
+            metrics.SINK_BACKLOG.labels(self._sink.name).set(self._sink.backlog)
 
     async def _catch_up(self) -> None:
         """Read to the end before sending, so that an episode whose end is already in the feed does not alert."""
@@ -78,6 +85,7 @@ class Pump(Generic[_Position]):
         try:
             await self._sink.flush(now)
         except SinkRejectedError as error:
+            metrics.SINK_FAILURES.labels(self._sink.name).inc()
             logger.error("%s; going on with the rest", error)
         except SinkError as error:
             self._back_off(error)
@@ -92,6 +100,7 @@ class Pump(Generic[_Position]):
         delay = min(0.5 * 2 ** min(self._failures, 10), _LONGEST_RETRY_SECONDS)
         self._retry_at = now + delay * random.uniform(0.5, 1)
         self._failures += 1
+        metrics.SINK_FAILURES.labels(self._sink.name).inc()
         if now - self._reported_at >= _REMINDER_SECONDS:
             self._reported_at = now
             logger.warning("%s; retrying (failures in a row: %d)", error, self._failures)

@@ -1,20 +1,53 @@
 """The `sinks` section of the settings. docs/sinks.md describes each key."""
 
 from typing import Annotated
+from urllib.parse import quote
 
 from msgspec import Meta, Struct
 
+from pipeline.model.diagnosis import Severity
+
 Duration = Annotated[float, Meta(gt=0, le=86_400)]
+HeaderName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+\Z")]
+HeaderValue = Annotated[str, Meta(pattern=r"\A[ -~]*\Z")]
+
+
+class SinkFilter(Struct, frozen=True, forbid_unknown_fields=True):
+    """All that is given must hold. Names and label values are shell patterns."""
+
+    min_severity: Severity = "info"
+    kinds: tuple[str, ...] = ()
+    clusters: tuple[str, ...] = ()
+    namespaces: tuple[str, ...] = ()
+    labels: dict[str, str] = {}
+
+
+class SinkFilters(Struct, frozen=True, forbid_unknown_fields=True):
+    alertmanager: SinkFilter = SinkFilter()
+    traces: SinkFilter = SinkFilter()
+    logs: SinkFilter = SinkFilter()
+    webhook: SinkFilter = SinkFilter()
+    # For one Alertmanager or webhook, in place of the filter of its sort.
+    by_url: dict[str, SinkFilter] = {}
 
 
 class SinkSettings(Struct, frozen=True, forbid_unknown_fields=True):
     runbook_url: str = "docs/diagnoses.md"
+    # Such as http://jaeger:16686/trace/{trace_id}.
+    trace_url: Annotated[str, Meta(pattern=r"^https?://.*\{trace_id\}")] | None = None
     resend_seconds: Duration = 60.0
     alert_lifetime_seconds: Duration = 240.0
     alertmanager_timeout_seconds: Duration = 10.0
     # A resolved diagnosis can fire again for two minutes, and a span cannot be taken back.
     settle_seconds: Duration = 150.0
     backlog: Annotated[int, Meta(ge=1)] = 10_000
+    otlp_logs: str | None = None
+    webhook_headers: dict[HeaderName, HeaderValue] = {}
+    webhook_timeout_seconds: Duration = 10.0
+    filters: SinkFilters = SinkFilters()
+
+    def link_to_trace(self, trace_id: str) -> str | None:
+        return self.trace_url and self.trace_url.replace("{trace_id}", quote(trace_id, safe=""))
 
     def __post_init__(self) -> None:
         if self.alert_lifetime_seconds <= self.resend_seconds:

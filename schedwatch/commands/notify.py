@@ -1,51 +1,79 @@
 """`schedwatch notify`."""
 
-import logging
-import signal
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from schedwatch.commands import options
-from schedwatch.commands.kafka_support import Partitions, Replication, kafka_failures_reported
+from schedwatch.commands.kafka_support import Listen, Partitions, Replication, kafka_failures_reported
+from schedwatch.commands.options import Format
 from schedwatch.delivery import deliver_from_kafka, has_sinks
 from schedwatch.errors import UsageError
-from schedwatch.logs import start_logging
 from schedwatch.settings import Settings, load_settings
 
-logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from connectors.sinks.tally import AlertCount
 
 
 def notify(
     kafka: options.Kafka = None,
     alertmanager: options.Alertmanager = None,
     otlp: options.Otlp = None,
+    webhook: options.Webhook = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Send nothing: count the alerts in the topic, and stop.")
+    ] = False,
+    output: Annotated[Format, Option("--format", help="Of the counts: text, or JSON Lines.")] = Format.text,
+    listen: Listen = None,
     partitions: Partitions = None,
     replication: Replication = None,
     config: options.Config = None,
 ) -> None:
-    """Deliver diagnoses from Kafka as alerts and traces, until stopped."""
+    """Deliver diagnoses from Kafka as alerts, traces, log records and webhooks, until stopped."""
     settings = load_settings(
         config,
         kafka=kafka,
         alertmanager=alertmanager,
         otlp=otlp,
+        webhook=webhook,
+        listen=listen,
         topics__partitions=partitions,
         topics__replication=replication,
     )
-    if not has_sinks(settings):
-        raise UsageError("nowhere to deliver to: give --alertmanager URL or --otlp URL")
-    import asyncio
-
-    start_logging()
+    if not has_sinks(settings) and not dry_run:
+        raise UsageError("nowhere to deliver to: give --alertmanager URL, --otlp URL or --webhook URL")
     with kafka_failures_reported():
-        asyncio.run(_deliver_until_signalled(settings))
-    logger.info("stopped")
+        if dry_run:
+            _print_counts(settings, output)
+        else:
+            from schedwatch.service import run_service
+
+            run_service(lambda run: run.until_stopped(deliver_from_kafka(settings, run.health)), settings.listen)
 
 
-async def _deliver_until_signalled(settings: Settings) -> None:
+def _print_counts(settings: Settings, output: Format) -> None:
     import asyncio
 
-    from connectors.sinks.pump import run_until_one_ends
+    import msgspec
 
-    signalled = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
-    await run_until_one_ends(deliver_from_kafka(settings), signalled.wait())
+    from schedwatch.views.alert_counts import print_alert_counts
+
+    counts, revisions = asyncio.run(_count_alerts(settings))
+    if output is Format.json:
+        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(counts))
+    else:
+        print_alert_counts(counts, revisions, settings.topics.diagnoses)
+
+
+async def _count_alerts(settings: Settings) -> "tuple[list[AlertCount], int]":
+    from connectors.sinks.kafka_feed import KafkaFeed
+    from connectors.sinks.tally import AlertTally
+
+    tally, revisions = AlertTally(settings.sinks.filters.alertmanager), 0
+    # No position is ever saved under this name, so it reads from the start.
+    async with KafkaFeed(settings.brokers, settings.topics, "dry-run") as feed:
+        async for diagnosis in feed.up_to_the_end():
+            tally.accept(diagnosis)
+            revisions += 1
+    return tally.counts(), revisions

@@ -6,6 +6,7 @@ from connectors.sinks.alertmanager import AlertmanagerSink
 from connectors.sinks.base import SinkError, SinkRejectedError
 from connectors.sinks.endpoints import alertmanager_endpoint
 from connectors.sinks.settings import SinkSettings
+from pipeline.correlate.fleet_report import watchdog
 from pipeline.model.diagnosis import Subject
 from tests.sinks.support import START, firing, resolved, revised
 
@@ -45,8 +46,9 @@ class TestWithTheRealAlertmanager:
             "pod_count": "2",
             "nodes_total": "3",
             "pods": "web-1, web-2",
+            "started_at": "2024-03-01T12:00:00Z",
         }
-        assert datetime.fromisoformat(alert["startsAt"]) == START
+        assert datetime.fromisoformat(alert["startsAt"]).timestamp() == pytest.approx(driver.now, abs=0.01)
 
     def test_passed_labels_get_valid_names_and_override_nothing(self, driver, alertmanager):
         labels = {"app.kubernetes.io/name": "a", "severity": "b", "namespace": "c", "9x": "d", "__name__": "e"}
@@ -177,3 +179,26 @@ def test_a_server_that_hangs_is_given_up_on(drive, stand_in):
     stand_in.is_awake.clear()
     with pytest.raises(SinkError, match=r"no answer in 0\.1 s"):
         drive(sink_for(stand_in, alertmanager_timeout_seconds=0.1)).deliver(firing())
+
+
+def test_the_watchdog_lapses_when_its_revisions_stop_although_it_is_still_being_sent(drive, stand_in):
+    driver = drive(sink_for(stand_in))
+    born = driver.now
+    driver.deliver(watchdog(1, born))
+    driver.deliver(watchdog(2, born + 30), after=30)
+    for _ in range(6):
+        driver.deliver(after=61)
+    ends = [datetime.fromisoformat(alert["endsAt"]).timestamp() - born for alert in stand_in.alerts()]
+    assert ends == pytest.approx([240, 270, 270, 270, 270], abs=0.01)
+
+    driver.deliver(watchdog(3, driver.now))
+    assert datetime.fromisoformat(stand_in.alerts()[-1]["endsAt"]).timestamp() - driver.now == pytest.approx(
+        240, abs=0.01
+    )
+    assert stand_in.alerts()[-1]["labels"]["alertname"] == "SchedwatchWatchdog"
+
+
+def test_an_old_watchdog_in_a_backlog_does_not_fire(drive, stand_in):
+    driver = drive(sink_for(stand_in))
+    driver.deliver(watchdog(1, driver.now - 3600))
+    assert stand_in.alerts() == []

@@ -1,18 +1,24 @@
 """`schedwatch notify` as a process, on the real Kafka."""
 
 import asyncio
+import json
 import secrets
 import signal
+import time
 from datetime import UTC, datetime
 
 import pytest
+import requests
 
 from connectors.kafka.connection import open_producer
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_diagnoses_topic
+from pipeline.correlate.fleet_report import watchdog
 from pipeline.model.wire import encode_diagnosis
 from tests.services.kafka import Kafka
+from tests.services.processes import LOOPBACK, free_port
 from tests.sinks.support import closed_url, firing, resolved, revised
+from tests.stream.harness import scrape
 
 
 class Topic:
@@ -148,3 +154,36 @@ def test_alerts_stay_alive_while_kafka_is_away_and_delivery_then_resumes(childre
 
     assert notify.stop() == 0
     assert "Traceback" not in notify.log
+
+
+@pytest.mark.kafka
+def test_a_dry_run_counts_alerts_by_cluster_and_cause_and_sends_nothing(topic, stand_in):
+    ended, escalating, held = firing(cluster="east"), firing(cluster="west"), firing(cluster="west", alerting=False)
+    incident = firing(cluster=None, kind="fleet_incident", cause="failed_scheduling", facts={"members": [ended.id]})
+    topic.publish(ended, revised(ended), resolved(revised(ended)), firing(cluster="east"), held, incident)
+    topic.publish(escalating, revised(escalating, severity="critical"), watchdog(1, time.time()))
+
+    counting = topic.notify("--dry-run", "--format=json", "--alertmanager", stand_in.url)
+    as_text = topic.notify("--dry-run")
+    assert (counting.wait(), as_text.wait(), stand_in.requests) == (0, 0, [])
+    assert [tuple(json.loads(line).values()) for line in counting.log.splitlines()] == [
+        ("east", "failed_scheduling", "node_selector", 2, 0, 1, 1),
+        ("west", "failed_scheduling", "node_selector", 2, 1, 0, 1),
+        (None, "fleet_incident", "failed_scheduling", 1, 0, 0, 1),
+    ]
+    assert "5 alerts would have been sent, for the 9 revisions" in as_text.log
+
+
+@pytest.mark.kafka
+def test_a_webhook_that_fails_shows_in_the_metrics_and_does_not_make_the_notifier_unhealthy(topic, stand_in):
+    stand_in.status, port = 500, free_port()
+    topic.publish(firing())
+    notify = topic.notify("--webhook", stand_in.url, "--listen", port)
+    notify.wait_for_log("answered 500")
+    samples = {name.partition("{")[0]: value for name, value in scrape(port).items()}
+    assert samples["schedwatch_sink_failures_total"] >= samples["schedwatch_sink_backlog"] == 1
+    assert requests.get(f"http://{LOOPBACK}:{port}/readyz").status_code == 200
+
+    stand_in.status = 200
+    notify.wait_until(lambda: stand_in.accepted)
+    assert notify.stop() == 0

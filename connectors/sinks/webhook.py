@@ -1,0 +1,43 @@
+"""Posts each revision of a diagnosis to a URL, as the JSON object that `--format json` prints."""
+
+import hashlib
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from connectors.sinks.base import SinkSettingError
+from connectors.sinks.posting import Poster
+from connectors.sinks.revisions import RevisionSink
+from connectors.sinks.settings import SinkSettings
+from pipeline.model.diagnosis import Diagnosis
+
+
+class WebhookSink(RevisionSink):
+    batch_size = 1
+
+    def __init__(self, url: str, settings: SinkSettings) -> None:
+        super().__init__()
+        parts = urlsplit(url)
+        if "@" in parts.netloc and "authorization" in map(str.lower, settings.webhook_headers):
+            raise SinkSettingError("a webhook takes credentials in its URL or an Authorization header, not both")
+        # The path of a webhook is often its secret, so a digest tells two on one host apart.
+        digest = hashlib.sha256(f"{parts.path}?{parts.query}".encode()).hexdigest()[:6]
+        self.name = f"webhook {digest} at {parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        self._headers = settings.webhook_headers
+        self._poster = Poster(url, self.name, settings.webhook_timeout_seconds)
+
+    def accept(self, diagnosis: Diagnosis, now: float) -> None:
+        # Whoever acts on a webhook is not to be woken by a revision whose successor is already here.
+        self.unsent[diagnosis.id] = diagnosis
+
+    async def send(self, batch: list[Diagnosis], now: float) -> None:
+        (diagnosis,) = batch
+        headers = self._headers | {"Idempotency-Key": quote(f"{diagnosis.id}-{diagnosis.revision}")}
+        await self._poster.post(msgspec.to_builtins(diagnosis), headers)
+
+    async def probe(self) -> None:
+        """Any POST might set something off, so it only shows that a server is there."""
+        await self._poster.request("OPTIONS")
+
+    async def close(self) -> None:
+        await self._poster.close()

@@ -1,0 +1,59 @@
+# Routing for schedwatch's alerts. Use it as it is, or copy the routes, the inhibition rule and the receivers into yours.
+# It reads three secrets from files, and only when it has something to send.
+templates:
+  - schedwatch.tmpl
+
+route:
+  receiver: slack
+  # A fleet incident and its members have the same `problem`, so they wait in one group and leave as one notification.
+  # Adding `cluster` here would keep that, but two clusters with one problem would then be two notifications.
+  group_by: [problem]
+  group_wait: 30s
+  group_interval: 5m
+  repeat_interval: 4h
+  routes:
+    - matchers: ['alertname="SchedwatchWatchdog"']
+      receiver: dead-mans-switch
+      group_wait: 0s
+      group_interval: 1m
+      repeat_interval: 1m
+    # What cannot be compared between clusters, such as the count of alerts over the limit.
+    - matchers: ['problem=""']
+      group_by: [cluster, alertname]
+      routes:
+        - matchers: ['severity="critical"']
+          receiver: pagerduty
+    - matchers: ['severity="critical"']
+      receiver: pagerduty
+
+inhibit_rules:
+  - source_matchers: ['alertname="SchedwatchFleetIncident"']
+    target_matchers: ['alertname=~"Schedwatch.+"', 'alertname!="SchedwatchFleetIncident"', 'problem!=""']
+    equal: [problem]
+
+receivers:
+  - name: slack
+    slack_configs:
+      - api_url_file: /etc/alertmanager/secrets/slack-url
+        send_resolved: true
+        title: '{{ template "schedwatch.slack.title" . }}'
+        fallback: '{{ template "schedwatch.slack.title" . }}'
+        text: '{{ template "schedwatch.slack.text" . }}'
+        # The text quotes pods and logs, so it is left out here: its * and _ are not formatting.
+        mrkdwn_in: [pretext]
+
+  - name: pagerduty
+    pagerduty_configs:
+      - routing_key_file: /etc/alertmanager/secrets/pagerduty-key
+        severity: critical
+        description: '{{ template "schedwatch.pagerduty.description" . }}'
+        # Both replace a default, which would expand text from clusters as a template.
+        details:
+          firing: '{{ template "schedwatch.pagerduty.details" .Alerts.Firing }}'
+          resolved: '{{ template "schedwatch.pagerduty.details" .Alerts.Resolved }}'
+
+  # A service that pages when this stops arriving.
+  - name: dead-mans-switch
+    webhook_configs:
+      - url_file: /etc/alertmanager/secrets/dead-mans-switch-url
+        send_resolved: false
