@@ -1,7 +1,13 @@
-"""The settings of the fleet page."""
+"""The settings of the fleet page. docs/web.md describes each."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 
 class WebSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    pass
+    page: bool = True
+    token: str | None = None
+    token_file: str | None = None
+    behind_proxy: bool = False
+    history: Annotated[int, Meta(ge=0)] = 5000

@@ -1,0 +1,72 @@
+"""The phrases that the views share."""
+
+from datetime import datetime
+
+from pipeline.model.diagnosis import Diagnosis, Evidence, Fix, Severity, most_severe
+from pipeline.model.text import counted
+from pipeline.model.times import describe_duration
+from schedwatch.views.incidents import Incident
+
+
+def title(diagnosis: Diagnosis) -> str:
+    subject = "/".join(filter(None, (diagnosis.subject.namespace, diagnosis.subject.name)))
+    return f"{diagnosis.kind}/{diagnosis.cause} {subject}".rstrip()
+
+
+def shown_severity(diagnosis: Diagnosis) -> Severity:
+    return diagnosis.severity if diagnosis.state == "firing" else diagnosis.peak_severity
+
+
+def state(diagnosis: Diagnosis) -> str:
+    word = "firing" if diagnosis.state == "firing" else diagnosis.resolution or "resolved"
+    return f"{word}, likely" if diagnosis.confidence == "likely" else word
+
+
+def moment(time: datetime | None) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC" if time else ""
+
+
+def period(diagnosis: Diagnosis) -> str:
+    began, ended = diagnosis.started_at, diagnosis.ended_at
+    if not began:
+        return "time unknown"
+    return (
+        f"{moment(began)}, for {describe_duration((ended - began).total_seconds())}"
+        if ended
+        else f"since {moment(began)}"
+    )
+
+
+def origin(evidence: Evidence) -> str:
+    return f"{evidence.source}:{evidence.line}" if evidence.line else evidence.source
+
+
+def incident_severity(incident: Incident) -> Severity:
+    """Of what is firing, if that needs anybody; else the highest that it reached."""
+    if incident.needs_attention:
+        return most_severe(*(diagnosis.severity for diagnosis in incident.firing))
+    return most_severe(*(diagnosis.peak_severity for diagnosis in incident.diagnoses))
+
+
+def is_harmless(incident: Incident) -> bool:
+    return all(diagnosis.peak_severity == "info" for diagnosis in incident.diagnoses)
+
+
+def fixes_of(incident: Incident) -> list[Fix]:
+    """The root's, and those of a consequence that has outlived it."""
+    outliving = [diagnosis for diagnosis in incident.diagnoses[1:] if diagnosis.alerting]
+    return list(dict.fromkeys(fix for diagnosis in [incident.root, *outliving] for fix in diagnosis.fixes))
+
+
+def outcome(incidents: list[Incident]) -> str:
+    """A fleet incident and its members count as one."""
+    members = {id_ for incident in incidents for id_ in incident.root.facts.get("members", ())}
+    incidents = [incident for incident in incidents if incident.root.id not in members]
+    urgent, harmless = sum(each.needs_attention for each in incidents), sum(map(is_harmless, incidents))
+    over = len(incidents) - urgent - harmless
+    parts = [
+        f"{counted(urgent, 'problem')} {'needs' if urgent == 1 else 'need'} attention." if urgent else "",
+        f"{counted(over, 'incident')} {'is' if over == 1 else 'are'} over." if over else "",
+        f"{counted(harmless, 'episode')} needed nobody." if harmless else "",
+    ]
+    return " ".join(filter(None, ["" if urgent or over else "Nothing is wrong with scheduling.", *parts]))

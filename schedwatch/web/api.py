@@ -1,0 +1,69 @@
+"""The board as JSON."""
+
+import msgspec
+import orjson
+from aiohttp import web
+
+from schedwatch.views import wording
+from schedwatch.views.incidents import Incident
+from schedwatch.web.board import Board
+from schedwatch.web.queries import clusters_of, narrow
+
+_USUAL_LIMIT, _HIGHEST_LIMIT = 100, 1000
+
+
+class Api:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/api/v1/clusters", self._clusters),
+            web.get("/api/v1/incidents", self._incidents),
+            web.get("/api/v1/incidents/{id}", self._incident),
+        ]
+
+    async def _clusters(self, request: web.Request) -> web.Response:
+        clusters, _ = narrow(self._board, request.query.get("q", ""))
+        return _json({"clusters": clusters, "alive_at": self._board.alive_at})
+
+    async def _incidents(self, request: web.Request) -> web.Response:
+        state, cluster = request.query.get("state"), request.query.get("cluster")
+        limit, offset = _number(request, "limit", _USUAL_LIMIT), _number(request, "offset", 0)
+        if state not in (None, "open", "quiet", "resolved"):
+            return _json({"error": "state is open, quiet or resolved"}, 400)
+        if limit is None or offset is None or limit > _HIGHEST_LIMIT:
+            return _json({"error": f"offset is a whole number, and limit one up to {_HIGHEST_LIMIT}"}, 400)
+        _, incidents = narrow(self._board, request.query.get("q", ""))
+        chosen = [each for each in incidents if state in (None, _state(each)) and cluster in (None, *clusters_of(each))]
+        return _json({"total": len(chosen), "incidents": list(map(_described, chosen[offset : offset + limit]))})
+
+    async def _incident(self, request: web.Request) -> web.Response:
+        incident = self._board.incident_with(request.match_info["id"])
+        if incident is None:
+            return _json({"error": "no such incident"}, 404)
+        return _json(_described(incident) | {"changes": self._board.changes(incident)})
+
+
+def _state(incident: Incident) -> str:
+    return "open" if incident.needs_attention else "quiet" if incident.firing else "resolved"
+
+
+def _described(incident: Incident) -> dict[str, object]:
+    return {
+        "id": incident.root.id,
+        "state": _state(incident),
+        "severity": wording.incident_severity(incident),
+        "clusters": clusters_of(incident),
+        "diagnoses": incident.diagnoses,
+    }
+
+
+def _number(request: web.Request, name: str, default: int) -> int | None:
+    text = request.query.get(name, str(default))
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None
+
+
+def _json(document: dict[str, object], status: int = 200) -> web.Response:
+    body = orjson.dumps(msgspec.to_builtins({"schema": 1} | document))
+    return web.Response(body=body, status=status, content_type="application/json")

@@ -1,0 +1,129 @@
+"""What the page shows: every cluster, what is open, and a bounded history."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from pipeline.model.diagnosis import Diagnosis, Resolution, Severity, most_severe
+from pipeline.model.profile import ClusterProfile
+from pipeline.model.times import to_datetime
+from schedwatch.views.incidents import Incident, group_incidents
+
+_MOST_CHANGES = 20
+_WORST_FIRST = ("critical", "warning", "healthy")
+
+
+class Change(Struct, frozen=True):
+    time: datetime | None
+    id: str
+    kind: str
+    cause: str
+    severity: Severity
+    resolution: Resolution | None
+
+
+class ClusterStatus(Struct):
+    name: str
+    health: Literal["critical", "warning", "healthy"]
+    # Diagnoses that are firing above info.
+    open: int
+    labels: dict[str, str]
+    scheduler_version: str | None
+    live: bool
+    time: datetime | None
+
+
+class Board:
+    def __init__(self, history: int) -> None:
+        # The time of the last watchdog, which shows that workers are running.
+        self.alive_at: datetime | None = None
+        self._history = history
+        self._diagnoses: dict[str, Diagnosis] = {}
+        self._changes: dict[str, list[Change]] = {}
+        # Ids in the order of their ends. What needed nobody is forgotten first.
+        self._harmless: dict[str, None] = {}
+        self._ended: dict[str, None] = {}
+        self._profiles: dict[str, ClusterProfile] = {}
+        self._incidents: list[Incident] | None = None
+
+    def add(self, diagnosis: Diagnosis) -> None:
+        if diagnosis.kind == "watchdog":
+            self.alive_at = diagnosis.updated_at
+            return
+        self._diagnoses[diagnosis.id], self._incidents = diagnosis, None
+        self._note_change(diagnosis)
+        self._harmless.pop(diagnosis.id, None)
+        self._ended.pop(diagnosis.id, None)
+        if diagnosis.state == "resolved":
+            (self._harmless if diagnosis.peak_severity == "info" else self._ended)[diagnosis.id] = None
+        if len(self._harmless) + len(self._ended) > self._history:
+            ids = self._harmless or self._ended
+            oldest = next(iter(ids))
+            del ids[oldest], self._diagnoses[oldest], self._changes[oldest]
+
+    def add_profile(self, profile: ClusterProfile) -> None:
+        if profile.gone:
+            self._profiles.pop(profile.cluster, None)
+        else:
+            self._profiles[profile.cluster] = profile
+
+    def replace_profiles(self, profiles: Iterable[ClusterProfile]) -> None:
+        self._profiles = {profile.cluster: profile for profile in profiles if not profile.gone}
+
+    def clusters(self) -> list[ClusterStatus]:
+        """The worst first."""
+        worst: dict[str, Severity] = {}
+        counts: Counter[str] = Counter()
+        for each in self._diagnoses.values():
+            if each.cluster and each.state == "firing":
+                worst[each.cluster] = most_severe(each.severity, worst.get(each.cluster, "info"))
+                counts[each.cluster] += each.severity != "info"
+        statuses = [self.status(name, worst.get(name, "info"), counts[name]) for name in self._profiles.keys() | worst]
+        return sorted(statuses, key=lambda status: (_WORST_FIRST.index(status.health), status.name))
+
+    def status(self, name: str, worst: Severity = "info", count: int = 0) -> ClusterStatus:
+        profile = self._profiles.get(name) or ClusterProfile(cluster=name)
+        health = "healthy" if worst == "info" else worst
+        return ClusterStatus(
+            name, health, count, profile.labels, profile.scheduler_version, profile.live, to_datetime(profile.time)
+        )
+
+    def incidents(self) -> list[Incident]:
+        """Those that need attention, by severity and with fleet incidents ahead; then the rest, the latest first."""
+        if self._incidents is None:
+            incidents = group_incidents(self._diagnoses.values())
+            urgent = [each for each in incidents if each.needs_attention]
+            rest = sorted((each for each in incidents if not each.needs_attention), key=_last_change, reverse=True)
+            self._incidents = urgent + rest
+        return self._incidents
+
+    def incident_with(self, diagnosis_id: str) -> Incident | None:
+        return next((each for each in self.incidents() if any(d.id == diagnosis_id for d in each.diagnoses)), None)
+
+    def members(self, incident: Incident) -> list[Diagnosis]:
+        ids = incident.root.facts.get("members", []) if incident.root.cluster is None else []
+        return [self._diagnoses[member] for member in ids if member in self._diagnoses]
+
+    def fleet_incidents_by_member(self) -> dict[str, Incident]:
+        return {member.id: incident for incident in reversed(self.incidents()) for member in self.members(incident)}
+
+    def changes(self, incident: Incident) -> list[Change]:
+        changes = [change for diagnosis in incident.diagnoses for change in self._changes[diagnosis.id]]
+        return sorted(changes, key=lambda change: change.time.timestamp() if change.time else 0.0)
+
+    def _note_change(self, diagnosis: Diagnosis) -> None:
+        changes = self._changes.setdefault(diagnosis.id, [])
+        now = (diagnosis.cause, diagnosis.severity, diagnosis.resolution)
+        if not changes or now != (changes[-1].cause, changes[-1].severity, changes[-1].resolution):
+            time = diagnosis.ended_at or (diagnosis.updated_at if changes else diagnosis.started_at)
+            changes.append(Change(time, diagnosis.id, diagnosis.kind, *now))
+            # The first is kept, as it says when the problem began.
+            del changes[1 : 1 - _MOST_CHANGES]
+
+
+def _last_change(incident: Incident) -> float:
+    times = (each.ended_at or each.updated_at for each in incident.diagnoses)
+    return max((time.timestamp() for time in times if time), default=0.0)

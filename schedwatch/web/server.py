@@ -1,0 +1,52 @@
+"""The page and the API beside a command's probes, on one port."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from schedwatch.service import Service, listen_address, listening
+from schedwatch.settings import Settings
+from schedwatch.web.access import Access
+from schedwatch.web.api import Api
+from schedwatch.web.board import Board
+from schedwatch.web.pages import Pages
+
+USUAL_ADDRESS = "127.0.0.1:8080"
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+@asynccontextmanager
+async def serving(
+    board: Board, service: Service, settings: Settings, warning: Callable[[], str | None] = lambda: None
+) -> AsyncIterator[None]:
+    """`warning` gives the reason, if there is one, why the page should not be believed at this moment."""
+    listen = settings.listen or USUAL_ADDRESS
+    probes = service.routes()
+    application = web.Application()
+    application.add_routes(probes)
+    if settings.web.page:
+        access = Access(settings.web, listen_address(listen)[0])
+
+        @web.middleware
+        async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+            if any(request.path == probe.path for probe in probes):
+                return await handler(request)
+            access.check(request)
+            response = await handler(request)
+            response.headers.update(_HEADERS)
+            response.enable_compression()
+            return response
+
+        application.middlewares.append(guarded)
+        application.add_routes([*Pages(board, settings.sinks, warning).routes(), *Api(board).routes()])
+    async with listening(application, listen):
+        yield
