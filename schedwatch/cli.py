@@ -11,6 +11,7 @@ from schedwatch.commands.diagnose import diagnose
 from schedwatch.commands.explain import explain
 from schedwatch.commands.notify import notify
 from schedwatch.commands.process import process
+from schedwatch.commands.serve import serve
 from schedwatch.commands.watch import watch
 from schedwatch.errors import CommandError
 from schedwatch.notices import notice
@@ -21,7 +22,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (diagnose, explain, watch, collect, process, notify, check):
+for command in (diagnose, explain, watch, collect, process, notify, serve, check):
     app.command()(command)
 
 

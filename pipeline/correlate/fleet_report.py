@@ -24,7 +24,8 @@ def fleet_incident(id_: str, members: list[Digest], apart: list[Distinction], he
         revision=0,
         cluster=None,
         scheduler=first.scheduler if all(member.scheduler == first.scheduler for member in members) else None,
-        labels={},
+        # So that it is routed where its members would have been.
+        labels={key: value for key, value in first.labels.items() if all(m.labels.get(key) == value for m in members)},
         kind="fleet_incident",
         cause=first.kind,
         state="firing" if firing else "resolved",

@@ -30,7 +30,7 @@ _ROLLOUT = 10 * MINUTE
 _REPAIRS = {
     r"registered for version \"([^\"]+)": "This scheduler does not read {}. "
     "Use the apiVersion of its release: kubescheduler.config.k8s.io/v1 from 1.25 on.",
-    r"unknown field \"([^\"]+)": "Correct or remove the field {} in the scheduler's configuration.",
+    r"unknown field:? \"?([^\"]+)": "Correct or remove the field {} in the scheduler's configuration.",
     r"Plugin \"([^\"]+)\" does not exist": "Correct the plugin name {}, or run a scheduler that has it built in.",
     r"([\w.\[\]]+): (?:Invalid|Unsupported|Required|Duplicate) value": "Give {} a value that is allowed.",
     r"unknown flag: (\S+)": "Remove {} from the scheduler's command line: this version does not have it.",

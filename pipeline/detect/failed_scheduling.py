@@ -100,6 +100,8 @@ class FailedSchedulingDetector(Detector, dict=True):
         workload = scene.pods.workload(pod)
         if before is None and policy.ignores(workload):
             return
+        if before is None and refusal.second_hand and self._is_refused_first_hand(workload):
+            return
         overruled = before is not None and before.overrules(key, refusal, time)
         is_same = before is not None and (before.verdict.cause, before.workload.key) == (
             refusal.verdict.cause,
@@ -119,6 +121,10 @@ class FailedSchedulingDetector(Detector, dict=True):
         group.updated = max(group.updated, time)
         group.changed = True
         group.evidence.add(sighting)
+
+    def _is_refused_first_hand(self, workload: Workload) -> bool:
+        groups = (self.groups[key] for key in self.latest.get(workload.key, {}).values())
+        return any(group.waiting and not group.second_hand for group in groups)
 
     def _move(
         self, refusal: seen.PodRefused, workload: Workload, before: PodGroup | None, sighting: Sighting, scene: Scene

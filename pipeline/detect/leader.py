@@ -70,7 +70,8 @@ class LeaderDetector(Detector):
                     wait.acquired = sighting.time
                     wait.evidence.add(sighting)
             # Older standbys also said "leaderelection lost" when they were stopped.
-            case seen.LeaseLost(exiting=exiting) if sighting.source not in self.seeking:
+            case seen.LeaseLost(exiting=exiting) if not exiting or sighting.source not in self.seeking:
+                self.seeking.pop(sighting.source, None)
                 self._leadership(lock).lose(sighting, exiting=exiting)
             case seen.StoppedCleanly() if lock in self.locks:
                 self.locks[lock].stop(sighting)

@@ -17,7 +17,7 @@ from pipeline.detect.rbac_rights import (
     is_authentication_lookup,
     is_needed_to_schedule,
 )
-from pipeline.detect.scene import SERVICE_ACCOUNT, Scene
+from pipeline.detect.scene import SERVICE_ACCOUNT, Replica, Scene
 from pipeline.detect.spell import (
     RETRY_SILENCE,
     Recovery,
@@ -35,8 +35,10 @@ from pipeline.model.observations import Observation, Right, Sighting
 from pipeline.model.policy import Policy
 from pipeline.model.records import AccessReview, Binding, Role
 from pipeline.model.times import MINUTE
+from pipeline.parse.components import is_scheduler_container
 
 _ANONYMOUS = "system:anonymous"
+_OTHER_COMPONENTS = ("system:node:", "system:kube-proxy", "system:kube-controller-manager", "system:k3s")
 # Denials of this many resources are not about any one of them.
 _BROAD = 3
 # Within this time of its first denial an informer has tried four times.
@@ -163,7 +165,10 @@ class RbacDetector(SpellDetector[Denials]):
 
     def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
         for key, spell in self.spells.items():
-            is_other_component = _is_foreign(spell.user) and spell.replica(scene).shares_log
+            replica = spell.replica(scene)
+            # A scheduler that ran as one of those would never have got as far as its lock.
+            is_builtin = (spell.user or "").startswith(_OTHER_COMPONENTS) and replica.lock is not None
+            is_other_component = is_builtin or (_is_foreign(spell.user) and replica.shares_log)
             if not is_other_component:
                 yield self._finding(key, spell, scene, policy)
 
@@ -182,7 +187,11 @@ class RbacDetector(SpellDetector[Denials]):
         if cause != "startup_race" and lasted:
             # Replicas share their roles but not their credentials, so a renewed lease excuses only the latter.
             signs = None if cause == "wrong_identity" else scene.activity(replica.actor).verdicts
-            stops = cause != "undetermined" and any(map(is_needed_to_schedule, rights))
+            stops = (
+                cause != "undetermined"
+                and _may_be_a_scheduler(spell, replica)
+                and any(map(is_needed_to_schedule, rights))
+            )
             severity = stoppage_severity(spell, scene, policy, signs) if stops else "warning"
         case = advice.Case(
             user=spell.user,
@@ -279,6 +288,13 @@ def _is_scheduler_account(user: str | None) -> bool:
 
 def _is_foreign(user: str | None) -> bool:
     return not _is_scheduler_account(user) or "controller" in (user or "")
+
+
+def _may_be_a_scheduler(spell: Denials, replica: Replica) -> bool:
+    """Any controller's log has such lines. One that shows nothing of a scheduler is not said to stop scheduling."""
+    if not (spell.user or "").startswith(SERVICE_ACCOUNT) or replica.lock or replica.starts.latest:
+        return True
+    return is_scheduler_container(spell.user or "") or all(has_by_default(None, d.right) for d in spell.rights)
 
 
 def _is_not_a_scheduler(spell: Denials) -> bool:

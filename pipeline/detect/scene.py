@@ -134,6 +134,9 @@ class Scene(Struct, omit_defaults=True):
                 replica.reached.add(time, reach=0.1)
                 replica.user = user or replica.user
                 replica.is_descheduler |= DESCHEDULER in (user or "").rpartition(":")[2]
+            case seen.CachePopulated(is_last=True):
+                replica.reached.add(time)
+                replica.synced.add(time, reach=0.1)
             case seen.CachePopulated() | seen.AuthFailed() | seen.ApiMissing() | seen.NotFound():
                 replica.reached.add(time, reach=0.1)
             case seen.OtherComponent():

@@ -12,6 +12,7 @@ class Digest(Struct, omit_defaults=True, kw_only=True):
     revision: int
     cluster: str
     scheduler: str | None
+    labels: dict[str, str] = {}
     kind: str
     cause: str
     subject: Subject
@@ -36,6 +37,7 @@ def digest_of(diagnosis: Diagnosis) -> Digest | None:
         revision=diagnosis.revision,
         cluster=diagnosis.cluster,
         scheduler=diagnosis.scheduler,
+        labels=diagnosis.labels,
         kind=diagnosis.kind,
         cause=diagnosis.cause,
         subject=diagnosis.subject,

@@ -39,7 +39,8 @@ class OtherComponent(_Observation, frozen=True):
 
 
 class CachePopulated(_Observation, frozen=True):
-    pass
+    # All the others are too.
+    is_last: bool = False
 
 
 class SeekingLease(_Observation, frozen=True):

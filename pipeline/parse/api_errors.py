@@ -19,15 +19,21 @@ _SCOPE = rf"(?: in (?:the namespace|project) \"?(?P<namespace>{_NAME}))?"
 _FORBIDDEN = re.compile(
     _USER + rf"resource \"?(?P<resource>{_NAME})\"? in API group \"?(?P<group>[a-z0-9.-]{{0,253}})\"?{_SCOPE}"
 )
+# A paste often ends before the group, which the start of the message has too.
+_FORBIDDEN_CUT = re.compile(
+    rf"(?<![\w.-])(?P<resource>[a-z]{{1,80}})\.?(?P<group>[a-z0-9.-]{{0,253}}) (?:\"{_NAME}\" )?is forbidden: {_USER}"
+    rf"(?:res|$){_SCOPE}"
+)
 # Before 1.12 the group was part of the resource: `cannot list replicasets.apps at the cluster scope`.
 _FORBIDDEN_OLD = re.compile(
     _USER
     + rf"(?:all )?(?P<resource>[a-z/]{{1,80}})\.?(?P<group>[a-z0-9.-]{{0,253}})(?= at the| in (?:the|proj)){_SCOPE}"
 )
 _FORBIDDEN_NAME = re.compile(rf"\"({_NAME})\" is forbidden")
-# Until 1.31 a refused watch came without its Status, so the client could only say "unknown".
+# Until 1.31 a refused watch came without its Status, so the client could only say "unknown"; until 1.5, any call.
 _FORBIDDEN_WATCH = re.compile(
-    r"Failed to watch \S{1,200}: unknown \(get (?P<resource>[a-z]+)\.?(?P<group>[a-z0-9.-]*)\)"
+    r"Failed to (?P<verb>watch|list) \S{1,200}: (?:unknown|the server does not allow access to the requested resource)"
+    r" \(get (?P<resource>[a-z]+)\.?(?P<group>[a-z0-9.-]*)\)"
 )
 _ROLES_NOT_LOADED = re.compile(r"\"system:(?:discovery|basic-user|public-info-viewer)\" not found")
 
@@ -43,10 +49,15 @@ _UNREACHABLE = [
         ("dns", r"no such host|\blookup \S+(?: on \S+)?: "),
         ("refused", r"connection refused|connection reset by peer|no route to host|network is unreachable"),
         ("server_error", r"etcdserver: |an error on the server|currently unable to handle the request"),
-        ("server_error", r"Internal error occurred|apiserver (?:not ready|is shutting down)|rpc error: code = Unav"),
+        (
+            "server_error",
+            r"Internal error occurred|apiserver (?:not ready|is shutting down)|rpc error: code = Un(?:av|known)",
+        ),
+        ("server_error", r"Service Unavailable|Bad Gateway|has received too many requests"),
+        ("timeout", r"request canceled while waiting for connection|Gateway Time-?out"),
         ("timeout", r"i/o timeout|handshake timeout|Client\.Timeout|context deadline exceeded|client connection lost"),
         ("timeout", r"in the time allotted|Timeout: request did not complete|connection timed out"),
-        ("refused", r": (?:unexpected )?EOF\b"),
+        ("refused", r": (?:unexpected )?EOF\b|server sent GOAWAY"),
     ]
 ]
 # The client gave up before it sent anything.
@@ -87,11 +98,12 @@ def read_api_error(message: str, caller: Caller) -> Observation | None:
 
 
 def read_denial(message: str, caller: Caller) -> Denied | None:
-    if forbidden := _FORBIDDEN.search(message) or _FORBIDDEN_OLD.search(message):
+    wordings = (_FORBIDDEN, _FORBIDDEN_OLD, _FORBIDDEN_CUT) if " cannot " in message else ()
+    if forbidden := next(filter(None, (wording.search(message) for wording in wordings)), None):
         name = _FORBIDDEN_NAME.search(message)
         namespace = (forbidden["namespace"] or "").rstrip(".:,")
         right = Right(forbidden["verb"], forbidden["group"], forbidden["resource"], namespace, name[1] if name else "")
         return Denied(caller, forbidden["user"], right, bool(_ROLES_NOT_LOADED.search(message)))
     if watch := _FORBIDDEN_WATCH.search(message):
-        return Denied(caller, None, Right("watch", watch["group"], watch["resource"]))
+        return Denied(caller, None, Right(watch["verb"], watch["group"], watch["resource"]))
     return None

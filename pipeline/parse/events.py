@@ -8,7 +8,7 @@ from msgspec import structs
 from pipeline.model import observations as seen
 from pipeline.model.observations import Observation, Sighted, Sighting
 from pipeline.model.records import DEFAULT_SCHEDULER, Event, Heartbeat, KubernetesObject, Lease, Pod
-from pipeline.model.times import UNDATED_NOW
+from pipeline.model.times import UNDATED_NOW, is_dated
 from pipeline.model.workloads import PodRef
 from pipeline.parse.api_errors import read_denial
 from pipeline.parse.locks import is_scheduler_lease
@@ -20,15 +20,16 @@ _AUTOSCALER_REASONS = {
     "FailedScaleUp": ("cluster-autoscaler", False),
     "Nominated": ("karpenter", True),
 }
-_REFUSALS = ("FailedScheduling", "Unschedulable")
+_REFUSALS = ("FailedScheduling", "Unschedulable", "PodGroupPending")
 RELEVANT_REASONS = frozenset(
     {*_AUTOSCALER_REASONS, *_REFUSALS, "Scheduled", "SuccessfulCreate", "SuccessfulDelete", "LeaderElection"}
 )
 # In a pasted table the kubelet's rows may be all that shows that the pod found a node.
 RUNNING_REASONS = ("Pulling", "Pulled", "Started")
 
+_NO_VERDICT = "the scheduler's reason is not in this input"
 _KARPENTER = "Failed to schedule pod,"
-_BEING_DELETED = "skip schedule deleting pod"
+_BEING_DELETED = ("skip schedule deleting pod", "is being deleted, cannot be assigned to a host")
 # A replica that raced its predecessor tried to bind a pod that was placed already.
 _ALREADY_PLACED = "is already assigned to node"
 _OWNED_POD = re.compile(r"(?:Created|Deleted) pod: (\S+)|(?:create|delete) Pod (\S+) in StatefulSet", re.IGNORECASE)
@@ -114,6 +115,11 @@ def read_reported(
         yield seen.PodPlaced(subject)
     elif reason in _AUTOSCALER_REASONS:
         yield seen.Scaling(subject, *_AUTOSCALER_REASONS[reason], message)
+        # A paste may hold nothing else about the pod. Its reasons are about node groups, so they name no cause.
+        if reason == "NotTriggerScaleUp" and since and not is_dated(since):
+            yield seen.PodRefused(
+                subject, seen.Verdict("other", _NO_VERDICT), DEFAULT_SCHEDULER, since, second_hand=True
+            )
     elif reason in _REFUSALS and (reporter == "karpenter" or message.startswith(_KARPENTER)):
         yield seen.Scaling(subject, "karpenter", False, message)
         yield seen.PodRefused(subject, parse_verdict(message), DEFAULT_SCHEDULER, since, second_hand=True)
@@ -124,7 +130,7 @@ def read_reported(
 def read_refusal(
     pod: PodRef, message: str, scheduler: str | None = None, since: float | None = None
 ) -> Iterator[Observation]:
-    if message.startswith(_BEING_DELETED):
+    if any(words in message for words in _BEING_DELETED):
         yield seen.PodGone(pod)
     elif _ALREADY_PLACED in message:
         yield seen.PodPlaced(pod, scheduler)

@@ -80,10 +80,13 @@ def _lock_error(message: _Message, match: re.Match[str]) -> Iterable[Observation
     # A conflict means that a peer got there first, and a cancellation that this process is stopping.
     if "the object has been modified" in message.plain or "context canceled" in message.plain:
         return
+    if message.lock and is_foreign_lock(message.lock):
+        yield seen.OtherComponent()
+        return
     if error := read_api_error(message.plain, "lease"):
         yield error
     if "release" not in match[0]:
-        yield from _election(seen.LockError)(message, match)
+        yield seen.LockError(message.lock)
 
 
 def _exit_without_lease(message: _Message, _match: re.Match[str]) -> Iterable[Observation]:
@@ -110,7 +113,8 @@ _INVALID_CONFIG = (
     r"no kind \"(?:KubeSchedulerConfiguration|Policy|DeschedulerPolicy|\w{1,60}Args)\" is registered"
     r"|strict decoding error|initializing profiles: |couldn't create scheduler|couldn't decode as KubeScheduler"
     r"|Plugin \"[^\"]{1,100}\" (?:does not exist|does not extend|already registered)"
-    r"|[iI]nvalid (?:policy|configuration: )"
+    r"|[iI]nvalid (?:policy|configuration: )|missing policy config file|cannot set feature gate"
+    r"|couldn't (?:read|decode) policy|failed to get delegated auth\w+ kubeconfig: "
     r"|(?:^|\"command failed\" err=\"|FATAL |Error: )\[?(?:"
     r"[\w.\[\]]{1,200}: (?:Invalid value|Required value|Unsupported value|Duplicate value|Forbidden)"
     r"|unknown flag: |invalid argument \"|error converting YAML|yaml: line \d|error unmarshaling JSON|decoding \S"
@@ -150,6 +154,8 @@ _WORDINGS: list[tuple[str, _Meaning]] = [
      lambda _, found: [seen.Started(found[1])]),
     (r"^\"?Requested to terminate", lambda *_: [seen.StoppedCleanly()]),
     (r"^\"?Caches populated", lambda *_: [seen.CachePopulated()]),
+    # Later versions say this only of their authentication ConfigMaps.
+    (r"^Caches are synced for scheduler controller", lambda *_: [seen.CachePopulated(is_last=True)]),
     (r"^\"Using component config\"", lambda m, _: [seen.ConfigInUse("document", m.field("config") or "")]),
     (r"^FLAG: --config=\"([^\"]*)\"", lambda _, found: [seen.ConfigInUse("flag", found[1])]),
     (r"^FLAG: ", _nothing),
@@ -159,6 +165,8 @@ _WORDINGS: list[tuple[str, _Meaning]] = [
      _fit_predicates),
     (r"(?:failed to (?:create listener|listen)|listen tcp).{0,300}address already in use",
      lambda m, _: [seen.Crashed("port_in_use", m.detail)]),
+    # Until 1.22 this ends an error that quotes the whole file.
+    (r"\.ReadObject: found (unknown field: [^,]{1,200})", lambda _, found: [seen.ConfigInvalid(found[1])]),
     (_INVALID_CONFIG, lambda m, _: [seen.ConfigInvalid(m.detail)]),
     (r"^(?:panic: |fatal error: |\"?Observed a panic)", lambda m, _: [seen.Crashed("panic", m.detail)]),
     (r"[Ss]cheduler cache \w+ failed|[Ss]chedulercache is corrupted|[Ss]cheduler cache is corrupted"
@@ -172,6 +180,9 @@ _WORDINGS: list[tuple[str, _Meaning]] = [
      r"|^Neither --kubeconfig nor --master"
      r"|^Error looking up in-cluster authentication configuration: Unauthorized", _nothing),
     (r"^FATAL |^\"command failed\"", _failed_command),
+    # Until 1.23 the error that ends a start was printed bare.
+    (r"^(?:Error: )?(?:couldn't get policy config ?map|unable to load (?:configmap based|client CA|server cert))",
+     _failed_command),
 ]
 # fmt: on
 _COMPILED = [(re.compile(pattern, re.DOTALL), meaning) for pattern, meaning in _WORDINGS]

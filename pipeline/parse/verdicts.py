@@ -50,6 +50,7 @@ _WORDINGS = [
         ("insufficient_resources", r"^Insufficient \S|resource fit failed|enough resource: |no instance type"),
         ("insufficient_resources", r"exceeds? limits for (?:nodepool|provisioner)"),
         ("gang", r"\bgang\b|pod ?group|Coscheduling|sibling pods|minAvailable"),
+        ("gang", r"can possibly be ass\w+ to|queue resource quota|queue \S+ is overused|optimistic rejection"),
         ("resource_claim", r"resource ?claim|DynamicResources|allocate all claims|allocat\w+ devices|device class"),
         ("resource_claim", r"resource class|cannot fit resource|resource driver"),
         ("volume_limit", r"max volume count|MaxVolumeCount|CSI driver is not installed"),
@@ -78,8 +79,10 @@ _WORDINGS = [
 
 _HISTOGRAM = re.compile(r"(?<!preemption: )(?<!\d)(?:0/(\d{1,7})|all) nodes are (?:un)?available:?\s*")
 # Before 1.8: `No nodes are available that match all of the predicates: Insufficient cpu (3), HostName (1).`
-_PREDICATES = re.compile(r"nodes are available that match all of the (?:following )?predicates:+ ")
+_PREDICATES = re.compile(r"that match all of the (?:following )?predicates:+ |fit failure summary on nodes ?: ")
 _PREDICATE = re.compile(r"\s*([^,()]{1,200}) \((\d{1,7})\)")
+# Before 1.5, a line for each node.
+_NODE_FAILURE = re.compile(r"fit failure on node \(\S{1,300}\): ")
 _NEXT_ENTRY = re.compile(r", ?(?=\d{1,7} [A-Za-z])")
 _ENTRY = re.compile(r"(\d{1,7}) (.+)")
 _SENTENCE_END = re.compile(r"\.+(?=[\s\"'`]|$)")
@@ -100,6 +103,9 @@ def parse_verdict(message: str) -> Verdict:
     if predicates := _PREDICATES.search(message):
         entries = _PREDICATE.findall(message, predicates.end())
         return _weigh([_reason(int(count), text) for text, count in entries], None, message, partial=False)
+    if nodes := _NODE_FAILURE.split(message)[1:]:
+        texts = Counter(text.strip() for node in nodes for text in node.split(","))
+        return _weigh([_reason(count, text) for text, count in texts.items()], len(nodes), message, partial=False)
     histogram = _HISTOGRAM.search(message)
     if not histogram:
         return Verdict(cause_of(message), shorten(message, _LONGEST_REASON))

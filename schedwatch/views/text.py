@@ -1,13 +1,13 @@
 """The report for a terminal: each root cause, its consequences on a timeline, the evidence, and the fix."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 from rich.console import Console
 from rich.text import Text
 
 from pipeline.model.diagnosis import Diagnosis, Evidence, Fix
 from pipeline.model.text import counted, printable, shorten
+from schedwatch.views import wording
 from schedwatch.views.incidents import Incident, group_incidents
 
 _COLOURS = {"critical": "bold red", "warning": "bold yellow", "info": "bold blue"}
@@ -41,7 +41,7 @@ def print_report(diagnoses: list[Diagnosis], what_was_read: str, unknown_errors:
     known = {diagnosis.id: diagnosis for diagnosis in diagnoses}
     members = {id_ for diagnosis in diagnoses for id_ in diagnosis.facts.get("members", ())}
     incidents = [incident for incident in group_incidents(diagnoses) if incident.root.id not in members]
-    harmless = [incident for incident in incidents if all(d.peak_severity == "info" for d in incident.diagnoses)]
+    harmless = list(filter(wording.is_harmless, incidents))
     left_out = {incident.root.id for incident in harmless[_MOST_HARMLESS:]}
     several_clusters = len({diagnosis.cluster for diagnosis in diagnoses}) > 1
     for incident in incidents:
@@ -50,7 +50,7 @@ def print_report(diagnoses: list[Diagnosis], what_was_read: str, unknown_errors:
             page.line()
     if left_out:
         page.line(f"Not shown: {counted(len(left_out), 'more harmless episode')}. --format json has them all.")
-    page.line((_outcome(incidents, len(harmless)), "bold"))
+    page.line((wording.outcome(incidents), "bold"))
     page.paragraph(what_was_read, 0)
     if unknown_errors:
         page.line(f"No detector knew {counted(unknown_errors.total(), 'error line')}. The most frequent:")
@@ -58,28 +58,13 @@ def print_report(diagnoses: list[Diagnosis], what_was_read: str, unknown_errors:
             page.line((f"  {count:>6,}  {text}", "dim"))
 
 
-def _outcome(incidents: list[Incident], harmless: int) -> str:
-    urgent = sum(incident.needs_attention for incident in incidents)
-    over = len(incidents) - urgent - harmless
-    parts = [
-        f"{counted(urgent, 'problem')} {'needs' if urgent == 1 else 'need'} attention." if urgent else "",
-        f"{counted(over, 'incident')} {'is' if over == 1 else 'are'} over." if over else "",
-        f"{counted(harmless, 'episode')} needed nobody." if harmless else "",
-    ]
-    return " ".join(filter(None, ["" if urgent or over else "Nothing is wrong with scheduling.", *parts]))
-
-
 def headline(diagnosis: Diagnosis, *, name_cluster: bool) -> list[tuple[str, str]]:
-    subject = "/".join(filter(None, (diagnosis.subject.namespace, diagnosis.subject.name)))
-    severity = diagnosis.severity if diagnosis.state == "firing" else diagnosis.peak_severity
-    state = "firing" if diagnosis.state == "firing" else diagnosis.resolution or "resolved"
-    doubt = ", likely" if diagnosis.confidence == "likely" else ""
+    severity = wording.shown_severity(diagnosis)
     return [
         (severity.upper(), _COLOURS[severity]),
         (f"  {diagnosis.cluster or 'fleet'}" if name_cluster else "", "cyan"),
-        (f"  {diagnosis.kind}/{diagnosis.cause}", "bold"),
-        (f"  {subject}" if subject else "", ""),
-        (f"  ({state}{doubt})", "green" if diagnosis.state == "resolved" else ""),
+        (f"  {wording.title(diagnosis)}", "bold"),
+        (f"  ({wording.state(diagnosis)})", "green" if diagnosis.state == "resolved" else ""),
     ]
 
 
@@ -88,11 +73,7 @@ def _print_incident(page: Page, incident: Incident, known: dict[str, Diagnosis],
     page.line(*headline(root, name_cluster=name_cluster))
     page.paragraph(root.summary, 2)
     if root.started_at:
-        until = (
-            f" to {root.ended_at:%H:%M:%S}" if root.ended_at and root.ended_at.date() == root.started_at.date() else ""
-        )
-        until = until or (f" to {root.ended_at:%Y-%m-%d %H:%M:%S}" if root.ended_at else "")
-        page.line((f"  {'From' if until else 'Since'} {root.started_at:%Y-%m-%d %H:%M:%S}{until} UTC", "dim"))
+        page.line((f"  {wording.period(root)}", "dim"))
     if len(incident.chain) > 1:
         page.line(("\n  What followed", "bold"))
     for depth, effect in incident.chain[1:]:
@@ -105,10 +86,10 @@ def _print_incident(page: Page, incident: Incident, known: dict[str, Diagnosis],
         page.paragraph(members[-1].summary, 16)
     page.line(("\n  Evidence", "bold"))
     for evidence in _chosen((members[0] if members else root).evidence):
-        page.line((f"    {evidence.source}{f':{evidence.line}' if evidence.line else ''}", "dim"))
+        page.line((f"    {wording.origin(evidence)}", "dim"))
         page.paragraph(shorten(evidence.text, _LONGEST_EVIDENCE), 6)
     page.line(("\n  Fix", "bold"))
-    for fix in _fixes(incident):
+    for fix in wording.fixes_of(incident):
         print_fix(page, fix)
 
 
@@ -127,9 +108,3 @@ def print_fix(page: Page, fix: Fix) -> None:
 
 def _chosen(evidence: list[Evidence]) -> list[Evidence]:
     return evidence if len(evidence) <= _MOST_EVIDENCE else [evidence[0], evidence[-1]]
-
-
-def _fixes(incident: Incident) -> Iterator[Fix]:
-    """The root's, and those of a consequence that has outlived it."""
-    outliving = [diagnosis for diagnosis in incident.diagnoses[1:] if diagnosis.alerting]
-    return iter(dict.fromkeys(fix for diagnosis in [incident.root, *outliving] for fix in diagnosis.fixes))

@@ -119,6 +119,15 @@ ENVELOPES = {
     ),
     "syslog with other units": lambda: journal("Dec") + journal("Dec", "kube-controller-manager[7]", OTHERS_LOG),
     "k3s": lambda: journal("Dec", "k3s[7]", [*LOG, *OTHERS_LOG]),
+    "minikube logs": lambda: each(
+        lambda line: f"* {line}",
+        [
+            "==> kube-proxy [3c4d] <==",
+            *(x.replace(" 10:", " 09:") for x in RUNS[0]),
+            "==> kube-scheduler [5e] <==",
+            *LOG,
+        ],
+    ),
     "CRI": cri,
     "CRI, partial lines": lambda: each(lambda x: f"{stamp(x)} stderr P {x[:70]}\n{stamp(x)} stderr F {x[70:]}"),
     "CRI in another zone": lambda: each(lambda x: f"{stamp(x, timezone(timedelta(hours=9)))} stderr F {x}"),

@@ -60,6 +60,32 @@ def test_every_layout_of_an_event_gives_the_same_verdict(paste, form):
     )
 
 
+@pytest.mark.parametrize(
+    "failures",
+    [
+        "fit failure on node (a): Insufficient cpu\nfit failure on node (b): Insufficient cpu",
+        "fit failure summary on nodes : Insufficient cpu (2)",
+    ],
+)
+def test_the_oldest_schedulers_give_their_reasons_on_further_lines(paste, failures):
+    row = "2m  9s  11  {default-scheduler }  Warning  FailedScheduling  pod (web-0) failed to fit in any node"
+    assert paste(f"{row}\n{failures}\nWhy?\n").only()["facts"]["resources"] == {"cpu": 2}
+
+
+def test_an_autoscalers_refusal_alone_shows_a_stuck_pod_but_names_no_cause(paste):
+    row = "shop  2m  Normal  NotTriggerScaleUp  pod/web-7d9c8b6f54-b2b2b  pod didn't trigger scale-up: 1 in backoff\n"
+    alone = paste(row).only()
+    assert (alone["cause"], alone["facts"]["autoscaler"]["acting"]) == ("other", False)
+    assert paste(NAMED["get events"] + row).only()["cause"] == "insufficient_resources"
+
+
+def test_a_pod_that_was_deleted_as_it_was_bound_is_no_failure(paste):
+    message = (
+        "Binding rejected: Operation cannot be fulfilled: pod web-0 is being deleted, cannot be assigned to a host"
+    )
+    assert paste(f"  Warning  FailedScheduling  3s  default-scheduler  {message}").diagnoses == []
+
+
 def test_rows_out_of_order_are_read_by_their_ages(paste):
     table = (
         f"10s  Normal   Scheduled         pod/{POD}  Successfully assigned shop/{POD} to worker-1\n"
@@ -114,6 +140,40 @@ def test_a_role_that_grants_the_denied_right_is_evidence(paste):
     assert "binding is missing" in lasting["fixes"][0]["summary"]
 
 
+DENIAL = f'csinodes.storage.k8s.io is forbidden: User "{ACCOUNT}" cannot list resource "csinodes"'
+DENIAL += ' in API group "storage.k8s.io"'
+
+
+@pytest.mark.parametrize(
+    "text", [DENIAL, DENIAL.partition(" in API")[0], DENIAL.replace(": ", ":\n").replace(" in ", "\nin ")]
+)
+def test_a_denial_that_is_quoted_cut_short_or_broken_names_the_same_right(paste, text):
+    (denied,) = paste(f"It logs this:\n\n{text}\n").only()["facts"]["denied"]
+    assert (denied["verb"], denied["group"], denied["resource"]) == ("list", "storage.k8s.io", "csinodes")
+
+
+def test_other_components_troubles_are_not_the_schedulers(paste):
+    foreign_lock = lines.LOCK_ERROR.replace("kube-scheduler", "kube-controller-manager")
+    kubelets = lines.denied("nodes", "system:node:worker-1")
+    assert paste(log(lines.ACQUIRED, *[foreign_lock] * 9, step=5)).diagnoses == []
+    assert paste(log(lines.ACQUIRED, *[kubelets] * 9, step=5)).diagnoses == []
+    operators = paste(log(*[lines.denied("secrets", "system:serviceaccount:certs:issuer")] * 9, step=5)).only()
+    assert "schedule" not in operators["summary"]
+
+
+def test_an_old_scheduler_says_when_its_race_is_over(paste):
+    found = paste(log(*RACE, "controller_utils.go:1034] Caches are synced for scheduler controller")).only()
+    assert (found["cause"], found["state"], found["confidence"]) == ("startup_race", "resolved", "confirmed")
+
+
+@pytest.mark.parametrize(
+    "prefix", ["2026-03-02T08:00:00Z [Warning] ", "INFO: event for web-0: {default-scheduler } X: "]
+)
+def test_another_programs_log_of_a_pods_events(paste, prefix):
+    assert paste(prefix + SHORT).only()["state"] == "firing"
+    assert paste(f"{prefix}{SHORT}\n{prefix}Successfully assigned shop/web-0 to a\n").only()["state"] == "resolved"
+
+
 def test_a_deschedulers_missing_permission_is_only_a_warning(paste):
     denial = lines.denied("nodes", "system:serviceaccount:kube-system:descheduler")
     found = paste(log(*[denial] * 3, step=20)).only()
@@ -163,6 +223,27 @@ def test_each_lasting_error_is_its_own_diagnosis_and_no_other(paste, name):
     assert outcome.only()["alerting"]
 
 
+@pytest.mark.parametrize(
+    ("last_words", "root"),
+    [
+        ("missing policy config file /etc/policy.json", "scheduler_config"),
+        ("failed to get delegated authentication kubeconfig: stat /k: no such file or directory", "scheduler_config"),
+        (
+            f"unable to load configmap based request-header-client-ca-file: {GET}{lines.REFUSED}",
+            "apiserver_unreachable",
+        ),
+        (
+            f'couldn\'t get policy config map kube-system/p: configmaps "p" is forbidden: User "{ACCOUNT}" cannot get '
+            'resource "configmaps" in API group "" in the namespace "kube-system"',
+            "rbac_denied",
+        ),
+    ],
+)
+def test_an_older_scheduler_says_why_it_exits_with_no_header(paste, last_words, root):
+    diagnoses = paste(log(lines.starting("v1.19.4")) + last_words).diagnoses
+    assert [(found["kind"], found["severity"]) for found in diagnoses if found["alerting"]] == [(root, "critical")]
+
+
 def test_the_structured_leader_election_lines_of_1_35(paste):
     lock = 'lock="kube-system/gpu-scheduler"'
     text = log(
@@ -173,6 +254,11 @@ def test_the_structured_leader_election_lines_of_1_35(paste):
     )
     found = paste(text).only()
     assert (found["cause"], found["scheduler"], found["state"]) == ("lease_lost", "gpu-scheduler", "firing")
+
+
+def test_a_failed_renewal_proves_a_leader_where_an_excerpt_skips_its_election(paste):
+    assert paste(log(lines.SEEKING, lines.NOT_RENEWED, step=600)).names == ["leader_election/lease_lost"]
+    assert paste(log(lines.SEEKING, lines.LOST, step=600)).names == []
 
 
 def test_a_wait_for_the_lease_is_slow_only_with_errors_inside_it(paste):

@@ -63,6 +63,7 @@ def test_a_label_can_be_what_sets_them_apart():
         cluster.interrupt_api_server(90)
     incident = fleet.run(60).only("fleet_incident")
     assert (incident.cause, incident.facts["common"]) == ("apiserver_unreachable", {"region": "eu"})
+    assert incident.labels == {"region": "eu"}
     assert fleet.run(600).firing == []
 
 

@@ -149,6 +149,9 @@ def test_a_message_about_the_pod_has_the_same_cause_with_or_without_a_node_count
     ("message", "cause"),
     [
         ("no nodes available to schedule pods", "no_nodes"),
+        ("Pod ml/train-0 can possibly be assigned to node1", "gang"),
+        ("queue resource quota insufficient", "gang"),
+        ("all nodes are unavailable: 2 node(s) resource fit failed.", "insufficient_resources"),
         ("3/4 tasks in gang unschedulable: pod group is not ready, 4 Pending, 4 minAvailable", "gang"),
         ("rejected due to timeout after waiting 10s at plugin Coscheduling", "gang"),
         (

@@ -9,7 +9,7 @@ from pipeline.model.records import Binding, Event, KubernetesObject, Node, Pod, 
 from pipeline.model.times import UNDATED_NOW
 from pipeline.parse.events import RELEVANT_REASONS, RUNNING_REASONS
 from pipeline.parse.objects import NO_MESSAGE, SYSTEM_CRITICAL
-from pipeline.parse.saved.event_rows import Row, find_rows
+from pipeline.parse.saved.event_rows import ASSIGNED, Row, find_rows
 
 _NAME = r"[a-z0-9][a-z0-9.:-]{0,252}"
 _SECTION_START = re.compile(
@@ -22,7 +22,6 @@ _NAMESPACE_FLAG = re.compile(rf" (?:-n|--namespace)[ =]({_NAME})")
 _NODE_ROW = re.compile(rf"(?<!\S)({_NAME}) +(?:Not)?Ready(,SchedulingDisabled)? +\S+ +\S+ +v1\.\d")
 _RULE_ROW = re.compile(r"(?<!\S)([a-z*][a-z0-9.*/-]{0,300}) +\[\] +\[([^\]\n]{0,2000})\] +\[([a-z* ]{1,300})\]")
 _SUBJECT_ROW = re.compile(r"\b(User|Group|ServiceAccount) +(\S+)(?: +([a-z0-9-]+))?")
-_ASSIGNED = re.compile(rf"Successfully assigned (?:({_NAME})/)?({_NAME}) to")
 _PAIR = re.compile(r"\s*([\w./-]{1,317})=([\w.-]{0,63})(?!\S)")
 _TAINT = re.compile(r"\s*([\w./-]{1,317})(?:=([\w.-]{0,63}))?:(\w*No\w+)")
 # Rows of one age keep the order in which they were printed.
@@ -98,7 +97,7 @@ def _sections(text: str) -> list[_Section]:
 
 def _name_from_rows(section: _Section) -> None:
     for row in section.rows:
-        if row.name is None and (assigned := _ASSIGNED.match(row.message)):
+        if row.name is None and (assigned := ASSIGNED.match(row.message)):
             section.is_pod, section.name, section.namespace = True, assigned[2], assigned[1] or section.namespace
 
 
@@ -111,7 +110,7 @@ def _event(row: Row, section: _Section, source: str, section_line: int, line: in
     name, namespace = row.name, row.namespace or section.namespace
     if name is None and section.is_pod and not row.is_quotation:
         name = section.name
-    if is_placement and (assigned := _ASSIGNED.match(row.message)):
+    if is_placement and (assigned := ASSIGNED.match(row.message)):
         namespace = namespace or assigned[1]
     return Event(
         source=source,

@@ -12,12 +12,12 @@ import orjson
 
 from pipeline.model.records import Event, KubernetesObject
 from pipeline.model.text import printable
-from pipeline.parse.components import is_scheduler_container
 from pipeline.parse.envelopes import Line, as_entry, calendar_from, fold_values, join_partials, peel
 from pipeline.parse.klog import STAMP
 from pipeline.parse.objects import Json, kind_of, mapping, read_object, text_of
 from pipeline.parse.saved.blocks import find_blocks, inline_json, run_together_json
 from pipeline.parse.saved.described import read_described
+from pipeline.parse.saved.labelled_logs import take_labelled_logs
 from pipeline.parse.saved.log_lines import split_entries, unwrap
 from pipeline.parse.saved.reading import Choices, Reading, Run, Tally
 from pipeline.parse.shippers import Shipped, unpack
@@ -33,7 +33,6 @@ _MARKDOWN = re.compile(
     r"^ {0,3}(?:> ?){1,6}(?=.)(?<!^ >)|^>$|```+\w*$|```+|</?(?:details|summary|pre|code|br ?/?)>", re.M
 )
 _TABLE_ROW = re.compile(r"^[ \t]{0,8}\|(.*)\|[ \t]*$", re.M)
-_DUMPED_LOG = re.compile(r"==== (START|END) logs for container (\S+) of pod \S+/(\S+) ====")
 _NOT_PLAIN_KLOG = re.compile(r"\n(?![IWEF][01].{9}:|\Z)")
 _RUNTIME_PREFIX = re.compile(r"\n\d{4}-\d\d-\d\dT[\d:.+Z-]++ (?:std(?:err|out) F )?")
 _CONFIG_KEY = re.compile(r"polic|config|schedul", re.IGNORECASE)
@@ -73,7 +72,7 @@ class _Document:
                 if not _is_klog_json(value):
                     return self._finish(list(self._take_value(value, 0)))
         rows = _without_markup(text).split("\n")
-        lines = list(self._take_dumped_logs(rows))
+        lines = list(take_labelled_logs(rows, self._first_line))
         for block in list(find_blocks(rows, lambda index, why: self._refuse(self._first_line + index, why))):
             lines += self._take_value(block.value, self._first_line + block.start)
             rows[block.start : block.end] = [""] * (block.end - block.start)
@@ -103,21 +102,6 @@ class _Document:
                     inner = peel(number, text) or Line(number, "")
                     time = found.time or inner.time
                     yield Line(number, inner.text, time, found.replica, found.cluster, True, found.is_partial)
-
-    def _take_dumped_logs(self, rows: list[str]) -> Iterator[Line]:
-        """`kubectl cluster-info dump` puts every container's log between two marker lines."""
-        pod, is_wanted = None, False
-        for index, row in enumerate(rows):
-            marker = _DUMPED_LOG.search(row) if "==== " in row else None
-            if pod and is_wanted and not marker:
-                yield Line(self._first_line + index, row, replica=pod, is_logged=True)
-            if pod or marker:
-                rows[index] = ""
-            if marker:
-                pod, is_wanted = (
-                    marker[3] if marker[1] == "START" else None,
-                    is_scheduler_container(marker[3], marker[2]),
-                )
 
     def _take_json_line(self, line: Line) -> Iterator[Line]:
         text = line.text.strip()

@@ -5,6 +5,7 @@ Columns are found by what they hold and not by position, since a paste may have 
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from pipeline.model.times import DAY, HOUR, MINUTE
@@ -45,6 +46,8 @@ _BARE_MESSAGE = re.compile(
 _OPENS_LIST = re.compile(r"nodes\s+are\s")
 _POSTFILTER = re.compile(r"\s*(?:preemption:|no\s+new\s+claims|still\s+not|[a-z/.-]+(?:[:}]|\S*,))")
 _QUOTED_POD = re.compile(rf"for pod \"({_NAME})\"")
+_EVENT_FOR = re.compile(rf"event for ({_NAME}): ")
+ASSIGNED = re.compile(rf"Successfully assigned (?:({_NAME})/)?({_NAME}) to")
 _KINDS = {kind.lower(): kind for kind in ("Pod", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "Lease", "PodGroup")}
 _UNITS = {"y": 365 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1.0}
 _LONGEST_MESSAGE = 8_000
@@ -120,6 +123,8 @@ def _message(text: str, start: int, limit: int) -> tuple[str, int]:
 
 def _lines_of_message(lines: list[str]) -> int:
     """A wrapped list of reasons goes on to its full stop, and through the PostFilter's text if that follows."""
+    if "failed to fit in any node" in lines[0]:
+        return 1 + len(list(takewhile(lambda line: "fit failure" in line, lines[1:])))
     if not _OPENS_LIST.search(" ".join(lines[:3])):
         return 1
     for count, line in enumerate(lines, 1):
@@ -132,8 +137,15 @@ def _quotations(text: str, start: int, end: int) -> Iterator[Row]:
     while found := _BARE_MESSAGE.search(text, start, end):
         message, start = _message(text, found.start(), end)
         start = max(start, found.end())
-        pod = _QUOTED_POD.search(message)
-        yield Row(found.start(), "FailedScheduling", message.replace("''", "'"), name=pod and pod[1], is_quotation=True)
+        before = text[max(found.start() - _LONGEST_COLUMNS, 0) : found.start()].rpartition("\n")[2]
+        pod = _QUOTED_POD.search(message) or _EVENT_FOR.search(before)
+        row = Row(found.start(), "FailedScheduling", message.replace("''", "'"), name=pod and pod[1], is_quotation=True)
+        # A placement on the lines that follow at once is of the same pod, unless they say otherwise.
+        following = text[found.end() : min(found.end() + _LONGEST_MESSAGE, end)].partition("\n\n")[0]
+        if placed := next((each for each in ASSIGNED.finditer(following) if row.name in (None, each[2])), None):
+            row = row._replace(namespace=placed[1], name=placed[2])
+            yield row._replace(offset=found.end() + placed.start(), reason="Scheduled", message=placed[0])
+        yield row
 
 
 def _seconds(age: str | None) -> float | None:

@@ -49,8 +49,12 @@ def _continues(group: list[Line], line: Line, width: int) -> bool:
         return False
     if _STAMP.search(line.text[:60]) or _NEVER_A_CONTINUATION.match(line.text) or _OTHER_OUTPUT.search(line.text):
         return False
-    first_word = line.text.split(maxsplit=1)[0]
-    return len(line.text) <= width + 20 and len(group[-1].text) + 1 + len(first_word) > width - 8
+    last, first_word = group[-1].text, line.text.split(maxsplit=1)[0]
+    if len(line.text) > width + 20 or len(last) + 1 + len(first_word) <= width - 8:
+        return False
+    # The longest line of a log that was never wrapped looks full too, and an exit's last words have no header.
+    looks_whole = len(group) == 1 and last.count('"') % 2 == 0 and not last.rstrip().endswith((":", ",", "]"))
+    return not (looks_whole and _stands_alone(line.text, beside_a_log=True))
 
 
 def _joint(text: str, width: int, *, by_column: bool) -> str:
@@ -72,14 +76,28 @@ def split_entries(lines: Iterable[Line]) -> tuple[list[Line], list[Line]]:
         elif headers := _headers(line):
             _split_line(line, headers, entries, prose)
         else:
-            (headerless if line.is_logged else prose).append(line)
+            (headerless if line.is_logged and not _quotes_an_event(text) else prose).append(line)
     has_log = bool(entries)
+    prose = prose if has_log else list(_with_denials_joined(prose))
     alone = {line.number: line for line in prose if _stands_alone(line.text.strip(" \t`\"'*"), beside_a_log=has_log)}
     entries += [line for line in headerless if line.text.strip() and not _OTHER_OUTPUT.search(line.text)]
     entries += [line._replace(text=line.text.strip(" \t`*")) for line in alone.values()]
     prose = [line for line in prose if alone.get(line.number) is not line]
     prose += [line for line in headerless if _OTHER_OUTPUT.search(line.text)]
     return sorted(entries, key=lambda line: line.number), sorted(prose, key=lambda line: line.number)
+
+
+def _quotes_an_event(text: str) -> bool:
+    """As another program's log does, such as a notebook spawner's or a test's."""
+    return ("nodes are available" in text or "Successfully assigned" in text) and read_message("", text) is None
+
+
+def _with_denials_joined(prose: list[Line]) -> Iterator[Line]:
+    """A 403 that is quoted in a report is often broken over a few lines."""
+    for index, line in enumerate(prose):
+        if "is forbidden:" in line.text and "in API group" not in line.text:
+            line = line._replace(text=" ".join(later.text.strip() for later in prose[index : index + 3]))
+        yield line
 
 
 def _headers(line: Line) -> list[re.Match[str]]:
@@ -122,9 +140,10 @@ def _stands_alone(text: str, *, beside_a_log: bool) -> bool:
         or text.startswith(("Error from server", "error: "))
     ):
         return False
-    for observation in read_message("", text) or ():
-        if isinstance(observation, seen.Crashed | seen.ConfigInvalid):
-            return True
+    observations = read_message("", text) or ()
+    if any(isinstance(observation, seen.Crashed | seen.ConfigInvalid) for observation in observations):
+        return True
+    for observation in observations:
         if isinstance(observation, seen.NotFound):
             return text.startswith("couldn't") or (not beside_a_log and "err=" in text)
         if isinstance(observation, seen.Denied | seen.AuthFailed | seen.Unreachable | seen.ApiMissing):
