@@ -1,0 +1,238 @@
+"""`process` and `collect` on a real broker, each beside its baseline, and the time from a line to its diagnosis.
+
+python -m benchmarks.stream [process] [workers] [collect] [latency]
+"""
+
+import asyncio
+import os
+import re
+import signal
+import statistics
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime
+from itertools import count, islice
+from pathlib import Path
+
+import yaml
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+
+from connectors.kafka.sending import Outgoing
+from connectors.kafka.topics import ensure_telemetry_topic, partition_of
+from pipeline.model.records import Heartbeat, LogText, Record
+from pipeline.model.wire import decode_diagnosis
+from pipeline.parse.klog import Calendar
+from schedwatch.inputs import open_saved_input
+from schedwatch.settings import Settings
+from tests.services.kafka import Kafka
+from tests.services.processes import CHECKOUT, Children, free_port, is_listening, wait_until
+from tests.services.shippers import install_collector
+from tests.simulation import lines as wording
+from tests.stream.harness import Stream, owned_partitions, scrape
+from tests.workload import busy_log
+
+LINES = 1_000_000
+BASELINE_LINES = 150_000
+PROBES = 300
+_WRITTEN_IN = Calendar(datetime(2026, 3, 2, tzinfo=UTC).timestamp())
+# The defaults, where the tests' harness has shorter ones. A paused worker must keep its partitions.
+_WORKER = {"tick_seconds": 5, "snapshot_seconds": 10, "session_timeout_seconds": 90}
+
+
+def cpu_seconds(child):
+    fields = Path(f"/proc/{child.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def live_records(lines, cluster, size):
+    for start in range(0, len(lines), size):
+        batch = lines[start : start + size]
+        now = _WRITTEN_IN.time_of_stamp(batch[-1][:21])
+        log = LogText(source="scheduler", text="".join(batch), origin="log", position=start, near=now)
+        yield Record(cluster=cluster, parts=[log, Heartbeat(time=now, covers=["logs"])], collector="bench")
+
+
+class Bench:
+    def __init__(self, folder, kafka, children):
+        self._folder, self._kafka, self._children = folder, kafka, children
+        self._lines = list(busy_log(LINES))
+        self._log = folder / "scheduler.log"
+        self._log.write_text("".join(self._lines))
+
+    def process(self):
+        baseline = self._idle_faust()
+        report("A Faust agent that does nothing, one line a record", baseline)
+        saved = open_saved_input([str(self._log)], Settings(year=2026), "bench").records()
+        for name, records, total in [
+            ("saved input", saved, LINES),
+            ("live, 1,000 lines a record", live_records(self._lines, "bench", 1000), LINES),
+            ("live, 20 lines a record", live_records(self._lines[:200_000], "bench", 20), 200_000),
+        ]:
+            report(f"process, {name}", total / self._drain(records, total)[0], baseline)
+
+    def workers(self):
+        names = {partition_of(name, 8): name for name in map("cluster-{}".format, range(100))}.values()
+        share, rates = self._lines[: LINES // 2], []
+        for workers in (1, 2):
+            records = (record for name in names for record in live_records(share, name, 1000))
+            cpu, wall = self._drain(records, len(share) * len(names), workers)
+            rates.append(len(share) * len(names) / wall)
+            print(f"{workers} worker(s): {rates[-1]:,.0f} lines/s, using {cpu / wall:.2f} cores")
+        print(f"Two workers beside one: {rates[1] / rates[0]:.2f}x")
+
+    def collect(self):
+        baseline = self._otel_collector()
+        report("OpenTelemetry Collector, filelog to Kafka", baseline)
+        before = os.times()
+        self._stream().collect("bench", [self._log])
+        report("collect PATH", LINES / (sum(os.times()[2:4]) - sum(before[2:4])), baseline)
+        path = self._folder / "followed.log"
+        collector, port = self._follow(self._stream(), path)
+        path.write_bytes(self._log.read_bytes())
+        wait_until(lambda: scrape(port)["schedwatch_sent_lines_total"] >= LINES, timeout=600, interval=0.5)
+        report("collect --log-file", LINES / cpu_seconds(collector), baseline)
+        collector.stop()
+
+    def latency(self):
+        full = self._flow(rate=None)
+        print(f"Full load, from a followed file through one worker: {full:,.0f} lines/s")
+        delays = sorted(self._flow(rate=full / 2))
+        p99 = delays[len(delays) * 99 // 100]
+        print(f"Line to diagnosis at half of that: median {statistics.median(delays):.2f} s, p99 {p99:.2f} s")
+
+    def _stream(self):
+        return Stream(self._kafka.address, self._children, partitions=8)
+
+    def _start_workers(self, stream, how_many):
+        ports = [free_port() for _ in range(how_many)]
+        workers = [stream.start_worker("--listen", port, **_WORKER) for port in ports]
+
+        def is_shared():
+            owned = list(map(owned_partitions, workers))
+            return all(owned) and sum(map(len, owned)) == 9
+
+        wait_until(is_shared, "the workers")
+        return workers, lambda: sum(scrape(port)["schedwatch_processed_lines_total"] for port in ports)
+
+    def _drain(self, records, total, how_many=1):
+        """The CPU and wall seconds that workers take over a backlog, once they have started."""
+        stream, records = self._stream(), list(records)
+        workers, processed = self._start_workers(stream, how_many)
+        for worker in workers:
+            worker.process.send_signal(signal.SIGSTOP)
+        stream.ship(records)
+        cpu, wall = sum(map(cpu_seconds, workers)), time.monotonic()
+        for worker in workers:
+            worker.process.send_signal(signal.SIGCONT)
+        wait_until(lambda: processed() >= total, timeout=600, interval=0.2)
+        taken = sum(map(cpu_seconds, workers)) - cpu, time.monotonic() - wall
+        for worker in workers:
+            worker.stop()
+        return taken
+
+    def _idle_faust(self):
+        stream = self._stream()
+        asyncio.run(ensure_telemetry_topic(stream.brokers, stream.topics))
+        stream.write(
+            stream.topics.telemetry, [Outgoing(line.encode(), "bench") for line in self._lines[:BASELINE_LINES]]
+        )
+        arguments = self._kafka.address, stream.topics.telemetry, BASELINE_LINES
+        agent = self._children.start(
+            sys.executable, "-m", "benchmarks.idle_faust", *arguments, env={"PYTHONPATH": str(CHECKOUT)}
+        )
+        agent.wait_for_log("cpu=", timeout=600)
+        return BASELINE_LINES / float(re.search(r"cpu=(\S+)", agent.log)[1])
+
+    def _otel_collector(self):
+        stream = self._stream()
+        topic = stream.topics.telemetry
+        asyncio.run(ensure_telemetry_topic(stream.brokers, stream.topics))
+        exporter = {"brokers": [self._kafka.address], "logs": {"topic": topic}, "producer": {"compression": "zstd"}}
+        config = {
+            "receivers": {"filelog": {"include": [str(self._log)], "start_at": "beginning"}},
+            "processors": {"batch": {"send_batch_size": 1000, "send_batch_max_size": 1000}},
+            "exporters": {"kafka": exporter | {"sending_queue": {"block_on_overflow": True}}},
+            "service": {
+                "pipelines": {"logs": {"receivers": ["filelog"], "processors": ["batch"], "exporters": ["kafka"]}},
+                "telemetry": {"metrics": {"level": "none"}},
+            },
+        }
+        (path := self._folder / "otelcol.yaml").write_text(yaml.safe_dump(config))
+        collector = self._children.start(install_collector(), "--config", path)
+
+        def shipped():
+            requests = (ExportLogsServiceRequest.FromString(record.value) for record in stream.read(topic))
+            scopes = (scope for request in requests for logs in request.resource_logs for scope in logs.scope_logs)
+            return sum(len(scope.log_records) for scope in scopes)
+
+        collector.wait_until(lambda: time.sleep(2) or shipped() >= LINES, "every line", timeout=600)
+        cpu = cpu_seconds(collector)
+        collector.stop()
+        return LINES / cpu
+
+    def _follow(self, stream, path):
+        path.write_bytes(b"")
+        port, options = free_port(), ("--no-api", "--cluster", "bench", "--log-file", path)
+        collector = self._children.schedwatch("collect", *options, "--listen", port, env=stream.env)
+        collector.wait_until(
+            lambda: is_listening(port) and scrape(port)["schedwatch_sent_records_total"], "a heartbeat"
+        )
+        return collector, port
+
+    def _flow(self, rate):
+        """With no rate, the most lines a second that get through. With one, each probe's seconds to its diagnosis."""
+        stream, path = self._stream(), self._folder / "flowing.log"
+        [worker], processed = self._start_workers(stream, 1)
+        collector, _ = self._follow(stream, path)
+        # Lines are stamped as they are written, a hundred at a time.
+        pieces = (["", *(line[21:] for line in self._lines[at : at + 100])] for at in range(0, LINES, 100))
+        pieces = list(islice(pieces, 2000))
+        written, started, probes = 0, time.time(), {}
+        with path.open("a") as log:
+            for step in count():
+                now = time.time()
+                stamp = wording.klog(now, "")[:21]
+                while written < (rate * (now - started) if rate else 2 * LINES):
+                    log.write(stamp.join(pieces[written // 100 % len(pieces)]))
+                    written += 100
+                if not rate or len(probes) == PROBES:
+                    break
+                if step % 10 == 9:
+                    probes[f"probe{step}x"] = now
+                    pod = f'pod="probes/probe{step}x-7d9c8b6f54-bcdfg" err="{wording.NO_MATCH}"'
+                    log.write(
+                        wording.klog(now, f'schedule_one.go:1055] "Unable to schedule pod; no fit; waiting" {pod}')
+                    )
+                log.flush()
+                time.sleep(0.02)
+        wait_until(lambda: processed() >= written + len(probes), timeout=600, interval=0.2)
+        throughput = written / (time.time() - started)
+        time.sleep(2)
+        for child in (collector, worker):
+            child.stop()
+        path.unlink()
+        if not rate:
+            return throughput
+        records = reversed(stream.read(stream.topics.diagnoses))
+        first = {decode_diagnosis(record.value).subject.name: record.timestamp / 1000 for record in records}
+        return [first[name] - at for name, at in probes.items()]
+
+
+def report(name, rate, baseline=None):
+    print(f"{name}: {rate:,.0f} lines per CPU-second" + (f", {rate / baseline:.1f}x" if baseline else ""), flush=True)
+
+
+def main():
+    with tempfile.TemporaryDirectory(prefix="schedwatch-bench-") as name, Kafka(Path(name) / "kafka") as kafka:
+        children = Children(name)
+        try:
+            bench = Bench(Path(name), kafka, children)
+            for row in sys.argv[1:] or ("process", "workers", "collect", "latency"):
+                getattr(bench, row)()
+        finally:
+            children.kill_all()
+
+
+if __name__ == "__main__":
+    main()
