@@ -194,17 +194,22 @@ def _node(item: Json, where: Json) -> Node:
 
 def _lease(item: Json, where: Json) -> Iterator[Lease]:
     spec = mapping(item, "spec")
-    renewed, duration = parse_rfc3339(spec.get("renewTime")), spec.get("leaseDurationSeconds")
-    transitions = spec.get("leaseTransitions")
-    if renewed and isinstance(duration, int) and is_scheduler_lease(f"{where['namespace']}/{where['name']}"):
+    renewed, duration = parse_rfc3339(spec.get("renewTime")), _count(spec.get("leaseDurationSeconds"))
+    if renewed and duration and is_scheduler_lease(f"{where['namespace']}/{where['name']}"):
         yield Lease(
             **where,
             holder=text_of(spec.get("holderIdentity")),
-            duration=min(max(duration, 1), 86_400),
+            duration=min(duration, 86_400),
             acquired=parse_rfc3339(spec.get("acquireTime")) or renewed,
             renewed=renewed,
-            transitions=transitions if isinstance(transitions, int) and 0 <= transitions < 2**31 else 0,
+            transitions=_count(spec.get("leaseTransitions")),
         )
+
+
+def _count(value: object) -> int:
+    """Shippers that go through protobuf write a whole number as 15.0 or "15". Anything else is 0."""
+    text = str(value).removesuffix(".0") if isinstance(value, int | float | str) else ""
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else 0
 
 
 def _rule(rule: Json) -> Rule:

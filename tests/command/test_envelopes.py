@@ -249,3 +249,9 @@ def test_the_form_of_objects_changes_nothing(paste, form):
     listed = paste(json.dumps({"kind": "EventList", "items": EVENTS}))
     assert listed.only()["state"] == "resolved"
     assert paste(OBJECT_FORMS[form]()).essentials == listed.essentials
+
+
+@pytest.mark.parametrize("number", [r"\1.0", r'"\1"'])
+def test_whole_numbers_as_protobuf_leaves_them(paste, number):
+    leases = (RECORDED / "ha-crash-1.34/leases.jsonl").read_text()
+    assert paste(re.sub(r'(?<=":)(\d+)(?=[,}])', number, leases)).essentials == paste(leases).essentials != []
