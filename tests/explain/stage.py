@@ -1,8 +1,11 @@
 """Puts one random cluster after another on a real control plane, and plays the parts that do not run there:
 the Deployment and volume controllers, and the person who carries out a fix."""
 
+import json
 import subprocess
 from contextlib import suppress
+
+import requests
 
 from connectors.sources.kubernetes.inventory import PATHS
 from pipeline.explain.explanation import explain
@@ -48,7 +51,11 @@ def _path(kind, name=None, namespace="shop"):
 class Stage:
     def __init__(self, control_plane):
         self._control_plane = control_plane
-        self._request = control_plane.apiserver.request
+        # One connection for all requests, of which a cluster takes about a hundred.
+        self._session = requests.Session()
+        self._session.trust_env = False
+        self._session.cert = tuple(map(str, control_plane.authority.issue("stage", ["system:masters"])))
+        self._session.verify = str(control_plane.authority.certificate)
         self._kinds_used = set()
         self._cluster = None
         for name, labels in NAMESPACES.items():
@@ -103,14 +110,20 @@ class Stage:
             # kubectl waits until a deleted pod is gone, which takes a kubelet.
             doomed = [step.target.split("/") for step in fix.steps if step.action == "delete_pod"]
             wait_until(lambda: self._finish_deletions(doomed) or shell.poll() is not None, "kubectl", interval=0.02)
-            assert shell.returncode == 0, shell.communicate()[0]
-            shell.communicate()
-        if "edit_pod" in actions and self._cluster.has_deployment:
+            output, _ = shell.communicate()
+            if shell.returncode:
+                raise subprocess.SubprocessError(f"{fix.command}: {output.decode()}")
+        if fix.manifest:
+            (path := self._control_plane.folder / "target.json").write_text(json.dumps(self._cluster.target))
+            merged = self._control_plane.kubectl("patch", "--local", "-f", path, "--patch", fix.manifest, "-o", "json")
+            self._cluster.target = json.loads(merged)
+        if fix.manifest or ("edit_pod" in actions and self._cluster.has_deployment):
             self._delete("Pod", "target")
             self._create_target()
         for step in fix.steps:
             if step.action == "provide_volume":
                 self._provide(step, fix.node or "added")
+        self._finish_deletions(step.target.split("/") for step in fix.steps if step.action == "await_pod")
         if actions & {"repair_node", "raise_pod_limit"}:
             self._mend(fix)
         if fix.new_node:
@@ -184,6 +197,13 @@ class Stage:
         if is_terminating:
             self._request("DELETE", path)
         return created
+
+    def _request(self, method, path, body=None, content_type="application/json"):
+        url, headers = self._control_plane.apiserver.url + path, {"Content-Type": content_type}
+        response = self._session.request(method, url, json=body, headers=headers, timeout=60)
+        if not response.ok:
+            raise ApiError(response.status_code, response.text)
+        return response.json()
 
     def _list(self, kind):
         is_empty = kind not in {*self._kinds_used, "Namespace"}

@@ -8,6 +8,7 @@ import os
 import re
 import time
 from collections import Counter
+from subprocess import SubprocessError
 
 import pytest
 
@@ -82,12 +83,17 @@ def compare(stage, tally):
     return found, message, difference
 
 
-def is_bound_after(fix, stage):
-    stage.carry_out(fix)
+def why_not_bound(found, stage):
+    if not found.fixes:
+        return f"no fix was offered: {found.summary}"
     try:
-        return wait_until(lambda: (stage.outcome(bind_volumes=True) or [None])[0], timeout=30, interval=0.05)
+        stage.carry_out(found.fixes[0])
+        wait_until(lambda: (stage.outcome(bind_volumes=True) or [None])[0], timeout=60, interval=0.05)
+    except SubprocessError as error:
+        return str(error)
     except TimeoutError:
-        return None
+        return f"{found.fixes[0].summary} That left {stage.outcome(bind_volumes=False)}"
+    return None
 
 
 @pytest.mark.timeout(600 + 10 * CLUSTERS)
@@ -101,18 +107,17 @@ def test_totals_equal_the_schedulers_and_the_first_fix_gets_the_pod_bound(tmp_pa
                 break
             assert scheduler.running
             stage.set_up(RandomCluster(seed))
-            found, message, difference = compare(stage, tally)
+            found, message, fault = compare(stage, tally)
             tally["refused" if message else "bound at once"] += 1
-            if difference:
-                faults.append(f"seed {seed}: {difference}")
-            elif message:
+            if message and not fault:
                 tally["equal totals"] += 1
                 seen.update(scheduler_totals(message).keys())
-                if found.fixes and is_bound_after(found.fixes[0], stage):
-                    tally["bound after the first fix"] += 1
-                    actions.update({step.action for step in found.fixes[0].steps})
-                else:
-                    faults.append(f"seed {seed}: {found.fixes[:1]} left {stage.outcome(bind_volumes=False)}")
-    print(dict(tally), dict(seen), dict(actions), *faults, sep="\n")
+                actions.update({step.action for fix in found.fixes[:1] for step in fix.steps})
+                fault = why_not_bound(found, stage)
+                tally["bound after the first fix"] += not fault
+            if fault:
+                faults.append(f"seed {seed}: {fault}")
+            print(f"seed {seed}: {fault or 'ok'}", flush=True)
+    print(dict(tally), dict(seen), dict(actions), sep="\n")
     assert not faults
     assert set(seen) >= WORDINGS.keys() - {"resource"} | {"Insufficient cpu", "Insufficient memory"}

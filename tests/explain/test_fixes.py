@@ -130,3 +130,18 @@ def test_saved_input_gives_one_record_for_each_refused_workload():
 def test_a_record_offers_nothing_if_the_input_does_not_account_for_the_message(message):
     (record,) = records_of(node("a"), refused(pod(requests={"cpu": "8"}), message))
     assert (record.fit, record.fixes) == ("unknown", [])
+
+
+def test_no_command_deletes_a_pod_that_the_api_server_would_not_take_back():
+    constraint = make.spread(ZONE, "web", matchLabelKeys=["version"])
+    fix = explained(
+        pod(nodeSelector={"disk": "SSD"}, topologySpreadConstraints=[constraint]), node("a", {"disk": "ssd", ZONE: "a"})
+    ).fixes[0]
+    assert (fix.command, yaml.safe_load(fix.manifest)) == (None, {"spec": {"nodeSelector": {"disk": "ssd"}}})
+
+
+def test_room_that_a_terminating_pod_is_about_to_free_only_needs_waiting_for():
+    leaving = pod("old", on="a", requests={"cpu": "3"})
+    leaving["metadata"]["deletionTimestamp"] = "2026-03-01T10:00:00Z"
+    fix = explained(pod(requests={"cpu": "2"}), node("a"), leaving).fixes[0]
+    assert (fix.summary, fix.command) == ("Wait until shop/old has finished terminating on a.", None)

@@ -18,6 +18,7 @@ Action = Literal[
     "repair_node",
     "raise_pod_limit",
     "delete_pod",
+    "await_pod",
     "provide_volume",
     "add_node",
 ]
@@ -28,6 +29,7 @@ class Cost(IntEnum):
 
     LABEL_NEW_NODE = 1
     CORRECT_SLIP = 10
+    WAIT = 15
     UNCORDON = 20
     REPAIR_NODE = 22
     ADD_LABEL = 25

@@ -22,7 +22,13 @@ def for_resource(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
     free = plan.cluster.free(plan.node, pod)[name]
     yield from _lower(plan, name, free)
     lacking = pod.requests[name] - free
-    candidates = sorted(_movable(plan), key=lambda other: other.requests.get(name, 0))
+    movable = sorted(_movable(plan), key=lambda other: other.requests.get(name, 0))
+    yield from _free_up(plan, name, lacking, [other for other in movable if other.terminating])
+    yield from _free_up(plan, name, lacking, movable)
+
+
+def _free_up(plan: Plan, name: str, lacking: int, candidates: list[Pod]) -> Iterator[Plan]:
+    """By as few and as small pods as will do. The candidates are in the order of their size."""
     moved: list[Pod] = []
     while lacking > 0 and candidates and len(moved) < _MOST_MOVED:
         moved.append(next((other for other in candidates if other.requests.get(name, 0) >= lacking), candidates[-1]))
@@ -70,21 +76,25 @@ def move(plan: Plan, pods: Sequence[Pod], cost: Cost = Cost.MOVE_POD) -> Iterato
             text = f"move {other.key} off {other.node}"
             if not other.owner_kind:
                 text = f"delete {other.key}, which nothing will recreate"
-            plan = plan.then(cost, Step("delete_pod", other.key, text), cluster=cluster)
+            if other.terminating:
+                step = Step("await_pod", other.key, f"wait until {other.key} has finished terminating on {other.node}")
+                plan = plan.then(Cost.WAIT, step, cluster=cluster)
+            else:
+                plan = plan.then(cost, Step("delete_pod", other.key, text), cluster=cluster)
         yield plan
 
 
 def _movable(plan: Plan) -> list[Pod]:
-    """Just to make room, only pods that a controller will start again."""
+    """Just to make room, only pods that are leaving anyway, or that a controller will start again."""
     present = plan.cluster.remaining(plan.cluster.placement.by_node.get(plan.node.name, []))
-    return [other for other in present if other.owner_kind and _may_move(other, plan)]
+    return [other for other in present if (other.owner_kind or other.terminating) and _may_move(other, plan)]
 
 
 def _may_move(other: Pod, plan: Plan) -> bool:
     pod = plan.waiting.pod
     # A replica's replacement would only wait in its turn.
     is_twin = bool(pod.owner_kind) and (other.namespace, other.owner_name) == (pod.namespace, pod.owner_name)
-    return not (other.belongs_to_node or other.terminating or is_twin) and other.priority <= pod.priority
+    return other.terminating or (not (other.belongs_to_node or is_twin) and other.priority <= pod.priority)
 
 
 def _lower(plan: Plan, name: str, free: int) -> Iterator[Plan]:

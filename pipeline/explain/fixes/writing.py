@@ -112,6 +112,7 @@ class _PodEdit:
         self._is_in_place = self._kind not in _SPEC_PATHS and list(self._patch) == ["tolerations"]
         if self._is_in_place:
             self._patch = spec_patch(before, after, for_template=False)
+        self._can_be_copied = not self._kind and not before.wishes.has_label_keys
 
     @property
     def place(self) -> str:
@@ -131,7 +132,7 @@ class _PodEdit:
             yield _kubectl("patch", self._kind.lower(), self._name, namespace, "--patch", self._json(path))
             if self._kind in _KEEPS_ITS_PODS:
                 yield _kubectl("delete", "pod", self._pod.name, namespace)
-        elif self._is_in_place or not self._kind:
+        elif self._is_in_place or self._can_be_copied:
             patch = ("patch", "pod", self._pod.name, namespace, "--patch", self._json(("spec",)))
             replace = _kubectl("replace", "--force", "--filename=-")
             yield (
@@ -141,8 +142,8 @@ class _PodEdit:
             )
 
     def manifest(self) -> str | None:
-        """For an owner that no command can change: what to merge into its pod template."""
-        if self._patch and self._kind and self._kind not in _SPEC_PATHS and not self._is_in_place:
+        """Where no command can make the change: what to merge into the pod's manifest or template."""
+        if self._patch and not (self._kind in _SPEC_PATHS or self._is_in_place or self._can_be_copied):
             return yaml.safe_dump({"spec": self._patch}, sort_keys=False)
         return None
 

@@ -77,6 +77,8 @@ class Wishes(Struct, frozen=True, gc=False):
     scheduler: str
     gates: tuple[str, ...]
     has_resource_claims: bool
+    # The API server merges these into the selectors, and then refuses the result as a new pod.
+    has_label_keys: bool
 
     def tolerate(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
@@ -120,6 +122,7 @@ def read_waiting(item: Json) -> Waiting:
         scheduler=word(spec.get("schedulerName")) or DEFAULT_SCHEDULER,
         gates=tuple(word(gate.get("name")) for gate in mappings(spec.get("schedulingGates"))),
         has_resource_claims=bool(spec.get("resourceClaims")),
+        has_label_keys=_has_label_keys([spec.get("affinity"), spec.get("topologySpreadConstraints")]),
     )
     conditions = mappings(mapping(item, "status").get("conditions"))
     scheduled = next((condition for condition in conditions if condition.get("type") == "PodScheduled"), {})
@@ -174,6 +177,12 @@ def _spread(constraint: Json, own_labels: Labels) -> Spread:
         honours_affinity=constraint.get("nodeAffinityPolicy") != "Ignore",
         honours_taints=constraint.get("nodeTaintsPolicy") == "Honor",
     )
+
+
+def _has_label_keys(value: object) -> bool:
+    if isinstance(value, dict):
+        return "matchLabelKeys" in value or "mismatchLabelKeys" in value or any(map(_has_label_keys, value.values()))
+    return isinstance(value, list) and any(map(_has_label_keys, value))
 
 
 def _workload(item: Json, pod: Pod) -> Workload:
