@@ -8,11 +8,11 @@ from playwright.sync_api import sync_playwright
 from schedwatch.views.html import html_report
 from tests.web.support import Site, launch_chromium, play
 
-REGIONS = ("eu", "us", "ap")
+REGIONS = {"eu": 3, "us": 12, "ap": 6}
 FAULTS = {
     "prod-eu-1": "missing-permission-informer-1.34",
     "prod-eu-2": "missing-permission-informer-1.34",
-    "prod-eu-4": "missing-permission-informer-1.34",
+    "prod-eu-3": "missing-permission-informer-1.34",
     "prod-us-3": "no-leader-1.34",
     "prod-ap-5": "missing-label-1.34",
     "prod-us-6": "apiserver-outage-1.34",
@@ -20,7 +20,11 @@ FAULTS = {
 
 
 def main(folder):
-    clusters = {f"prod-{region}-{number}": {"region": region} for region in REGIONS for number in range(1, 8)}
+    clusters = {
+        f"prod-{region}-{number}": {"region": region}
+        for region, count in REGIONS.items()
+        for number in range(1, count + 1)
+    }
     with Site() as site, sync_playwright() as playwright:
         play(site.board, {name: (FAULTS.get(name, "cold-start-1.25"), labels) for name, labels in clusters.items()})
         fleet, leaderless, *_ = (each for each in site.board.incidents() if each.root.kind != "rbac_denied")

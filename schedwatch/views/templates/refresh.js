@@ -33,10 +33,11 @@ function isBeingCopied() {
 
 function replaceKeepingPlace(old, main) {
   const opened = [...old.querySelectorAll("details")].map((details) => details.open);
-  const focused = old.contains(document.activeElement) && document.activeElement.href;
+  const identity = (link) => `${link.closest("section")?.id} ${link.href}`;
+  const focused = old.contains(document.activeElement) && identity(document.activeElement);
   old.replaceWith(main);
   main.querySelectorAll("details").forEach((details, index) => (details.open = opened[index]));
-  [...main.querySelectorAll("a")].find((link) => link.href === focused)?.focus({ preventScroll: true });
+  [...main.querySelectorAll("a")].find((link) => identity(link) === focused)?.focus({ preventScroll: true });
 }
 
 filter.addEventListener("input", () => {
