@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import nullcontext
 
 from connectors.sinks.pump import run_until_one_ends
 from connectors.sources.live.collector import Collector
@@ -14,6 +15,8 @@ from schedwatch.delivery import deliver_live
 from schedwatch.live_inputs import assignments
 from schedwatch.service import Service
 from schedwatch.settings import Settings
+from schedwatch.web.board import Board
+from schedwatch.web.server import serving
 
 _TICK_SECONDS = 2.0
 
@@ -24,12 +27,14 @@ class Watching:
         self._show = show
         self._assignments = assignments(settings)
         self._engine = LocalEngine(settings.policy)
+        self._board = Board(settings.web.history)
         # None ends it.
         self._revisions: asyncio.Queue[Diagnosis | None] = asyncio.Queue()
 
     async def run(self, service: Service) -> None:
         service.health.before_scrape.append(lambda: metrics.show_open(self._engine.open_diagnoses()))
-        await run_until_one_ends(deliver_live(self._to_deliver(), self._settings), self._follow(service))
+        async with serving(self._board, service, self._settings) if self._settings.listen else nullcontext():
+            await run_until_one_ends(deliver_live(self._to_deliver(), self._settings), self._follow(service))
 
     async def _follow(self, service: Service) -> None:
         # The engine's state is not kept, so neither are positions: a restart reads everything again.
@@ -48,6 +53,7 @@ class Watching:
             service.health.progressed("engine")
             await asyncio.sleep(_TICK_SECONDS)
             self._publish(self._engine.tick(time.time()))
+            self._board.replace_profiles(self._engine.profiles())
 
     async def _apply(self, record: Record) -> None:
         self._publish(self._engine.apply(record))
@@ -56,6 +62,7 @@ class Watching:
     def _publish(self, revised: list[Diagnosis]) -> None:
         for diagnosis in revised:
             self._show(diagnosis)
+            self._board.add(diagnosis)
             self._revisions.put_nowait(diagnosis)
 
     async def _to_deliver(self) -> AsyncIterator[Diagnosis]:

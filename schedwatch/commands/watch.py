@@ -54,4 +54,5 @@ def watch(
     from schedwatch.watching import Watching
 
     watching = Watching(settings, print_revision if output is Format.json else ChangePrinter().print)
-    run_service(watching.run, settings.listen)
+    # The fleet page serves the probes too.
+    run_service(watching.run, None)

@@ -5,7 +5,6 @@ import sys
 from urllib.request import Request, urlopen
 
 from tests.services.processes import CHECKOUT, LOOPBACK, free_port, wait_until
-from tests.services.queries import answers
 
 CHART = CHECKOUT / "deploy" / "helm" / "schedwatch"
 RULES = CHART / "files" / "rules.yaml"
@@ -34,9 +33,15 @@ class Container:
 
     def wait_until_ready(self, restarts=0):
         for _ in range(restarts):
-            wait_until(lambda: not self.child.running or answers(f"{self.url}/readyz"))
+            wait_until(lambda: not self.child.running or self._is_ready())
             self.child = self.child if self.child.running else self._start()
-        self.child.wait_until(lambda: answers(f"{self.url}/readyz"), "it to be ready")
+        self.child.wait_until(self._is_ready, "it to be ready")
+
+    def _is_ready(self):
+        try:
+            return self.get("/readyz")
+        except OSError:
+            return False
 
     def get(self, path, token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}

@@ -17,7 +17,7 @@ from tests.deploy.support import CHART, Container
 from tests.live.support import klog
 from tests.services import deploy_tools
 from tests.services.cache import run
-from tests.services.control_plane import ControlPlane
+from tests.services.control_plane import ApiError, ControlPlane
 from tests.services.kafka import Kafka
 from tests.services.kubelet import Kubelet
 from tests.services.processes import CHECKOUT
@@ -71,7 +71,8 @@ def install(helm, cluster, children, tmp_path):
     def start_pod(namespace, spec):
         (container,) = spec["containers"]
         # Pod Security is enforced on pods, not on what would create them.
-        cluster.create_pod(container["name"], namespace, **spec)
+        pod = {"metadata": {"name": container["name"]}, "spec": spec}
+        cluster.apiserver.request("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
         volumes = {volume["name"]: volume for volume in spec["volumes"]}
         mounts = {each["mountPath"]: mount(namespace, volumes[each["name"]]) for each in container["volumeMounts"]}
         env = {
@@ -211,6 +212,8 @@ def test_standalone_runs_restricted_under_its_own_account(install, cluster):
     watch.wait_until_ready()
     with pytest.raises(HTTPError):
         watch.get("/")
+    with pytest.raises(ApiError, match="violates PodSecurity"):
+        cluster.create_pod("unrestricted", "standalone")
     kubeconfig = cluster.service_account_kubeconfig("standalone", "schedwatch")
     checked = run_schedwatch("check", "--kubeconfig", kubeconfig)
     assert (checked.returncode, "may not" in checked.stdout) == (0, False), checked.stdout

@@ -25,7 +25,7 @@ class Chain:
         self._kubeconfig = as_collector(control_plane)
         control_plane.create_node("worker")
         children.schedwatch("process", env=self._env)
-        children.schedwatch("notify", "--alertmanager", alertmanager.url, env=self._env)
+        self._notifier = children.schedwatch("notify", "--alertmanager", alertmanager.url, env=self._env)
         self.collector = None
 
     def start_collector(self, *flags, env=None):
@@ -68,7 +68,11 @@ class Chain:
 
     def wait_for_alerts(self, *expected, timeout=120):
         """Returns the time at which exactly these were firing."""
-        wait_until(lambda: self.alerts() == sorted(expected), lambda: f"{expected}\n{self.describe()}", timeout=timeout)
+        try:
+            self._notifier.wait_until(lambda: self.alerts() == sorted(expected), f"{expected}", timeout=timeout)
+        except TimeoutError as error:
+            error.add_note(self.describe())
+            raise
         return time.time()
 
     def diagnoses(self, **fields):

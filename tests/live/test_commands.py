@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import signal
 import socket
@@ -49,9 +50,11 @@ def test_watch_prints_alerts_and_resolves_and_stops_on_ctrl_c(shared_cluster, ku
     shared_cluster.create_pod("large", containers=[{"name": "a", "image": "a", "resources": {"limits": {"cpu": "64"}}}])
 
     watch.wait_until(lambda: alertmanager.alerts(cluster=name, workload="large"))
-    assert f"WARNING  {name}  failed_scheduling/insufficient_resources  default/large  (firing)" in watch.log
+    assert re.search(rf"WARNING +{name} +failed_scheduling/insufficient_resources +default/large +\(firing", watch.log)
     with urlopen(f"http://{LOOPBACK}:{port}/metrics") as response:
         assert f'schedwatch_source_up{{cluster="{name}",stream="pods"}} 1.0' in response.read().decode()
+    with urlopen(f"http://{LOOPBACK}:{port}/") as response:
+        assert "default/large" in response.read().decode()
     shared_cluster.delete("v1", "Pod", "large")
     watch.wait_for_log("default/large  (deleted)")
     watch.wait_until(lambda: not alertmanager.alerts(cluster=name, workload="large"))

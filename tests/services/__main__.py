@@ -13,7 +13,6 @@ from pathlib import Path
 from tests.services import alertmanager, control_plane, deploy_tools, jaeger, kafka, shippers
 from tests.services.cache import MissingPrerequisite, cache_folder
 from tests.services.processes import CHECKOUT, LOOPBACK, Children, free_port
-from tests.services.queries import answers
 
 _FOR_THE_STACK = [kafka.install, alertmanager.install, jaeger.install]
 _FOR_TESTS = [control_plane.install, deploy_tools.install, deploy_tools.install_kafka_acls, shippers.install_collector]
@@ -53,12 +52,12 @@ def start_pipeline(children, services):
     trace_url = services["jaeger"].url + "/trace/{trace_id}"
     env = {"SCHEDWATCH_KAFKA": services["kafka"].address, "SCHEDWATCH_SINKS_TRACE_URL": trace_url}
     sinks = ("--alertmanager", services["alertmanager"].url, "--otlp", services["jaeger"].otlp_http)
-    addresses = {}
-    for command, *flags in (("process",), ("notify", *sinks), ("serve",)):
-        address = f"{LOOPBACK}:{free_port()}"
-        addresses[children.schedwatch(command, *flags, "--listen", address, env=env)] = f"http://{address}"
-    for child, url in addresses.items():
-        child.wait_until(lambda url=url: answers(f"{url}/readyz"), "it to be ready")
+    address = f"{LOOPBACK}:{free_port()}"
+    children.schedwatch("serve", "--listen", address, env=env)
+    notifier = children.schedwatch("notify", *sinks, env=env)
+    # An incident that is over before anyone listens never alerts.
+    children.schedwatch("process", env=env).wait_for_log("owns partitions")
+    notifier.wait_for_log("delivering")
     replay = (CHECKOUT / "deploy" / "compose" / "replay.py", CHECKOUT / "examples")
     children.start(sys.executable, *replay, name="replay", env=env).wait_for_log("replaying")
     return f"http://{address}"
