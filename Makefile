@@ -1,20 +1,25 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
+# Most tests wait on a real service, so more of them than cores can run at once.
+JOBS ?= 3
+BENCHMARKS ?= diagnose stream explain detection memory awkward simulation web
 
-.PHONY: help demo test lint stack
+.PHONY: help demo test lint stack chaos bench
 
 help:
 	@echo "make demo    diagnose a recorded incident (needs only Python 3.11+)"
 	@echo "make test    run every test, installing the real services that they use"
 	@echo "make lint    check style, types and the direction of imports"
-	@echo "make stack   run Kafka, Alertmanager and Jaeger on loopback until Ctrl-C"
+	@echo "make stack   replay the examples through the whole pipeline on loopback, until Ctrl-C"
+	@echo "make chaos   inject over 100 faults into a running stream"
+	@echo "make bench   run the benchmarks"
 
 demo: .venv-demo/.installed
-	.venv-demo/bin/schedwatch diagnose examples/apiserver-outage
+	.venv-demo/bin/schedwatch diagnose examples/no-leader
 
 test: .venv/.installed
 	.venv/bin/python -m tests.services install
-	.venv/bin/python -m pytest $(PYTEST_ARGS)
+	.venv/bin/python -m pytest --numprocesses $(JOBS) --dist loadfile $(PYTEST_ARGS)
 
 lint: .venv/.installed
 	.venv/bin/ruff check .
@@ -24,6 +29,13 @@ lint: .venv/.installed
 
 stack: .venv/.installed
 	@.venv/bin/python -m tests.services stack
+
+chaos: .venv/.installed
+	CHAOS=long .venv/bin/python -m pytest -s tests/chaos
+
+bench: .venv/.installed
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,bench]'
+	for name in $(BENCHMARKS); do echo "== $$name"; .venv/bin/python -m benchmarks.$$name || exit; done
 
 .venv/.installed: EXTRAS = [dev]
 .venv/.installed .venv-demo/.installed: pyproject.toml constraints.txt
