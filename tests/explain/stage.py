@@ -64,6 +64,12 @@ class Stage:
             )
         runtime = {"metadata": {"name": RUNTIME_CLASS}, "handler": "sandbox", "overhead": {"podFixed": OVERHEAD}}
         self._request("POST", "/apis/node.k8s.io/v1/runtimeclasses", runtime)
+        self.restart_scheduler()
+
+    def restart_scheduler(self):
+        for scheduler in self._control_plane.schedulers:
+            scheduler.kill()
+        self._control_plane.start_scheduler("--leader-elect=false", "--kube-api-qps=500")
 
     def set_up(self, cluster):
         for claim in self._list("PersistentVolumeClaim"):

@@ -8,6 +8,7 @@ import os
 import re
 import time
 from collections import Counter
+from contextlib import suppress
 from subprocess import SubprocessError
 
 import pytest
@@ -83,29 +84,34 @@ def compare(stage, tally):
     return found, message, difference
 
 
-def why_not_bound(found, stage):
+def why_not_bound(found, stage, tally):
+    def is_bound_within(seconds):
+        with suppress(TimeoutError):
+            return wait_until(lambda: (stage.outcome(bind_volumes=True) or [None])[0], timeout=seconds, interval=0.05)
+
     if not found.fixes:
         return f"no fix was offered: {found.summary}"
     try:
         stage.carry_out(found.fixes[0])
-        wait_until(lambda: (stage.outcome(bind_volumes=True) or [None])[0], timeout=60, interval=0.05)
     except SubprocessError as error:
         return str(error)
-    except TimeoutError:
-        return f"{found.fixes[0].summary} That left {stage.outcome(bind_volumes=False)}"
-    return None
+    if is_bound_within(5):
+        return None
+    # Not every change wakes a pod: a new node does not, if other pods' anti-affinity refused it.
+    # The scheduler would try again after five minutes; a new one tries at once.
+    tally["scheduler restarted"] += 1
+    stage.restart_scheduler()
+    return None if is_bound_within(60) else f"{found.fixes[0].summary} That left {stage.outcome(bind_volumes=False)}"
 
 
 @pytest.mark.timeout(600 + 10 * CLUSTERS)
 def test_totals_equal_the_schedulers_and_the_first_fix_gets_the_pod_bound(tmp_path):
     faults, tally, seen, actions = [], Counter(), Counter(), Counter()
     with ControlPlane(tmp_path, apiserver_flags=APISERVER_FLAGS) as control_plane:
-        scheduler = control_plane.start_scheduler("--leader-elect=false", "--kube-api-qps=500")
         stage = Stage(control_plane)
         for seed in itertools.count(FIRST_SEED):
             if tally["refused"] == CLUSTERS:
                 break
-            assert scheduler.running
             stage.set_up(RandomCluster(seed))
             found, message, fault = compare(stage, tally)
             tally["refused" if message else "bound at once"] += 1
@@ -113,7 +119,7 @@ def test_totals_equal_the_schedulers_and_the_first_fix_gets_the_pod_bound(tmp_pa
                 tally["equal totals"] += 1
                 seen.update(scheduler_totals(message).keys())
                 actions.update({step.action for fix in found.fixes[:1] for step in fix.steps})
-                fault = why_not_bound(found, stage)
+                fault = why_not_bound(found, stage, tally)
                 tally["bound after the first fix"] += not fault
             if fault:
                 faults.append(f"seed {seed}: {fault}")
