@@ -17,11 +17,13 @@ import webencodings
 
 from connectors.sources.bundles import is_relevant
 from pipeline.parse.payloads import otlp_file_as_json
-from pipeline.parse.saved.chunks import CHUNK, NotReadable
+from pipeline.parse.saved.chunks import NotReadable
 
 LARGEST_UNPACKED = 16 << 30
 # An archive's relevant members are held in memory, so that they can be merged by time.
 LARGEST_HELD = 2 << 30
+# Small enough to stay in the processor's cache through every pass over it.
+_BLOCK = 1 << 17
 _ARCHIVE = re.compile(r"(.+)\.(?:zip|tgz|tar(?:\.(?:gz|bz2|xz))?)", re.IGNORECASE)
 READ_ERRORS = (OSError, EOFError, zlib.error, LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
 
@@ -61,7 +63,7 @@ def _unpacked(document: Document) -> Iterator[bytes]:
 
     size = 0
     with document.open() as raw, xopen.xopen(raw, "rb", threads=0) as stream:
-        while block := stream.read(CHUNK):
+        while block := stream.read(_BLOCK):
             if (size := size + len(block)) > LARGEST_UNPACKED:
                 raise NotReadable(f"unpacks to more than the limit of {LARGEST_UNPACKED >> 30} GiB")
             yield block

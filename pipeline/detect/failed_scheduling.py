@@ -71,7 +71,7 @@ class FailedSchedulingDetector(Detector, dict=True):
     def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
         match observation:
             case seen.PodRefused():
-                self._refuse(observation, sighting, scene, policy)
+                self.refuse(observation, sighting, scene, policy)
             case seen.PodPlaced(pod=pod) | seen.PodGone(pod=pod):
                 for key in {pod.key, PodRef(None, pod.name, pod.stand_in).key}:
                     self._depart(key, sighting, scene, placed=isinstance(observation, seen.PodPlaced))
@@ -89,7 +89,7 @@ class FailedSchedulingDetector(Detector, dict=True):
             case Heartbeat():
                 self._check_against_count(observation, scene)
 
-    def _refuse(self, refusal: seen.PodRefused, sighting: Sighting, scene: Scene, policy: Policy) -> None:
+    def refuse(self, refusal: seen.PodRefused, sighting: Sighting, scene: Scene, policy: Policy) -> None:
         pod, time = refusal.pod, sighting.time
         key = pod.key
         if scene.pods.left_after(key, time):

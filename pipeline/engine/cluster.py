@@ -12,7 +12,7 @@ from pipeline.correlate.ledger import Entry, Ledger
 from pipeline.detect.detectors import Detectors
 from pipeline.detect.scene import Scene
 from pipeline.model.diagnosis import Diagnosis, Resolution
-from pipeline.model.observations import Observation, Sighting
+from pipeline.model.observations import Observation, PodRefused, Sighting
 from pipeline.model.policy import Policy
 from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import EndOfInput, Expected, Heartbeat, KubernetesObject, LogText, Namespace, Record
@@ -112,16 +112,25 @@ class Cluster(Struct, omit_defaults=True):
         replica.is_descheduler |= log.component == "descheduler"
         too_late = scene.clock - policy.late_horizon if scene.live else 0.0
         latest = 0.0
-        for observation, sighting in LogScanner(self._unseen(log), self._any_waiting, unknown_errors).observations():
+        applied = self.positions.pop(log.origin, 0)
+        scanner = LogScanner(_without_first(log, applied - log.position), self._any_waiting, unknown_errors)
+        refuse = self.detectors.failed_scheduling.refuse
+        for observation, sighting in scanner.observations():
             time = sighting.time
-            # However old, a log's first lines say who it is.
-            if time >= too_late:
-                self._detect(observation, sighting, policy)
-            else:
+            if time < too_late:
                 self.too_late += 1
+            # Nearly all that a busy log has to say, so it takes the shortest way.
+            elif type(observation) is PodRefused and not scene.pods.unjudged:
+                refuse(observation, sighting, scene, policy)
+            else:
+                self._detect(observation, sighting, policy)
+            # However old, a log's first lines say who it is.
             scene.observe_log(observation, time, replica)
             if time > latest and is_dated(time):
                 latest = time
+        self.positions[log.origin] = max(applied, scanner.next_position)
+        if len(self.positions) > _MOST_ORIGINS:
+            del self.positions[next(iter(self.positions))]
         if not scene.live:
             scene.clock = max(scene.clock, latest)
 
@@ -129,21 +138,6 @@ class Cluster(Struct, omit_defaults=True):
         refused, pending = self.detectors.failed_scheduling.group_of_pod, self.scene.pods.pending
         return bool(refused and not refused.keys().isdisjoint(pods)) or bool(
             pending and not pending.keys().isdisjoint(pods)
-        )
-
-    def _unseen(self, log: LogText) -> LogText:
-        """A collector that restarts sends a little again."""
-        count = log.text.count("\n")
-        applied = self.positions.pop(log.origin, 0)
-        self.positions[log.origin] = max(applied, log.position + count)
-        if len(self.positions) > _MOST_ORIGINS:
-            del self.positions[next(iter(self.positions))]
-        repeated = min(applied - log.position, count)
-        if repeated <= 0:
-            return log
-        text = log.text.split("\n", repeated)[-1]
-        return structs.replace(
-            log, text=text, position=log.position + repeated, lines=log.lines and log.lines[repeated:]
         )
 
     def _read_object(self, part: KubernetesObject, policy: Policy) -> None:
@@ -202,3 +196,11 @@ class Cluster(Struct, omit_defaults=True):
         in_use = {source for detector in detectors.values() for source in detector.sources_in_use()}
         scene.forget_before(scene.clock - 2 * policy.late_horizon, in_use)
         return revised
+
+
+def _without_first(log: LogText, repeated: int) -> LogText:
+    """A collector that restarts sends a little again."""
+    if repeated <= 0:
+        return log
+    text = log.text.split("\n", repeated)[-1]
+    return structs.replace(log, text=text, position=log.position + repeated, lines=log.lines and log.lines[repeated:])

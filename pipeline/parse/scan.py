@@ -46,6 +46,8 @@ class LogScanner:
         self._calendar = Calendar(log.near, log.zone)
         self._any_waiting = any_waiting
         self._unknown_errors = unknown_errors
+        # Of the entry after this batch, once the scan is over.
+        self.next_position = log.position
 
     def observations(self) -> Iterator[Sighted]:
         # Offsets are those of the newline before an entry; the index counts entries.
@@ -71,7 +73,10 @@ class LogScanner:
                 yield from self._entry(entry, index)
             run_start, index, after_trouble = hit.end(), index + 1, not verdict
         if run_start < end:
-            yield from self._placements(text[run_start + 1 : end].split("\n"), index, first=after_trouble, last=True)
+            entries = text[run_start + 1 : end].split("\n")
+            yield from self._placements(entries, index, first=after_trouble, last=True)
+            index += len(entries)
+        self.next_position += index
 
     def _placements(self, entries: list[str], index: int, *, first: bool, last: bool) -> Iterator[Sighted]:
         wanted = {position for position, is_wanted in ((0, first), (len(entries) - 1, last)) if is_wanted}

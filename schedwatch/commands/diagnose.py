@@ -1,5 +1,6 @@
 """`schedwatch diagnose`."""
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -104,6 +105,8 @@ def diagnose(
 
         source = StoredInput(settings, since, until)
 
+    # The engine makes no cycles, and looking for them as often as Python does costs a twentieth of its time.
+    gc.set_threshold(100_000)
     engine = LocalEngine(settings.policy)
     diagnoses = _last_revisions(source, engine)
     _print(output, diagnoses, source.describe(), engine.unknown_errors)

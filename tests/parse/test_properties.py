@@ -152,6 +152,7 @@ class PlainScanner:
 
     def __init__(self, log, *_):
         self._log = log
+        self.next_position = log.position + log.text.count("\n")
 
     def observations(self):
         log = self._log

@@ -10,7 +10,7 @@ from pipeline.parse.envelopes import as_entry
 from pipeline.parse.klog import Calendar, read_entry
 from pipeline.parse.saved.reading import Run
 
-_LARGEST_PART = 120_000
+_LARGEST_PART = 140_000
 # Goroutines write their lines slightly out of order; a longer step back is another excerpt or replica.
 _STEP_BACK = 2.0
 
