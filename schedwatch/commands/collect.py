@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Long enough for a broker to restart or a leader to move.
 _PATIENCE_SECONDS = 60.0
+_RECORDS_AT_ONCE = 8
 _UNNAMED = "name the cluster with --cluster NAME: under a shared default, clusters would be merged"
 
 
@@ -103,12 +104,15 @@ def _collect_saved(paths: list[str], settings: Settings) -> None:
 
 async def _ship_saved(records: Iterator[Record], settings: Settings) -> int:
     from connectors.kafka.telemetry import open_telemetry_writer
+    from connectors.sources.live.outbox import masked
 
     sent = 0
     async with open_telemetry_writer(settings.brokers, settings.topics) as writer:
-        for record in records:
-            await writer.send(record, patience_seconds=_PATIENCE_SECONDS)
-            sent += 1
+        while batch := list(islice(records, _RECORDS_AT_ONCE)):
+            for record in batch:
+                record.parts = list(map(masked, record.parts))
+            await writer.send(*batch, patience_seconds=_PATIENCE_SECONDS)
+            sent += len(batch)
     return sent
 
 

@@ -36,6 +36,13 @@ class Chain:
         )
         self.collector.wait_for_log("following")
 
+    def start_watch(self):
+        """Beside the chain, on the same cluster."""
+        flags = ("--cluster", self.name, "--kubeconfig", self._kubeconfig, "--format", "json")
+        watch = self._children.schedwatch("watch", *flags, env=self._env | {"SCHEDWATCH_LIVE_IN_CLUSTER": "true"})
+        watch.wait_for_log("following")
+        return watch
+
     def start_scheduler(self, pod="kube-scheduler-1"):
         """In a pod of that name, or with None out of the collector's sight, as on a managed cluster."""
         if pod is None:

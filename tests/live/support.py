@@ -1,6 +1,7 @@
 """The collector's identity, and a collector that runs in a thread and keeps what it delivers."""
 
 import asyncio
+import json
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -30,6 +31,11 @@ def write_kubeconfig(path, **servers):
     }
     path.write_text(yaml.safe_dump(config))
     return path
+
+
+def printed(watch):
+    """The revisions that `watch --format json` has printed so far."""
+    return [json.loads(line) for line in watch.log.split("\n")[:-1] if line.startswith("{")]
 
 
 def klog(text):

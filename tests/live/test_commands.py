@@ -12,7 +12,7 @@ import pytest
 
 from pipeline.model.records import LogText, Record
 from pipeline.model.wire import decode_telemetry
-from tests.live.support import as_collector, klog, write_kubeconfig
+from tests.live.support import as_collector, klog, printed, write_kubeconfig
 from tests.services.kafka import Kafka
 from tests.services.processes import LOOPBACK, free_port
 from tests.stream.harness import Stream, run_schedwatch
@@ -29,10 +29,6 @@ def scheduler(shared_cluster):
     scheduler = shared_cluster.start_scheduler(*lease)
     scheduler.wait_until(lambda: shared_cluster.get("v1", "Pod", "stuck")["status"].get("conditions"))
     return scheduler
-
-
-def printed(child):
-    return [json.loads(line) for line in child.log.split("\n")[:-1] if line.startswith("{")]
 
 
 def look(kubeconfig, *flags):

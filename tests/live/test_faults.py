@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.live.chain import SELECTOR, Chain
+from tests.live.support import printed
 from tests.services.processes import wait_until
 
 pytestmark = [pytest.mark.kafka, pytest.mark.kubernetes]
@@ -122,9 +123,9 @@ def test_300_pods_that_fit_nowhere_are_one_alert_which_outlasts_a_dead_collector
     assert (resolved["id"], resolved["resolution"], resolved["facts"]["pod_count"]) == (refused["id"], "recovered", 300)
 
 
-def test_an_api_server_outage_is_one_root_cause_and_loses_no_log_line(start_chain, control_plane):
+def test_an_api_server_outage_is_one_root_cause_and_loses_no_log_line_and_watch_agrees(start_chain, control_plane):
     chain = start_chain(lease=9)
-    first = chain.start_leader()
+    first, watch = chain.start_leader(), chain.start_watch()
     chain.wait_for_the_pipeline()
 
     control_plane.apiserver.kill()
@@ -146,3 +147,10 @@ def test_an_api_server_outage_is_one_root_cause_and_loses_no_log_line(start_chai
     shipped = "\n".join(chain.shipped_lines().values())
     assert len(logged) > 20
     assert [header for header in logged if header not in shipped] == []
+
+    def story(diagnoses):
+        causes = {each["id"]: each["cause"] for each in diagnoses}
+        told = (each for each in diagnoses if each["cause"] in (outage["cause"], "lease_lost", "no_leader"))
+        return {(each["cause"], each["state"], causes.get(each["caused_by"])) for each in told}
+
+    watch.wait_until(lambda: story({each["id"]: each for each in printed(watch)}.values()) == story(chain.diagnoses()))

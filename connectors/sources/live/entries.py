@@ -31,23 +31,32 @@ def whole_entries(lines: list[Line]) -> int:
 
 
 def as_log_text(
-    lines: list[Line], source: str, component: Component, numbering: Numbering | None, fallback: Calendar
+    lines: list[Line],
+    source: str,
+    component: Component,
+    numbering: Numbering | None,
+    fallback: Calendar,
+    text: str | None = None,
 ) -> tuple[LogText, Numbering]:
-    """Also the numbering that follows it. With none given, the lines are the first of their log."""
+    """Also the numbering that follows it. With none given, the lines are the first of their log.
+
+    Where the entries' `text` is at hand, the first and the last line are enough.
+    """
     entries = list(fold_values(join_partials(lines)))
     numbering = numbering or Numbering(_origin(source, entries[0]), 0)
     calendars = (calendar_from(entry.text, entry.time) for entry in reversed(entries) if entry.time)
     calendar = next(filter(None, calendars), fallback)
+    text = text or "".join(as_entry(entry.text, entry.time) for entry in entries)
     log = LogText(
         source=source,
-        text="".join(as_entry(entry.text, entry.time) for entry in entries),
+        text=text,
         origin=numbering.origin,
         position=numbering.entries,
         near=calendar.near,
         zone=calendar.zone,
         component=component,
     )
-    return log, Numbering(numbering.origin, numbering.entries + len(entries))
+    return log, Numbering(numbering.origin, numbering.entries + text.count("\n"))
 
 
 def _origin(source: str, first: Line) -> str:

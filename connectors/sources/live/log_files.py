@@ -15,6 +15,7 @@ from connectors.sources.kubernetes.errors import DeniedError
 from connectors.sources.live.entries import as_log_text, whole_entries
 from connectors.sources.live.feed import Feeds
 from connectors.sources.live.file_lines import read_line, with_times
+from connectors.sources.live.plain_chunks import plain_entries
 from connectors.sources.live.positions import FilePosition, Numbering
 from pipeline.model.records import LogText
 from pipeline.model.times import HOUR
@@ -152,11 +153,18 @@ class LogFiles:
         offset = before.offset if before else log.start
         chunk = os.pread(file.fileno(), _CHUNK, offset)
         is_full = len(chunk) == _CHUNK
-        rows = chunk.split(b"\n")[:-1]
+        whole = chunk[: chunk.rfind(b"\n") + 1]
+        # Of plain entries only the first and the last are read, for the log's origin and its calendar.
+        plain = plain_entries(whole) if before else None
+        rows = (
+            [whole[: whole.index(b"\n")], whole[whole.rfind(b"\n", 0, -1) + 1 : -1]]
+            if plain
+            else whole.split(b"\n")[:-1]
+        )
         lines = [read_line(row) for row in rows]
         count = whole_entries(lines) or (len(rows) if is_full else 0)
         # A line longer than a chunk is taken in pieces.
-        size = sum(map(len, rows[:count])) + count or (_CHUNK if is_full else 0)
+        size = len(whole) if plain else sum(map(len, rows[:count])) + count or (_CHUNK if is_full else 0)
         if not log.is_in(file):
             return False
         if not size:
@@ -172,7 +180,7 @@ class LogFiles:
         numbering: Numbering | None = before.numbering if before and before.numbering.origin else None
         if lines:
             component = component_of(log.source, chunk[:8192].decode(errors="replace"))
-            text, numbering = as_log_text(lines, log.source, component, numbering, calendar)
+            text, numbering = as_log_text(lines, log.source, component, numbering, calendar, plain)
             texts.append(text)
         head = min(offset + size, _HEAD)
         log.position = FilePosition(log.source, head, _digest(file, head), offset + size, numbering or Numbering("", 0))
