@@ -3,7 +3,7 @@
 Invariants:
 - The state is the result of applying every record below `next_offset`, once and in order. Faust commits past records
   that it never delivered, and delivers others twice, so its offset is only a hint of where to go on.
-- A record's output is acknowledged before `next_offset` moves past it, so no snapshot is ahead of the output.
+- All output is acknowledged before a snapshot is written, so no snapshot is ahead of the output.
 - A record that makes the stage raise leaves no trace: the state is built again from the last snapshot, without it.
 """
 
@@ -20,6 +20,7 @@ from pipeline.model.times import MINUTE
 from pipeline.model.wire import Tick, WireError
 from pipeline.stream.clocks import believable
 from pipeline.stream.ports import SnapshotStore, Source, Stored, Topics
+from pipeline.stream.publisher import Publisher
 from pipeline.stream.snapshot import Snapshot, decode_snapshot, encode_snapshot
 from pipeline.stream.stages import Output, Stage
 
@@ -39,6 +40,7 @@ class PartitionContext:
 
     stage: type[Stage]
     topics: Topics
+    publisher: Publisher
     snapshots: SnapshotStore
     policy: FleetPolicy
     snapshot_seconds: float
@@ -122,7 +124,7 @@ class Partition:
         offset = record.offset
         has_failed = offset in self._failed_offsets
         if not has_failed and any(output := self._output_of(record)):
-            await self._context.topics.publish(*output)
+            await self._context.publisher.put(output)
         self.next_offset = offset + 1
         interval = max(self._context.snapshot_seconds, 0.0 if self._has_news else _QUIET_SNAPSHOT_SECONDS)
         if has_failed or time.monotonic() - self._saved_at >= interval:
@@ -172,6 +174,7 @@ class Partition:
             logger.log(level, message, self._source, offset, self._skipped, why, exc_info=error)
 
     async def _save(self) -> None:
+        await self._context.publisher.flush()
         self._snapshot = encode_snapshot(Snapshot(self.next_offset, self._stage.state))
         await self._context.snapshots.save(self._source.partition, self._snapshot)
         metrics.SNAPSHOT_BYTES.labels(*self._source).set(len(self._snapshot))

@@ -56,6 +56,7 @@ class Worker:
         """`contexts` has the telemetry and the fleet topic, by name."""
         self._contexts = contexts
         self._topics = contexts[telemetry].topics
+        self._publisher = contexts[telemetry].publisher
         self._repeat_seconds = contexts[telemetry].repeat_seconds
         self._expected_clusters = expected_clusters
         self._expect_at = 0.0
@@ -94,7 +95,8 @@ class Worker:
     async def run(self, stop: asyncio.Event) -> None:
         """Works until `stop` is set. After an error it saves nothing, so the next owner starts from good state."""
         tasks: list[asyncio.Future[Any]] = [
-            asyncio.create_task(job) for job in (self._run_app(), self._publish_ticks(), stop.wait())
+            asyncio.create_task(job)
+            for job in (self._run_app(), self._publisher.run(), self._publish_ticks(), stop.wait())
         ]
         try:
             done, _ = await asyncio.wait([*tasks, self._failure], return_when=asyncio.FIRST_COMPLETED)

@@ -32,6 +32,7 @@ async def _work(service: "Service", settings: Settings) -> None:
     from connectors.kafka.connection import faust_arguments
     from connectors.kafka.worker_topics import open_worker_topics
     from pipeline.stream.partition import PartitionContext
+    from pipeline.stream.publisher import Publisher
     from pipeline.stream.stages import Clusters, Fleet
     from pipeline.stream.worker import Worker
 
@@ -40,6 +41,7 @@ async def _work(service: "Service", settings: Settings) -> None:
         clusters = PartitionContext(
             stage=Clusters,
             topics=topics,
+            publisher=Publisher(topics),
             snapshots=topics.cluster_snapshots,
             policy=policy,
             snapshot_seconds=settings.worker.snapshot_seconds,

@@ -13,6 +13,8 @@ from pipeline.model.wire import Tick, decode_telemetry
 from pipeline.stream.snapshot import Snapshot, decode_snapshot, encode_snapshot
 from tests.services.kafka import Kafka
 from tests.services.processes import CHECKOUT
+from tests.simulation import lines
+from tests.simulation.cluster import START, Cluster
 from tests.stream.harness import Stream, case_paths, diagnose, last_revisions, owned_partitions, records_of
 
 pytestmark = pytest.mark.kafka
@@ -134,6 +136,26 @@ def test_open_diagnoses_are_repeated_and_ticks_keep_coming(stream):
 
     worker.wait_until(lambda: repeated() == firing, "repeats of exactly the open diagnoses")
     assert isinstance(decode_telemetry(stream.read(stream.topics.telemetry)[-1].value), Tick)
+
+
+def test_a_cluster_with_100_000_pending_pods_fits_in_kafka_and_spares_its_neighbour(stream):
+    crowded = Cluster("crowded")
+    crowded.run_until(START + 10)
+    for index in range(100):
+        crowded.submit(f"job{index}x", 1000, lines.NO_CPU)
+    neighbour = small_records("missing-label-1.34")
+    stream.ship([crowded.run_until(START + 15), crowded.run_until(START + 60), *neighbour])
+    end = stream.offsets(stream.topics.telemetry).stop
+    worker = stream.start_worker(snapshot_seconds=5)
+
+    def of(cluster):
+        return last_revisions([each for each in stream.diagnoses() if each.cluster == cluster])
+
+    worker.wait_until(lambda: of("prod") == undisturbed(neighbour), "the neighbour's diagnoses", timeout=240)
+    assert worker.stop() == 0
+    assert snapshot_offset(stream) >= end
+    assert any(each["alerting"] for each in of("crowded").values())
+    assert "dropped" not in worker.log
 
 
 def start_faulty_worker(stream, children, patch):
