@@ -218,7 +218,7 @@ class FailedSchedulingDetector(Detector, dict=True):
         if not counts_pods and ("events" not in heartbeat.covers or "pods" in scene.coverage):
             return
         for group in self.groups.values():
-            if not group.is_open:
+            if not group.is_open or (heartbeat.pending_is_partial and group.workload.key not in heartbeat.pending):
                 continue
             count = heartbeat.pending.get(group.workload.key, 0)
             if counts_pods and group.overflowed:

@@ -45,7 +45,9 @@ class PodBook(Struct, omit_defaults=True):
                 self._enter(pod.key, KnownPod(workload, sighting.time, unjudged=sighting), sighting.time - CLOCK_GRAIN)
             case Pod(state="waiting" | "gated" | "refused"):
                 self._enter_object(observation, sighting)
-            case Heartbeat() if "pods" in observation.covers and sum(observation.pending.values()) != len(self.pending):
+            case Heartbeat(pending_is_partial=False) if "pods" in observation.covers and sum(
+                observation.pending.values()
+            ) != len(self.pending):
                 for key, known in list(self.pending.items()):
                     if known.workload.key not in observation.pending and known.created < observation.time:
                         self._judge(key)

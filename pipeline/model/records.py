@@ -186,6 +186,8 @@ class Heartbeat(_Part, tag="heartbeat", kw_only=True):
     catching_up: bool = False
     # If pods are covered: how many have no node, by the `key` of their workload.
     pending: dict[str, int] = {}
+    # There were too many workloads to list, so one that is not listed may still have pods that wait.
+    pending_is_partial: bool = False
     endpoint: str | None = None
     in_cluster: bool = False
     # The API server's version, which stands for the scheduler's where no log gives that.

@@ -1,9 +1,11 @@
 """State stays bounded, and a bound that is reached shows in the diagnosis."""
 
 import msgspec
+import pytest
 
 from pipeline.engine import Engine
 from pipeline.model.policy import FleetPolicy
+from pipeline.model.records import Heartbeat, Record
 from pipeline.model.times import DAY, HOUR
 from tests.simulation import lines
 from tests.simulation.cluster import START, Cluster
@@ -31,6 +33,16 @@ def test_more_failing_workloads_than_can_be_tracked_show_in_the_overflow_alert()
         cluster.submit(f"app{index}", 1, lines.NO_MATCH)
     overflow = fleet.run(50).only("alert_overflow")
     assert (overflow.facts["count"], overflow.facts["count_is_lower_bound"]) == (4_980, True)
+
+
+@pytest.mark.parametrize(("is_partial", "state"), [(True, "firing"), (False, "resolved")])
+def test_only_a_whole_count_proves_that_a_workload_has_no_pod_left(is_partial, state):
+    cluster = Cluster()
+    cluster.submit("web", 1, lines.NO_MATCH)
+    fleet = Fleet(cluster).run(90)
+    beat = Heartbeat(time=cluster.now + 1, covers=["pods"], pending={"ml/train": 9}, pending_is_partial=is_partial)
+    fleet.take(fleet.engine.apply(Record(cluster="alpha", parts=[beat], collector="main")))
+    assert fleet.only("failed_scheduling").state == state
 
 
 def test_state_does_not_grow_with_days_of_new_names():
