@@ -13,7 +13,7 @@ from pipeline.model.observations import Observation, Sighting
 from pipeline.model.policy import Policy
 from pipeline.model.records import Heartbeat, SourceFault
 from pipeline.model.text import listing
-from pipeline.model.times import DAY, MINUTE
+from pipeline.model.times import DAY, HOUR, MINUTE
 
 # How long a known loss stays open: it is over at once, but someone should hear of it.
 _LOSS_NOTICE = 10 * MINUTE
@@ -26,6 +26,9 @@ class Collector(Struct, omit_defaults=True):
     # Counted in ticks, so that time during which Kafka carried nothing is not held against the collector.
     silent_for: float = 0.0
     faults: list[SourceFault] = []
+    # When it first reported; None once it has been counted as another's successor.
+    joined: float | None = None
+    reads_api: bool = False
 
 
 class Loss(Struct):
@@ -53,7 +56,9 @@ class TelemetryDetector(Detector):
             return
         self.collectors.pop(_NEVER_HEARD, None)
         lasting = [fault for fault in observation.faults if fault.cause != "lost"]
-        self.collectors[sighting.source] = Collector(observation.time, faults=lasting)
+        joined = before.joined if before else observation.time
+        reads_api = observation.endpoint is not None
+        self.collectors[sighting.source] = Collector(observation.time, 0.0, lasting, joined, reads_api)
         self.shared_since = self.shared_since or (observation.time if self.shared_name else 0.0)
         for fault in observation.faults:
             if fault.cause == "lost":
@@ -69,12 +74,26 @@ class TelemetryDetector(Detector):
         if not self.collectors:
             self.collectors[_NEVER_HEARD] = Collector(time)
 
-    def pass_time(self, seconds: float) -> None:
+    def pass_time(self, seconds: float, policy: Policy) -> bool:
+        """Says whether a collector is, or just was, silent for too long."""
         for collector in self.collectors.values():
             collector.silent_for += seconds
-        # One of several that stays away, such as a removed node's, is not waited for for ever.
-        if any(collector.silent_for < MINUTE for collector in self.collectors.values()):
-            self.collectors = {name: known for name, known in self.collectors.items() if known.silent_for < DAY}
+        silent = [name for name, known in self.collectors.items() if known.silent_for >= policy.gap_hold]
+        if len(silent) < len(self.collectors):
+            for name in silent:
+                # One of several that stays away is not waited for for ever.
+                if self.collectors[name].silent_for >= DAY or self._take_successor(self.collectors[name]):
+                    del self.collectors[name]
+        return bool(silent)
+
+    def _take_successor(self, gone: Collector) -> bool:
+        """An upgrade often replaces each control-plane node, and its collector with it."""
+        for other in () if gone.reads_api else self.collectors.values():
+            is_newcomer = (other.joined or 0.0) > max(gone.heard - HOUR, (gone.joined or 0.0) + 10 * MINUTE)
+            if is_newcomer and not other.reads_api and other.silent_for < gone.silent_for:
+                other.joined = None
+                return True
+        return False
 
     def is_silent(self, policy: Policy) -> bool:
         return all(collector.silent_for >= policy.gap_hold for collector in self.collectors.values())

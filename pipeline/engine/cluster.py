@@ -80,9 +80,7 @@ class Cluster(Struct, omit_defaults=True):
 
     def pass_time(self, seconds: float, policy: Policy) -> list[Diagnosis]:
         self.idle_for += seconds
-        telemetry = self.detectors.telemetry
-        telemetry.pass_time(seconds)
-        if any(collector.silent_for >= policy.gap_hold for collector in telemetry.collectors.values()):
+        if self.detectors.telemetry.pass_time(seconds, policy):
             return self._judge(policy, caught_up=False, at_once=True)
         return []
 

@@ -2,6 +2,10 @@
 
 import re
 
+from msgspec import structs
+
+from pipeline.model.records import Event, LogText, Part, Pod
+
 _MASK = "[masked]"
 _VALUE = r"""\\?["']?[ ]?[=:][ ]?\\?["']?)(?![/\[])[^\s"'\\,&;)}\]]{6,}"""
 # A pattern is tried only on text that holds its clue, and one rare character is the cheapest clue to look for.
@@ -32,3 +36,10 @@ def mask(text: str) -> str:
         if clue in text:
             text = pattern.sub(rf"\1{_MASK}", text)
     return text
+
+
+def masked(part: Part) -> Part:
+    """As a part must be before it leaves its collector."""
+    if isinstance(part, LogText):
+        return structs.replace(part, text=mask(part.text))
+    return structs.replace(part, message=mask(part.message)) if isinstance(part, Event | Pod) else part

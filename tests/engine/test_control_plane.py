@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.model.records import AccessReview, Expected, Namespace, Record
+from pipeline.model.records import AccessReview, Expected, Heartbeat, Namespace, Record
 from tests.simulation import lines
 from tests.simulation.cluster import START, Cluster
 from tests.simulation.fleet import Fleet
@@ -134,6 +134,24 @@ def test_a_silent_collector_is_a_gap_and_resolves_nothing():
     fleet.run(30)
     assert fleet.firing == ["failed_scheduling/node_selector"]
     assert len(fleet.alerts) == 2
+
+
+def test_a_node_collector_that_another_has_replaced_is_no_gap():
+    cluster, fleet = healthy()
+
+    def report_from(nodes, seconds):
+        for _ in range(seconds // 10):
+            fleet.run(10)
+            for node in nodes:
+                beat = Heartbeat(time=cluster.now, covers=["logs"])
+                fleet.take(fleet.engine.apply(Record(cluster="alpha", parts=[beat], collector=node)))
+
+    report_from("abc", 1800)
+    report_from("abcd", 300)
+    report_from("bcd", 300)
+    assert fleet.alerted == []
+    report_from("cd", 300)
+    assert [alert.diagnosis.subject.name for alert in fleet.alerts] == ["b"]
 
 
 def test_a_pause_of_the_whole_stream_is_no_collectors_fault():
