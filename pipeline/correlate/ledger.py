@@ -6,9 +6,10 @@ from msgspec import Struct, field, structs
 
 from pipeline.correlate.causes import link_causes
 from pipeline.correlate.maintenance import Maintenance
-from pipeline.correlate.overflow import LIMITED_KIND, Overflow
+from pipeline.correlate.overflow import Overflow
 from pipeline.correlate.problems import problem_of
 from pipeline.correlate.standings import Standing, ancestors, standings
+from pipeline.detect import pod_finding
 from pipeline.detect.failed_scheduling import MOST_GROUPS
 from pipeline.model.diagnosis import Diagnosis, Evidence, Resolution, Severity, most_severe
 from pipeline.model.finding import Finding
@@ -57,7 +58,7 @@ class Ledger(Struct, omit_defaults=True):
             id_: finding
             for id_ in found
             if (finding := self.entries[id_].finding).severity != "info"
-            and finding.kind == LIMITED_KIND
+            and finding.kind == pod_finding.KIND
             and finding.ended is None
             and not self.maintenance.holds(finding, now)
         }

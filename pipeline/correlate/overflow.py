@@ -10,7 +10,6 @@ from pipeline.model.diagnosis import SEVERITY_RANK, Fix, Subject, most_severe
 from pipeline.model.finding import Finding
 from pipeline.model.text import counted, listing
 
-LIMITED_KIND = "failed_scheduling"
 _MOST_NAMES = 10
 
 

@@ -38,22 +38,16 @@ class ApiMissingDetector(SpellDetector[MissingTypes]):
             verdicts = scene.activity(replica.actor).verdicts
             lasted = has_lasted(spell, ended, scene, policy)
             who = f"The scheduler ({replica.version})" if replica.version else "The scheduler"
-            yield Finding(
-                key=key,
-                kind=self.kind,
+            yield self.finding(
+                key,
+                scene,
+                ended,
                 cause="version_skew",
-                subject=spell.subject(scene),
-                scheduler=replica.scheduler,
-                actor=replica.actor,
-                started=spell.first,
-                updated=spell.last,
-                ended=ended.time if ended else None,
                 severity=stoppage_severity(spell, scene, policy, verdicts) if lasted else "info",
                 blocking=True,
                 summary=f"{who} asks for {listing(spell.types)}, which this API server does not serve. "
                 "A scheduler does not start work until it has listed every type that it reads.",
                 facts={"types": list(spell.types), "scheduler_version": replica.version},
-                evidence=spell.evidence.sightings,
                 fixes=[
                     Fix("Run a scheduler built for the API server's minor version.", command="kubectl version"),
                     Fix(

@@ -83,24 +83,21 @@ class ApiServerDetector(SpellDetector[Outage]):
         for key, outage in self.spells.items():
             ended = recovery(outage, scene, policy, _answered)
             severity = _severity(outage, ended, scene, policy)
-            replica = outage.replica(scene)
             cause = max(outage.causes, key=outage.causes.__getitem__)
             only_collectors = all(source.startswith("collector ") for source in outage.sources)
-            yield Finding(
-                key=key,
-                kind=self.kind,
+            yield self.finding(
+                key,
+                scene,
+                ended,
                 cause=cause,
+                actor=None,
                 subject=Subject("APIServer", None, outage.endpoint),
-                scheduler=replica.scheduler,
-                started=outage.first,
-                updated=outage.last,
                 ended=outage.last if ended else None,
                 severity=severity,
                 confidence="likely" if only_collectors else "confirmed",
                 blocking=True,
                 summary=_summary(outage, cause, severity, ended is not None, only_collectors),
                 facts={"endpoint": outage.endpoint, "duration_seconds": round(outage.span, 1)},
-                evidence=outage.evidence.sightings,
                 fixes=[Fix("Nothing needs doing: it was back in time.")]
                 if ended and severity == "info"
                 else [_ADVICE[cause][1]],

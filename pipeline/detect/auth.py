@@ -40,23 +40,16 @@ class AuthDetector(SpellDetector[AuthFailures]):
     def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
         for key, spell in self.spells.items():
             ended = recovery(spell, scene, policy)
-            replica = spell.replica(scene)
             summary, fixes = _advise(spell)
-            yield Finding(
-                key=key,
-                kind=self.kind,
+            yield self.finding(
+                key,
+                scene,
+                ended,
                 cause=spell.cause,
-                subject=spell.subject(scene),
-                scheduler=replica.scheduler,
-                actor=replica.actor,
-                started=spell.first,
-                updated=spell.last,
-                ended=ended.time if ended else None,
                 severity=stoppage_severity(spell, scene, policy) if has_lasted(spell, ended, scene, policy) else "info",
                 blocking=True,
                 summary=summary,
                 facts={"error": spell.detail},
-                evidence=spell.evidence.sightings,
                 fixes=fixes,
             )
 

@@ -36,20 +36,13 @@ class CacheDetector(SpellDetector[CacheFaults]):
     def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
         for key, spell in self.spells.items():
             ended = recovery(spell, scene, policy)
-            replica = spell.replica(scene)
-            yield Finding(
-                key=key,
-                kind=self.kind,
+            yield self.finding(
+                key,
+                scene,
+                ended,
                 cause="inconsistent",
-                subject=spell.subject(scene),
-                scheduler=replica.scheduler,
-                actor=replica.actor,
-                started=spell.first,
-                updated=spell.last,
-                ended=ended.time if ended else None,
                 severity="warning" if spell.span >= _LASTING or (scene.ended and not ended) else "info",
                 summary="The scheduler's cache disagreed with the API server, so it may misjudge the room on a node: "
                 + shorten(spell.detail, 200),
-                evidence=spell.evidence.sightings,
                 fixes=[Fix("If the errors go on, restart the scheduler: it rebuilds its cache at start.")],
             )

@@ -9,16 +9,13 @@ from functools import cached_property
 from itertools import islice
 from typing import ClassVar
 
-from msgspec import structs
-
-from pipeline.detect import pod_advice as advice
 from pipeline.detect.detector import Detector, episode_key
 from pipeline.detect.node_digest import NodeDigest
 from pipeline.detect.pod_book import CLOCK_GRAIN, MOST_PODS
+from pipeline.detect.pod_finding import KIND, group_finding
 from pipeline.detect.pod_group import PodGroup, ScalingWord
 from pipeline.detect.scene import Scene
 from pipeline.model import observations as seen
-from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.finding import Finding
 from pipeline.model.observations import Observation, Sighting
 from pipeline.model.policy import Policy
@@ -27,7 +24,6 @@ from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
 from pipeline.model.times import DAY, MINUTE, is_dated
 from pipeline.model.workloads import PodRef, Workload
-from pipeline.parse.verdicts import nodes_by_cause, nodes_by_resource
 
 # A workload whose pods fail again this soon is still in the same episode.
 _REOPEN_WINDOW = 2 * MINUTE
@@ -40,7 +36,7 @@ _MOST_EARLY = 20
 
 
 class FailedSchedulingDetector(Detector, dict=True):
-    kind: ClassVar = "failed_scheduling"
+    kind: ClassVar = KIND
     reads: ClassVar = (
         seen.PodRefused,
         seen.PodPlaced,
@@ -246,51 +242,12 @@ class FailedSchedulingDetector(Detector, dict=True):
             severity = group.severity(scene, policy, self.autoscalers.keys())
             finding = self._last_findings.pop(key, None)
             if finding is None or group.changed or finding.severity != severity:
-                finding, group.changed = self._finding(key, group, severity, scene, policy), False
+                twin = self._named_twin(group) if group.workload.name is None else None
+                finding = group_finding(key, group, severity, twin, self.nodes, scene, policy)
+                group.changed = False
             if group.is_open and group.workload.name:
                 self._last_findings[key] = finding
             yield finding
-
-    def _finding(self, key: str, group: PodGroup, severity: Severity, scene: Scene, policy: Policy) -> Finding:
-        is_open = group.is_open
-        superseded_by = group.superseded_by if not is_open else None
-        if group.workload.name is None:
-            superseded_by = superseded_by or self._named_twin(group)
-        verdict = self.nodes.refine(group.verdict)
-        pod_count = max(group.pod_count, len(group.waiting) + group.untracked)
-        autoscaler = group.acting_autoscaler() or next(iter(group.scaling), None)
-        return Finding(
-            key=key,
-            kind=self.kind,
-            cause=verdict.cause,
-            subject=Subject(group.workload.kind or "Workload", group.workload.namespace, group.workload.name),
-            scheduler=group.scheduler,
-            actor=group.scheduler,
-            started=group.started,
-            updated=group.updated,
-            ended=None if is_open and not superseded_by else group.updated,
-            resolution=group.resolution,
-            superseded_by=superseded_by,
-            severity=severity,
-            summary=advice.summary(group, verdict, pod_count, is_open=is_open),
-            facts={
-                "nodes_total": verdict.nodes_total,
-                "reasons": nodes_by_cause(verdict.reasons),
-                "resources": nodes_by_resource(verdict.reasons),
-                "reason": verdict.detail,
-                "partial": verdict.partial,
-                "pod_count": pod_count,
-                "pod_count_is_lower_bound": group.overflowed,
-                "pending": len(group.waiting) + group.untracked,
-                "pods": list(group.names),
-                "burst": pod_count >= policy.burst_pods,
-                "autoscaler": autoscaler and {"name": autoscaler, **_without_time(group.scaling[autoscaler])},
-                "explanation": advice.explanation_fact(group),
-            },
-            evidence=group.evidence.sightings,
-            fixes=advice.fixes(group, verdict, self.nodes),
-            labels=scene.namespace_labels.get(group.workload.namespace or "", {}) | group.labels,
-        )
 
     def _named_twin(self, unnamed: PodGroup) -> str | None:
         """A report often quotes the message once on its own, and again under the pod that it is about."""
@@ -310,7 +267,3 @@ class FailedSchedulingDetector(Detector, dict=True):
         self.latest[workload] = {cause: other for cause, other in self.latest.get(workload, {}).items() if other != key}
         if not self.latest[workload]:
             del self.latest[workload]
-
-
-def _without_time(word: ScalingWord) -> dict[str, object]:
-    return {name: value for name, value in structs.asdict(word).items() if name != "time"}

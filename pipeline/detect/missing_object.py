@@ -41,20 +41,15 @@ class MissingObjectDetector(SpellDetector[Absence]):
             repair = f"Create the {spell.kind}, or correct its name in the configuration."
             if " --" in spell.name:
                 repair = "The name has swallowed the next flag: give each flag as an argument of its own."
-            yield Finding(
-                key=key,
-                kind=self.kind,
+            yield self.finding(
+                key,
+                scene,
+                ended,
                 cause="not_found",
                 subject=Subject(spell.kind, None, spell.name),
-                scheduler=replica.scheduler,
-                actor=replica.actor,
-                started=spell.first,
-                updated=spell.last,
-                ended=ended.time if ended else None,
                 severity="warning" if lasted else "info",
                 blocking=spell.kind == "ConfigMap",
                 summary=f"The {'descheduler' if replica.is_descheduler else 'scheduler'} needs the {spell.kind} "
                 f'"{spell.name}", which does not exist.',
-                evidence=spell.evidence.sightings,
                 fixes=[Fix(repair, shlex.join(["kubectl", "get", spell.kind.lower(), "--all-namespaces"]))],
             )

@@ -7,9 +7,22 @@ the same as for a missing permission, at the same level. What differs is how lon
 from collections.abc import Iterator
 from typing import ClassVar
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from pipeline.detect import rbac_advice as advice
+from pipeline.detect.denials import (
+    BROAD,
+    OPENING,
+    REPEATED,
+    Denials,
+    DeniedRight,
+    breadth,
+    is_foreign,
+    is_not_a_scheduler,
+    is_scheduler_account,
+    may_be_a_scheduler,
+    without_pod_name,
+)
 from pipeline.detect.rbac_rights import (
     KUBE_SCHEDULER,
     grants,
@@ -17,11 +30,10 @@ from pipeline.detect.rbac_rights import (
     is_authentication_lookup,
     is_needed_to_schedule,
 )
-from pipeline.detect.scene import SERVICE_ACCOUNT, Replica, Scene
+from pipeline.detect.scene import SERVICE_ACCOUNT, Scene
 from pipeline.detect.spell import (
     RETRY_SILENCE,
     Recovery,
-    Spell,
     SpellDetector,
     continues,
     has_lasted,
@@ -35,64 +47,12 @@ from pipeline.model.observations import Observation, Right, Sighting
 from pipeline.model.policy import Policy
 from pipeline.model.records import AccessReview, Binding, Role
 from pipeline.model.times import MINUTE
-from pipeline.parse.components import is_scheduler_container
 
 _ANONYMOUS = "system:anonymous"
 _OTHER_COMPONENTS = ("system:node:", "system:kube-proxy", "system:kube-controller-manager", "system:k3s")
-# Denials of this many resources are not about any one of them.
-_BROAD = 3
-# Within this time of its first denial an informer has tried four times.
-_OPENING = 10.0
-_REPEATED = 5.0
 _MOST_RIGHTS = 64
 _MOST_ROLES = 200
 _HAND_PICKED_ROLES = 3
-
-
-class DeniedRight(Struct, array_like=True):
-    right: Right
-    first: float
-    last: float
-    # When the API server, asked about it, last said yes; and whether it ever said no after a race would have ended.
-    allowed_at: float = 0.0
-    was_refused: bool = False
-
-
-class Denials(Spell, kw_only=True):
-    user: str | None
-    rights: list[DeniedRight] = []
-    # The API server was away just before, or said that its roles were not loaded.
-    server_was_starting: bool = False
-    # A later call for the same thing got past the authorizer.
-    granted_at: float | None = None
-
-    @property
-    def is_broad(self) -> bool:
-        return _breadth(self.rights) >= _BROAD
-
-    @property
-    def was_refused_when_asked(self) -> bool:
-        return any(denied.was_refused for denied in self.rights)
-
-    @property
-    def is_allowed_when_asked(self) -> bool:
-        asked = [denied for denied in self.rights if denied.allowed_at]
-        is_enough = len(asked) >= min(len(self.rights), _BROAD)
-        return is_enough and all(denied.allowed_at >= denied.last for denied in asked)
-
-    @property
-    def is_one_burst(self) -> bool:
-        return self.span < _REPEATED and self.is_retried and (self.is_broad or self.server_was_starting)
-
-
-def _without_pod_name(right: Right) -> Right:
-    """Which pod or event it was is beside the point, and there is no end to them."""
-    is_per_pod = right.resource.partition("/")[0] in ("pods", "events", "bindings")
-    return structs.replace(right, name="") if is_per_pod else right
-
-
-def _breadth(rights: list[DeniedRight]) -> int:
-    return len({denied.right.resource for denied in rights if not is_authentication_lookup(denied.right)})
 
 
 class RbacDetector(SpellDetector[Denials]):
@@ -136,7 +96,7 @@ class RbacDetector(SpellDetector[Denials]):
         spell.user = spell.user or user
         spell.server_was_starting |= denial.roles_not_loaded
         spell.granted_at = None
-        right = _without_pod_name(denial.right)
+        right = without_pod_name(denial.right)
         if known := next((denied for denied in spell.rights if denied.right == right), None):
             known.first, known.last = min(known.first, time), max(known.last, time)
         elif len(spell.rights) < _MOST_RIGHTS:
@@ -146,20 +106,20 @@ class RbacDetector(SpellDetector[Denials]):
         spell = self.nearest(review.time, lambda spell: spell.user == review.user)
         if spell is None or review.time - spell.last > RETRY_SILENCE:
             return
-        asked = _without_pod_name(
+        asked = without_pod_name(
             Right(review.verb, review.group, review.resource, review.namespace or "", review.name or "")
         )
         for denied in spell.rights:
             if denied.right == asked and review.allowed:
                 denied.allowed_at = max(denied.allowed_at, review.time)
             elif denied.right == asked:
-                denied.was_refused |= review.time - spell.first >= _REPEATED
+                denied.was_refused |= review.time - spell.first >= REPEATED
 
     def _is_new_episode(self, spell: Denials, time: float, scene: Scene, policy: Policy) -> bool:
         # Denials that were to last would have been retried by now, so this is another restart.
-        if spell.is_one_burst and time - spell.last > 2 * _OPENING and self._is_entitled(spell):
+        if spell.is_one_burst and time - spell.last > 2 * OPENING and self._is_entitled(spell):
             return True
-        if spell.span < _OPENING and spell.last < self.server_away_at <= time and time - spell.last > _OPENING:
+        if spell.span < OPENING and spell.last < self.server_away_at <= time and time - spell.last > OPENING:
             return True
         return not continues(spell, time, scene, policy)
 
@@ -168,7 +128,7 @@ class RbacDetector(SpellDetector[Denials]):
             replica = spell.replica(scene)
             # A scheduler that ran as one of those would never have got as far as its lock.
             is_builtin = (spell.user or "").startswith(_OTHER_COMPONENTS) and replica.lock is not None
-            is_other_component = is_builtin or (_is_foreign(spell.user) and replica.shares_log)
+            is_other_component = is_builtin or (is_foreign(spell.user) and replica.shares_log)
             if not is_other_component:
                 yield self._finding(key, spell, scene, policy)
 
@@ -189,7 +149,7 @@ class RbacDetector(SpellDetector[Denials]):
             signs = None if cause == "wrong_identity" else scene.activity(replica.actor).verdicts
             stops = (
                 cause != "undetermined"
-                and _may_be_a_scheduler(spell, replica)
+                and may_be_a_scheduler(spell, replica)
                 and any(map(is_needed_to_schedule, rights))
             )
             severity = stoppage_severity(spell, scene, policy, signs) if stops else "warning"
@@ -204,22 +164,18 @@ class RbacDetector(SpellDetector[Denials]):
             role=self._role_granting(spell.user, rights),
         )
         summary, fixes = advice.advise(cause, case)
-        return Finding(
-            key=key,
-            kind=self.kind,
+        return self.finding(
+            key,
+            scene,
+            ended,
             cause=cause,
             subject=_subject(spell.user),
-            scheduler=replica.scheduler,
-            actor=replica.actor,
-            started=spell.first,
-            updated=spell.last,
             ended=None if ended is None else spell.last if cause == "startup_race" else ended.time,
             severity=severity,
             confidence=confidence,
             blocking=cause != "startup_race" and any(map(is_needed_to_schedule, rights)),
             summary=summary,
             facts={"user": spell.user, "denied": [_as_fact(right) for right in sorted(rights)]},
-            evidence=spell.evidence.sightings,
             fixes=fixes,
         )
 
@@ -229,17 +185,17 @@ class RbacDetector(SpellDetector[Denials]):
         entitled = self._is_entitled(spell)
         if spell.user == _ANONYMOUS:
             return "wrong_identity", "confirmed"
-        if _is_not_a_scheduler(spell) and not entitled and not cleared_itself:
+        if is_not_a_scheduler(spell) and not entitled and not cleared_itself:
             return "wrong_identity", "confirmed" if is_long and spell.user == "kube-scheduler" else "likely"
         if spell.was_refused_when_asked:
             return "missing_permission", "confirmed"
         if is_long:
             # A refused watch does not always say whose it was, and then not even that it was a 403.
             return ("missing_permission", "confirmed") if spell.user else ("undetermined", "likely")
-        if spell.is_allowed_when_asked and spell.span < _OPENING:
+        if spell.is_allowed_when_asked and spell.span < OPENING:
             return "startup_race", "confirmed"
-        like_a_race = spell.is_broad or spell.server_was_starting or _breadth(spell.rights) == 0
-        if not like_a_race and spell.span >= _REPEATED:
+        like_a_race = spell.is_broad or spell.server_was_starting or breadth(spell.rights) == 0
+        if not like_a_race and spell.span >= REPEATED:
             return "missing_permission", "likely"
         if cleared_itself:
             return "startup_race", "confirmed"
@@ -251,10 +207,10 @@ class RbacDetector(SpellDetector[Denials]):
 
     def _rights_at_fault(self, spell: Denials) -> list[Right]:
         """A lasting denial can begin inside a race, whose other denials then need no fix."""
-        opening_ends = spell.first + _OPENING
-        if spell.was_refused_when_asked and spell.span < _OPENING:
+        opening_ends = spell.first + OPENING
+        if spell.was_refused_when_asked and spell.span < OPENING:
             return [denied.right for denied in spell.rights if denied.was_refused]
-        began_as_race = _breadth([denied for denied in spell.rights if denied.first <= opening_ends]) >= _BROAD
+        began_as_race = breadth([denied for denied in spell.rights if denied.first <= opening_ends]) >= BROAD
         lasting = [denied.right for denied in spell.rights if denied.last > opening_ends]
         return lasting if began_as_race and lasting else [denied.right for denied in spell.rights]
 
@@ -275,34 +231,11 @@ class RbacDetector(SpellDetector[Denials]):
             name for binding in self.bindings.values() if binding.role == role.name for name in binding.users
         ]:
             return user in holders
-        if role.name == KUBE_SCHEDULER and not _is_scheduler_account(user):
+        if role.name == KUBE_SCHEDULER and not is_scheduler_account(user):
             return False
         # A dump holds roles that would grant anything; someone who pastes only a few means those.
         is_named_for_it = (role.name or "").rpartition(":")[2] == (user or KUBE_SCHEDULER).rpartition(":")[2]
         return is_named_for_it or len(self.roles) <= _HAND_PICKED_ROLES
-
-
-def _is_scheduler_account(user: str | None) -> bool:
-    return user in (KUBE_SCHEDULER, None) or (user or "").startswith(SERVICE_ACCOUNT)
-
-
-def _is_foreign(user: str | None) -> bool:
-    return not _is_scheduler_account(user) or "controller" in (user or "")
-
-
-def _may_be_a_scheduler(spell: Denials, replica: Replica) -> bool:
-    """Any controller's log has such lines. One that shows nothing of a scheduler is not said to stop scheduling."""
-    if not (spell.user or "").startswith(SERVICE_ACCOUNT) or replica.lock or replica.starts.latest:
-        return True
-    return is_scheduler_container(spell.user or "") or all(has_by_default(None, d.right) for d in spell.rights)
-
-
-def _is_not_a_scheduler(spell: Denials) -> bool:
-    """Someone who may not even read pods or nodes, under a name that no scheduler's roles are bound to."""
-    if (spell.user or "").startswith(SERVICE_ACCOUNT):
-        return spell.is_broad and (spell.user or "").endswith(":default")
-    is_basic = spell.is_broad or any(denied.right.resource in ("pods", "nodes") for denied in spell.rights)
-    return not _is_scheduler_account(spell.user) and (is_basic or spell.user == "kube-scheduler")
 
 
 def _subject(user: str | None) -> Subject:

@@ -1,7 +1,7 @@
 """A spell of failing calls to the API server, and the proof that it is over. Silence alone proves little."""
 
 from collections.abc import Callable, Iterable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
@@ -10,6 +10,7 @@ from pipeline.detect.sample import Sample
 from pipeline.detect.scene import DESCHEDULER, Replica, Scene
 from pipeline.detect.timeline import Timeline, earliest
 from pipeline.model.diagnosis import Severity, Subject
+from pipeline.model.finding import Finding
 from pipeline.model.observations import Caller, Sighting
 from pipeline.model.policy import Policy
 from pipeline.model.times import HOUR, MINUTE, is_dated
@@ -60,9 +61,6 @@ class Spell(Struct, kw_only=True):
         """The one that best names whose spell it is."""
         replicas = [scene.replica(source) for source in self.sources]
         return min(replicas, key=lambda replica: (replica.is_descheduler, replica.scheduler is None))
-
-    def subject(self, scene: Scene) -> Subject:
-        return Subject("Scheduler", None, self.replica(scene).scheduler)
 
 
 class Recovery(NamedTuple):
@@ -157,6 +155,21 @@ class SpellDetector(Detector, Generic[SpellT]):
         if len(self.spells) >= _MOST_SPELLS:
             return spell
         return self.spells.setdefault(episode_key(subject, spell.first), spell)
+
+    def finding(self, key: str, scene: Scene, ended: Recovery | None, /, **fields: Any) -> Finding:
+        """With all that follows from the spell itself, unless `fields` says otherwise."""
+        spell = self.spells[key]
+        replica = spell.replica(scene)
+        usual: dict[str, Any] = {
+            "subject": Subject("Scheduler", None, replica.scheduler),
+            "scheduler": replica.scheduler,
+            "actor": replica.actor,
+            "started": spell.first,
+            "updated": spell.last,
+            "ended": ended.time if ended else None,
+            "evidence": spell.evidence.sightings,
+        }
+        return Finding(key=key, kind=self.kind, **(usual | fields))
 
     def forget(self, key: str) -> None:
         self.spells.pop(key, None)

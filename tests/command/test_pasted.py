@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.command.running import RECORDED, run
 from tests.simulation import lines
 from tests.simulation.cluster import START
 
@@ -273,3 +274,39 @@ def test_a_policy_beside_a_log_of_the_default_provider_was_not_applied(paste):
     found = paste(f"{json.dumps(policy, indent=2)}\n\n{started}").only()
     assert (found["cause"], found["facts"]["effective"]) == ("not_applied", "DefaultProvider")
     assert "MostRequestedPriority" in found["facts"]["intended"]
+
+
+@pytest.mark.parametrize(
+    ("metadata", "subject"),
+    [
+        (
+            {
+                "labels": {"jobset.sigs.k8s.io/jobset-name": "llm"},
+                "ownerReferences": [{"kind": "Job", "name": "llm-w-0"}],
+            },
+            ("JobSet", "llm"),
+        ),
+        ({"ownerReferences": [{"kind": "Job", "name": "report-29540160"}]}, ("CronJob", "report")),
+        ({"ownerReferences": [{"kind": "Workflow", "name": "etl"}]}, ("Workflow", "etl")),
+        ({"generateName": "runner-"}, ("Pod", "runner")),
+    ],
+)
+def test_pods_are_grouped_by_their_top_owner_and_keep_the_chosen_labels(paste, monkeypatch, metadata, subject):
+    monkeypatch.setenv("SCHEDWATCH_PASS_LABELS", "team")
+    status = {
+        "phase": "Pending",
+        "conditions": [{"type": "PodScheduled", "status": "False", "message": lines.NO_MATCH}],
+    }
+    pods = [
+        {"kind": "Pod", "metadata": {"namespace": "ml", "name": name, **metadata}, "status": status} for name in "ab"
+    ]
+    namespace = {"kind": "Namespace", "metadata": {"name": "ml", "labels": {"team": "research", "other": "x"}}}
+    found = paste(json.dumps([namespace, *pods])).only()
+    assert (found["subject"]["kind"], found["subject"]["name"], found["facts"]["pod_count"]) == (*subject, 2)
+    assert found["labels"] == {"team": "research"}
+
+
+def test_saved_nodes_and_pods_give_the_exact_fix():
+    found = run("diagnose", RECORDED / "missing-label-1.34", "--format=json").only()
+    assert found["facts"]["explanation"]["fit"] == "never"
+    assert found["fixes"][0]["command"] == "kubectl label nodes devops-control-plane ingress-ready=true"

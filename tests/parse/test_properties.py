@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.engine import Engine, EngineState, cluster
+from pipeline.explain.failing import SavedCluster
 from pipeline.model.observations import Heard, Sighting
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import EndOfInput, LogText, Record
@@ -100,6 +101,10 @@ def test_no_value_in_any_field_of_an_object_makes_anything_raise(item, value, da
         holder = holder[key]
     holder[key] = value
     assert_is_digested(json.dumps([item, *OBJECTS[:3]]), log(lines.configured(16), lines.denied("pods")))
+    saved = SavedCluster()
+    for each in [*OBJECTS, item]:
+        saved.add(each)
+    msgspec.json.encode(list(saved.explained()))
 
 
 def recut(records, rng):
