@@ -8,6 +8,7 @@ relays keep theirs in the first partition, under keys with a prefix.
 
 import hashlib
 import logging
+import math
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from msgspec import Struct
@@ -48,7 +49,7 @@ class KafkaSnapshotStore:
                 continue
             if (key := key.removeprefix(self._prefix)) not in _OTHER_SLOT:
                 chunks[key] = record.value or b""
-            elif whole := _assemble(key, record.value, chunks):
+            elif whole := assemble(key, record.value, chunks):
                 snapshot, self._free_slot[partition] = whole, _OTHER_SLOT[key]
         if chunks and snapshot is None:
             logger.warning("partition %d of %s holds no whole snapshot", partition, self._topic)
@@ -61,12 +62,18 @@ class KafkaSnapshotStore:
             Outgoing(snapshot[start : start + CHUNK_BYTES], f"{key}/{index}", partition)
             for index, start in enumerate(range(0, len(snapshot), CHUNK_BYTES))
         ]
-        manifest = wire.encode("manifest", _Manifest(len(chunks), hashlib.sha256(snapshot).hexdigest()))
+        manifest = manifest_of(snapshot)
         await send_acknowledged(self._producer, self._topic, [*chunks, Outgoing(manifest, key, partition)])
         self._free_slot[partition] = _OTHER_SLOT[slot]
 
 
-def _assemble(slot: str, encoded_manifest: bytes | None, chunks: dict[str, bytes]) -> bytes | None:
+def manifest_of(snapshot: bytes) -> bytes:
+    return wire.encode(
+        "manifest", _Manifest(math.ceil(len(snapshot) / CHUNK_BYTES), hashlib.sha256(snapshot).hexdigest())
+    )
+
+
+def assemble(slot: str, encoded_manifest: bytes | None, chunks: dict[str, bytes]) -> bytes | None:
     """None if the chunks were compacted away, or mixed with those of a worker that had lost the partition."""
     try:
         manifest = wire.decode(encoded_manifest, "manifest", _Manifest)

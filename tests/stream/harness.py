@@ -25,9 +25,11 @@ from schedwatch.inputs import open_saved_input
 from schedwatch.settings import Settings
 from tests.services.processes import CHECKOUT, LOOPBACK, clean_environment
 
+RECORDED = Path(__file__).parents[1] / "recorded"
+
 
 def case_paths(name):
-    folder = Path(__file__).parents[1] / "recorded" / name
+    folder = RECORDED / name
     return [str(path) for path in sorted(folder.iterdir()) if path.name != "expect.json"]
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from pipeline.engine import Engine, EngineState
 from pipeline.model.policy import FleetPolicy
+from pipeline.model.records import Pod
 from pipeline.model.wire import Tick, decode_telemetry
 from pipeline.stream.snapshot import Snapshot, decode_snapshot, encode_snapshot
 from tests.services.kafka import Kafka
@@ -144,7 +145,10 @@ def test_a_cluster_with_100_000_pending_pods_fits_in_kafka_and_spares_its_neighb
     for index in range(100):
         crowded.submit(f"job{index}x", 1000, lines.NO_CPU)
     neighbour = small_records("missing-label-1.34")
-    stream.ship([crowded.run_until(START + 15), crowded.run_until(START + 60), *neighbour])
+    burst = crowded.run_until(START + 15)
+    burst.parts = [part for part in burst.parts if isinstance(part, Pod) and part.state == "refused"]
+    assert len(burst.parts) == 100_000
+    stream.ship([burst, crowded.run_until(START + 60), *neighbour])
     end = stream.offsets(stream.topics.telemetry).stop
     worker = stream.start_worker(snapshot_seconds=5)
 
