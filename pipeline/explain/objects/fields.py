@@ -1,6 +1,5 @@
 """Reading fields that may be absent or of the wrong type, into values that thousands of objects can share."""
 
-import sys
 from collections.abc import Hashable
 from functools import lru_cache
 from typing import TypeVar
@@ -13,8 +12,14 @@ Labels = dict[str, str]
 def word(value: object) -> str:
     """YAML reads an unquoted `true` or `5` as something other than the text that was meant."""
     if isinstance(value, str):
-        return sys.intern(value)
+        return _shared_text(value)
     return str(value).lower() if isinstance(value, int | float) else ""
+
+
+@lru_cache(maxsize=32_768)
+def _shared_text(text: str) -> str:
+    """Not sys.intern, which on Python 3.12 keeps every pod's name for ever."""
+    return text
 
 
 def words(value: object) -> tuple[str, ...]:
