@@ -17,8 +17,5 @@ class Health:
         """The job has done a round of its work. From now on it is stalled whenever the next one is late."""
         self._deadlines[job] = self._clock() + again_within
 
-    def finished(self, job: str) -> None:
-        self._deadlines.pop(job, None)
-
     def stalled(self) -> list[str]:
         return sorted(job for job, deadline in self._deadlines.items() if self._clock() > deadline)

@@ -1,22 +1,14 @@
-"""Reads the diagnoses topic for one sink.
-
-    async with DiagnosisReader(brokers, topics, "alertmanager") as reader:
-        sink.restore(reader.delivered)
-        while True:
-            await sink.deliver(await reader.read())
-            await reader.commit()
+"""Reads the diagnoses topic for one sink or page. Its subclass KafkaFeed saves the position.
 
 Entering raises KafkaUnavailableError or KafkaSettingError. After that, the reader waits out a broker's absence.
 """
 
-import asyncio
 import logging
 from collections import OrderedDict
 from contextlib import AsyncExitStack
 from typing import Self
 
 from aiokafka import ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
 
 from connectors.kafka.connection import named_failures, open_consumer
 from connectors.kafka.ranges import read_until, show_lag
@@ -27,7 +19,6 @@ from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.wire import WireError, decode_diagnosis
 
 _BATCH_RECORDS = 500
-_COMMIT_SECONDS = 10.0
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +29,6 @@ class DiagnosisReader:
     def __init__(self, brokers: Brokers, topics: TopicSettings, name: str) -> None:
         # As of entering: the highest revision of each diagnosis before the committed position, resolved ones too.
         self.delivered: list[Diagnosis] = []
-        self.unreadable = 0
         self._brokers = brokers
         self._topics = topics
         self._group = f"{topics.diagnoses}.{name}"
@@ -66,17 +56,6 @@ class DiagnosisReader:
         show_lag(self._consumer, batches)
         return [new for records in batches.values() for record in records if (new := self._new_revision(record))]
 
-    async def commit(self) -> None:
-        """Marks all that `read` has returned as delivered. After a failure, the next call makes up for it."""
-        if not self._uncommitted:
-            return
-        try:
-            await asyncio.wait_for(self._consumer.commit(self._uncommitted), _COMMIT_SECONDS)
-        except (KafkaError, TimeoutError) as error:
-            logger.warning("could not save the position of %s: %r", self._group, error)
-        else:
-            self._uncommitted = {}
-
     async def _read_delivered(self, partitions: list[TopicPartition]) -> None:
         self._consumer.assign(partitions)
         ends = await self._consumer.end_offsets(partitions)
@@ -95,7 +74,6 @@ class DiagnosisReader:
         try:
             diagnosis = decode_diagnosis(record.value)
         except WireError as error:
-            self.unreadable += 1
             metrics.UNREADABLE_RECORDS.labels(record.topic).inc()
             logger.warning("skipped record %d:%d of %s: %s", record.partition, record.offset, record.topic, error)
             return None

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from connectors.kafka.diagnoses import DiagnosisReader
 from connectors.kafka.sending import Outgoing
 from connectors.kafka.topics import ensure_diagnoses_topic
+from connectors.sinks.kafka_feed import KafkaFeed
 from pipeline.model.wire import encode_diagnosis
 from tests.stream.samples import diagnosis
 
@@ -24,21 +24,21 @@ def read_through(stream, name, last, *, commit):
 
     async def read():
         found = []
-        async with asyncio.timeout(60), DiagnosisReader(stream.brokers, stream.topics, name) as reader:
+        async with asyncio.timeout(60), KafkaFeed(stream.brokers, stream.topics, name) as reader:
             while last not in found:
                 found += await reader.read()
             if commit:
-                await reader.commit()
+                reader.save(reader.position())
         return reader, found
 
     return asyncio.run(read())
 
 
-def test_repeated_stale_and_corrupt_records_are_left_out(stream):
+def test_repeated_stale_and_corrupt_records_are_left_out(stream, caplog):
     publish(stream, diagnosis(revision=2), diagnosis(revision=2), b"junk", diagnosis(revision=1), LAST)
-    reader, found = read_through(stream, "sink", LAST, commit=False)
+    _, found = read_through(stream, "sink", LAST, commit=False)
     assert found == [diagnosis(revision=2), LAST]
-    assert reader.unreadable == 1
+    assert "skipped record 0:2" in caplog.text
 
 
 def test_a_restart_recalls_what_was_delivered_and_reads_only_the_rest(stream):

@@ -1,6 +1,7 @@
 """The second stage, and the other readers of what workers write."""
 
 import asyncio
+import json
 import time
 from contextlib import aclosing
 
@@ -14,6 +15,8 @@ from pipeline.engine import LocalEngine
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import EndOfInput, Record
 from pipeline.model.wire import Tick, WireError, encode_telemetry
+from tests.simulation import lines
+from tests.simulation.cluster import START, Cluster
 from tests.stream.harness import Stream, last_revisions, owned_partitions, records_of
 
 pytestmark = pytest.mark.kafka
@@ -105,6 +108,24 @@ def test_a_replay_has_one_clusters_records_and_ticks_within_the_range(kafka, chi
     *whole, junk = replayed(stream, "west")
     assert (len(whole), isinstance(junk, WireError)) == (6, True)
     assert replayed(stream, "west", time.time() + 60) == []
+
+
+def test_diagnose_replays_stored_telemetry_with_other_thresholds(stream):
+    cluster = Cluster("west")
+    cluster.at(10, lambda: cluster.after(60, cluster.make_room, cluster.submit("web", 2, lines.NO_MATCH)))
+    stream.ship(cluster.run_until(START + second) for second in range(0, 100, 5))
+    replay = ("diagnose", "--kafka", stream.brokers, "--cluster", "west", "--format", "json")
+
+    def peaks():
+        result = stream.run(*replay, "--since", "1h")
+        assert result.returncode == 0, result.stderr
+        return [(each["cause"], each["peak_severity"]) for each in map(json.loads, result.stdout.splitlines())]
+
+    assert peaks() == [("node_selector", "warning")]
+    stream.env["SCHEDWATCH_THRESHOLDS_PENDING_HOLD"] = "120"
+    assert peaks() == [("node_selector", "info")]
+    earlier = stream.run(*replay, "--since", "2h", "--until", "1h")
+    assert (earlier.returncode, "holds nothing of west" in earlier.stderr) == (2, True)
 
 
 def test_a_replay_does_not_create_a_mistyped_topic(stream):

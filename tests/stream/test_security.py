@@ -7,11 +7,15 @@ from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import requests
 
 from connectors.kafka.settings import KafkaSecurity
 from schedwatch.errors import UsageError
 from schedwatch.settings import load_settings
-from tests.services.processes import LOOPBACK
+from tests.services.processes import LOOPBACK, free_port, is_listening
+from tests.shippers import shapes
+from tests.shippers.foreign import Foreign
+from tests.shippers.incident import log_lines
 from tests.stream.harness import Stream, case_paths, diagnose
 from tests.stream.secure_broker import PASSWORD, SESSION_SECONDS, USER, secure_broker, token
 
@@ -93,6 +97,28 @@ def test_collect_process_and_notify_log_in(secured, children, alertmanager, list
     logs = collected.stderr + worker.log + notifier.log
     assert PASSWORD not in logs
     assert token()[:20] not in logs
+
+
+@pytest.mark.kafka
+def test_serve_and_diagnose_log_in(secured, children):
+    stream, port = secured("SASL", SCRAM | {"password": PASSWORD}), free_port()
+    stream.start_worker()
+    server = children.schedwatch("serve", "--listen", port, env=stream.env)
+    stream.collect("secured", CASE)
+    replay = stream.run("diagnose", "--kafka", stream.env["SCHEDWATCH_KAFKA"], "--cluster", "secured")
+    assert (replay.returncode, "ingress-nginx" in replay.stdout) == (0, True), replay.stderr
+    url = f"http://{LOOPBACK}:{port}/"
+    server.wait_until(lambda: is_listening(port) and "secured" in requests.get(url).text, "the cluster on the page")
+
+
+@pytest.mark.kafka
+def test_the_relay_logs_in_to_another_kafka_than_its_own(broker, stream, children):
+    foreign = Foreign(stream, children, home=Stream(broker.address, children))
+    foreign.write(*map(shapes.vector, log_lines("missing-label-1.34")))
+    login = {f"kafka_security_{key}": value.format(folder=broker.folder) for key, value in SCRAM.items()}
+    relay = foreign.start_relay(kafka=broker.addresses["SASL"], kafka_security_password=PASSWORD, **login)
+    relay.wait_until(foreign.committed, "the commit")
+    assert {record.cluster for record in foreign.relayed()} == {shapes.CLUSTER}
 
 
 @pytest.mark.kafka
