@@ -106,7 +106,7 @@ async def _play(replay: Replay, deliver: Deliver) -> None:
 
 
 async def _play_all(folders: list[Path], settings: Settings, service: Service) -> None:
-    async with kafka_delivery(settings.brokers, settings.topics) as deliver:
+    async with kafka_delivery(settings.brokers, settings.topics, service.health) as deliver:
         replays = [Replay(folder, settings, time.time()) for folder in folders]
         service.health.ready = True
         logger.info("replaying %s", ", ".join(folder.name for folder in folders))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from pipeline.model.records import Record
+from pipeline.model.secrets import masked
 from schedwatch.commands import options
 from schedwatch.commands.cluster_support import LogFiles, NoApi, SchedulerConfig, SchedulerPods
 from schedwatch.commands.kafka_support import Listen, Partitions, Replication, kafka_failures_reported, relay_job
@@ -104,7 +105,6 @@ def _collect_saved(paths: list[str], settings: Settings) -> None:
 
 async def _ship_saved(records: Iterator[Record], settings: Settings) -> int:
     from connectors.kafka.telemetry import open_telemetry_writer
-    from connectors.sources.live.outbox import masked
 
     sent = 0
     async with open_telemetry_writer(settings.brokers, settings.topics) as writer:
@@ -147,6 +147,6 @@ async def _ship_live(collectors: list["Collector"], settings: Settings, service:
     from connectors.sinks.pump import run_until_one_ends
     from connectors.sources.live.kafka_delivery import kafka_delivery
 
-    async with kafka_delivery(settings.brokers, settings.topics) as deliver:
+    async with kafka_delivery(settings.brokers, settings.topics, service.health) as deliver:
         service.health.ready = True
         await run_until_one_ends(*(collector.run(deliver) for collector in collectors))

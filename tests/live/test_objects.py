@@ -11,6 +11,7 @@ from kubernetes_asyncio.config import incluster_config
 
 from connectors.sources.kubernetes import client
 from connectors.sources.kubernetes.kubeconfig import Target
+from connectors.sources.live import heartbeat
 from pipeline.model.records import Event, Heartbeat, IntendedConfig, Lease, Namespace, Node, Pod
 from tests.live.relay import Relay
 from tests.live.support import Following
@@ -93,6 +94,19 @@ def test_a_pod_is_counted_until_it_is_bound_or_deleted_and_its_environment_stays
         ("bound", "nobody", {"team": "shop"}),
     ]
     assert b"very-private" not in msgspec.json.encode(following.records)
+
+
+def test_a_count_of_too_many_workloads_keeps_the_largest_and_says_so(shared_cluster, kubeconfig, monkeypatch):
+    monkeypatch.setattr(heartbeat, "_MOST_WORKLOADS", 1)
+    shared_cluster.create_pod("single")
+    for name in ("pair-a", "pair-b"):
+        shared_cluster.create_pod(name, metadata={"generateName": "pair-"})
+    with Following(kubeconfig) as following:
+        beat = following.wait_until_current()
+        assert (beat.pending, beat.pending_is_partial) == ({"default/pair": 2}, True)
+        shared_cluster.delete("v1", "Pod", "single")
+        following.wait_for_heartbeat(lambda beat: beat.pending and not beat.pending_is_partial)
+    shared_cluster.delete("v1", "Pod")
 
 
 def test_what_changed_while_the_watches_expired_is_made_up_for_without_repeats(shared_cluster, kubeconfig):

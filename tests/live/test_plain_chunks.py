@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from connectors.sources.live.entries import as_log_text, whole_entries
 from connectors.sources.live.file_lines import read_line, with_times
-from connectors.sources.live.plain_chunks import plain_entries
 from pipeline.parse.klog import Calendar
+from pipeline.parse.plain import plain_entries
 
 CALENDAR = Calendar(1_772_409_600.0)
 KLOG = b"I0302 08:00:01.123456       1 server.go:175] "
@@ -26,11 +26,11 @@ def line_by_line(rows):
 @pytest.mark.parametrize("prefix", [b"", CRI])
 def test_an_ordinary_log_takes_it(prefix):
     rows = [prefix + KLOG + b"ok"] * 3000
-    assert plain_entries(b"\n".join([*rows, b""])) == line_by_line(rows)
+    assert plain_entries(b"\n".join([*rows, b""]).decode(errors="replace")) == line_by_line(rows)
 
 
 @settings(derandomize=True, max_examples=1000, deadline=None, database=None)
 @given(st.lists(_ROWS.map(b"".join), min_size=1, max_size=3))
 def test_whatever_takes_it_comes_out_the_same(rows):
-    if text := plain_entries(b"\n".join([*rows, b""])):
+    if text := plain_entries(b"\n".join([*rows, b""]).decode(errors="replace")):
         assert text == line_by_line(rows)

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 OBJECT_STREAMS: tuple[Stream, ...] = ("events", "pods", "leases")
 # A server that has just returned still refuses some requests, while its caches and roles load.
 _WARM_UP_SECONDS = 10.0
+# A heartbeat must stay small, also when each of 100,000 pending pods is a Job of its own.
+_MOST_WORKLOADS = 2_000
 
 
 def heartbeat(feeds: Feeds, api: "ApiSources | None", *, in_cluster: bool) -> Heartbeat:
@@ -45,7 +47,8 @@ def _add_api_server(beat: Heartbeat, api: "ApiSources", *, is_behind: bool) -> N
     if "leases" in beat.covers and not api.leases.can_vouch(beat.time):
         beat.covers.remove("leases")
     if "pods" in beat.covers:
-        beat.pending = dict(api.pods.counts)
+        beat.pending = dict(api.pods.counts.most_common(_MOST_WORKLOADS))
+        beat.pending_is_partial = len(api.pods.counts) > _MOST_WORKLOADS
     # With no object covered, the engine would take a kubelet's silence for the API server's.
     if set(beat.covers) <= {"logs"}:
         beat.faults = [fault for fault in beat.faults if fault.stream != "logs" or fault.cause == "denied"]

@@ -11,16 +11,18 @@ from connectors.kafka.errors import KafkaUnavailableError
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.telemetry import TelemetryWriter, open_telemetry_writer
 from connectors.sources.live.collector import Deliver
+from pipeline.health import Health
 from pipeline.model.records import Record
 
 _PATIENCE_SECONDS = 60.0
+_STALLED_SECONDS = 300.0
 _LONGEST_RETRY_SECONDS = 15.0
 
 logger = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def kafka_delivery(brokers: Brokers, topics: TopicSettings) -> AsyncIterator[Deliver]:
+async def kafka_delivery(brokers: Brokers, topics: TopicSettings, health: Health) -> AsyncIterator[Deliver]:
     """One producer for all clusters. Only a failure to reach Kafka at the start is raised."""
     async with AsyncExitStack() as opened:
         writer: TelemetryWriter | None = await opened.enter_async_context(open_telemetry_writer(brokers, topics))
@@ -29,6 +31,8 @@ async def kafka_delivery(brokers: Brokers, topics: TopicSettings) -> AsyncIterat
         async def deliver(record: Record) -> None:
             nonlocal writer
             for failures in count():
+                # A collector delivers every second. That Kafka is away is no reason to restart it.
+                health.progressed(f"collecting {record.cluster}", again_within=_STALLED_SECONDS)
                 used = None
                 try:
                     async with reopening:

@@ -15,12 +15,12 @@ from connectors.sources.kubernetes.errors import DeniedError
 from connectors.sources.live.entries import as_log_text, whole_entries
 from connectors.sources.live.feed import Feeds
 from connectors.sources.live.file_lines import read_line, with_times
-from connectors.sources.live.plain_chunks import plain_entries
 from connectors.sources.live.positions import FilePosition, Numbering
 from pipeline.model.records import LogText
 from pipeline.model.times import HOUR
 from pipeline.parse.components import component_of
 from pipeline.parse.klog import Calendar
+from pipeline.parse.plain import plain_entries
 
 _POLL_SECONDS = 0.25
 _CHUNK = 256 << 10
@@ -155,7 +155,7 @@ class LogFiles:
         is_full = len(chunk) == _CHUNK
         whole = chunk[: chunk.rfind(b"\n") + 1]
         # Of plain entries only the first and the last are read, for the log's origin and its calendar.
-        plain = plain_entries(whole) if before else None
+        plain = plain_entries(whole.decode(errors="replace")) if before else None
         rows = (
             [whole[: whole.index(b"\n")], whole[whole.rfind(b"\n", 0, -1) + 1 : -1]]
             if plain

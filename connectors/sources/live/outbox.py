@@ -5,11 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msgspec import structs
-
 from connectors.sources.live.positions import Position
-from pipeline.model.records import Event, LogText, Part, Pod, SourceFault, Stream
-from pipeline.model.secrets import mask
+from pipeline.model.records import LogText, Part, SourceFault, Stream
+from pipeline.model.secrets import masked
 
 # For each stream, so that a flood of log lines does not hold up the leases.
 _ROOM_BYTES = 1 << 20
@@ -44,9 +42,3 @@ class Outbox:
         self._emptied.set()
         self._emptied.clear()
         return batch
-
-
-def masked(part: Part) -> Part:
-    if isinstance(part, LogText):
-        return structs.replace(part, text=mask(part.text))
-    return structs.replace(part, message=mask(part.message)) if isinstance(part, Event | Pod) else part

@@ -12,8 +12,8 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from connectors.sources.live.entries import whole_entries
-from connectors.sources.live.outbox import masked
 from pipeline.model.records import Event, LogText, Part
+from pipeline.model.secrets import masked
 from pipeline.model.text import printable
 from pipeline.model.times import is_dated
 from pipeline.parse.components import component_of

@@ -13,8 +13,8 @@ import orjson
 from pipeline.model.records import Event, KubernetesObject
 from pipeline.model.text import printable
 from pipeline.parse.envelopes import Line, as_entry, calendar_from, fold_values, join_partials, peel
-from pipeline.parse.klog import STAMP
 from pipeline.parse.objects import Json, kind_of, mapping, read_object, text_of
+from pipeline.parse.plain import plain_entries
 from pipeline.parse.saved.blocks import find_blocks, inline_json, run_together_json
 from pipeline.parse.saved.described import read_described
 from pipeline.parse.saved.labelled_logs import take_labelled_logs
@@ -33,16 +33,12 @@ _MARKDOWN = re.compile(
     r"^ {0,3}(?:> ?){1,6}(?=.)(?<!^ >)|^>$|```+\w*$|```+|</?(?:details|summary|pre|code|br ?/?)>", re.M
 )
 _TABLE_ROW = re.compile(r"^[ \t]{0,8}\|(.*)\|[ \t]*$", re.M)
-_NOT_PLAIN_KLOG = re.compile(r"\n(?![IWEF][01].{9}:|\Z)")
-_RUNTIME_PREFIX = re.compile(r"\n\d{4}-\d\d-\d\dT[\d:.+Z-]++ (?:std(?:err|out) F )?")
 _CONFIG_KEY = re.compile(r"polic|config|schedul", re.IGNORECASE)
 
 
 def read_log_chunk(text: str, source: str, first_line: int, count: int, tally: Tally, choices: Choices) -> Reading:
     """Whole lines from a long log. Where each is plain klog, bare or as a runtime stores it, none is looked at."""
-    plain = _RUNTIME_PREFIX.sub("\n", "\n" + text)[1:] if text[:1].isdigit() else text
-    is_klog = re.match(STAMP, plain) and not _NOT_PLAIN_KLOG.search(plain)
-    if not is_klog or "\r" in plain or "\x1b" in plain or plain.endswith("=<\n"):
+    if not (plain := plain_entries(text)):
         return read_text(text, source, first_line, tally, choices)
     first = peel(0, text[: text.find("\n")])
     calendar = calendar_from(first.text, first.time) if first and first.time else None
