@@ -4,8 +4,8 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from pipeline.model.records import Heartbeat, Record
-from pipeline.model.times import DAY, MINUTE
+from pipeline.model.records import Event, Heartbeat, Lease, LogText, Part, Pod, Record
+from pipeline.model.times import DAY, MINUTE, UNDATED_NOW
 from pipeline.model.wire import Tick
 
 _Message = TypeVar("_Message")
@@ -19,9 +19,22 @@ def believable(message: _Message, stored_at: float) -> _Message | Tick | Record:
     """The very same message, if nothing in it is too far ahead."""
     if isinstance(message, Tick) and message.time > stored_at + _WORKER_SKEW:
         return Tick(stored_at)
-    if isinstance(message, Record):
+    if isinstance(message, Record) and message.collector is not None:
         limit = stored_at + _CLUSTER_SKEW
-        parts = [part for part in message.parts if not (isinstance(part, Heartbeat) and part.time > limit)]
-        if len(parts) < len(message.parts):
-            return structs.replace(message, parts=parts)
+        if any(_time_of(part) > limit for part in message.parts):
+            # One line's envelope can put a whole batch of lines in the wrong year.
+            parts = [
+                structs.replace(part, near=stored_at) if isinstance(part, LogText) and part.near > limit else part
+                for part in message.parts
+            ]
+            return structs.replace(message, parts=[part for part in parts if _time_of(part) <= limit])
     return message
+
+
+def _time_of(part: Part) -> float:
+    match part:
+        case LogText(near=time) | Heartbeat(time=time):
+            return time
+        case Event(time=time) | Pod(time=time) | Lease(renewed=time) if time != UNDATED_NOW:
+            return time
+    return 0.0
