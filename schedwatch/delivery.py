@@ -66,7 +66,8 @@ async def deliver_live(diagnoses: AsyncIterable[Diagnosis], settings: Settings) 
 async def deliver_from_kafka(settings: Settings, health: Health) -> None:
     """Deliver the diagnoses topic until cancelled, each sink from its own position."""
     from connectors.sinks.kafka_feed import KafkaFeed
-    from connectors.sinks.pump import Pump, run_until_one_ends
+    from connectors.sinks.pump import Pump
+    from connectors.tasks import run_until_one_ends
 
     async with _open_sinks(settings) as sinks, AsyncExitStack() as feeds:
         pumps = []

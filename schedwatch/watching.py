@@ -5,8 +5,8 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
 
-from connectors.sinks.pump import run_until_one_ends
 from connectors.sources.live.collector import Collector
+from connectors.tasks import run_until_one_ends
 from pipeline import metrics
 from pipeline.engine import LocalEngine
 from pipeline.model.diagnosis import Diagnosis

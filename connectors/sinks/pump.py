@@ -6,11 +6,12 @@ import math
 import random
 import time
 from collections import deque
-from collections.abc import AsyncIterable, Coroutine
-from typing import Any, Generic, Protocol, TypeVar
+from collections.abc import AsyncIterable
+from typing import Generic, Protocol, TypeVar
 
 from connectors.sinks.base import Sink, SinkError, SinkRejectedError
 from connectors.sinks.memory_feed import MemoryFeed
+from connectors.tasks import run_until_one_ends
 from pipeline import metrics
 from pipeline.health import Health
 from pipeline.model.diagnosis import Diagnosis
@@ -138,16 +139,3 @@ async def pump_live(diagnoses: AsyncIterable[Diagnosis], sinks: list[Sink], back
     for sink, feed in feeds.items():
         for diagnosis in feed.waiting:
             sink.accept(diagnosis, time.time())
-
-
-async def run_until_one_ends(*jobs: Coroutine[Any, Any, object]) -> None:
-    """The others are then cancelled. Unlike a TaskGroup, it raises a failure as it is."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-    for task in ended:
-        task.result()

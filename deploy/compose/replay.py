@@ -17,9 +17,9 @@ from pathlib import Path
 
 from msgspec import structs
 
-from connectors.sinks.pump import run_until_one_ends
 from connectors.sources.live.collector import Deliver
 from connectors.sources.live.kafka_delivery import kafka_delivery
+from connectors.tasks import run_until_one_ends
 from pipeline.model.records import EndOfInput, Heartbeat, Lease, LogText, Part, Pod, Record
 from pipeline.model.times import is_dated
 from pipeline.parse.klog import STAMP, Calendar, read_entry

@@ -117,8 +117,8 @@ async def _ship_saved(records: Iterator[Record], settings: Settings) -> int:
 
 
 def _collect_live(settings: Settings) -> None:
-    from connectors.sinks.pump import run_until_one_ends
     from connectors.sources.live.collector import Collector
+    from connectors.tasks import run_until_one_ends
     from schedwatch.live_inputs import assignments
     from schedwatch.service import run_service
 
@@ -144,8 +144,8 @@ def _collect_live(settings: Settings) -> None:
 
 
 async def _ship_live(collectors: list["Collector"], settings: Settings, service: "Service") -> None:
-    from connectors.sinks.pump import run_until_one_ends
     from connectors.sources.live.kafka_delivery import kafka_delivery
+    from connectors.tasks import run_until_one_ends
 
     async with kafka_delivery(settings.brokers, settings.topics, service.health) as deliver:
         service.health.ready = True

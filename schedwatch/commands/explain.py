@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Callable
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from pipeline.model.text import counted
 from schedwatch.commands import options
+from schedwatch.commands.options import Format
 from schedwatch.errors import UsageError
 from schedwatch.inputs import open_saved_input
 from schedwatch.notices import notice, progress
@@ -18,11 +18,6 @@ if TYPE_CHECKING:
     from pipeline.explain.choice import Choice
     from pipeline.explain.inventory import Inventory
     from pipeline.explain.objects.pods import Waiting
-
-
-class Format(StrEnum):
-    text = "text"
-    json = "json"
 
 
 def explain(

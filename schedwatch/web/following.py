@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from connectors.kafka.profiles import follow_profiles
 from connectors.sinks.kafka_feed import KafkaFeed
-from connectors.sinks.pump import run_until_one_ends
+from connectors.tasks import run_until_one_ends
 from schedwatch.service import Service
 from schedwatch.settings import Settings
 from schedwatch.views.wording import moment

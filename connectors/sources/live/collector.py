@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
-from connectors.sinks.pump import run_until_one_ends
 from connectors.sources.kubernetes.kubeconfig import Target
 from connectors.sources.live.feed import Feeds
 from connectors.sources.live.heartbeat import heartbeat
 from connectors.sources.live.log_files import LogFiles
 from connectors.sources.live.positions import Positions
 from connectors.sources.live_settings import LiveSettings
+from connectors.tasks import run_until_one_ends
 from pipeline import metrics
 from pipeline.model.records import Heartbeat, IntendedConfig, Record
 from pipeline.model.text import listing
