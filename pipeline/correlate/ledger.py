@@ -1,6 +1,7 @@
 """The diagnoses of one cluster: their ids, their revisions, and which of them may page."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 
 from msgspec import Struct, field, structs
 
@@ -12,7 +13,7 @@ from pipeline.correlate.standings import Standing, ancestors, standings
 from pipeline.detect import pod_finding
 from pipeline.detect.failed_scheduling import MOST_GROUPS
 from pipeline.model.diagnosis import Diagnosis, Evidence, Resolution, Severity, most_severe
-from pipeline.model.finding import Finding
+from pipeline.model.finding import Finding, Ongoing
 from pipeline.model.ids import diagnosis_id, trace_id
 from pipeline.model.observations import Sighting
 from pipeline.model.secrets import mask
@@ -51,7 +52,7 @@ class Ledger(Struct, omit_defaults=True):
     def id_of(self, kind: str, key: str) -> str:
         return diagnosis_id(self.cluster, kind, key)
 
-    def take(self, findings: Iterable[Finding], now: float, alert_limit: int) -> None:
+    def take(self, findings: Iterable[Finding | Ongoing], now: float, alert_limit: int) -> None:
         """Bring the entries up to date. An open one that is no longer found has ended, or never was."""
         found = set(map(self._enter, findings))
         due = {
@@ -74,11 +75,13 @@ class Ledger(Struct, omit_defaults=True):
                 else:
                     del self.entries[id_]
 
-    def _enter(self, finding: Finding) -> str:
+    def _enter(self, finding: Finding | Ongoing) -> str:
         id_ = self.id_of(finding.kind, finding.key)
+        if isinstance(finding, Ongoing):
+            return id_
         if (entry := self.entries.get(id_)) is None:
             self.entries[id_] = Entry(finding)
-        elif entry.finding is not finding:
+        else:
             entry.has_new_detail |= entry.finding != finding
             entry.finding = finding
         return id_
@@ -201,6 +204,7 @@ class Ledger(Struct, omit_defaults=True):
         )
 
 
+@lru_cache(maxsize=4096)
 def _as_evidence(sighting: Sighting) -> Evidence:
     text = mask(printable(sighting.text))
     return Evidence(to_datetime(sighting.time), printable(sighting.source), sighting.line, text)

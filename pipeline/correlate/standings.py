@@ -35,8 +35,11 @@ def standings(
     severities = severities | dict.fromkeys(held, "info")
     # A root cause that is still in its hold is as severe as what it brings about, so that it is the one to page.
     for id_, chain in chains.items():
-        root = next((cause for cause in reversed(chain) if cause in firing), None)
-        if id_ in firing and root and findings[root].kind != "leader_election":
+        # A lost lease stays a warning; it is the lack of a leader that stops scheduling.
+        root = next(
+            (cause for cause in reversed(chain) if cause in firing and findings[cause].cause != "lease_lost"), None
+        )
+        if id_ in firing and root:
             severities[root] = most_severe(severities[root], severities[id_])
     found = {}
     for id_, severity in severities.items():

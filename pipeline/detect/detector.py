@@ -10,7 +10,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from pipeline.detect.scene import Scene
-from pipeline.model.finding import Finding
+from pipeline.model.finding import Finding, Ongoing
 from pipeline.model.observations import Observation, Sighting
 from pipeline.model.policy import Policy
 
@@ -24,7 +24,7 @@ class Detector(Struct, omit_defaults=True):
     def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
         raise NotImplementedError
 
-    def findings(self, scene: Scene, policy: Policy) -> Iterable[Finding]:
+    def findings(self, scene: Scene, policy: Policy) -> Iterable[Finding | Ongoing]:
         """Every open episode, and the ended ones that may have changed. An open one that is left out has ended."""
         raise NotImplementedError
 

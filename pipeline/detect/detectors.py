@@ -16,7 +16,7 @@ from pipeline.detect.rbac import RbacDetector
 from pipeline.detect.scene import Scene
 from pipeline.detect.stalled import StalledDetector
 from pipeline.detect.telemetry import TelemetryDetector
-from pipeline.model.finding import Finding
+from pipeline.model.finding import Finding, Ongoing
 from pipeline.model.observations import Observation, Sighting
 from pipeline.model.policy import Policy
 
@@ -49,8 +49,8 @@ class Detectors(Struct):
             getattr(self, name).observe(observation, sighting, scene, policy)
             self.awake.add(name)
 
-    def findings(self, scene: Scene, policy: Policy) -> list[Finding]:
-        found: list[Finding] = []
+    def findings(self, scene: Scene, policy: Policy) -> list[Finding | Ongoing]:
+        found: list[Finding | Ongoing] = []
         awake, self.awake = self.awake, set()
         for name in _NAMES:
             detector: Detector = getattr(self, name)

@@ -5,7 +5,6 @@ a collector's count of pending pods does.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import islice
 from typing import ClassVar
 
@@ -16,7 +15,7 @@ from pipeline.detect.pod_finding import KIND, group_finding
 from pipeline.detect.pod_group import PodGroup, ScalingWord
 from pipeline.detect.scene import Scene
 from pipeline.model import observations as seen
-from pipeline.model.finding import Finding
+from pipeline.model.finding import Finding, Ongoing
 from pipeline.model.observations import Observation, Sighting
 from pipeline.model.policy import Policy
 from pipeline.model.records import Explained, Heartbeat, Namespace, Node, Pod
@@ -35,7 +34,7 @@ MOST_GROUPS = 5_000
 _MOST_EARLY = 20
 
 
-class FailedSchedulingDetector(Detector, dict=True):
+class FailedSchedulingDetector(Detector):
     kind: ClassVar = KIND
     reads: ClassVar = (
         seen.PodRefused,
@@ -59,11 +58,6 @@ class FailedSchedulingDetector(Detector, dict=True):
     early: dict[str, Explained] = {}
     nodes: NodeDigest = NodeDigest()
 
-    @cached_property
-    def _last_findings(self) -> dict[str, Finding]:
-        """Of the open groups. A queue can hold thousands, of which few change from one record to the next."""
-        return {}
-
     def observe(self, observation: Observation, sighting: Sighting, scene: Scene, policy: Policy) -> None:
         match observation:
             case seen.PodRefused():
@@ -78,10 +72,12 @@ class FailedSchedulingDetector(Detector, dict=True):
             case Explained():
                 self._explain(observation)
             case Node():
-                self.nodes = self.nodes.with_node(observation)
-                self._last_findings.clear()
-            case Namespace():
-                self._last_findings.clear()
+                before, self.nodes = self.nodes, self.nodes.with_node(observation)
+                for group in self.groups.values() if self.nodes != before else ():
+                    group.changed |= group.is_open
+            case Namespace(name=str(name)) if observation.labels != scene.namespace_labels.get(name, {}):
+                for group in self.groups.values():
+                    group.changed |= group.is_open and group.workload.namespace == name
             case Heartbeat():
                 self._check_against_count(observation, scene)
 
@@ -229,7 +225,7 @@ class FailedSchedulingDetector(Detector, dict=True):
                     del self.group_of_pod[key]
                     group.release(key, group.updated)
 
-    def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding]:
+    def findings(self, scene: Scene, policy: Policy) -> Iterator[Finding | Ongoing]:
         self.autoscalers = {name: time for name, time in self.autoscalers.items() if scene.age(time) < DAY}
         self.scaling = {
             workload: words
@@ -240,14 +236,11 @@ class FailedSchedulingDetector(Detector, dict=True):
             if not group.is_open and not group.changed:
                 continue
             severity = group.severity(scene, policy, self.autoscalers.keys())
-            finding = self._last_findings.pop(key, None)
-            if finding is None or group.changed or finding.severity != severity:
+            if group.take_turn(severity, scene):
                 twin = self._named_twin(group) if group.workload.name is None else None
-                finding = group_finding(key, group, severity, twin, self.nodes, scene, policy)
-                group.changed = False
-            if group.is_open and group.workload.name:
-                self._last_findings[key] = finding
-            yield finding
+                yield group_finding(key, group, severity, twin, self.nodes, scene, policy)
+            else:
+                yield Ongoing(KIND, key)
 
     def _named_twin(self, unnamed: PodGroup) -> str | None:
         """A report often quotes the message once on its own, and again under the pod that it is about."""

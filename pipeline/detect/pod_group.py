@@ -17,6 +17,7 @@ from pipeline.model.workloads import Workload
 _CAPACITY = ("insufficient_resources", "too_many_pods", "gang")
 _CURED_BY_A_NODE = ("insufficient_resources", "too_many_pods", "node_selector", "no_nodes")
 _MOST_NAMES = 10
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 10.0, 60.0
 _MOST_FORMER_PODS = 5_000
 
 
@@ -58,6 +59,8 @@ class PodGroup(Struct, omit_defaults=True):
     evidence: Sample = field(default_factory=Sample)
     # Since its last finding.
     changed: bool = True
+    reported_as: str = ""
+    reported_at: float = 0.0
 
     @property
     def is_open(self) -> bool:
@@ -116,9 +119,22 @@ class PodGroup(Struct, omit_defaults=True):
     def acting_autoscaler(self) -> str | None:
         return next((name for name, word in self.scaling.items() if word.acting), None)
 
+    def take_turn(self, severity: Severity, scene: Scene) -> bool:
+        """Whether a new finding is due. Counts and evidence wait for one, the longer the older the episode is."""
+        outline = f"{severity} {self.verdict.cause} {self.workload.key} {self.explained is None} {len(self.scaling)}"
+        pause = min(max(scene.age(self.started) / 10, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        is_due = self.changed and scene.clock - self.reported_at >= pause
+        if scene.live and self.is_open and outline == self.reported_as and not is_due:
+            return False
+        self.changed, self.reported_as, self.reported_at = False, outline, scene.clock
+        return True
+
     def severity(self, scene: Scene, policy: Policy, autoscalers: Set[str]) -> Severity:
         hold = self._hold(policy, autoscalers)
-        waited = scene.age(min(self.waiting.values(), default=self.started)) if self.is_open else 0.0
+        waited = scene.age(next(iter(self.waiting.values()), self.started)) if self.is_open else 0.0
+        # The first pod is nearly always the oldest, which spares a look at thousands.
+        if self.is_open and waited < hold <= scene.age(self.started):
+            waited = scene.age(min(self.waiting.values(), default=self.started))
         if self.is_open and scene.live:
             is_overdue = waited >= hold or (self.longest_wait >= hold and waited >= min(hold, policy.pending_hold))
         else:

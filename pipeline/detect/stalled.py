@@ -8,7 +8,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from pipeline.detect.detector import Detector, episode_key
-from pipeline.detect.pod_book import KnownPod
+from pipeline.detect.pod_book import CLOCK_GRAIN, KnownPod
 from pipeline.detect.scene import Scene
 from pipeline.model.diagnosis import Fix, Severity, Subject
 from pipeline.model.finding import Finding
@@ -119,7 +119,10 @@ def _severity(scheduler: str, oldest: float, scene: Scene, policy: Policy, *, wa
     activity = scene.activity(scheduler)
     # A pod that was created a moment before a look says nothing, nor one that arrived in an ordinary failover.
     is_failover = (
-        scene.live and now - policy.failover_leases * activity.lease_duration < (activity.work.latest or 0.0) <= oldest
+        scene.live
+        and now - policy.failover_leases * activity.lease_duration
+        < (activity.work.latest or 0.0)
+        <= oldest + CLOCK_GRAIN
     )
     if not was_open and (is_failover or (scene.coverage and now - oldest < _FIRST_VERDICT)):
         return None

@@ -31,3 +31,11 @@ class Finding(Struct, kw_only=True, omit_defaults=True):
     evidence: list[Sighting]
     fixes: list[Fix] = []
     labels: dict[str, str] = {}
+
+
+class Ongoing(Struct, frozen=True, gc=False):
+    """In place of a finding: the episode is still open, and its last finding stands."""
+
+    kind: str
+    key: str
+    ended: None = None

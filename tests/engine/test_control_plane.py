@@ -53,6 +53,16 @@ def test_a_dead_scheduler_is_one_alert_with_the_waiting_pods_beneath_it(logs):
     assert {found.state for found in fleet.latest.values()} == {"resolved"}
 
 
+@pytest.mark.parametrize("pending_hold", [22, 30])
+def test_pods_whose_hold_ends_first_do_not_page_ahead_of_the_missing_leader(pending_hold):
+    cluster = Cluster()
+    fleet = Fleet(cluster, pending_hold=pending_hold).run(60)
+    cluster.submit("web", 5).judged = True
+    fleet.run(4)
+    cluster.kill(cluster.leader)
+    assert fleet.run(300).alerted == ["leader_election/no_leader critical"]
+
+
 @pytest.mark.parametrize("replicas", [1, 3])
 def test_an_api_server_outage_is_one_alert_from_its_start_to_the_next_leader(replicas):
     cluster, fleet = healthy(replicas=replicas)
