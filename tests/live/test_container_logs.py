@@ -1,5 +1,7 @@
 """Logs through a real API server, from a stand-in for the kubelet."""
 
+import time
+
 import pytest
 
 from connectors.sources.kubernetes import container_log
@@ -119,6 +121,17 @@ def test_a_rotation_during_an_outage_is_reported_as_a_loss_once(kubelet, pod, ku
     assert following.losses() == [
         "the log of kube-system/kube-scheduler-1 was rotated or replaced while it could not be read"
     ]
+
+
+def test_a_line_from_a_clock_that_was_years_ahead_neither_dates_nor_hides_the_others(pod, kubeconfig):
+    pod.write(klog("before"))
+    pod.runs[-1].lines.append((time.time_ns() + 3 * 365 * 86400 * 10**9, klog("from the future")))
+    with Following(kubeconfig) as following:
+        following.wait_until_current()
+        pod.write(klog("after"))
+        following.wait_for_messages(["before", "from the future", "after"])
+
+    assert all(abs(log.near - time.time()) < 600 for log in following.parts(LogText))
 
 
 @pytest.mark.parametrize("keeps_positions", [True, False])

@@ -18,7 +18,7 @@ from connectors.sources.lines import LineSplitter
 from connectors.sources.live.entries import as_log_text, whole_entries
 from connectors.sources.live.positions import ContainerPosition
 from pipeline.model.records import Component
-from pipeline.model.times import parse_rfc3339
+from pipeline.model.times import HOUR, MINUTE, parse_rfc3339
 from pipeline.parse.envelopes import LONGEST_ENTRY, Line
 from pipeline.parse.klog import Calendar
 
@@ -88,7 +88,10 @@ class ContainerLog:
         query |= {"previous": str(previous).lower(), "follow": str(follow).lower()}
         overlap = _Overlap(self._position)
         if self._position:
-            query["sinceTime"] = f"{datetime.fromtimestamp(overlap.last[0], UTC):%Y-%m-%dT%H:%M:%SZ}"
+            # A line from a clock that was ahead must not hide those that came after it.
+            now = self._cluster.client.now()
+            since = overlap.last[0] if overlap.last[0] < now + MINUTE else now - HOUR
+            query["sinceTime"] = f"{datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M:%SZ}"
         splitter = LineSplitter(LONGEST_ENTRY)
         held: list[tuple[str, str]] = []
         is_first = True
@@ -120,7 +123,7 @@ class ContainerLog:
         lines = [Line(0, text, parse_rfc3339(stamp), is_logged=True) for stamp, text in rows]
         before = None if is_new_log else self._position
         numbering = before.numbering if before else None
-        calendar = Calendar(lines[-1].time or self._cluster.client.now())
+        calendar = Calendar(self._cluster.client.now())
         log, numbering = as_log_text(lines, self._container.source, self._container.component, numbering, calendar)
         last = rows[-1][0]
         repeats = sum(stamp == last for stamp, _ in rows) + (before.repeats if before and before.stamp == last else 0)

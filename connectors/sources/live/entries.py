@@ -6,6 +6,7 @@ from hashlib import blake2b
 
 from connectors.sources.live.positions import Numbering
 from pipeline.model.records import Component, LogText
+from pipeline.model.times import DAY
 from pipeline.parse.envelopes import Line, as_entry, calendar_from, fold_values, join_partials
 from pipeline.parse.klog import STAMP, Calendar
 
@@ -44,7 +45,9 @@ def as_log_text(
     """
     entries = list(fold_values(join_partials(lines)))
     numbering = numbering or Numbering(_origin(source, entries[0]), 0)
-    calendars = (calendar_from(entry.text, entry.time) for entry in reversed(entries) if entry.time)
+    # One line from a clock that was years ahead must not date those around it.
+    latest = fallback.near + DAY
+    calendars = (calendar_from(each.text, each.time) for each in reversed(entries) if each.time and each.time < latest)
     calendar = next(filter(None, calendars), fallback)
     text = text or "".join(as_entry(entry.text, entry.time) for entry in entries)
     log = LogText(
