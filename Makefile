@@ -2,7 +2,7 @@ PYTHON ?= python3
 PYTEST_ARGS ?=
 # Most tests wait on a real service, so more of them than cores can run at once.
 JOBS ?= 3
-BENCHMARKS ?= diagnose stream explain detection memory awkward simulation web
+BENCHMARKS ?= diagnose stream sizing explain detection memory awkward simulation web
 
 .PHONY: help demo test lint stack chaos bench
 

@@ -15,7 +15,7 @@ from pipeline.engine import Engine
 from pipeline.model.policy import FleetPolicy, Policy
 from pipeline.model.times import DAY, HOUR
 from tests.simulation import lines
-from tests.simulation.cluster import START, Cluster
+from tests.simulation.cluster import START, Cluster, Replica
 
 # Of each cluster's hours, the share in which something happens.
 EVENTFUL = 0.25
@@ -30,11 +30,17 @@ def happen(cluster: Cluster, rng: random.Random) -> None:
             cluster.interrupt_api_server(rng.choice([5, 40]))
         case 1:
             replica = rng.choice(cluster.replicas)
-            cluster.restart(replica)
-            replica.name, replica.position = f"kube-system/kube-scheduler-{rng.getrandbits(32):x}", 0
+            cluster.stop(replica)
+            # Once its last words have been shipped, under the old name.
+            cluster.after(_PACE, rename, replica, f"kube-system/kube-scheduler-{rng.getrandbits(32):x}")
+            cluster.after(_PACE + 1, cluster.start, replica)
         case _:
             pods = cluster.submit(f"app{rng.getrandbits(32):x}", rng.randint(1, 40), lines.NO_CPU)
             cluster.after(rng.uniform(10, 100), cluster.make_room, pods)
+
+
+def rename(replica: Replica, name: str) -> None:
+    replica.name, replica.position = name, 0
 
 
 def resident_megabytes() -> float:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -50,10 +49,8 @@ def test_every_command_and_flag_exists(page):
     commands = get_command(app).commands
     text = PAGES[page].replace("\\\n", " ")
     for line in re.findall(r"(?:^ *(?:\w+=\S+ )?|`)schedwatch ([a-z]+ [^`#\n]*)", text, re.M):
-        name, *words = shlex.split(line)
-        if any(word.startswith("--") for word in words):
-            flags = {flag for parameter in commands[name].params for flag in parameter.opts}
-            assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags, line
+        if used := set(re.findall(r"(?<!\S)--[a-z-]+", line)):
+            assert used <= {flag for parameter in commands[line.split()[0]].params for flag in parameter.opts}, line
 
 
 @each_page

@@ -18,6 +18,7 @@ _UPSTREAM_LEASE_DURATION = 15.0
 _HEARTBEAT_REACH = 20.0
 _MOST_NAMESPACES = 5_000
 _MOST_REPLICAS = 256
+_MOST_SILENT_REPLICAS = 16
 MOST_SCHEDULERS = 64
 
 
@@ -187,7 +188,7 @@ class Scene(Struct, omit_defaults=True):
     def _may_still_run(self, replica: Replica) -> bool:
         """A healthy replica is silent for months, and its lock must still be known when it next speaks."""
         newer = sum(other.heard > replica.heard for other in self.replicas.values())
-        return replica.role in ("leader", "standby") and newer < 16
+        return replica.role in ("leader", "standby") and newer < _MOST_SILENT_REPLICAS
 
     def _follow_election(
         self, step: seen.SeekingLease | seen.LeaseAcquired | seen.LeaseHeldByPeer, time: float, replica: Replica

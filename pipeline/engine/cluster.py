@@ -33,8 +33,8 @@ class Cluster(Struct, omit_defaults=True):
     uid: str | None = None
     scene: Scene = field(default_factory=Scene)
     detectors: Detectors = field(default_factory=Detectors)
-    # How many entries of each log have been applied.
-    positions: dict[str, int] = {}
+    # By the origin of each log: how many of its entries have been applied, and its source.
+    positions: dict[str, tuple[int, str]] = {}
     swept_at: float = 0.0
     idle_for: float = 0.0
     too_late: int = 0
@@ -110,7 +110,7 @@ class Cluster(Struct, omit_defaults=True):
         replica.is_descheduler |= log.component == "descheduler"
         too_late = scene.clock - policy.late_horizon if scene.live else 0.0
         latest = 0.0
-        applied = self.positions.pop(log.origin, 0)
+        applied, _ = self.positions.pop(log.origin, (0, log.source))
         scanner = LogScanner(_without_first(log, applied - log.position), self._any_waiting, unknown_errors)
         refuse = self.detectors.failed_scheduling.refuse
         for observation, sighting in scanner.observations():
@@ -126,7 +126,7 @@ class Cluster(Struct, omit_defaults=True):
             scene.observe_log(observation, time, replica)
             if time > latest and is_dated(time):
                 latest = time
-        self.positions[log.origin] = max(applied, scanner.next_position)
+        self.positions[log.origin] = max(applied, scanner.next_position), log.source
         if len(self.positions) > _MOST_ORIGINS:
             del self.positions[next(iter(self.positions))]
         if not scene.live:
@@ -193,6 +193,9 @@ class Cluster(Struct, omit_defaults=True):
             detector.forget_before(scene.clock - 2 * policy.late_horizon, scene)
         in_use = {source for detector in detectors.values() for source in detector.sources_in_use()}
         scene.forget_before(scene.clock - 2 * policy.late_horizon, in_use)
+        # Live, a repeat of a log that old is past the horizon anyway.
+        if scene.live:
+            self.positions = {origin: known for origin, known in self.positions.items() if known[1] in scene.replicas}
         return revised
 
 

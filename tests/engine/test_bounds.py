@@ -55,10 +55,10 @@ def test_state_does_not_grow_with_days_of_new_names():
         cluster.after(20, cluster.interrupt_api_server, 5)
         cluster.after(60, cluster.make_room, cluster.submit(f"app{hour:04}", 5, lines.NO_CPU))
 
-    for hour in range(0, 24 * 40, 3):
+    for hour in range(0, 24 * 14, 3):
         cluster.at(hour * HOUR + 5, happen, hour)
         for second in range(10, 130, 10):
             engine.apply(cluster.run_until(START + hour * HOUR + second))
         if hour * HOUR % DAY == 0:
             sizes.append(len(msgspec.json.encode(engine.state)))
-    assert max(sizes[-3:]) < 1.1 * max(sizes[-9:-6]) < 60_000
+    assert max(sizes[-3:]) < 1.02 * max(sizes[3:6]) < 40_000
