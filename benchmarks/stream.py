@@ -11,8 +11,9 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from datetime import UTC, datetime
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 
 import yaml
@@ -35,6 +36,7 @@ from tests.workload import busy_log
 LINES = 1_000_000
 BASELINE_LINES = 150_000
 PROBES = 300
+ONE_CLUSTER_A_PARTITION = {partition_of(name, 8): name for name in map("cluster-{}".format, range(100))}.values()
 _WRITTEN_IN = Calendar(datetime(2026, 3, 2, tzinfo=UTC).timestamp())
 # The defaults, where the tests' harness has shorter ones. A paused worker must keep its partitions.
 _WORKER = {"tick_seconds": 5, "snapshot_seconds": 10, "session_timeout_seconds": 90}
@@ -72,7 +74,7 @@ class Bench:
             report(f"process, {name}", total / self._drain(records, total)[0], baseline)
 
     def workers(self):
-        names = {partition_of(name, 8): name for name in map("cluster-{}".format, range(100))}.values()
+        names = ONE_CLUSTER_A_PARTITION
         share, rates = self._lines[: LINES // 2], []
         for workers in (1, 2):
             records = (record for name in names for record in live_records(share, name, 1000))
@@ -96,7 +98,7 @@ class Bench:
 
     def latency(self):
         full = self._flow(rate=None)
-        print(f"Full load, from a followed file through one worker: {full:,.0f} lines/s")
+        print(f"Full load, from eight followed files through one worker: {full:,.0f} lines/s")
         delays = sorted(self._flow(rate=full / 2))
         p99 = delays[len(delays) * 99 // 100]
         print(f"Line to diagnosis at half of that: median {statistics.median(delays):.2f} s, p99 {p99:.2f} s")
@@ -125,7 +127,7 @@ class Bench:
         cpu, wall = sum(map(cpu_seconds, workers)), time.monotonic()
         for worker in workers:
             worker.process.send_signal(signal.SIGCONT)
-        wait_until(lambda: processed() >= total, timeout=600, interval=0.2)
+        wait_until(lambda: processed() >= total, timeout=600, interval=0.5)
         taken = sum(map(cpu_seconds, workers)) - cpu, time.monotonic() - wall
         for worker in workers:
             worker.stop()
@@ -173,7 +175,7 @@ class Bench:
 
     def _follow(self, stream, path):
         path.write_bytes(b"")
-        port, options = free_port(), ("--no-api", "--cluster", "bench", "--log-file", path)
+        port, options = free_port(), ("--no-api", "--cluster", path.stem, "--log-file", path)
         collector = self._children.schedwatch("collect", *options, "--listen", port, env=stream.env)
         collector.wait_until(
             lambda: is_listening(port) and scrape(port)["schedwatch_sent_records_total"], "a heartbeat"
@@ -182,36 +184,35 @@ class Bench:
 
     def _flow(self, rate):
         """With no rate, the most lines a second that get through. With one, each probe's seconds to its diagnosis."""
-        stream, path = self._stream(), self._folder / "flowing.log"
+        stream = self._stream()
         [worker], processed = self._start_workers(stream, 1)
-        collector, _ = self._follow(stream, path)
+        paths = [self._folder / f"{name}.log" for name in ONE_CLUSTER_A_PARTITION]
+        collectors = [self._follow(stream, path)[0] for path in paths]
         # Lines are stamped as they are written, a hundred at a time.
-        pieces = (["", *(line[21:] for line in self._lines[at : at + 100])] for at in range(0, LINES, 100))
-        pieces = list(islice(pieces, 2000))
+        pieces = [["", *(line[21:] for line in self._lines[at : at + 100])] for at in range(0, LINES // 4, 100)]
         written, started, probes = 0, time.time(), {}
-        with path.open("a") as log:
+        with ExitStack() as opened:
+            logs = [opened.enter_context(path.open("a", buffering=1)) for path in paths]
             for step in count():
                 now = time.time()
                 stamp = wording.klog(now, "")[:21]
                 while written < (rate * (now - started) if rate else 2 * LINES):
-                    log.write(stamp.join(pieces[written // 100 % len(pieces)]))
+                    turn, log = divmod(written // 100, len(logs))
+                    logs[log].write(stamp.join(pieces[turn % len(pieces)]))
                     written += 100
                 if not rate or len(probes) == PROBES:
                     break
-                if step % 10 == 9:
+                if step % 5 == 4:
                     probes[f"probe{step}x"] = now
                     pod = f'pod="probes/probe{step}x-7d9c8b6f54-bcdfg" err="{wording.NO_MATCH}"'
-                    log.write(
-                        wording.klog(now, f'schedule_one.go:1055] "Unable to schedule pod; no fit; waiting" {pod}')
-                    )
-                log.flush()
+                    refusal = f'schedule_one.go:1055] "Unable to schedule pod; no fit; waiting" {pod}'
+                    logs[step % len(logs)].write(wording.klog(now, refusal))
                 time.sleep(0.02)
-        wait_until(lambda: processed() >= written + len(probes), timeout=600, interval=0.2)
+        wait_until(lambda: processed() >= written + len(probes), timeout=600, interval=0.5)
         throughput = written / (time.time() - started)
         time.sleep(2)
-        for child in (collector, worker):
+        for child in (*collectors, worker):
             child.stop()
-        path.unlink()
         if not rate:
             return throughput
         records = reversed(stream.read(stream.topics.diagnoses))
