@@ -1,6 +1,7 @@
 """The whole pipeline in one process: live sources, the engine and the sinks."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
@@ -9,6 +10,7 @@ from connectors.sources.live.collector import Collector
 from connectors.tasks import run_until_one_ends
 from pipeline import metrics
 from pipeline.engine import LocalEngine
+from pipeline.engine.clocks import believable_record
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.records import Expected, Record
 from schedwatch.delivery import deliver_live
@@ -20,6 +22,8 @@ from schedwatch.web.server import serving
 
 _TICK_SECONDS = 2.0
 
+logger = logging.getLogger(__name__)
+
 
 class Watching:
     def __init__(self, settings: Settings, show: Callable[[Diagnosis], None]) -> None:
@@ -28,6 +32,7 @@ class Watching:
         self._assignments = assignments(settings)
         self._engine = LocalEngine(settings.policy)
         self._board = Board(settings.web.history)
+        self._clusters_ahead: set[str] = set()
         # None ends it.
         self._revisions: asyncio.Queue[Diagnosis | None] = asyncio.Queue()
 
@@ -55,7 +60,11 @@ class Watching:
             self._publish(self._engine.tick(time.time()))
             self._board.replace_profiles(self._engine.profiles())
 
-    async def _apply(self, record: Record) -> None:
+    async def _apply(self, sent: Record) -> None:
+        record = believable_record(sent, time.time())
+        if record is not sent and sent.cluster not in self._clusters_ahead:
+            self._clusters_ahead.add(sent.cluster)
+            logger.warning("%s: ignoring times that are over a day ahead of this machine's clock", sent.cluster)
         self._publish(self._engine.apply(record))
         metrics.count_processed(record, self._engine.unknown_errors)
 

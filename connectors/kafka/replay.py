@@ -9,8 +9,8 @@ from connectors.kafka.connection import named_failures, open_consumer
 from connectors.kafka.ranges import held_offsets, offset_at, read_range
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import existing_partitions, partition_of
+from pipeline.engine.clocks import believable
 from pipeline.model.wire import Telemetry, WireError, decode_telemetry
-from pipeline.stream.clocks import believable
 
 
 async def replay_telemetry(

@@ -14,11 +14,11 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from pipeline import metrics
+from pipeline.engine.clocks import believable
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.times import MINUTE
 from pipeline.model.wire import Tick, WireError
-from pipeline.stream.clocks import believable
 from pipeline.stream.ports import SnapshotStore, Source, Stored, Topics
 from pipeline.stream.publisher import Publisher
 from pipeline.stream.snapshot import Snapshot, decode_snapshot, encode_snapshot

@@ -1,7 +1,7 @@
+from pipeline.engine.clocks import believable
 from pipeline.model.records import Heartbeat, Lease, LogText, Record
 from pipeline.model.times import DAY, HOUR
 from pipeline.model.wire import Tick
-from pipeline.stream.clocks import believable
 
 NOW = 1_772_409_600.0
 YEARS_AHEAD = NOW + 2000 * DAY
