@@ -4,6 +4,7 @@ Run it for a release that changes a format. The folder of a release that has shi
 """
 
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 from connectors.kafka.snapshots import manifest_of
@@ -13,9 +14,11 @@ from pipeline.model.diagnosis import Fix
 from pipeline.model.policy import FleetPolicy
 from pipeline.stream.snapshot import Snapshot, encode_snapshot
 from pipeline.stream.stages import Clusters, Fleet
+from schedwatch.inputs import open_saved_input
+from schedwatch.settings import Settings
 from tests.simulation import lines
 from tests.simulation.cluster import START, Cluster
-from tests.stream.harness import records_of
+from tests.stream.harness import RECORDED
 
 STORED = Path(__file__).with_name("stored")
 # Between them, these give most detectors something to remember.
@@ -74,7 +77,9 @@ def main(name):
     clusters, fleet = Clusters(FleetPolicy(), None), Fleet(FleetPolicy(), None)
     before, after = incident()
     rare = records.Record(cluster="rare", parts=_rare_parts())
-    saved = [record for case in _CASES for record in records_of(case, case)]
+    # Evidence names its file as it was given, so no absolute path is.
+    with chdir(RECORDED):
+        saved = [record for case in _CASES for record in open_saved_input([case], Settings(), case).records()]
     diagnoses, fleet_records = through(clusters, fleet, [*saved, rare, *before])
     snapshot = encode_snapshot(Snapshot(7, clusters.state))
     (folder / "clusters.snapshot").write_bytes(snapshot)
