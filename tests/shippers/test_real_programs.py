@@ -1,23 +1,19 @@
-"""The snippets of docs/shippers.md, run by the real programs. Building those takes minutes, so CI leaves this out."""
+"""The snippets of docs/shippers.md, run by the real programs."""
 
-import os
 import re
+import shutil
 import time
 
 import pytest
 import yaml
 
 from pipeline.model.records import Event, LogText
-from tests.services.cache import require
 from tests.services.processes import CHECKOUT
 from tests.services.shippers import install_collector
 from tests.shippers.incident import log_lines
 from tests.shippers.shapes import CLUSTER
 
-pytestmark = [
-    pytest.mark.kafka,
-    pytest.mark.skipif(not os.environ.get("TEST_SHIPPERS"), reason="set TEST_SHIPPERS=1 to run real shippers"),
-]
+pytestmark = pytest.mark.kafka
 
 
 def snippet(heading, foreign, folder):
@@ -73,10 +69,10 @@ def test_the_collector_ships_a_log(foreign, children, tmp_path, encoding):
     assert_the_log_is_relayed(foreign, start_collector(children, tmp_path, config, "logs"), lines)
 
 
+@pytest.mark.skipif(not shutil.which("fluent-bit"), reason="fluent-bit is not on the path, and CI does not build it")
 def test_fluent_bit_ships_a_log(foreign, children, tmp_path):
-    program = require("fluent-bit", "Fluent Bit (https://fluentbit.io)")
     lines, config = write_pod_logs(tmp_path), snippet("Fluent Bit", foreign, tmp_path)
-    assert_the_log_is_relayed(foreign, start(children, tmp_path, config, program), lines)
+    assert_the_log_is_relayed(foreign, start(children, tmp_path, config, "fluent-bit"), lines)
 
 
 @pytest.mark.kubernetes
