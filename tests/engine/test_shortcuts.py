@@ -68,6 +68,7 @@ def test_skipping_what_is_unchanged_or_at_rest_changes_no_revision(monkeypatch, 
         monkeypatch.setattr(type(detector), "is_at_rest", lambda *_: False)
     monkeypatch.setattr(failed_scheduling, "time_to_recheck", lambda *_: 0.0)
     monkeypatch.setattr(failed_scheduling, "time_to_report", lambda *_: 0.0)
+    monkeypatch.setattr(failed_scheduling.FailedSchedulingDetector, "_is_unchanged", lambda *_: False)
     monkeypatch.setattr(GroupTracker, "_groups_to_count", lambda tracker, _: list(tracker.groups.values()))
     monkeypatch.setattr(Ledger, "_stands_alone_unchanged", lambda *_: False)
     monkeypatch.setattr(Ledger, "_took_the_same", lambda *_: False)

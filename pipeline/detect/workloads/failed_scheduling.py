@@ -57,6 +57,10 @@ class FailedSchedulingDetector(GroupTracker):
     due: dict[str, Severity] = {}
 
     def observe(self, observation: Observation, excerpt: Excerpt, cluster: ClusterState, policy: Policy) -> None:
+        if isinstance(observation, Heartbeat):
+            self.check_against_count(observation, cluster)
+            return
+        self.unchanged_until = 0.0
         match observation:
             case seen.PodRefused():
                 self.refuse(observation, excerpt, cluster, policy)
@@ -84,8 +88,6 @@ class FailedSchedulingDetector(GroupTracker):
             case Namespace(name=str(name)) if observation.labels != cluster.namespace_labels.get(name, {}):
                 for group in self.groups.values():
                     group.changed |= group.is_open and group.workload.namespace == name
-            case Heartbeat():
-                self.check_against_count(observation, cluster)
 
     def awaited_pods(self) -> Set[str] | None:
         # The next run of a CronJob has a name that is not known yet.
@@ -113,11 +115,13 @@ class FailedSchedulingDetector(GroupTracker):
                 end_wait_if_over(group, self.groups_of(group.workload.key), cluster)
             if not (group and group.awaits_next_run):
                 del self.between_runs[key]
-                self.all_are_open = False
+                self.all_are_open, self.unchanged_until = False, 0.0
         if cluster.short_holds_are_over and (self.nodes.nodes or self.nodes.overflowed):
             self._end_waits_for_a_first_node(cluster)
         self._forget_autoscalers(cluster, policy)
-        self._find_due_groups(cluster, policy)
+        self.due = {}
+        if not self._is_unchanged(cluster):
+            self._find_due_groups(cluster, policy)
 
     def is_at_rest(self, cluster: ClusterState) -> bool:
         return not (self.groups or self.scaling or self.autoscalers)
@@ -142,11 +146,17 @@ class FailedSchedulingDetector(GroupTracker):
         super().forget_before(time, cluster)
         cluster.waiting.keep_only({key: group.workload.key for key, group in self.groups.items() if group.is_open})
 
+    def _is_unchanged(self, cluster: ClusterState) -> bool:
+        return cluster.more_will_come and cluster.clock < self.unchanged_until
+
     def _find_due_groups(self, cluster: ClusterState, policy: Policy) -> None:
         """Only a group that has changed, or whose hold may be over, is looked at."""
         now, autoscalers = cluster.clock if cluster.more_will_come else inf, self.autoscalers.keys()
-        self.due = {}
-        for key, group in [each for each in self.groups.items() if each[1].changed or each[1].recheck_at <= now]:
+        touched = [key for key, group in self.groups.items() if group.changed or group.recheck_at <= now]
+        if not touched:
+            self.unchanged_until = min((group.recheck_at for group in self.groups.values()), default=0.0)
+        for key in touched:
+            group = self.groups[key]
             if not group.is_open and not group.changed:
                 group.recheck_at = UNDATED_NOW
                 continue
@@ -170,6 +180,7 @@ class FailedSchedulingDetector(GroupTracker):
 
     def _recheck_all(self) -> None:
         """Whether all autoscalers have declined depends on which there are."""
+        self.unchanged_until = 0.0
         for group in self.groups.values():
             group.recheck_at = 0.0
 

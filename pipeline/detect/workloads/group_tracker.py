@@ -41,6 +41,11 @@ class GroupTracker(Detector):
     # Every group was open when room was last sought, and none has ended since.
     all_are_open: bool = False
     has_left_out_a_group: bool = False
+    # These three spare a look at every group. Each default only costs that look.
+    # No group has changed, and none has a timer that ends before then.
+    unchanged_until: float = 0.0
+    may_have_overflowed: bool = True
+    may_lack_namespaces: bool = True
 
     def on_new_group(self, group: PodGroup, cluster: ClusterState) -> None:
         """For a subclass to add what it knows of the workload."""
@@ -53,8 +58,8 @@ class GroupTracker(Detector):
 
     def awaited_pods(self) -> Set[str] | None:
         # A refusal that gave no namespace is ended by a placement in any.
-        lacks_namespace = any(workload.startswith("/") for workload in self.latest)
-        return None if lacks_namespace else self.group_of_pod.keys()
+        self.may_lack_namespaces = self.may_lack_namespaces and any(key.startswith("/") for key in self.latest)
+        return None if self.may_lack_namespaces else self.group_of_pod.keys()
 
     def waiting_pods(self) -> dict[str, float]:
         return {pod: self.groups[key].waiting[pod] for pod, key in self.group_of_pod.items()}
@@ -113,6 +118,7 @@ class GroupTracker(Detector):
             if counts_pods and group.overflowed:
                 group.note_count(count, heartbeat.time)
                 self.all_are_open &= group.is_open
+                self.unchanged_until = 0.0 if group.changed else self.unchanged_until
             group.expired = not counts_pods and heartbeat.time - group.updated > _EXPIRY
             is_recent = heartbeat.time - group.updated < _COUNT_LAG and heartbeat.time - group.started < MINUTE
             if group.expired or (counts_pods and count == 0 and not is_recent):
@@ -132,11 +138,14 @@ class GroupTracker(Detector):
         """A count changes only the groups that it has no pod of, and those whose pods are not all tracked."""
         if "pods" not in heartbeat.covers or not self.groups:
             return [group for group in self.groups.values() if heartbeat.time - group.updated > _EXPIRY]
-        empty = {key for key, count in heartbeat.pending.items() if not count}
+        counts = heartbeat.pending
+        empty = set() if all(counts.values()) else {key for key, count in counts.items() if not count}
         if not heartbeat.pending_is_partial:
-            empty |= self.latest.keys() - heartbeat.pending.keys()
+            empty |= self.latest.keys() - counts.keys()
         emptied = [group for key in sorted(empty) for _, group in self.groups_of(key) if not group.overflowed]
-        return emptied + [group for group in self.groups.values() if group.overflowed]
+        overflowed = [group for group in self.groups.values() if group.overflowed] if self.may_have_overflowed else []
+        self.may_have_overflowed = bool(overflowed)
+        return emptied + overflowed
 
     def _drop_pods_not_refused_since_loss(self, heartbeat: Heartbeat, cluster: ClusterState) -> None:
         """The line that said they were bound may be among what was lost, and no count of pods will make up for it."""
@@ -166,7 +175,7 @@ class GroupTracker(Detector):
 
     def _release(self, group: PodGroup, pod: str, time: float) -> float:
         del self.group_of_pod[pod]
-        self.all_are_open = False
+        self.all_are_open, self.unchanged_until = False, 0.0
         return group.release(pod, time)
 
     def _move(
@@ -188,7 +197,7 @@ class GroupTracker(Detector):
             since = min(since, self._release(before, key, time))
             before.superseded_by = None if before.waiting or before.any_placed else group_key
         if before is None and len(self.group_of_pod) >= MOST_PODS and group.waiting:
-            group.overflowed = group.changed = True
+            group.overflowed = group.changed = self.may_have_overflowed = True
             return group
         group.admit(key, refusal.pod.name, since)
         self.group_of_pod[key] = group_key
@@ -212,7 +221,7 @@ class GroupTracker(Detector):
         self._unlist(key)
         group.explained = group.explained if group.verdict.cause == refusal.verdict.cause else None
         group.workload, group.verdict = workload, refusal.verdict
-        self.latest.setdefault(workload.key, {})[self._slot(workload, refusal.verdict.cause)] = key
+        self._list(key, workload, self._slot(workload, refusal.verdict.cause))
         return key
 
     def _open_group(
@@ -233,7 +242,7 @@ class GroupTracker(Detector):
                 workload, scheduler, refusal.verdict, time, since, time, second_hand=refusal.second_hand
             )
         self.on_new_group(self.groups[key], cluster)
-        self.latest.setdefault(workload.key, {})[slot] = key
+        self._list(key, workload, slot)
         return key
 
     def _slot(self, workload: Workload, cause: str) -> str:
@@ -251,6 +260,10 @@ class GroupTracker(Detector):
                 self.forget(key)
             self.all_are_open = len(ended) <= _DROPPED_AT_ONCE
         return len(self.groups) < room
+
+    def _list(self, key: str, workload: Workload, slot: str) -> None:
+        self.latest.setdefault(workload.key, {})[slot] = key
+        self.may_lack_namespaces |= workload.key.startswith("/")
 
     def _unlist(self, key: str) -> None:
         workload = self.groups[key].workload.key

@@ -37,13 +37,15 @@ def severity_of(group: PodGroup, cluster: ClusterState, policy: Policy, autoscal
 
 def time_to_recheck(group: PodGroup, cluster: ClusterState, policy: Policy, autoscalers: Set[str]) -> float:
     """For how long its severity will stay as it was last reported, if nothing more is heard."""
+    # At one time for all groups, so that the heartbeats in between have none to look at.
+    longest = _LONGEST_UNCHECKED - cluster.clock % _LONGEST_UNCHECKED
     if group.has_alerted:
-        return _LONGEST_UNCHECKED
+        return longest
     hold = _hold(group, policy, autoscalers)
     if group.longest_wait >= hold:
         hold = min(hold, policy.pending_hold)
     since = group.started if group.missed_runs else min(group.waiting.values(), default=group.started)
-    return min(hold - cluster.age(since), _LONGEST_UNCHECKED)
+    return min(hold - cluster.age(since), longest)
 
 
 def _hold(group: PodGroup, policy: Policy, autoscalers: Set[str]) -> float:
