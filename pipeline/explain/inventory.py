@@ -61,6 +61,8 @@ NAMESPACED = frozenset(
 )
 _FIRST_TO_SKIP_INCOMPLETE_POOLS = 35
 _FIRST_TO_SUM_RESIZES = 37
+# Few enough that a collector's heartbeat is not held up.
+_MOST_UNINDEXED = 10_000
 
 
 def key_of(kind: str, item: Json) -> str:
@@ -79,6 +81,8 @@ class Inventory:
         # Those whose resize counts otherwise from 1.37, as they count then.
         self._resized: dict[str, Pod] = {}
         self._index = PodIndex()
+        # They enter the index together, when it is next needed.
+        self._unindexed: list[Pod] = []
         self._packed_pods = PackedPodReader()
         self._unreadable: dict[tuple[str, str], str] = {}
 
@@ -94,7 +98,8 @@ class Inventory:
 
     def _put(self, kind: str, key: str, reader: Callable[[Any], object], item: Json | PackedPod) -> None:
         table = self._tables.setdefault(kind, {})
-        self.remove(kind, key)
+        if key in table or self._waiting or self._unreadable:
+            self.remove(kind, key)
         try:
             read = reader(item)
         except BadQuantity as error:
@@ -105,17 +110,25 @@ class Inventory:
         elif read is not None:
             table[key] = read
         if isinstance(read, Pod):
-            self._index.add(read)
+            self._unindexed.append(read)
+            if len(self._unindexed) >= _MOST_UNINDEXED:
+                self._update_index()
             if read.requests_from_1_37 is not None:
                 self._resized[key] = structs.replace(read, requests=read.requests_from_1_37)
 
     def remove(self, kind: str, key: str) -> None:
         if isinstance(known := self._tables.get(kind, {}).pop(key, None), Pod):
+            self._update_index()
             self._index.remove(known)
         if kind == "Pod":
             self._waiting.pop(key, None)
             self._resized.pop(key, None)
         self._unreadable.pop((kind, key), None)
+
+    def _update_index(self) -> None:
+        if self._unindexed:
+            self._index.add(*self._unindexed)
+            self._unindexed = []
 
     def keep_only(self, kind: str, keys: set[str]) -> None:
         """A full listing of this kind has ended; even an empty one says that the kind is known."""
@@ -143,6 +156,7 @@ class Inventory:
         def values(kind: str) -> list[Any]:
             return list(self._tables.get(kind, {}).values())
 
+        self._update_index()
         minor, pods = max((node.minor for node in values("Node")), default=0), self._index.copy()
         for key, resized in self._resized.items() if minor >= _FIRST_TO_SUM_RESIZES else ():
             pods.remove(self._tables["Pod"][key])

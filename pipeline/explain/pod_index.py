@@ -1,6 +1,7 @@
 """The pods that have a node, kept sorted in the ways that the filters ask for them."""
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -32,29 +33,48 @@ class PodIndex:
             dict(self.by_anti_affinity),
         )
 
-    def add(self, pod: Pod) -> None:
-        self._change(pod, 1)
+    def add(self, *pods: Pod) -> None:
+        """Each list is copied once, however many pods there are."""
+        by_node = _grouped((pod.node, pod) for pod in pods)
+        _file_under(self.by_node, by_node)
+        _file_under(self.alike, _grouped(zip(map(_likeness, pods), pods, strict=True)))
+        _file_under(self.daemons_by_node, _grouped((pod.node, pod) for pod in pods if pod.belongs_to_node))
+        repelling = (pod for pod in pods if pod.anti_affinity)
+        _file_under(self.by_anti_affinity, _grouped((t, pod) for pod in repelling for t in set(pod.anti_affinity)))
+        for node, arrivals in by_node.items():
+            self._count(node, arrivals, 1)
 
     def remove(self, pod: Pod) -> None:
-        self._change(pod, -1)
-
-    def _change(self, pod: Pod, sign: int) -> None:
-        file_under = _file_under if sign > 0 else _take_from
-        file_under(self.by_node, pod.node, pod)
-        file_under(self.alike, (pod.namespace, id(pod.labels), pod.owner_kind, pod.owner_name, pod.priority), pod)
-        if pod.belongs_to_node:
-            file_under(self.daemons_by_node, pod.node, pod)
+        _take_from(self.by_node, pod.node, pod)
+        _take_from(self.alike, _likeness(pod), pod)
+        _take_from(self.daemons_by_node, pod.node, pod)
         for term in set(pod.anti_affinity):
-            file_under(self.by_anti_affinity, term, pod)
-        used = self.used.pop(pod.node, {})
-        if pod.node in self.by_node:
-            used = self.used[pod.node] = dict(used)
-            for name, amount in pod.requests.items():
-                used[name] = used.get(name, 0) + sign * amount
+            _take_from(self.by_anti_affinity, term, pod)
+        self._count(pod.node, [pod], -1)
+
+    def _count(self, node: str, pods: list[Pod], sign: int) -> None:
+        used = self.used.pop(node, {})
+        if node in self.by_node:
+            used = self.used[node] = dict(used)
+            for pod in pods:
+                for name, amount in pod.requests.items():
+                    used[name] = used.get(name, 0) + sign * amount
 
 
-def _file_under(table: dict[_Key, list[Pod]], key: _Key, pod: Pod) -> None:
-    table[key] = [*table.get(key, ()), pod]
+def _likeness(pod: Pod) -> Hashable:
+    return pod.namespace, id(pod.labels), pod.owner_kind, pod.owner_name, pod.priority
+
+
+def _grouped(pairs: Iterable[tuple[_Key, Pod]]) -> dict[_Key, list[Pod]]:
+    groups = defaultdict(list)
+    for key, pod in pairs:
+        groups[key].append(pod)
+    return groups
+
+
+def _file_under(table: dict[_Key, list[Pod]], groups: dict[_Key, list[Pod]]) -> None:
+    for key, pods in groups.items():
+        table[key] = [*table.get(key, ()), *pods]
 
 
 def _take_from(table: dict[_Key, list[Pod]], key: _Key, pod: Pod) -> None:

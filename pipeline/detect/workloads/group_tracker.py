@@ -88,7 +88,7 @@ class GroupTracker(Detector):
             group.note_refusal(key, refusal, excerpt, is_overruled=is_overruled)
 
     def depart(self, pod: PodRef, excerpt: Excerpt, *, placed: bool) -> None:
-        for key in (pod.key, PodRef(None, pod.name, pod.stand_in).key):
+        for key in (pod.key, PodRef(None, pod.name, pod.stand_in).key) if self.group_of_pod else ():
             group = self.group_with(key)
             # Otherwise it was an earlier pod of the same name, as in a StatefulSet.
             if group is None or excerpt.time < group.waiting[key] - CLOCK_GRAIN:
