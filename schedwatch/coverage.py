@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Literal
 
-from pipeline.model.records import Event, Heartbeat, Lease, LogText, Part, Pod, Record
+from pipeline.model.records import Claim, Event, Heartbeat, Lease, LogText, Part, Pod, Record
 from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
 from pipeline.parse.events import is_unknown_warning
@@ -17,6 +17,7 @@ _LONGEST_WARNING = 200
 class Coverage:
     def __init__(self) -> None:
         self.unknown_warnings: Counter[str] = Counter()
+        self.pending_claims = 0
         self._by_cluster: defaultdict[str, set[Sort]] = defaultdict(set)
 
     @property
@@ -30,6 +31,8 @@ class Coverage:
             sorts.update(_sorts_of(part))
             if isinstance(part, Event) and is_unknown_warning(part):
                 self._count_unknown(part)
+            elif isinstance(part, Claim):
+                self.pending_claims += part.state == "pending"
 
     def _count_unknown(self, event: Event) -> None:
         text = shorten(mask(" ".join(f"{event.reason}: {event.message[:4000]}".split())), _LONGEST_WARNING)

@@ -32,6 +32,7 @@ _ENVELOPE = re.compile(
 )
 # stern: `[namespace] pod container`, and then perhaps a time.
 _STERN = re.compile(rf"(?:{_POD} )?(?P<pod>{_POD}-{_POD}) (?P<container>{_POD}) (?:(?P<time>{_RFC3339}) )?")
+_READY_COLUMN = re.compile(r"\d{1,3}/\d{1,3} ")
 _STAMP = re.compile(STAMP)
 _OPENS_VALUE = re.compile(r" (\w+)=<$")
 _ZONE_STEP = 900
@@ -84,7 +85,9 @@ def _peel_stern(number: int, text: str) -> Line | None:
         return Line(number, text)
     rest = text[stern.end() :]
     if is_scheduler_container(stern["pod"], stern["container"]):
-        is_certain = _STAMP.match(rest) or "schedul" in stern["container"]
+        # A row of `kubectl get -A` whose spaces were collapsed also begins with two names.
+        is_row = stern["pod"] == "kube-system" or _READY_COLUMN.match(rest)
+        is_certain = _STAMP.match(rest) or ("schedul" in stern["container"] and not is_row)
         if is_certain:
             return Line(number, rest, parse_rfc3339(stern["time"]), stern["pod"], is_logged=True)
     return None if _STAMP.match(rest) and not read_other_programs_line(rest) else Line(number, text)

@@ -39,7 +39,7 @@ def conclude(incidents: list[Incident], coverage: Coverage, unknown_errors: Coun
     if not all(map(wording.is_harmless, incidents)):
         return Conclusion(wording.outcome(incidents), unknown=unknown)
     sorts = coverage.sorts
-    unchecked = _unchecked(sorts)
+    unchecked = _unchecked(sorts, coverage.pending_claims)
     if unknown or not sorts:
         no_problem = wording.NO_KNOWN_PROBLEM
     elif _shows_that_it_runs(sorts) and sorts & {"events", "pods"}:
@@ -58,8 +58,11 @@ def _shows_that_it_runs(sorts: set[Sort]) -> bool:
     return "lease" in sorts or {"events", "pods"} <= sorts
 
 
-def _unchecked(sorts: set[Sort]) -> list[str]:
+def _unchecked(sorts: set[Sort], pending_claims: int) -> list[str]:
     unchecked = []
+    if pending_claims and "events" not in sorts:
+        verb = "are" if pending_claims > 1 else "is"
+        unchecked.append(f"why {counted(pending_claims, 'volume claim')} {verb} Pending")
     if not _shows_that_it_runs(sorts):
         unchecked.append("whether the scheduler still runs")
     if "pods" not in sorts:

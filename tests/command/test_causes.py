@@ -399,6 +399,16 @@ def test_what_is_over_or_not_about_scheduling_does_not_alert(paste, text):
             "clusteroperator/kube-scheduler is degraded because StaticPodsDegraded: pod is waiting",
             "scheduler_crash/crash_loop",
         ),
+        ("Cluster operators etcd, kube-scheduler, monitoring are degraded", "scheduler_crash/crash_loop"),
+        ("Cluster operators dns, kube-scheduler are not available", "scheduler_crash/crash_loop"),
+        ("cluster operator kube-scheduler is Degraded=True: StaticPods_Error, it waits", "scheduler_crash/crash_loop"),
+        ("Unable to apply 4.14.2: the cluster operator kube-scheduler is degraded", "scheduler_crash/crash_loop"),
+        ("kube-system   kube-scheduler-cp-1   0/1   ExitCode:2   4   10m", "scheduler_crash/crash_loop"),
+        ("kube-system   kube-scheduler-cp-1   0/1   Signal:9   4   10m", "scheduler_crash/crash_loop"),
+        # A web page has collapsed the spaces, and the row begins like a line of stern's.
+        ("kube-system kube-scheduler-cp-1 0/1 CrashLoopBackOff 4 10m", "scheduler_crash/crash_loop"),
+        ("openshift-kube-scheduler openshift-kube-scheduler-a 5/6 Error 4 10m", "scheduler_crash/crash_loop"),
+        ("volcano-system volcano-scheduler-7d9c8b6f54-x2k9p 0/1 OOMKilled 4 10m", "scheduler_crash/oom_killed"),
         ("pod/web-0   0/1   Pending   0   12m", "failed_scheduling/other"),
         ("web-0 0/1 SchedulingGated 0 7h", "queue_blocked/gated"),
         ("\u2502 shop   web-0   \u25cf   0/1   NodeAffinity   0   0   0   n/a   \u2502", "node_rejected/node_selector"),
@@ -582,3 +592,31 @@ def test_there_is_no_all_clear_for_an_input_with_nothing_in_it(tmp_path):
     said = report(tmp_path, '{"kind": "List", "items": []}')
     assert "Nothing is wrong" not in said
     assert "The input has no scheduler log" in said
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "kube-system kube-scheduler cp-1_0b1c 5d",
+        "Cluster operators etcd, kube-scheduler-extra are degraded",
+    ],
+)
+def test_what_only_looks_like_the_schedulers_is_not_understood(tmp_path, text):
+    (path := tmp_path / "paste.txt").write_text(text + "\n")
+    assert run("diagnose", path).status == 2
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "NAME   STATUS   VOLUME   CAPACITY   ACCESS MODES   STORAGECLASS   AGE\ndata-0   Pending      fast   12m",
+        "NAMESPACE NAME STATUS VOLUME CAPACITY AGE\nshop logs Bound pvc-1a 1Gi 9d\nshop data-0 Pending 12m\n"
+        "NAME STATUS AGE\nsomething-else Pending 3m",
+        "persistentvolumeclaim/data-0   Pending      12m",
+    ],
+)
+def test_a_pending_claim_in_a_table_sends_the_reader_to_its_events(tmp_path, table):
+    said = report(tmp_path, table + "\n")
+    assert "Found no known problem." in said
+    assert "why 1 volume claim is Pending" in said
+    assert "kubectl get events" in said

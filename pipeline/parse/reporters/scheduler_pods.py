@@ -31,6 +31,8 @@ REASONS = frozenset({"BackOff", "Unhealthy", "Killing", "Failed", "OOMKilled"})
 FAILING_STATES = frozenset(
     {"CrashLoopBackOff", "OOMKilled", "Error", "StartError", "RunContainerError", "ContainerCannotRun"}
     | {"CreateContainerError", "CreateContainerConfigError", "ImagePullBackOff", "ErrImagePull", "InvalidImageName"}
+    # Followed by a number, where the runtime gave no reason.
+    | {"ExitCode", "Signal"}
 )
 OPERATOR = PodRef("openshift-kube-scheduler", "kube-scheduler")
 
@@ -53,9 +55,11 @@ _LOGGED_PROBE = lazy_pattern(
     r'"Probe failed" probeType="(\w+)".{0,2000}? output=(.*)|(\w+) probe for ".{0,600}" failed \(failure\): (.*)'
 )
 _LOGGED_BACK_OFF = lazy_pattern(r"CrashLoopBackOff")
+# The installer names one operator; the cluster version operator may list several.
 _OPERATOR_CONDITION = lazy_pattern(
-    r"(?:Cluster operator |clusteroperator/)kube-scheduler "
-    r"(?:(Degraded is True|is degraded)|Available is False|is not available)(?: (?:with|because) (.*))?"
+    r"(?:[Cc]luster operators? (?:[a-z-]{1,63}, ){0,40}|clusteroperator/)kube-scheduler(?:, [a-z-]{1,63}){0,40} "
+    r"(?:(Degraded is True|(?:is|are) degraded|is Degraded=True)|Available is False|(?:is|are) not available"
+    r"|is Available=False)(?:(?: with| because|:) (.*))?"
 )
 
 
@@ -106,7 +110,7 @@ def last_words(state: str, message: str, exit_code: object = None) -> str:
         return message.strip().rpartition("\n")[2]
     if exit_code not in (None, ""):
         return f"it last exited with code {exit_code}"
-    return "" if state in ("CrashLoopBackOff", "Error") else state
+    return "" if state in ("CrashLoopBackOff", "Error", "ExitCode", "Signal") else state
 
 
 def read_operator_condition(condition: str, message: str) -> SchedulerPodFailed:

@@ -11,7 +11,7 @@ import orjson
 
 from pipeline.model.json_text import parse_json
 from pipeline.model.patterns import lazy_pattern
-from pipeline.model.records import Condition, Event, IntendedConfig, KubernetesObject, Pod, WorkloadStatus
+from pipeline.model.records import Claim, Condition, Event, IntendedConfig, KubernetesObject, Pod, WorkloadStatus
 from pipeline.model.secrets import masked
 from pipeline.model.text import printable
 from pipeline.parse.envelopes import Line, join_partials, peel
@@ -20,6 +20,7 @@ from pipeline.parse.log_batches import calendar_of, join_entries, text_of_entrie
 from pipeline.parse.objects import Json, kind_of, mapping, read_object, text_of
 from pipeline.parse.plain import plain_entries
 from pipeline.parse.saved.blocks import find_blocks, inline_json, run_together_json
+from pipeline.parse.saved.claim_tables import read_claim_tables
 from pipeline.parse.saved.described import read_described
 from pipeline.parse.saved.fragments import messages_in
 from pipeline.parse.saved.labelled_logs import take_labelled_logs
@@ -184,16 +185,17 @@ class DocumentReader:
             self._keep(None, read_object(value, self._source))
         if policy := _SELECTED_POLICY.search(text):
             self._keep(None, [selected_policy(policy[1], self._source, line_at(policy.start()))])
-        self._take_pod_tables(read_pod_tables(text, self._source, line_at))
+        claims = list(read_claim_tables(text, self._source, line_at))
+        self._take_tables(read_pod_tables(text, self._source, line_at), claims)
 
-    def _take_pod_tables(self, tables: PodTables) -> None:
+    def _take_tables(self, tables: PodTables, pending_claims: list[Claim]) -> None:
         """A row that says Pending gives no reason, so it counts only where nothing else in the text does."""
         found = [part for _, part in self.reading.objects] + tables.objects
         explains = bool(self.reading.runs) or any(map(_says_why_pods_wait, found))
-        pending = [] if explains else tables.pending
+        pending: list[KubernetesObject] = [] if explains else [*tables.pending, *pending_claims]
         self.reading.objects += [(None, part) for part in (*tables.objects, *pending)]
-        if tables.rows:
-            self._tally.objects["table row"] += tables.rows
+        if rows := tables.rows + len(pending_claims):
+            self._tally.objects["table row"] += rows
 
     def _take_entries(self, entries: list[Line]) -> None:
         self._tally.log_entries += len(entries)

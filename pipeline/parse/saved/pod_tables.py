@@ -18,7 +18,7 @@ _GAP = r"[ \t]{1,200}"
 _POD_ROW = lazy_pattern(
     rf"(?:^[ \t]{{0,20}}(?P<namespace>[a-z0-9][a-z0-9-]{{0,62}}){_GAP}|(?<!\S))(?:pods?/|po/)?(?P<name>{_NAME}){_GAP}"
     rf"(?:[\u25cf\u24bb]{_GAP})?(?P<ready>\d{{1,3}})/(?P<containers>\d{{1,3}})\S?{_GAP}(?:\d{{1,6}}\S?{_GAP})?"
-    rf"(?:Init:)?(?P<status>[A-Z][\w./-]{{3,100}}|\d/\d)(?:{_GAP}(?P<restarts>\d{{1,6}})\S?"
+    rf"(?:Init:)?(?P<status>[A-Z][\w./-]{{3,100}}|\d/\d)(?::\d{{1,3}})?(?:{_GAP}(?P<restarts>\d{{1,6}})\S?"
     rf"(?: \((?P<ago>{AGE}) ago\))?)?"
     rf"(?:{_GAP}(?P<age>{AGE})(?!\S)(?:{_GAP}(?:<none>|[\d.:a-f]{{7,45}}){_GAP}(?P<node>{_NAME}))?)?",
     re.MULTILINE,

@@ -1,0 +1,25 @@
+"""The Pending rows of `kubectl get pvc`. They give no reason, and may only be waiting for their first pod."""
+
+from collections.abc import Callable, Iterator
+
+from pipeline.model.patterns import lazy_pattern
+from pipeline.model.records import Claim
+from pipeline.model.times import UNDATED_NOW
+
+_HEADER = lazy_pattern(r"NAME\s{1,300}STATUS\s{1,30}VOLUME\s{1,300}CAPACITY\b")
+_ROW = lazy_pattern(
+    r"\s{0,20}(?:(?P<namespace>[a-z0-9][a-z0-9-]{0,62})\s{1,200})?(?P<kind>persistentvolumeclaim/|pvc/)?"
+    r"(?P<name>[a-z0-9][a-z0-9.-]{0,252})\s{1,300}(?P<status>Pending|Bound|Lost|Terminating)\s"
+)
+
+
+def read_claim_tables(text: str, source: str, line_at: Callable[[int], int]) -> Iterator[Claim]:
+    """With neither a header nor its kind, a row could be of anything that has a phase."""
+    offset, is_under_header = 0, False
+    for line in text.split("\n") if "Pending" in text else ():
+        row = _ROW.match(line)
+        if row and row["status"] == "Pending" and (is_under_header or row["kind"]):
+            namespace, name, at = row["namespace"], row["name"], line_at(offset)
+            yield Claim(source=source, line=at, namespace=namespace, name=name, time=UNDATED_NOW, state="pending")
+        is_under_header = bool((row and is_under_header) or _HEADER.search(line))
+        offset += len(line) + 1
