@@ -93,6 +93,14 @@ def test_a_slow_volume_and_its_pod_have_five_minutes(cluster, fleet):
     assert len(fleet.alerted) == 1
 
 
+def test_a_pod_does_not_alert_between_its_volume_coming_and_its_own_placement(cluster, fleet):
+    pods = cluster.submit("db", 1, UNBOUND, claims=["data"], may_wait_silently=True)
+    claim(cluster, "data")
+    cluster.after(90, claim, cluster, "data", "ready")
+    cluster.after(96, cluster.make_room, pods)
+    assert fleet.run(150).alerted == []
+
+
 def test_a_volume_that_comes_at_once_is_not_mentioned(cluster, fleet):
     claim(cluster, "data")
     cluster.after(4, claim, cluster, "data", "ready")

@@ -97,6 +97,19 @@ class NewerFeatures:
             constraint |= self._any({}, {}, {"requests": ["request-0"]})
             self._claim(dra.asking(self._any(2, 3)), self._request(1), constraints=[constraint])
 
+    def admin_access(self):
+        """A monitor may have devices that others use, and does not keep others from them."""
+        if not self._equip(busy=0.5, most=3):
+            return
+        for item in self._slices():
+            if self._chance(0.4):
+                node = item["spec"]["nodeName"]
+                self.devices.append(dra.allocated(f"monitor-{node}", node, "gpu-0", adminAccess=True))
+                self.devices[-1]["spec"]["devices"]["requests"][0]["exactly"]["adminAccess"] = True
+        for name in self._random.sample(["wanted", "second"], self._any(1, 2)):
+            watches = self._chance(0.7)
+            self._claim(dra.asking(self._any(1, 2, 3, None), **{"adminAccess": True} if watches else {}), name=name)
+
     def absent_device_class(self):
         if self._equip():
             absent = dra.asking(of_class="gpus")

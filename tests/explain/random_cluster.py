@@ -6,7 +6,11 @@ from tests.explain import objects as make
 from tests.explain.newer_features import NewerFeatures
 from tests.explain.objects import HOST, REQUIRED, STORAGE, ZONE
 
-NAMESPACES = {"shop": {"team": "retail"}, "batch": {"team": "data"}, "tools": {"team": "retail"}}
+NAMESPACES = {
+    "shop": {"team": "retail", "resource.kubernetes.io/admin-access": "true"},
+    "batch": {"team": "data"},
+    "tools": {"team": "retail"},
+}
 RUNTIME_CLASS, OVERHEAD = "sandbox", {"cpu": "250m", "memory": "120Mi"}
 DRIVER = "disks.example.com"
 GPU = "example.com/gpu"

@@ -154,3 +154,20 @@ def test_an_incomplete_pool_is_skipped_from_1_35(version, fit):
     host["status"]["nodeInfo"] = {"kubeletVersion": version}
     half = dra.resource_slice("a", [dra.device("gpu-0")], slices=2)
     assert about(host, dra.device_class(), half, dra.resource_claim("wanted"))["fit"] == fit
+
+
+@pytest.mark.parametrize(
+    ("holder_is_admin", "is_admin", "fit"), [(False, False, "full"), (False, True, "fits"), (True, False, "fits")]
+)
+def test_admin_access_neither_takes_a_device_nor_needs_it_free(holder_is_admin, is_admin, fit):
+    held = dra.allocated("theirs", "a", "gpu-0", adminAccess=holder_is_admin)
+    wanted = dra.resource_claim("wanted", dra.asking(adminAccess=is_admin))
+    assert about(dra.device_class(), dra.gpus("a", 1), held, wanted)["fit"] == fit
+
+
+@pytest.mark.parametrize(("status", "hold"), [("False", "preparing_devices"), ("True", None)])
+def test_allocated_devices_hold_the_pod_until_their_driver_reports_their_binding_conditions(status, hold):
+    claim = dra.allocated("wanted", "a", "gpu-0", holder="web", bindingConditions=["Attached"])
+    claim["status"]["devices"] = [{"device": "gpu-0", "conditions": [{"type": "Attached", "status": status}]}]
+    found = about(dra.device_class(), dra.gpus("a", 1), claim)
+    assert (found["hold"] and found["hold"]["cause"], found["fit"] == "fits") == (hold, not hold)
