@@ -1,7 +1,9 @@
 """The detectors of one cluster, as one: a subclass has a field for each."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cache
+from itertools import compress
+from operator import attrgetter, ne
 from typing import NamedTuple
 
 from msgspec import Struct, structs
@@ -26,10 +28,12 @@ class DetectorSet(Struct, kw_only=True):
         return _layout(cls).catalog
 
     def all(self) -> Iterator[Detector]:
-        return (getattr(self, name) for name in _layout(type(self)).names)
+        return iter(_layout(type(self)).detectors_of(self))
 
     def wake_all(self) -> None:
-        self.awake.update(_layout(type(self)).names)
+        """But for those that have recorded nothing, and so would rest at once."""
+        layout = _layout(type(self))
+        self.awake.update(compress(layout.names, map(ne, layout.detectors_of(self), layout.blanks)))
 
     def readers_of(self, observation_type: type) -> list[Reader]:
         """Wakes them, since they are about to be handed one."""
@@ -46,10 +50,11 @@ class DetectorSet(Struct, kw_only=True):
 
     def judge(self, cluster: ClusterState, policy: Policy) -> list[Conclusion]:
         found: list[Conclusion] = []
-        awake, self.awake = self.awake, set()
-        for name in _layout(type(self)).names:
+        layout = _layout(type(self))
+        awake, self.awake = self.awake | layout.opening_with_time, set()
+        for name in filter(awake.__contains__, layout.names):
             detector: Detector = getattr(self, name)
-            if not (name in awake or detector.opens_with_time) or detector.is_at_rest(cluster):
+            if detector.is_at_rest(cluster):
                 continue
             detector.advance(cluster, policy)
             own = list(detector.findings(cluster, policy))
@@ -64,6 +69,10 @@ class DetectorSet(Struct, kw_only=True):
 
 class _Layout(NamedTuple):
     names: list[str]
+    detectors_of: Callable[[DetectorSet], Iterable[Detector]]
+    # Each detector as it starts; None for one that has its own way to know when it may rest.
+    blanks: list[Detector | None]
+    opening_with_time: set[str]
     # For each type of observation, the fields of the detectors that read it.
     readers: dict[type, list[str]]
     catalog: Catalog
@@ -78,4 +87,6 @@ def _layout(detector_set: type[DetectorSet]) -> _Layout:
         for observation_type in detector.reads:
             readers.setdefault(observation_type, []).append(name)
     kinds = [*(detector.kind for detector in detectors.values()), *OWN_KINDS]
-    return _Layout(list(detectors), readers, Catalog(kinds))
+    blanks = [each() if each.is_at_rest is Detector.is_at_rest else None for each in detectors.values()]
+    with_time = {name for name, detector in detectors.items() if detector.opens_with_time}
+    return _Layout(list(detectors), attrgetter(*detectors), blanks, with_time, readers, Catalog(kinds))

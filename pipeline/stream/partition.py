@@ -66,7 +66,7 @@ class Partition:
         self._skipped = self._skipped_parts = 0
         self._has_news = False
         self._saved_at = time.monotonic()
-        # In CPU-seconds: the last snapshot, and the records since.
+        # In seconds: the last snapshot, and the records since.
         self._snapshot_cost = self._replay_cost = 0.0
         # Only a tick sent after now shows that the backlog is done, and that what is open here is really open.
         self._repeat_at = time.time()
@@ -143,9 +143,10 @@ class Partition:
     async def _apply(self, record: Stored) -> None:
         offset = record.offset
         has_failed = offset in self._failed_offsets
-        began = time.thread_time()
+        # Asking for the thread's CPU time is a system call, which is too slow for each record.
+        began = time.perf_counter()
         output = self._output_of(record)
-        self._replay_cost += time.thread_time() - began
+        self._replay_cost += time.perf_counter() - began
         if any(output):
             await self._context.publisher.put(output)
         self.next_offset = offset + 1
@@ -155,10 +156,10 @@ class Partition:
 
     def _is_snapshot_due(self) -> bool:
         cost, age = self._snapshot_cost, time.monotonic() - self._saved_at
-        is_worth_it = self._has_news and (
-            cost < _CHEAP_SNAPSHOT_CPU_SECONDS or self._replay_cost >= _REPLAY_PER_SNAPSHOT * cost
-        )
-        return age >= max(self._context.snapshot_seconds, 0.0 if is_worth_it else _QUIET_SNAPSHOT_SECONDS)
+        if age < self._context.snapshot_seconds:
+            return False
+        is_cheap = cost < _CHEAP_SNAPSHOT_CPU_SECONDS or self._replay_cost >= _REPLAY_PER_SNAPSHOT * cost
+        return (self._has_news and is_cheap) or age >= _QUIET_SNAPSHOT_SECONDS
 
     def _output_of(self, record: Stored) -> Output:
         offset = record.offset

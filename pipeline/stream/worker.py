@@ -14,11 +14,14 @@ from mode.threads import ServiceThread, WorkerThread
 from pipeline import metrics
 from pipeline.health import Health
 from pipeline.model.wire import Tick
+from pipeline.stream.batching import Batching
 from pipeline.stream.partition import Partition, PartitionContext
 from pipeline.stream.ports import Source, Stored, worker_group
 
 # Giving up on a last snapshot, or on leaving the group, costs only a replay or a session timeout.
 _PARTING_SECONDS = 5.0
+# After this long in one batch, output and probes get their turn.
+_LONGEST_TURN_SECONDS = 0.005
 _JOB = "processing"
 
 logger = logging.getLogger(__name__)
@@ -93,7 +96,8 @@ class Worker:
             topic_disable_leader=True,
             table_standby_replicas=0,
             consumer_auto_offset_reset="earliest",
-            # Records are batches of up to a megabyte, and the default is 4096 of them.
+            ConsumerScheduler=Batching,
+            # A message can have over a megabyte, and the default is 4096 of them.
             stream_buffer_maxsize=64,
             broker_session_timeout=session_timeout_seconds,
             broker_heartbeat_interval=min(2.0, session_timeout_seconds / 6),
@@ -157,25 +161,30 @@ class Worker:
                 self._health.progressed(_JOB)
             await asyncio.sleep(self._tick_seconds)
 
-    async def _consume(self, stream: StreamT[bytes]) -> None:
+    async def _consume(self, stream: StreamT[list[Stored]]) -> None:
         async for event in stream.events():
-            message = event.message
-            source = Source(message.topic, message.partition)
             async with self._busy:
-                if self._stopping or source not in self._owned:
-                    continue
                 try:
-                    partition = await self._partition(source)
-                    await partition.accept(Stored(message.offset, message.timestamp, message.value), self._may_go_on)
-                    self._health.progressed(_JOB)
+                    await self._apply(Source(event.message.topic, event.message.partition), event.message.value)
                 except Exception as error:
                     # Faust would restart the agent, and carry on with state that is half changed.
                     self._fail(error)
 
-    async def _partition(self, source: Source) -> Partition:
-        if source not in self._partitions:
-            self._partitions[source] = await Partition.restore(source, self._contexts[source.topic])
-        return self._partitions[source]
+    async def _apply(self, source: Source, batch: Any) -> None:
+        pause_at = time.monotonic() + _LONGEST_TURN_SECONDS
+        for record in batch:
+            if self._stopping or source not in self._owned:
+                return
+            partition = self._partitions.get(source) or await self._restore(source)
+            await partition.accept(record, self._may_go_on)
+            if time.monotonic() >= pause_at:
+                await asyncio.sleep(0)
+                pause_at = time.monotonic() + _LONGEST_TURN_SECONDS
+        self._health.progressed(_JOB)
+
+    async def _restore(self, source: Source) -> Partition:
+        partition = self._partitions[source] = await Partition.restore(source, self._contexts[source.topic])
+        return partition
 
     def _may_go_on(self) -> bool:
         """A rebalance waits for the record in hand, and so for a long replay before it."""

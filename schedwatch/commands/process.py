@@ -1,5 +1,6 @@
 """`schedwatch process`: the Faust worker."""
 
+import gc
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,8 @@ def process(
     settings = load_settings(
         config, kafka=kafka, listen=listen, topics__partitions=partitions, topics__replication=replication
     )
+    # The engine makes no cycles, and each full search for them goes through every cluster's state.
+    gc.set_threshold(20_000)
     with kafka_failures_reported():
         run_service(lambda service: _work(service, settings), settings.listen)
 

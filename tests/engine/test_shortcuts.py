@@ -66,6 +66,7 @@ def test_skipping_what_is_unchanged_or_at_rest_changes_no_revision(monkeypatch, 
 
     for detector in Detectors().all():
         monkeypatch.setattr(type(detector), "is_at_rest", lambda *_: False)
+    monkeypatch.setattr(Detectors, "wake_all", lambda detectors: detectors.awake.update(Detectors.__struct_fields__))
     monkeypatch.setattr(failed_scheduling, "time_to_recheck", lambda *_: 0.0)
     monkeypatch.setattr(failed_scheduling, "time_to_report", lambda *_: 0.0)
     monkeypatch.setattr(failed_scheduling.FailedSchedulingDetector, "_is_unchanged", lambda *_: False)

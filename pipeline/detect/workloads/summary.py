@@ -1,5 +1,7 @@
 """The sentences about pods that do not fit."""
 
+from functools import lru_cache
+
 from pipeline.detect.workloads.autoscalers import acting_autoscaler
 from pipeline.detect.workloads.pod_group import PodGroup
 from pipeline.model.observations import Verdict
@@ -22,7 +24,7 @@ def summary(group: PodGroup, verdict: Verdict, pod_count: int, rule: SiteRule | 
         who = "Pod " + "/".join(filter(None, (group.workload.namespace, group.names[0])))
     else:
         who = "A pod"
-    why = f". {rule.summary.rstrip('.')}" if rule else _why(verdict, group.workload.kind == "DaemonSet", pod_count)
+    why = f". {rule.summary.rstrip('.')}" if rule else _why(verdict, group.workload.kind == "DaemonSet", pod_count > 1)
     opening = f"{who} {'cannot' if group.is_open else 'could not'} be placed{why}."
     if not group.is_open:
         endings = {"recovered": "Scheduled", "deleted": "Gone", "expired": "Not heard of again"}
@@ -40,7 +42,8 @@ def summary(group: PodGroup, verdict: Verdict, pod_count: int, rule: SiteRule | 
     return f"{opening} {declined[0]} will not help: {shorten(declined[1].message, 200)}" if declined else opening
 
 
-def _why(verdict: Verdict, is_daemon_set: bool, pod_count: int) -> str:
+@lru_cache(maxsize=1024)
+def _why(verdict: Verdict, is_daemon_set: bool, are_several: bool) -> str:
     if verdict.cause == NO_NODES.name:
         return ": the cluster has no nodes"
     counts = nodes_by_cause(verdict.reasons)
@@ -60,7 +63,7 @@ def _why(verdict: Verdict, is_daemon_set: bool, pod_count: int) -> str:
     # The scheduler tries a DaemonSet's pod on one node alone, though its message counts them all.
     if is_daemon_set and verdict.nodes_total > 1 and all(reason.nodes == 1 for reason in verdict.reasons):
         state = listing(part.removeprefix("1 ") for part in parts)
-        return f" on their nodes, one of which is {state}" if pod_count > 1 else f" on its node, which is {state}"
+        return f" on their nodes, one of which is {state}" if are_several else f" on its node, which is {state}"
     if verdict.nodes_total == 1:
         return f" on the only node, which is {listing(part.removeprefix('1 ') for part in parts)}"
     if verdict.is_pinned:
