@@ -167,11 +167,13 @@ class RandomCluster(NewerFeatures):
                 self.pods[-1]["spec"] |= {"initContainers": [], "containers": [holder]}
 
     def resources(self):
+        # The API server refuses a pod whose containers ask for more than its own `resources`.
         for item in [
             self.target,
             *(item for item in self.pods if self._chance(0.4) and "initContainers" not in item["spec"]),
         ]:
-            self._demanding(item)
+            if "resources" not in item["spec"]:
+                self._demanding(item)
 
     def crowding(self):
         self.spec["containers"][0]["resources"]["requests"] |= {"cpu": "1900m", "memory": "2.5Gi"}
