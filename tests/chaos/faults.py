@@ -33,9 +33,10 @@ def kill(kind, deployment, chance):
     name, child = deployment.take(kind, chance)
     child.kill()
     time.sleep(chance.uniform(0, 2))
-    child, deadline = deployment.start(name), time.monotonic() + 20
+    child, deadline = deployment.start(name), time.monotonic() + 30
     # One that is only ever killed while it starts would show nothing.
-    while sign_of_life(name) not in child.log and child.running and time.monotonic() < deadline:
+    sign = "owns partitions" if name == "relay" else sign_of_life(name)
+    while sign not in child.log and child.running and time.monotonic() < deadline:
         time.sleep(0.3)
 
 

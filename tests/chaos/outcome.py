@@ -57,7 +57,7 @@ def check_outcome(deployment):
     revisions = published(deployment.stream)
     gaps = [each for each in revisions if each.kind == "telemetry_gap" and each.subject.name != GLITCH]
     # That cluster's API server can really be away for a minute.
-    assert not [each for each in gaps if each.cluster != kubernetes.NAME]
+    assert not (unexpected := [each for each in gaps if each.cluster != kubernetes.NAME]), unexpected
     # Status 3 is a command that was started while Kafka was away, or could not write.
     assert {status for _, status in deployment.own_exits} <= {3}, deployment.own_exits
     return revisions

@@ -57,3 +57,27 @@ def test_only_a_sinks_own_commit_moves_its_position(stream):
     read_through(stream, "sink", LAST, commit=False)
     reader, found = read_through(stream, "sink", LAST, commit=False)
     assert (reader.delivered, found) == ([], [diagnosis(), LAST])
+
+
+def test_the_position_is_saved_in_partitions_that_are_added_while_it_is_being_saved(stream):
+    publish(stream, diagnosis("0"))
+
+    def grow(index):
+        stream.add_partitions(stream.topics.diagnoses, index + 1)
+        stream.write(stream.topics.diagnoses, [Outgoing(encode_diagnosis(diagnosis(str(index))), "prod", index)])
+
+    async def follow():
+        found = []
+        async with asyncio.timeout(90), KafkaFeed(stream.brokers, stream.topics, "sink") as reader:
+            for index in range(1, 4):
+                await asyncio.to_thread(grow, index)
+                while len(found) <= index:
+                    found += await reader.read()
+                    reader.save(reader.position())
+        return found
+
+    expected = [diagnosis(str(index)) for index in range(4)]
+    assert asyncio.run(follow()) == expected
+    publish(stream, LAST)
+    reader, found = read_through(stream, "sink", LAST, commit=False)
+    assert (reader.delivered, found) == (expected, [LAST])

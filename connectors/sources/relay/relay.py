@@ -102,6 +102,7 @@ class Relay:
         self._translators: dict[TopicPartition, Translator] = {}
         self._read_until: dict[TopicPartition, float] = {}
         self._committed: dict[TopicPartition, int] = {}
+        self._assigned: set[TopicPartition] = set()
         # The request for the end offsets waits behind a fetch on the same connection.
         opening = open_consumer(self._foreign, shippers.group, fetch_wait_ms=100, follows_partitions=True)
         consumer = await opened.enter_async_context(opening)
@@ -118,6 +119,10 @@ class Relay:
         with named_failures(self._brokers):
             await self._send(list(parts.values()), read_until)
         await self._commit(consumer)
+        # After a relay was killed, its successor gets none until the broker has given the old one up.
+        if (assigned := set(consumer.assignment())) != self._assigned:
+            self._assigned = assigned
+            logger.info("owns partitions [%s]", " ".join(f"{topic}/{index}" for topic, index in sorted(assigned)))
 
     def _translate(self, partition: TopicPartition, records: list[ConsumerRecord]) -> list[Timed]:
         translator = self._translators.get(partition)
