@@ -16,16 +16,6 @@ NO_ACCOUNT = 'Error creating: pods "web-" is forbidden: error looking up service
 OUT_OF_CPU = ("OutOfcpu", "Node didn't have enough resource: cpu, requested: 1, used: 2, capacity: 2", "kubelet")
 
 
-@pytest.fixture
-def cluster():
-    return Cluster()
-
-
-@pytest.fixture
-def fleet(cluster):
-    return Fleet(cluster).run(20)
-
-
 def tell(cluster, kind, name, reason, message, age=0):
     where = {"source": "events", "kind": kind, "namespace": "shop", "name": name, "reporter": None}
     cluster.send(Event(**where, reason=reason, message=message, first_time=cluster.now - age, time=cluster.now - age))

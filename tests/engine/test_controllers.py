@@ -5,20 +5,10 @@ import pytest
 from connectors.sinks.alerts import alert_labels
 from pipeline.model.records import Event, Heartbeat, Record, SourceFault, WorkloadStatus
 from tests.simulation import lines
-from tests.simulation.cluster import START, Cluster
+from tests.simulation.cluster import START
 from tests.simulation.fleet import Fleet
 
 STANDING = ["failed_scheduling/node_selector"]
-
-
-@pytest.fixture
-def cluster():
-    return Cluster()
-
-
-@pytest.fixture
-def fleet(cluster):
-    return Fleet(cluster).run(20)
 
 
 def status(cluster, kind, name, **fields):

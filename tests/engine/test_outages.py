@@ -13,16 +13,6 @@ ZONE_B = "topology.kubernetes.io/zone=b"
 INCIDENT = "nodes_unavailable/not_ready"
 
 
-@pytest.fixture
-def cluster():
-    return Cluster()
-
-
-@pytest.fixture
-def fleet(cluster):
-    return Fleet(cluster).run(20)
-
-
 def lose(cluster, count=2, cause="not_ready", **fields):
     names = [f"b{index}" for index in range(count)]
     usual = {"since": cluster.now, "scope": ZONE_B, "zones": {"b": count}, "detail": "Node b0 is away"}

@@ -15,16 +15,6 @@ NOMINATED = ("Nominated", "Pod should schedule on: nodeclaim/default-x7k2p", "ka
 NO_INSTANCE = ("FailedScheduling", "Failed to schedule pod, no instance type satisfied resources", "karpenter")
 
 
-@pytest.fixture
-def cluster():
-    return Cluster()
-
-
-@pytest.fixture
-def fleet(cluster):
-    return Fleet(cluster).run(20)
-
-
 def explain(cluster, pod, fit, *fixes):
     where = {"source": "explain", "namespace": pod.namespace, "name": pod.name, "workload": pod.workload.key}
     cluster.send(Explained(**where, time=cluster.now, fit=fit, summary=f"The fit is {fit}.", fixes=list(fixes)))

@@ -5,20 +5,8 @@ from msgspec import structs
 
 from pipeline.model.records import Event, Explained
 from tests.simulation import lines
-from tests.simulation.cluster import Cluster
-from tests.simulation.fleet import Fleet
 
 REFUSED = "failed_scheduling/insufficient_resources warning"
-
-
-@pytest.fixture
-def cluster():
-    return Cluster()
-
-
-@pytest.fixture
-def fleet(cluster):
-    return Fleet(cluster).run(20)
 
 
 def evict(cluster, victim, by="shop/gateway-7d9c8b6f54-bbbbb", message="Preempted by pod 828f08e3 on node n1"):

@@ -3,20 +3,7 @@
 import pytest
 from msgspec import structs
 
-from tests.simulation.cluster import Cluster
-from tests.simulation.fleet import Fleet
-
 STALLED, BACKLOG = "scheduler_stalled/not_scheduling critical", "scheduler_stalled/backlog warning"
-
-
-@pytest.fixture
-def cluster():
-    return Cluster()
-
-
-@pytest.fixture
-def fleet(cluster):
-    return Fleet(cluster).run(20)
 
 
 def unanswered(cluster, name, size=1, **fields):
