@@ -5,17 +5,15 @@ import logging
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from functools import partial
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.codec import zstd_encode
 from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.record._crecords import default_records
 
+from connectors.kafka.aiokafka_patches import patch_aiokafka
 from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
 from connectors.kafka.security import explain_refusal, faust_credentials, login_arguments
 from connectors.kafka.settings import Brokers
@@ -31,8 +29,7 @@ _IDLE_MS = 180_000
 
 logger = logging.getLogger(__name__)
 
-# aiokafka has no setting for this. On logs, level 1 is a third faster than its level 3, and no larger.
-default_records.zstd_encode = partial(zstd_encode, level=1)
+patch_aiokafka()
 
 
 def client_arguments(brokers: Brokers) -> dict[str, Any]:

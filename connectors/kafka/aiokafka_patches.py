@@ -1,0 +1,32 @@
+"""What aiokafka has no setting for, or gets wrong. These reach into it, which is why its version is pinned."""
+
+from functools import partial
+from typing import Any
+
+from aiokafka.codec import zstd_encode
+from aiokafka.consumer.group_coordinator import GroupCoordinator
+from aiokafka.errors import GroupCoordinatorNotAvailableError, NotCoordinatorForGroupError, for_code
+from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.record._crecords import default_records
+
+_send_to_coordinator = GroupCoordinator._send_req
+
+
+def patch_aiokafka() -> None:
+    # On logs, level 1 is a third faster than its level 3, and no larger.
+    default_records.zstd_encode = partial(zstd_encode, level=1)
+    GroupCoordinator._send_req = _send_and_check
+
+
+async def _send_and_check(coordinator: GroupCoordinator, request: Any) -> Any:
+    """aiokafka reads only the partitions' errors when it asks for committed offsets, and not the whole group's.
+
+    It would take a coordinator that has moved, or is still loading, for one that has no offsets, and never ask another.
+    """
+    response = await _send_to_coordinator(coordinator, request)
+    if isinstance(request, OffsetFetchRequest) and (code := getattr(response, "error_code", 0)):
+        error = for_code(code)
+        if error in (NotCoordinatorForGroupError, GroupCoordinatorNotAvailableError):
+            coordinator.coordinator_dead()
+        raise error()
+    return response
