@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from subprocess import TimeoutExpired
 
 import pytest
 
@@ -75,7 +76,11 @@ class Copy:
 
     def why_not_finished(self, fix):
         shell = run_printed(fix["command"], self._cluster)
-        output, _ = shell.communicate(timeout=120)
+        try:
+            output, _ = shell.communicate(timeout=120)
+        except TimeoutExpired:
+            shell.kill()
+            return f"{fix['command']} did not end"
         if shell.returncode:
             return f"{fix['command']}: {output.decode()}"
         with suppress(TimeoutError):
@@ -221,7 +226,11 @@ def test_every_command_that_is_said_to_be_enough_finishes_the_rollout(tmp_path):
 
     def work(cluster):
         while tally["stuck"] < WORKLOADS:
-            counts, found = try_every_fix(cluster, next(seeds))
+            try:
+                counts, found = try_every_fix(cluster, seed := next(seeds))
+            except Exception as error:
+                print(f"seed {seed}: {error!r}", flush=True)
+                raise
             with lock:
                 tally.update(counts)
                 faults.extend(found)

@@ -157,7 +157,8 @@ def test_a_stateful_sets_pod_of_a_template_that_was_mended_only_has_to_be_delete
     found = answer("sts/web", node("a"), web, pod_of(web, "web-0", revision=OLD, nodeSelector={"disk": "typo"}))
     assert "made from an older template" in found["summary"]
     first = found["fixes"][0]
-    assert (first["command"], first["enough"]) == ("kubectl delete pod web-0 --namespace=shop --ignore-not-found", True)
+    assert first["command"] == "kubectl delete pod web-0 --namespace=shop --ignore-not-found --wait=false"
+    assert first["enough"]
 
 
 def test_a_stateful_sets_later_pods_need_volumes_of_their_own():

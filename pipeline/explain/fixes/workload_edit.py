@@ -95,8 +95,8 @@ class WorkloadEdit:
             copy = kubectl(*words, "--dry-run=client", "--output=json")
             yield kubectl(*words) if self._is_in_place else f"{copy} | {kubectl('replace', '--force', '--filename=-')}"
         if names := self.recreated:
-            # From 1.37 a StatefulSet may have deleted them already.
-            yield kubectl("delete", "pod", *names, self._namespace, "--ignore-not-found")
+            # From 1.37 a StatefulSet may have deleted one already. kubectl would then wait for its successor to go.
+            yield kubectl("delete", "pod", *names, self._namespace, "--ignore-not-found", "--wait=false")
 
     def manifest(self) -> str | None:
         """Where no command can make the change: what to merge into the pod's manifest or template."""
