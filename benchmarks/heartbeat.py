@@ -44,7 +44,7 @@ class Discarding:
 async def measure():
     cluster, sink, clock = Cluster(), Discarding(), SimpleNamespace(now=START)
     simulated = {"monotonic": lambda: clock.now, "time": lambda: clock.now}
-    partition_module.time = SimpleNamespace(**simulated, thread_time=time.thread_time)
+    partition_module.time = SimpleNamespace(**simulated, thread_time=time.thread_time, perf_counter=time.thread_time)
     settings = {"stage": Clusters, "topics": None, "publisher": sink, "snapshots": sink, "policy": FleetPolicy()}
     settings |= {"partitions": 1, "snapshot_seconds": 10.0, "repeat_seconds": 3600.0}
     known = {field.name for field in dataclasses.fields(partition_module.PartitionContext)}
