@@ -2,7 +2,7 @@
 
 python -m benchmarks.neighbour
 
-The burst is sent in real time, five records a second as a collector sends them: over 20 s, and over 2 s.
+The burst is sent in real time, five records a second as a collector sends them: over 20 s, over 2 s, and all at once.
 """
 
 import asyncio
@@ -25,8 +25,10 @@ _AFTERWARDS = 10
 
 
 def records_by_step(seconds):
-    """At every tenth step the quiet cluster has a new workload refused."""
+    """What comes before the burst, and what at each step. At every fifth, the quiet cluster has a workload refused."""
     busy, quiet = Cluster("busy"), Cluster("quiet")
+    quiet.submit("earlier", 1, lines.NO_CPU)
+    before = [cluster.run_until(START + 4) for cluster in (busy, quiet)]
     steps, due = round(seconds / _STEP), []
     for step in range(steps + round(_AFTERWARDS / _STEP)):
         if step >= steps and step % 5 != 4:
@@ -35,14 +37,14 @@ def records_by_step(seconds):
         for index in range(step, WORKLOADS, steps) if step < steps else ():
             busy.submit(f"app{index}x", REPLICAS, lines.NO_CPU)
         busy.schedule()
-        if step % 10 == 9:
+        if step % 5 == 4:
             quiet.submit(f"probe{step}x", 1, lines.NO_CPU)
             quiet.schedule()
         records = [cluster.run_until(START + 5 + step * _STEP) for cluster in (busy, quiet)]
         beat = records[0].parts[-1]
         beat.pending_is_partial, beat.pending = len(beat.pending) > 2000, dict(list(beat.pending.items())[:2000])
         due.append(records)
-    return due
+    return before, due
 
 
 async def send(stream, due):
@@ -51,16 +53,17 @@ async def send(stream, due):
         began = time.monotonic()
         for step, records in enumerate(due):
             await writer.send(*records)
-            if step % 10 == 9:
+            if step % 5 == 4:
                 sent[f"probe{step}x"] = time.time()
             await asyncio.sleep(began + (step + 1) * _STEP - time.monotonic())
     return sent
 
 
-def longest_delay(stream, checkout, due):
+def longest_delay(stream, checkout, before, due):
     stream.env |= {key: value for key, value in environment_for(checkout).items() if key.startswith("PYTHON")}
     worker = stream.start_worker(tick_seconds=5, snapshot_seconds=10, session_timeout_seconds=90)
-    worker.wait_for_log("owns partitions")
+    stream.ship(before)
+    worker.wait_until(stream.diagnoses, "the worker")
     sent = asyncio.run(send(stream, due))
 
     def first_seen():
@@ -78,11 +81,11 @@ def main():
     with tempfile.TemporaryDirectory(prefix="schedwatch-bench-") as name, Kafka(Path(name) / "kafka") as kafka:
         children = Children(name)
         try:
-            for seconds in (20, 2):
-                due = records_by_step(seconds)
+            for seconds in (20, 2, _STEP):
+                records = records_by_step(seconds)
                 for version, checkout in (("0.1.0", released_checkout()), ("now", CHECKOUT)):
-                    delay = longest_delay(Stream(kafka.address, children, partitions=1), checkout, due)
-                    print(f"burst over {seconds:2} s, {version:5}: at most {delay:.2f} s late", flush=True)
+                    delay = longest_delay(Stream(kafka.address, children, partitions=1), checkout, *records)
+                    print(f"burst over {seconds:4} s, {version:5}: at most {delay:.2f} s late", flush=True)
         finally:
             children.kill_all()
 

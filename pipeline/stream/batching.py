@@ -1,7 +1,7 @@
 """Has Faust deliver records in batches, since passing one message along costs it more than applying a small record."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from faust.transport.utils import DefaultSchedulingStrategy
@@ -13,19 +13,38 @@ from pipeline.stream.ports import Stored
 _MOST_RECORDS, _MOST_BYTES = 100, 256 * 1024
 
 
+@dataclass(eq=False, repr=False)
+class Batch:
+    records: list[Stored]
+    # The partition's next one, once that has been fetched.
+    following: "Batch | None" = None
+
+    def fetched_from(self, index: int) -> Iterator[Stored]:
+        """Its records from that one on, and all later ones that are at hand."""
+        yield from self.records[index:]
+        batch = self.following
+        while batch:
+            yield from batch.records
+            batch = batch.following
+
+
 class Batching(DefaultSchedulingStrategy):
-    """Each message is the last record of a batch, whose offset Faust commits. Its value is the list of them all."""
+    """Each message is the last record of a batch, whose offset Faust commits. Its value is the Batch."""
+
+    def __init__(self) -> None:
+        self._latest: dict[TP, Batch] = {}
 
     def iterate(self, records: Mapping[TP, list[Any]]) -> Iterator[tuple[TP, Any]]:
-        return super().iterate({partition: list(_batches(fetched)) for partition, fetched in records.items()})
+        return super().iterate({each: list(self._messages(each, fetched)) for each, fetched in records.items()})
 
-
-def _batches(records: list[Any]) -> Iterator[Any]:
-    batch: list[Stored] = []
-    size = 0
-    for record in records:
-        batch.append(Stored(record.offset, record.timestamp / 1000, record.value))
-        size += len(record.value or b"")
-        if len(batch) >= _MOST_RECORDS or size >= _MOST_BYTES or record is records[-1]:
-            yield replace(record, value=batch)
-            batch, size = [], 0
+    def _messages(self, partition: TP, records: list[Any]) -> Iterator[Any]:
+        batch, size = Batch([]), 0
+        for record in records:
+            batch.records.append(Stored(record.offset, record.timestamp / 1000, record.value))
+            size += len(record.value or b"")
+            if len(batch.records) >= _MOST_RECORDS or size >= _MOST_BYTES or record is records[-1]:
+                if partition in self._latest:
+                    self._latest[partition].following = batch
+                self._latest[partition] = batch
+                yield replace(record, value=batch)
+                batch, size = Batch([]), 0

@@ -3,6 +3,7 @@
 Invariants:
 - The state is the result of applying every record below `next_offset`, once and in order. Faust commits past records
   that it never delivered, and delivers others twice, so its offset is only a hint of where to go on.
+- A few later records may have been applied as well (overtaking.py). No snapshot is written until their turn has come.
 - All output is acknowledged before a snapshot is written, so no snapshot is ahead of the output.
 - A record that makes the stage raise changes nothing: the state is built again from the last snapshot, and the stage
   is only told that it failed.
@@ -10,7 +11,7 @@ Invariants:
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +23,7 @@ from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import Record
 from pipeline.model.times import MINUTE
 from pipeline.model.wire import Tick, WireError
+from pipeline.stream.overtaking import Overtaking
 from pipeline.stream.ports import OtherLayoutError, SnapshotStore, Source, Stored, Topics
 from pipeline.stream.publisher import Publisher
 from pipeline.stream.snapshot import StateSnapshot, encode_snapshot, salvage_snapshot
@@ -105,6 +107,23 @@ class Partition:
             else:
                 return
 
+    async def let_others_overtake(self, slow: Stored, waiting: Iterable[Stored]) -> None:
+        """`slow` is the record that was just accepted, and `waiting` are those after it."""
+        if self._failed_offsets or self.next_offset != slow.offset + 1:
+            return
+        outputs = []
+        try:
+            for record in self._overtaking.choose(slow, waiting, self._stage.is_independent):
+                outputs.append(self._output_of(record))
+                self._overtaking.applied.add(record.offset)
+        except _RecordFailedError:
+            self._return_to_snapshot()
+            return
+        for output in filter(any, outputs):
+            await self._context.publisher.put(output)
+        if any(output.diagnoses for output in outputs):
+            await self._context.publisher.flush()
+
     async def save_news(self) -> None:
         if self._has_news:
             await self._save()
@@ -121,6 +140,7 @@ class Partition:
             )
         self._stage = context.stage(context.policy, saved.state if saved else None, context.repeat_seconds)
         self._stage.note_unreadable(unreadable)
+        self._overtaking = Overtaking()
         self._moved_away = set(saved.moved_away if saved else ())
         self.next_offset = saved.next_offset if saved else self._first_offset
 
@@ -130,6 +150,7 @@ class Partition:
         if oldest > self.next_offset:
             logger.error("%s: %d records expired before they were processed", self._source, oldest - self.next_offset)
             self.next_offset = oldest
+            self._overtaking.applied = {offset for offset in self._overtaking.applied if offset >= oldest}
             self._stage.note_missed("some of its telemetry expired in Kafka before a worker had read it")
             # More may have expired by the time of a replay, which would then come to other results.
             await self._save()
@@ -142,6 +163,10 @@ class Partition:
 
     async def _apply(self, record: Stored) -> None:
         offset = record.offset
+        if offset in self._overtaking.applied:
+            self._overtaking.applied.remove(offset)
+            self.next_offset = offset + 1
+            return
         has_failed = offset in self._failed_offsets
         # Asking for the thread's CPU time is a system call, which is too slow for each record.
         began = time.perf_counter()
@@ -222,6 +247,8 @@ class Partition:
         return encode_snapshot(StateSnapshot(self.next_offset, self._stage.state, partitions, moved_away))
 
     async def _save(self) -> None:
+        if self._overtaking.applied:
+            return
         began = time.thread_time()
         try:
             snapshot = self._encoded()

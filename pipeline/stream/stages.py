@@ -14,7 +14,7 @@ from pipeline.model.digest import digest_of
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import Record
-from pipeline.model.wire import FleetItem, OnSkipped, Telemetry, Tick, decode_fleet, decode_telemetry
+from pipeline.model.wire import FleetItem, OnSkipped, Sender, Telemetry, Tick, decode_fleet, decode_telemetry
 from pipeline.stream.failures import report_set_aside
 
 logger = logging.getLogger(__name__)
@@ -36,6 +36,9 @@ class Stage(Protocol):
     def decode(self, value: bytes | None, on_skipped: OnSkipped) -> Any: ...
 
     def apply(self, message: Any) -> Output: ...
+
+    def is_independent(self, sender: Sender) -> bool:
+        """Whether its next record may be applied before those of others."""
 
     def standing(self) -> Output:
         """All that is open or known now."""
@@ -76,6 +79,9 @@ class Clusters:
                 metrics.LATE_LINES.inc(late)
             metrics.count_processed(message, self._engine.unknown_errors)
         return self._output(revised)
+
+    def is_independent(self, sender: Sender) -> bool:
+        return self._engine.knows(sender.cluster, sender.cluster_uid)
 
     def apply_or_set_aside(self, record: Record) -> Output:
         return self._output(self._engine.apply_or_set_aside(record))
@@ -132,6 +138,9 @@ class Fleet:
             raise
         except Exception as error:
             return self._start_afresh(error)
+
+    def is_independent(self, sender: Sender) -> bool:
+        return False
 
     def standing(self) -> Output:
         return Output(self._stage.open_diagnoses(), [])

@@ -14,14 +14,19 @@ from mode.threads import ServiceThread, WorkerThread
 from pipeline import metrics
 from pipeline.health import Health
 from pipeline.model.wire import Tick
-from pipeline.stream.batching import Batching
+from pipeline.stream.batching import Batch, Batching
 from pipeline.stream.partition import Partition, PartitionContext
-from pipeline.stream.ports import Source, Stored, worker_group
+from pipeline.stream.ports import Source, worker_group
 
 # Giving up on a last snapshot, or on leaving the group, costs only a replay or a session timeout.
 _PARTING_SECONDS = 5.0
 # After this long in one batch, output and probes get their turn.
 _LONGEST_TURN_SECONDS = 0.005
+# A record that takes this long is part of a burst.
+_SLOW_SECONDS = 0.05
+# The worker pauses for this share of that time, to publish, and to fetch what has come meanwhile.
+_PAUSE_SHARE, _LONGEST_PAUSE_SECONDS = 0.25, 0.1
+_BURST_PAUSE_SECONDS = 0.5
 _JOB = "processing"
 
 logger = logging.getLogger(__name__)
@@ -76,7 +81,7 @@ class Worker:
         self._publisher = contexts[telemetry].publisher
         self._repeat_seconds = contexts[telemetry].repeat_seconds
         self._expected_clusters = expected_clusters
-        self._expect_at = 0.0
+        self._expect_at = self._slow_at = 0.0
         self._health = health
         self._tick_seconds = tick_seconds
         self._owned: set[Source] = set()
@@ -135,6 +140,7 @@ class Worker:
 
     async def _publish_ticks(self) -> None:
         while True:
+            await self._wait_out_burst()
             owned = self._owned
             await self._topics.check_partitions()
             telemetry = [source for source in owned if source.topic == self._telemetry]
@@ -147,6 +153,12 @@ class Worker:
             if self._health.ready and not owned:
                 self._health.progressed(_JOB)
             await asyncio.sleep(self._tick_seconds)
+
+    async def _wait_out_burst(self) -> None:
+        """No record can overtake a tick, so the next one is put off for a while."""
+        latest = time.monotonic() + self._tick_seconds
+        while (pause := min(self._slow_at + _BURST_PAUSE_SECONDS, latest) - time.monotonic()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(pause)
 
     async def _publish_fleet_ticks(self) -> None:
         """The fleet stage makes the watchdog from these, so one is sent only when every partition has got that far."""
@@ -161,25 +173,30 @@ class Worker:
                 self._health.progressed(_JOB)
             await asyncio.sleep(self._tick_seconds)
 
-    async def _consume(self, stream: StreamT[list[Stored]]) -> None:
+    async def _consume(self, stream: StreamT[Batch]) -> None:
         async for event in stream.events():
             async with self._busy:
                 try:
-                    await self._apply(Source(event.message.topic, event.message.partition), event.message.value)
+                    await self._apply(Source(event.message.topic, event.message.partition), event.value)
                 except Exception as error:
                     # Faust would restart the agent, and carry on with state that is half changed.
                     self._fail(error)
 
     async def _apply(self, source: Source, batch: Any) -> None:
-        pause_at = time.monotonic() + _LONGEST_TURN_SECONDS
-        for record in batch:
+        turn_began = time.monotonic()
+        for index, record in enumerate(batch.records):
             if self._stopping or source not in self._owned:
                 return
             partition = self._partitions.get(source) or await self._restore(source)
+            began = time.monotonic()
             await partition.accept(record, self._may_go_on)
-            if time.monotonic() >= pause_at:
+            if (now := time.monotonic()) - began >= _SLOW_SECONDS:
+                self._slow_at = now
+                await asyncio.sleep(min((now - began) * _PAUSE_SHARE, _LONGEST_PAUSE_SECONDS))
+                await partition.let_others_overtake(record, batch.fetched_from(index + 1))
+            elif now - turn_began >= _LONGEST_TURN_SECONDS:
                 await asyncio.sleep(0)
-                pause_at = time.monotonic() + _LONGEST_TURN_SECONDS
+                turn_began = time.monotonic()
         self._health.progressed(_JOB)
 
     async def _restore(self, source: Source) -> Partition:
