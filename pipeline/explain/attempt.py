@@ -66,8 +66,11 @@ class Judged(Struct, frozen=True):
     @property
     def distance(self) -> tuple[int, int, float]:
         """How far from fitting."""
-        lasting = sum(blocker.lasting for blocker in self.blockers)
-        return lasting, len(self.blockers), sum(blocker.shortfall for blocker in self.blockers) + len(self.doubts)
+        lasting, shortfall = 0, 0.0
+        for blocker in self.blockers:
+            lasting += blocker.lasting
+            shortfall += blocker.shortfall
+        return lasting, len(self.blockers), shortfall + len(self.doubts)
 
 
 def closest_first(nodes: list[Judged]) -> list[Judged]:

@@ -31,9 +31,9 @@ def compare(waiting: Waiting, judged: list[Judged]) -> SchedulerSaid | None:
         theirs["taint" if " taint " in reason.text else reason.cause] += reason.nodes
     first = Counter(reason.cause for each in judged for reason in each.reasons)
     # Some releases of 1.25 run every filter on every node.
-    every = Counter(cause for each in judged for cause in _of_every_filter(each))
+    every = (cause for each in judged for cause in _of_every_filter(each))
     total = 0 if verdict.cause == "no_nodes" else verdict.nodes_total
-    agrees = total == len(judged) and theirs in (first, every)
+    agrees = total == len(judged) and (theirs == first or theirs == Counter(every))
     return SchedulerSaid(
         printable(shorten(waiting.refusal, _LONGEST_MESSAGE)), total, verdict.cause, dict(theirs), agrees
     )

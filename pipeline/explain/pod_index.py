@@ -74,7 +74,7 @@ def _grouped(pairs: Iterable[tuple[_Key, Pod]]) -> dict[_Key, list[Pod]]:
 
 def _file_under(table: dict[_Key, list[Pod]], groups: dict[_Key, list[Pod]]) -> None:
     for key, pods in groups.items():
-        table[key] = [*table.get(key, ()), *pods]
+        table[key] = table[key] + pods if key in table else pods
 
 
 def _take_from(table: dict[_Key, list[Pod]], key: _Key, pod: Pod) -> None:

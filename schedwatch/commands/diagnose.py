@@ -1,6 +1,5 @@
 """`schedwatch diagnose`."""
 
-import gc
 import sys
 from collections.abc import Iterator
 from enum import StrEnum
@@ -19,6 +18,7 @@ from schedwatch.coverage import Coverage
 from schedwatch.delivery import deliver_once, has_sinks
 from schedwatch.errors import ServiceError, UsageError
 from schedwatch.fleet_input import FleetInput
+from schedwatch.garbage import collect_garbage_rarely
 from schedwatch.inputs import open_saved_input
 from schedwatch.notices import notice
 from schedwatch.settings import load_settings, parse_pairs
@@ -106,8 +106,7 @@ def diagnose(
 
         source = StoredInput(settings, since, until)
 
-    # The engine makes no cycles, and looking for them as often as Python does costs a twentieth of its time.
-    gc.set_threshold(100_000)
+    collect_garbage_rarely()
     engine = LocalEngine(settings.policy)
     coverage = Coverage()
     diagnoses = _last_revisions(source, engine, coverage)

@@ -1,6 +1,5 @@
 """`schedwatch explain`."""
 
-import gc
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +11,7 @@ from pipeline.parse.packed import PackedPod
 from schedwatch.commands import options
 from schedwatch.commands.options import Format
 from schedwatch.errors import UsageError
+from schedwatch.garbage import collect_garbage_rarely
 from schedwatch.inputs import open_saved_input
 from schedwatch.notices import notice, progress
 from schedwatch.settings import Settings, load_settings
@@ -44,8 +44,7 @@ def explain(
         raise UsageError(f"expected one pod or workload, as in {target}/{more_paths[0]}; saved objects go after --from")
     settings = load_settings(config, kubeconfig=kubeconfig, contexts=[context] if context else None)
     saved = open_saved_input(paths + (more_paths or []), settings, "default") if paths else None
-    # An inventory has no cycles, and Python would look for them again and again as it grows.
-    gc.set_threshold(100_000)
+    collect_garbage_rarely()
     inventory = Inventory(is_whole=saved is None)
     try:
         choice = Choice(target, namespace)

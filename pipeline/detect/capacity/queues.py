@@ -20,7 +20,7 @@ from pipeline.model.finding import Finding
 from pipeline.model.kinds import CauseSpec, Facts, FindingFields, KindSpec, Link
 from pipeline.model.observations import Excerpt, Observation, PodPlaced
 from pipeline.model.policy import Policy
-from pipeline.model.records import Pod
+from pipeline.model.records import Heartbeat, Pod
 from pipeline.model.workloads import Workload
 from pipeline.parse.reporters.queues import Dequeued, Queued, guess_workload
 from pipeline.state.cluster import ClusterState
@@ -62,7 +62,7 @@ class QueueDetector(BlockageDetector[Queued]):
     opens_with_time: ClassVar = True
 
     def observe(self, observation: Observation, excerpt: Excerpt, cluster: ClusterState, policy: Policy) -> None:
-        if not self.episode_of and isinstance(observation, (Pod, PodPlaced)):
+        if not self.episode_of and isinstance(observation, (Pod, PodPlaced, Heartbeat)):
             return
         if isinstance(observation, Queued):
             self._queue(observation, excerpt, cluster, policy)

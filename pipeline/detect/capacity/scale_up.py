@@ -21,7 +21,7 @@ from pipeline.model.finding import Finding
 from pipeline.model.kinds import CauseSpec, Facts, FindingFields, KindSpec, Link, same_subject
 from pipeline.model.observations import Excerpt, Observation, PodGone, PodPlaced
 from pipeline.model.policy import Policy
-from pipeline.model.records import Pod
+from pipeline.model.records import Heartbeat, Pod
 from pipeline.model.times import is_later, on_one_timeline
 from pipeline.model.workloads import PodRef
 from pipeline.parse.reporters.autoscaler_logs import GroupFull, GroupUnsuited, NoGroupLeft
@@ -113,7 +113,7 @@ class ScaleUpDetector(BlockageDetector[ScaleUpRefused]):
     logged: _LoggedRound | None = None
 
     def observe(self, observation: Observation, excerpt: Excerpt, cluster: ClusterState, policy: Policy) -> None:
-        if not (self.episode_of or self.attempts) and isinstance(observation, (Pod, PodPlaced)):
+        if not (self.episode_of or self.attempts) and isinstance(observation, (Pod, PodPlaced, Heartbeat)):
             return
         if isinstance(observation, ScaleUpRefused):
             self._refuse(observation, excerpt, cluster, policy)
