@@ -55,11 +55,12 @@ class AlertmanagerSink:
         self._labels_by_id: dict[str, _LabelSet] = {}
         self._changed: set[_LabelSet] = set()
         self._all_sent_at = -math.inf
+        # Until the first flush. An earlier run may have sent any alert, also one after the position that it saved.
+        self._is_taking_over = False
 
     def restore(self, diagnosis: Diagnosis, now: float) -> None:
+        self._is_taking_over = True
         self.accept(diagnosis, now)
-        if labels := self._labels_by_id.get(diagnosis.id):
-            self._alerts[labels].held_until = now + self._settings.alert_lifetime_seconds
 
     def accept(self, diagnosis: Diagnosis, now: float) -> None:
         labels = _label_set(diagnosis) if has_alert(diagnosis, self._settings) else None
@@ -74,6 +75,8 @@ class AlertmanagerSink:
         if labels:
             alert = self._alerts.setdefault(labels, _Alert(now))
             alert.expires_at = expires_at
+            if self._is_taking_over:
+                alert.held_until = now + self._settings.alert_lifetime_seconds
             alert.firing[diagnosis.id] = annotations
             alert.describe()
             self._labels_by_id[diagnosis.id] = labels
@@ -83,6 +86,7 @@ class AlertmanagerSink:
         """What is firing is left to lapse: that nobody is watching any more does not mean that it has ended."""
 
     async def flush(self, now: float) -> None:
+        self._is_taking_over = False
         if not 0 <= now - self._all_sent_at < self._settings.resend_seconds:
             self._all_sent_at = now
             self._changed = set(self._alerts)

@@ -114,6 +114,14 @@ class TestWithTheRealAlertmanager:
         successor.deliver(resolved(diagnosis))
         assert not alertmanager.alerts(cluster=diagnosis.cluster)
 
+    def test_a_successor_resolves_what_was_sent_after_the_last_saved_position(self, driver, drive, alertmanager):
+        earlier, diagnosis = firing(), firing()
+        driver.deliver(earlier, diagnosis)
+        successor = drive(sink_for(alertmanager), ago=1)
+        successor.sink.restore(earlier, successor.now)
+        successor.deliver(diagnosis, resolved(diagnosis))
+        assert not alertmanager.alerts(cluster=diagnosis.cluster)
+
     def test_resending_keeps_an_alert_from_lapsing(self, drive, alertmanager):
         driver = drive(sink_for(alertmanager), ago=300)
         diagnosis = firing()
