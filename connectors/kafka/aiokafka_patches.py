@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from aiokafka.codec import zstd_encode
+from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.errors import GroupCoordinatorNotAvailableError, NotCoordinatorForGroupError, for_code
 from aiokafka.protocol.commit import OffsetFetchRequest
@@ -16,6 +17,9 @@ def patch_aiokafka() -> None:
     # On logs, level 1 is a third faster than its level 3, and no larger.
     default_records.zstd_encode = partial(zstd_encode, level=1)
     GroupCoordinator._send_req = _send_and_check
+    # If fetched records are not taken within this many seconds, it fetches for the broker's other partitions alone.
+    # Those may be idle, and the busy one then waits until that fetch times out. Its 0.1 s is less than a burst takes.
+    Fetcher.__init__.__kwdefaults__["prefetch_backoff"] = 2.0
 
 
 async def _send_and_check(coordinator: GroupCoordinator, request: Any) -> Any:
