@@ -24,7 +24,7 @@ from tests.services.processes import LOOPBACK, free_port, is_listening, wait_unt
 
 # Each watch is renewed twice in this time.
 _REST_SECONDS = 2 * LiveSettings().stall_seconds
-_PATIENCE_SECONDS = 1800
+_PATIENCE_SECONDS = 600
 
 
 def serve(nodes, port):
@@ -78,7 +78,8 @@ async def measure(address, kubeconfig, nodes):
 
     def is_lost_zone(part):
         outages = part.outages if isinstance(part, NodeOutages) else []
-        return any(outage.node_count >= nodes // 3 for outage in outages)
+        # The zone's cordoned nodes were away already, and stay in an outage of their own.
+        return sum(outage.node_count for outage in outages) >= nodes // 3
 
     # What `collect` loads besides.
     for module in ("schedwatch.cli", "schedwatch.service", "connectors.sources.live.kafka_delivery"):
