@@ -56,9 +56,12 @@ async def open_admin(brokers: Brokers) -> AsyncIterator[AIOKafkaAdminClient]:
     admin = AIOKafkaAdminClient(**client_arguments(brokers))
     try:
         await _start(admin, brokers)
-        # aiokafka overlooks that an OAuth token was refused, and takes the error that follows for an empty cluster.
         if not admin._client.cluster.brokers():
-            raise KafkaUnavailableError(f"cannot reach Kafka at {brokers}: it refused the login in kafka_security")
+            why = "it lists no brokers, as when it is starting"
+            # aiokafka overlooks that an OAuth token was refused, and takes the error that follows for an empty cluster.
+            if brokers.security.mechanism in ("OAUTHBEARER", "AWS_MSK_IAM"):
+                why = "it refused the login in kafka_security, or is still starting"
+            raise KafkaUnavailableError(f"cannot reach Kafka at {brokers}: {why}")
         yield admin
     finally:
         await admin.close()

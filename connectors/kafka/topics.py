@@ -126,8 +126,8 @@ async def _partition_count(admin: AIOKafkaAdminClient, name: str) -> int:
 async def _create(
     admin: AIOKafkaAdminClient, name: str, partitions: int, replication: int | None, config: dict[str, str]
 ) -> None:
-    replication = replication or min(_DEFAULT_REPLICATION, len((await admin.describe_cluster())["brokers"]))
-    response = await admin.create_topics([NewTopic(name, partitions, replication, topic_configs=config)])
+    replicas = replication or await _default_replication(admin)
+    response = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=config)])
     _, code, *detail = response.topic_errors[0]
     error = for_code(code)
     # Another command may have been first.
@@ -136,5 +136,12 @@ async def _create(
         if error in (PolicyViolationError, InvalidConfigurationError):
             advice = "change what is asked for with topics.config, topics.replication or topics.partitions"
             raise KafkaSettingError(f"cannot create topic {name}: {reason.rstrip('.')}; {advice}")
-        is_setting = error in (InvalidReplicationFactorError, InvalidTopicError)
+        is_setting = error is InvalidTopicError or (error is InvalidReplicationFactorError and replication)
         raise (KafkaSettingError if is_setting else KafkaUnavailableError)(f"cannot create topic {name}: {reason}")
+
+
+async def _default_replication(admin: AIOKafkaAdminClient) -> int:
+    # A broker that has just started answers before it knows of any broker, itself included.
+    while not (brokers := (await admin.describe_cluster())["brokers"]):  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
+    return min(_DEFAULT_REPLICATION, len(brokers))

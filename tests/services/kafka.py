@@ -1,12 +1,16 @@
 """Apache Kafka in KRaft mode, from its Maven artifacts."""
 
+import asyncio
 import os
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+from aiokafka.conn import create_conn
+from aiokafka.protocol.metadata import MetadataRequest
+
 from tests.services.cache import MissingPrerequisite, installed, require, run
-from tests.services.processes import LOOPBACK, Service, free_port
+from tests.services.processes import LOOPBACK, Service, free_port, wait_until
 
 VERSION = os.environ.get("TEST_KAFKA_VERSION", "4.0.2")
 
@@ -91,6 +95,13 @@ class Kafka(Service):
     def is_ready(self):
         return "Kafka Server started" in self.child.log
 
+    async def count_brokers(self):
+        connection = await create_conn(LOOPBACK, int(self.address.rpartition(":")[2]))
+        try:
+            return len((await connection.send(MetadataRequest([]))).brokers)
+        finally:
+            connection.close()
+
 
 class KafkaCluster:
     """Three brokers, of which any one can be lost."""
@@ -107,6 +118,8 @@ class KafkaCluster:
         # None is ready until a second one has joined it.
         with ThreadPoolExecutor() as threads:
             list(threads.map(Kafka.start, self.brokers))
+        # A topic made before then would get fewer replicas.
+        wait_until(lambda: all(asyncio.run(each.count_brokers()) == 3 for each in self.brokers), "all brokers to join")
 
     def kill(self):
         for broker in self.brokers:

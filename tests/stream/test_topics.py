@@ -1,9 +1,12 @@
 import asyncio
 
 import pytest
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.cluster import ClusterMetadata
 from msgspec.structs import replace
 
+from connectors.kafka.errors import KafkaUnavailableError
 from connectors.kafka.topics import DEFAULT_PARTITIONS, ensure_snapshots_topic, ensure_telemetry_topic
 from tests.stream.harness import case_paths
 
@@ -61,3 +64,31 @@ def test_more_replicas_than_brokers_is_one_line(stream):
     [line] = result.stderr.splitlines()
     assert f"cannot create topic {stream.topics.telemetry}" in line
     assert "replication factor" in line
+
+
+def list_brokers(monkeypatch, *times):
+    """The first answers list the real broker so many times each."""
+    describe, left = AIOKafkaAdminClient.describe_cluster, list(times)
+
+    async def describe_cluster(admin):
+        found = await describe(admin)
+        return found | {"brokers": found["brokers"] * (left.pop(0) if left else 1)}
+
+    monkeypatch.setattr(AIOKafkaAdminClient, "describe_cluster", describe_cluster)
+
+
+def test_a_starting_cluster_that_lists_no_broker_yet_is_waited_for(stream, monkeypatch):
+    list_brokers(monkeypatch, 0, 0)
+    assert asyncio.run(ensure_telemetry_topic(stream.brokers, replace(stream.topics, replication=None))) == 1
+
+
+def test_a_broker_that_leaves_while_a_topic_is_created_is_no_fault_of_the_settings(stream, monkeypatch):
+    list_brokers(monkeypatch, 2)
+    with pytest.raises(KafkaUnavailableError, match="replication factor"):
+        asyncio.run(ensure_telemetry_topic(stream.brokers, replace(stream.topics, replication=None)))
+
+
+def test_no_login_is_blamed_for_an_empty_list_of_brokers_where_none_was_made(stream, monkeypatch):
+    monkeypatch.setattr(ClusterMetadata, "brokers", lambda _: set())
+    with pytest.raises(KafkaUnavailableError, match=r"lists no brokers, as when it is starting$"):
+        asyncio.run(ensure_telemetry_topic(stream.brokers, stream.topics))
