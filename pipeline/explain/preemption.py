@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pipeline.explain.attempt import Attempt, Judged
 from pipeline.explain.filters.blockers import Blocker
@@ -28,6 +28,15 @@ _CURABLE = (
 )
 # Each trial runs all filters on one node. The scheduler too looks at only a part of a large cluster.
 _MOST_TRIALS = 400
+# After each, every node is judged again.
+_MOST_FUTILE = 3
+
+
+class Futile(Struct, frozen=True):
+    """A preemption after which the pod still fits no node."""
+
+    node: str
+    victims: list[str]
 
 
 class Preemption(Struct, frozen=True):
@@ -35,6 +44,8 @@ class Preemption(Struct, frozen=True):
     summary: str
     node: str | None = None
     victims: list[str] = []
+    # What the scheduler does first, in order. The other fields tell what follows.
+    futile: list[Futile] = []
 
 
 class _Candidate(Struct, frozen=True):
@@ -52,9 +63,36 @@ class _Candidate(Struct, frozen=True):
 
 def consider_preemption(cluster: Snapshot, waiting: Waiting, nodes: list[Judged]) -> Preemption:
     """For a pod that fits no node."""
-    pod = waiting.pod
     if nominated := _as_nominated(cluster, waiting):
         return nominated
+    futile: list[Futile] = []
+    while node := (found := _next_choice(cluster, waiting, nodes)).node:
+        victims = [pod for pod in cluster.pods_on(node) if pod.key in found.victims]
+        # The scheduler misjudges only what a terminating pod's going does to the skew.
+        if not waiting.wishes.spread or not any(pod.terminating for pod in victims):
+            break
+        cluster = cluster.without(victims)
+        nodes = list(map(Attempt(cluster, waiting).judge, cluster.nodes.values()))
+        if any(not judged.blockers for judged in nodes):
+            break
+        if len(futile) == _MOST_FUTILE:
+            found = Preemption("unknown", "It goes on preempting in vain, and was not followed further.")
+            break
+        futile.append(Futile(node, found.victims))
+    return _after(futile, found) if futile else found
+
+
+def _after(futile: list[Futile], found: Preemption) -> Preemption:
+    first = ", then ".join(f"{listing(each.victims, 3)} on {each.node}" for each in futile)
+    summary = (
+        f"The scheduler will first preempt {first} in vain: the skew already leaves out terminating pods. "
+        f"After that, {found.summary[0].lower()}{found.summary[1:]}"
+    )
+    return structs.replace(found, summary=summary, futile=futile)
+
+
+def _next_choice(cluster: Snapshot, waiting: Waiting, nodes: list[Judged]) -> Preemption:
+    pod = waiting.pod
     curable = [judged for judged in nodes if all(_is_curable(each, judged.node, pod) for each in judged.blockers)]
     if not curable:
         for_devices = any(
@@ -122,7 +160,10 @@ class _Trials:
 
     def _fits_without(self, keys: set[str], node: Node) -> bool:
         self.count += 1
-        return Attempt(replace(self._cluster, removed=self._cluster.removed | keys), self._waiting).fits(node)
+        cluster = self._cluster
+        terminating = tuple(pod for pod in cluster.pods_on(node.name) if pod.terminating and pod.key in keys)
+        trial = replace(cluster, removed=cluster.removed | keys, terminating_victims=terminating)
+        return Attempt(trial, self._waiting).fits(node)
 
     def _protected(self, pods: list[Pod]) -> set[str]:
         """Those whose going would break a disruption budget, if the more important ones went first."""

@@ -107,6 +107,8 @@ class Snapshot:
     allocated: dict[str, ResourceClaim] = field(default_factory=dict)
     taken_volumes: frozenset[str] = frozenset()
     chosen_nodes: dict[str, str] = field(default_factory=dict)
+    # Only in a trial of preemption: those of the removed pods that were terminating already.
+    terminating_victims: tuple[Pod, ...] = ()
 
     def without(self, pods: Iterable[Pod]) -> "Snapshot":
         keys = {pod.key for pod in pods}

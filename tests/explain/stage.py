@@ -77,9 +77,10 @@ class Stage:
         control_plane.revoke("events")
         self.restart_scheduler()
 
-    def restart_scheduler(self):
+    def restart_scheduler(self, meanwhile=lambda: None):
         for scheduler in self._control_plane.schedulers:
             scheduler.kill()
+        meanwhile()
         self._control_plane.start_scheduler("--leader-elect=false", "--kube-api-qps=500")
 
     def set_up(self, cluster):
@@ -136,6 +137,10 @@ class Stage:
     def let_go(self, keys):
         for namespace, name in (key.split("/") for key in keys):
             self._delete("Pod", name, namespace)
+
+    def let_go_together(self, keys):
+        """The scheduler would choose new victims as soon as the first had gone."""
+        self.restart_scheduler(meanwhile=lambda: self.let_go(keys))
 
     def outcome(self, *, bind_volumes):
         """The target's node and None, or None and the scheduler's refusal; None while there is neither."""

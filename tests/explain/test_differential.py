@@ -9,10 +9,12 @@ import re
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from subprocess import SubprocessError
 
 import pytest
 
+from tests.explain.miscounted_cluster import LAYOUTS, MiscountedCluster
 from tests.explain.random_cluster import RandomCluster
 from tests.explain.stage import APISERVER_FLAGS, Stage
 from tests.services.control_plane import ControlPlane
@@ -81,16 +83,25 @@ def disagreement(found, node, message):
     return None
 
 
-def preemption_differs(found, message, stage):
-    ours = found.preemption
-    if ours.outcome != "possible" and stage.preempted() == (None, []):
+def preemption_differs(found, message, stage, step=0):
+    """Each futile preemption is a step, and so is what follows them."""
+    ours = [*found.preemption.futile, found.preemption][step]
+    if not ours.node and stage.preempted() == (None, []):
         return None
-    if ours.outcome == "possible" and stage.preempted()[0]:
+    if step or (ours.node and stage.preempted()[0]):
         with suppress(TimeoutError):
             # The victims are evicted one by one, after the nomination. One that is terminating already is left alone.
             wait_until(lambda: matches(stage.preempted(), ours, stage.terminating), timeout=10, interval=0.05)
             return None
-    return f"{message} It preempted {stage.preempted()}, but: {ours.summary}"
+    return f"{message} It preempted {stage.preempted()}, but: {found.preemption.summary}"
+
+
+def sequel_differs(found, stage):
+    for step, futile in enumerate(found.preemption.futile, 1):
+        stage.let_go_together(futile.victims)
+        if difference := preemption_differs(found, f"After {futile}:", stage, step):
+            return difference
+    return None
 
 
 def matches(preempted, ours, terminating):
@@ -98,9 +109,11 @@ def matches(preempted, ours, terminating):
     return node == ours.node and set(victims) - terminating == set(ours.victims) - terminating
 
 
-def compare(stage, seed, tally):
+def compare(stage, make_cluster, tally):
     """The scheduler watches each kind by itself, and may see the pod before the rest. A real difference stays."""
     for pause in (0.05, 1, 4):
+        # Anew each time, since the scheduler has acted on the cluster if it preempted or allocated.
+        stage.set_up(make_cluster())
         time.sleep(pause)
         found = stage.submit()
         fits = not found.nodes[0].blockers
@@ -108,8 +121,6 @@ def compare(stage, seed, tally):
         difference = disagreement(found, node, message) or (message and preemption_differs(found, message, stage))
         if not difference:
             break
-        # The scheduler has acted on the cluster if it preempted or allocated.
-        stage.set_up(RandomCluster(seed, stage.minor))
         tally["asked again"] += 1
     return found, message, difference
 
@@ -138,7 +149,7 @@ def why_not_bound(found, fix, stage, tally):
 
 def follow_through(found, stage, tally, actions):
     if found.preemption.outcome == "possible":
-        fault = why_not_bound(found, None, stage, tally)
+        fault = sequel_differs(found, stage) or why_not_bound(found, None, stage, tally)
         tally["bound once its victims had gone"] += not fault
         return fault
     if not found.fixes:
@@ -164,8 +175,7 @@ def test_totals_equal_the_schedulers_and_the_first_fix_gets_the_pod_bound(tmp_pa
         for seed in range(FIRST_SEED, FIRST_SEED + CLUSTERS + MOST_EXTRA):
             if seed >= FIRST_SEED + CLUSTERS and seen.keys() >= expected:
                 break
-            stage.set_up(RandomCluster(seed, stage.minor))
-            found, message, fault = compare(stage, seed, tally)
+            found, message, fault = compare(stage, partial(RandomCluster, seed, stage.minor), tally)
             tally["refused" if message else "bound at once"] += 1
             if message and not fault:
                 tally["equal totals"] += 1
@@ -181,3 +191,18 @@ def test_totals_equal_the_schedulers_and_the_first_fix_gets_the_pod_bound(tmp_pa
     assert not faults
     assert set(seen) >= expected
     assert tally["preemption: possible"]
+
+
+def test_the_scheduler_preempts_in_vain_where_we_say_so_and_then_does_what_we_say(tmp_path):
+    faults = {}
+    with ControlPlane(tmp_path, apiserver_flags=APISERVER_FLAGS) as control_plane:
+        stage = Stage(control_plane)
+        for name, layout in LAYOUTS.items():
+            found, _, fault = compare(stage, partial(MiscountedCluster, layout), Counter())
+            fault = fault or sequel_differs(found, stage)
+            if not fault and found.preemption.outcome == "possible":
+                fault = why_not_bound(found, None, stage, Counter())
+            elif not fault and (node := stage.outcome(bind_volumes=False)[0]):
+                fault = f"bound to {node}, but: {found.preemption.summary}"
+            faults[name] = fault
+    assert faults == dict.fromkeys(LAYOUTS)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.explain import objects as make
+from tests.explain.miscounted_cluster import LAYOUTS, MiscountedCluster
 from tests.explain.objects import answer, node, pod
 
 
@@ -54,3 +55,39 @@ def test_a_nominated_pod_only_has_to_wait_unless_its_room_is_gone():
         answer("web", target, victim, resident("vital", "a", 900, "3"), node("a"))["preemption"]["outcome"]
         == "would_not_help"
     )
+
+
+@pytest.mark.parametrize(
+    ("layout", "futile", "outcome", "victims"),
+    [
+        ("another node", [("a", ["leaving"])], "possible", ["old", "older"]),
+        ("the same node", [("a", ["leaving"])], "possible", ["old"]),
+        ("no other victims", [("a", ["leaving"])], "no_victims", []),
+        ("a running victim too", [("a", ["old", "leaving"])], "no_victims", []),
+        ("twice", [("a", ["leaving"]), ("b", ["leaving-too"])], "possible", ["old"]),
+        ("enough all the same", [], "possible", ["old"]),
+    ],
+)
+def test_a_preemption_that_counts_on_a_terminating_pod_to_lower_the_skew_is_futile(layout, futile, outcome, victims):
+    def names(keys):
+        return [key.removeprefix("shop/") for key in keys]
+
+    cluster = MiscountedCluster(LAYOUTS[layout])
+    found = answer("target", cluster.target, *cluster.objects)["preemption"]
+    assert [(each["node"], names(each["victims"])) for each in found["futile"]] == futile
+    assert (found["outcome"], names(found["victims"])) == (outcome, victims)
+
+
+def test_the_summary_names_the_futile_preemption_and_what_follows():
+    cluster = MiscountedCluster(LAYOUTS["another node"])
+    assert answer("target", cluster.target, *cluster.objects)["preemption"]["summary"] == (
+        "The scheduler will first preempt shop/leaving on a in vain: the skew already leaves out terminating pods. "
+        "After that, the pod can preempt shop/old and shop/older on b."
+    )
+
+
+def test_futile_preemptions_are_followed_only_so_far():
+    cluster = MiscountedCluster({name: f"vital-{name}:high leaving-{name}:low" for name in "abcde"})
+    cluster.spec["topologySpreadConstraints"][0]["minDomains"] = 6
+    found = answer("target", cluster.target, *cluster.objects)["preemption"]
+    assert (found["outcome"], len(found["futile"]), found["victims"]) == ("unknown", 3, [])

@@ -57,9 +57,14 @@ class Tally:
         domains = _domains(cluster, waiting.wishes, constraint)
         self.counts = dict.fromkeys(domains.members, 0)
         # Unlike elsewhere, an empty selector counts no pods.
-        for pod in cluster.matching(PodTerm(constraint.selector or None, "", (waiting.pod.namespace,))):
+        term = PodTerm(constraint.selector or None, "", (waiting.pod.namespace,))
+        for pod in cluster.matching(term):
             if not pod.terminating and pod.node in domains.of_node:
                 self.counts[domains.of_node[pod.node]] += 1
+        # The scheduler subtracts each victim, even one that it never counted.
+        for pod in cluster.terminating_victims:
+            if pod.node in domains.of_node and cluster.placement.covers(term, pod):
+                self.counts[domains.of_node[pod.node]] -= 1
         # With fewer domains than `minDomains`, the missing ones count as empty.
         self.has_too_few = len(self.counts) < constraint.min_domains
         self.least = 0 if self.has_too_few else min(self.counts.values(), default=0)
