@@ -22,7 +22,7 @@ def test_the_printed_manifest_restores_a_missing_permission(control_plane):
     control_plane.apply(next(fix["manifest"] for fix in diagnosis["fixes"] if fix["manifest"]))
 
     scheduler.wait_until(control_plane.lease_holder, "the scheduler to take its lease")
-    scheduler.wait_for_log("successfully acquired lease")
+    scheduler.wait_until_leading()
     assert [each["state"] for each in missing_permissions()] == ["resolved"]
     # The log shows only that `list` was denied, but an informer goes on to `watch`.
     question = ("auth", "can-i", "watch", "csinodes", "--as", "system:kube-scheduler")

@@ -26,7 +26,7 @@ CLUSTERS = int(os.environ.get("TEST_RANDOM_CLUSTERS", "60"))
 FIRST_SEED = int(os.environ.get("TEST_FIRST_SEED", "0"))
 FIX_EVERY = int(os.environ.get("TEST_FIX_EVERY", "1"))
 # A short run goes on until the scheduler has used every wording.
-MOST_EXTRA = 120
+MOST_EXTRA = 400
 
 # Finer than a cause, and independent of the product's own reading of the message.
 WORDINGS = {

@@ -51,7 +51,7 @@ class Chain:
 
     def start_leader(self, pod="kube-scheduler-1"):
         scheduler = self.start_scheduler(pod)
-        scheduler.wait_for_log("successfully acquired lease")
+        scheduler.wait_until_leading()
         return scheduler
 
     def create_workload(self, name, count, **spec):

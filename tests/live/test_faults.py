@@ -40,9 +40,9 @@ def test_a_cold_start_a_short_restart_and_a_handover_alert_nobody(start_chain, c
     control_plane.apiserver.kill()
     first = chain.start_scheduler()
     control_plane.apiserver.start()
-    first.wait_for_log("successfully acquired lease")
+    first.wait_until_leading()
     second = chain.start_scheduler("kube-scheduler-2")
-    second.wait_for_log("attempting to acquire")
+    second.wait_until_seeking_the_lease()
     chain.wait_for_the_pipeline()
 
     control_plane.apiserver.kill()
@@ -50,7 +50,7 @@ def test_a_cold_start_a_short_restart_and_a_handover_alert_nobody(start_chain, c
     chain.wait_for_the_pipeline()
 
     assert first.stop() == 0
-    second.wait_for_log("successfully acquired lease")
+    second.wait_until_leading()
     chain.wait_for_the_pipeline()
 
     wait_until(lambda: not chain.diagnoses(state="firing"), chain.describe, interval=0.5)
@@ -137,7 +137,7 @@ def test_an_api_server_outage_is_one_root_cause_and_loses_no_log_line_and_watch_
 
     wait_until(lambda: [alert for alert in chain.alerts() if alert.startswith("apiserver")], chain.describe)
     control_plane.apiserver.start()
-    second.wait_for_log("successfully acquired lease")
+    second.wait_until_leading()
     chain.wait_for_the_pipeline()
     chain.wait_for_alerts()
 

@@ -145,6 +145,16 @@ def send(connection, method, path, body=None, content_type="application/json"):
     return json.loads(text) if response.getheader("Content-Type") == "application/json" else text
 
 
+class Scheduler(Child):
+    """Newer versions start these log messages with a capital."""
+
+    def wait_until_seeking_the_lease(self):
+        self.wait_until(lambda: "attempting to acquire" in self.log.lower(), "it to seek the lease")
+
+    def wait_until_leading(self):
+        self.wait_until(lambda: "successfully acquired lease" in self.log.lower(), "it to take the lease")
+
+
 class ControlPlane:
     """Objects are named as (apiVersion, kind, name, namespace); a namespace is ignored for cluster-scoped kinds."""
 
@@ -223,7 +233,7 @@ class ControlPlane:
             *(["--port=0"] if self.minor < 23 else []),
             *flags,
         ]
-        self.schedulers.append(Child(command, log_path or self.folder / f"scheduler-{next(self._numbers)}.log"))
+        self.schedulers.append(Scheduler(command, log_path or self.folder / f"scheduler-{next(self._numbers)}.log"))
         return self.schedulers[-1]
 
     def kubectl(self, *arguments, kubeconfig=None):
