@@ -54,6 +54,14 @@ TARGETS = {
     },
     "a DaemonSet": {"requests": LARGE, "owner": "DaemonSet/agent", "affinity": make.only_on("node-2")},
 }
+# The worst case for the filters that count pods. The collector is not given it.
+EVERY_POD = {"labelSelector": {"matchLabels": {"tier": "backend"}}}
+AMONG_EVERY_POD = make.pod(
+    requests=LARGE,
+    priority=1000,
+    topologySpreadConstraints=[make.spread(HOST, "", **EVERY_POD)],
+    affinity=make.beside(make.term(HOST, "", **EVERY_POD)),
+)
 GPU = f'device.attributes["{dra.DRIVER}"]'
 WANTED = dra.resource_claim(
     "wanted",
@@ -144,10 +152,11 @@ def time_explanations(nodes):
     for count, make_item in listings(nodes).values():
         for number in range(count):
             inventory.add(make_item(number))
-    for number, name in enumerate(TARGETS):
+    pods = {name: pending_pod(number) for number, name in enumerate(TARGETS)}
+    for name, item in (pods | {"preemption among every pod": AMONG_EVERY_POD}).items():
         gc.collect()
         began = time.process_time()
-        found = explain(inventory.snapshot(), read_waiting(pending_pod(number)))
+        found = explain(inventory.snapshot(), read_waiting(item))
         print(f"{name:28} {time.process_time() - began:5.2f} s of CPU  {found.fit}, {len(found.fixes)} fixes")
 
 

@@ -37,7 +37,7 @@ class Placement:
         self._used, self._alike = index.used, index.alike.values()
         self._namespaces = namespaces
         self._matching: dict[tuple[PodTerm, ...], list[Pod]] = {}
-        self._repelling: dict[Hashable, list[tuple[PodTerm, Pod]]] = {}
+        self._repelling: dict[Hashable, dict[str, list[Pod]]] = {}
         # For the filters, which each keep here what they have found out about all nodes.
         self.about_nodes: dict[Hashable, Any] = {}
 
@@ -89,10 +89,12 @@ class Placement:
             self._matching[terms] = [pod for alike in covered for pod in alike]
         return self._matching[terms]
 
-    def repelling(self, pod: Pod) -> list[tuple[PodTerm, Pod]]:
-        """The pods whose own anti-affinity covers this one, each with its term."""
+    def repelling(self, pod: Pod) -> dict[str, list[Pod]]:
+        """By topology key, the pods whose own anti-affinity covers this one."""
         key = (pod.namespace, *pod.labels.items())
         if key not in self._repelling:
-            terms = [term for term in self.anti_affinity_terms if self.covers(term, pod)]
-            self._repelling[key] = [(term, other) for term in terms for other in self.anti_affinity_terms[term]]
+            found = self._repelling[key] = {}
+            for term, pods in self.anti_affinity_terms.items():
+                if self.covers(term, pod):
+                    found.setdefault(term.topology_key, []).extend(pods)
         return self._repelling[key]

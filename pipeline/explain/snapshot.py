@@ -115,8 +115,8 @@ class Snapshot:
         return replace(self, removed=self.removed | keys, released=self.released | keys) if keys else self
 
     def remaining(self, pods: list[Pod]) -> list[Pod]:
-        """The same list if none of them is gone."""
-        if not self.removed or self.removed.isdisjoint([pod.key for pod in pods]):
+        """The same list if no pod that is gone has the name of one of them. Keys take longer to compare."""
+        if not self.removed or self._removed_names.isdisjoint([pod.name for pod in pods]):
             return pods
         return [pod for pod in pods if pod.key not in self.removed]
 
@@ -141,16 +141,10 @@ class Snapshot:
 
     def matching(self, *terms: PodTerm) -> list[Pod]:
         """The pods that all of the terms cover."""
-        placement = self.placement
-        added = [pod for pod in self.added if terms and all(placement.covers(term, pod) for term in terms)]
-        return self.remaining(placement.matching(*terms) + added)
+        return self.remaining(self.placement.matching(*terms)) + self.added_matching(*terms)
 
-    def repelling(self, pod: Pod) -> list[tuple[PodTerm, Pod]]:
-        """The pods whose own anti-affinity covers this one, each with its term."""
-        added = [
-            (term, other) for other in self.added for term in other.anti_affinity if self.placement.covers(term, pod)
-        ]
-        return [pair for pair in self.placement.repelling(pod) + added if pair[1].key not in self.removed]
+    def added_matching(self, *terms: PodTerm) -> list[Pod]:
+        return self.remaining([pod for pod in self.added if all(self.placement.covers(term, pod) for term in terms)])
 
     def claim_users(self, claim: Claim) -> list[Pod]:
         neighbours = (pod for pod in self.added if pod.namespace == claim.namespace)
@@ -175,3 +169,7 @@ class Snapshot:
     @cached_property
     def _added_by_node(self) -> dict[str, list[Pod]]:
         return group_by_node(self.remaining(list(self.added)))
+
+    @cached_property
+    def _removed_names(self) -> set[str]:
+        return {key.partition("/")[2] for key in self.removed}

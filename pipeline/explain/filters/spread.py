@@ -1,5 +1,6 @@
 """Topology spread constraints."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,8 +10,17 @@ from pipeline.explain.filters.node_choice import unmet_requirements
 from pipeline.explain.objects.nodes import Node, Taint
 from pipeline.explain.objects.pods import Spread, Waiting, Wishes
 from pipeline.explain.objects.selectors import PodTerm, describe_selector, selects
+from pipeline.explain.placement import Placement
 from pipeline.explain.snapshot import Snapshot
 from pipeline.model.text import counted
+
+
+class _Counted:
+    """The pods that one selector counts before any change. Each of hundreds of trials changes only a few."""
+
+    def __init__(self, placement: Placement, term: PodTerm) -> None:
+        self.node_of = {pod.key: pod.node for pod in placement.matching(term) if not pod.terminating}
+        self.on_node = Counter(self.node_of.values())
 
 
 class _Domains:
@@ -23,11 +33,13 @@ class _Domains:
         self.of_node: dict[str, str] = {}
         # For each domain its nodes, each with a taint that keeps the pod off it, or None.
         self.members: dict[str, dict[str, Taint | None]] = {}
+        self._counts: dict[_Counted, dict[str, int]] = {}
 
     def follow(self, nodes: dict[str, Node]) -> None:
         before, self._nodes = self._nodes, nodes
         if nodes is before:
             return
+        self._counts.clear()
         changed = [node for name, node in nodes.items() if before.get(name) is not node]
         for name in [*(before.keys() - nodes.keys()), *(node.name for node in changed)]:
             if (domain := self.of_node.pop(name, None)) is not None:
@@ -36,6 +48,14 @@ class _Domains:
                     del self.members[domain]
         for node in changed:
             self._add(node)
+
+    def count(self, pods: _Counted) -> dict[str, int]:
+        if pods not in self._counts:
+            counts = self._counts[pods] = dict.fromkeys(self.members, 0)
+            for node, number in pods.on_node.items():
+                if node in self.of_node:
+                    counts[self.of_node[node]] += number
+        return self._counts[pods].copy()
 
     def _add(self, node: Node) -> None:
         wishes, constraint = self._wishes, self._constraint
@@ -55,16 +75,18 @@ class Tally:
         self.constraint = constraint
         self._cluster, self._wishes = cluster, waiting.wishes
         domains = _domains(cluster, waiting.wishes, constraint)
-        self.counts = dict.fromkeys(domains.members, 0)
         # Unlike elsewhere, an empty selector counts no pods.
         term = PodTerm(constraint.selector or None, "", (waiting.pod.namespace,))
-        for pod in cluster.matching(term):
-            if not pod.terminating and pod.node in domains.of_node:
-                self.counts[domains.of_node[pod.node]] += 1
+        placement, known = cluster.placement, cluster.placement.about_nodes
+        placed: _Counted = known.get(term) or known.setdefault(term, _Counted(placement, term))
+        changes = Counter(pod.node for pod in cluster.added_matching(term) if not pod.terminating)
+        changes.subtract(placed.node_of[key] for key in cluster.removed if key in placed.node_of)
         # The scheduler subtracts each victim, even one that it never counted.
-        for pod in cluster.terminating_victims:
-            if pod.node in domains.of_node and cluster.placement.covers(term, pod):
-                self.counts[domains.of_node[pod.node]] -= 1
+        changes.subtract(pod.node for pod in cluster.terminating_victims if placement.covers(term, pod))
+        self.counts = domains.count(placed)
+        for node, change in changes.items():
+            if node in domains.of_node:
+                self.counts[domains.of_node[node]] += change
         # With fewer domains than `minDomains`, the missing ones count as empty.
         self.has_too_few = len(self.counts) < constraint.min_domains
         self.least = 0 if self.has_too_few else min(self.counts.values(), default=0)

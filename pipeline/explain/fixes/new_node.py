@@ -7,6 +7,7 @@ from msgspec import structs
 
 from pipeline.explain.attempt import Judged
 from pipeline.explain.filters.devices import DeviceNeeds, describe_request
+from pipeline.explain.filters.pod_affinity import repelling_by_domain
 from pipeline.explain.filters.volume_reach import ZONE_LABELS
 from pipeline.explain.fixes.label_remedies import is_identity
 from pipeline.explain.fixes.plan import Cost, Plan
@@ -101,7 +102,7 @@ def _keys_that_matter(cluster: Snapshot, waiting: Waiting) -> list[str]:
     terms = [wishes.node_selector, *(wishes.node_affinity or ())]
     keys = {each.topology_key for each in wishes.spread}
     keys |= {each.topology_key for each in (*wishes.affinity, *pod.anti_affinity)}
-    keys |= {term.topology_key for term, _ in cluster.repelling(pod)}
+    keys |= {key for key, pods in repelling_by_domain(cluster, pod).items() if pods}
     for claim in cluster.claims_of(waiting):
         if volume := storage.volumes.get(claim.volume):
             terms += volume.node_affinity or ()
