@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from aiokafka.codec import zstd_encode
+from aiokafka.conn import AIOKafkaProtocol
 from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.errors import GroupCoordinatorNotAvailableError, NotCoordinatorForGroupError, for_code
@@ -11,12 +12,14 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.record._crecords import default_records
 
 _send_to_coordinator = GroupCoordinator._send_req
+_connection_lost = AIOKafkaProtocol.connection_lost
 
 
 def patch_aiokafka() -> None:
     # On logs, level 1 is a third faster than its level 3, and no larger.
     default_records.zstd_encode = partial(zstd_encode, level=1)
     GroupCoordinator._send_req = _send_and_check
+    AIOKafkaProtocol.connection_lost = _connection_lost_and_read
     # If fetched records are not taken within this many seconds, it fetches for the broker's other partitions alone.
     # Those may be idle, and the busy one then waits until that fetch times out. Its 0.1 s is less than a burst takes.
     Fetcher.__init__.__kwdefaults__["prefetch_backoff"] = 2.0
@@ -34,3 +37,13 @@ async def _send_and_check(coordinator: GroupCoordinator, request: Any) -> Any:
             coordinator.coordinator_dead()
         raise error()
     return response
+
+
+def _connection_lost_and_read(protocol: AIOKafkaProtocol, error: Exception | None) -> None:
+    """aiokafka passes the error to each open request, but never reads the copy that asyncio keeps for `wait_closed`.
+
+    asyncio may log that copy with a traceback when it is freed, depending on the garbage collector's order.
+    """
+    _connection_lost(protocol, error)
+    if not protocol._closed.cancelled():
+        protocol._closed.exception()

@@ -156,8 +156,8 @@ def test_a_worker_goes_on_with_the_renewed_token_once_the_first_has_expired(secu
 )
 def test_a_refusal_is_one_line_that_names_the_cause_and_no_secret(secured, listener, security, status, advice):
     result = secured(listener, security).run("collect", "--cluster", "prod", *CASE)
-    [line] = result.stderr.splitlines()
-    assert (result.returncode, advice in line) == (status, True), line
+    line, *others = result.stderr.splitlines()
+    assert (result.returncode, advice in line, others) == (status, True, []), result.stderr
     assert PASSWORD not in line
     assert token()[:20] not in line
 
