@@ -19,10 +19,10 @@ from aiohttp import web
 from connectors.sources.kubernetes.kubeconfig import find_targets
 from connectors.sources.live.collector import Assignment, Collector
 from connectors.sources.live_settings import LiveSettings
-from pipeline.explain.explanation import explain
-from pipeline.explain.inventory import Inventory
-from pipeline.explain.objects.pods import read_waiting
 from pipeline.model.records import Explained, Heartbeat
+from pipeline.placement.explanation import explain
+from pipeline.placement.inventory import Inventory
+from pipeline.placement.objects.pods import read_waiting
 from tests.explain import devices as dra
 from tests.explain import objects as make
 from tests.explain.objects import HOST, ZONE

@@ -138,7 +138,7 @@ def _keep_objects(reading: Reading, kept: _Kept) -> Reading:
 def _explanations(kept: _Kept) -> Iterator[tuple[str | None, Part]]:
     for cluster, items in kept.items():
         if any(kind_of_saved(item) == "Node" for item in items):
-            from pipeline.explain.failing import SavedCluster
+            from pipeline.placement.failing import SavedCluster
 
             saved = SavedCluster()
             for item in items:

@@ -17,8 +17,8 @@ from schedwatch.notices import notice, progress
 from schedwatch.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from pipeline.explain.choice import Choice, Chosen
-    from pipeline.explain.inventory import Inventory
+    from pipeline.placement.choice import Choice, Chosen
+    from pipeline.placement.inventory import Inventory
 
 
 def explain(
@@ -35,9 +35,9 @@ def explain(
     config: options.Config = None,
 ) -> None:
     """Say for each node why a pod does not fit, and what would fix it."""
-    from pipeline.explain import explanation
-    from pipeline.explain.choice import Choice, NoSuchPod
-    from pipeline.explain.inventory import Inventory
+    from pipeline.placement import explanation
+    from pipeline.placement.choice import Choice, NoSuchPod
+    from pipeline.placement.inventory import Inventory
     from schedwatch.views.explanation import explanation_json, print_explanation
 
     if more_paths and not paths:

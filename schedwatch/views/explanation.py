@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 import msgspec
 import orjson
 
-from pipeline.explain.attempt import Judged
-from pipeline.explain.comparison import SchedulerSaid
-from pipeline.explain.explanation import Explanation
-from pipeline.explain.filters.blockers import Blocker
-from pipeline.explain.grouping import by_reason
 from pipeline.model.diagnosis import Fix
 from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.text import counted, listing, printable, shorten
+from pipeline.placement.attempt import Judged
+from pipeline.placement.comparison import SchedulerSaid
+from pipeline.placement.explanation import Explanation
+from pipeline.placement.filters.blockers import Blocker
+from pipeline.placement.grouping import by_reason
 
 if TYPE_CHECKING:
     from schedwatch.views.text import Page

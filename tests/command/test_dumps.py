@@ -5,9 +5,9 @@ import json
 import msgspec
 import pytest
 
-from pipeline.explain.failing import SavedCluster
-from pipeline.explain.outages.tracker import NodeTracker
 from pipeline.model.records import NodeOutages, OutageCheck
+from pipeline.placement.failing import SavedCluster
+from pipeline.placement.outages.tracker import NodeTracker
 from tests.command.running import run
 from tests.explain.objects import ZONE, node, pod, refused, taint
 

@@ -3,10 +3,10 @@
 import json
 import shlex
 
-from pipeline.explain.choice import Choice
-from pipeline.explain.explanation import explain
-from pipeline.explain.inventory import Inventory
-from pipeline.explain.objects.pods import REQUIRED, read_waiting
+from pipeline.placement.choice import Choice
+from pipeline.placement.explanation import explain
+from pipeline.placement.inventory import Inventory
+from pipeline.placement.objects.pods import REQUIRED, read_waiting
 from schedwatch.views.explanation import explanation_json
 from tests.services.real_cluster import workload
 

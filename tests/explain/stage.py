@@ -6,9 +6,9 @@ import subprocess
 from contextlib import suppress
 
 from connectors.sources.kubernetes.inventory import PATHS
-from pipeline.explain.explanation import explain
-from pipeline.explain.inventory import Inventory
-from pipeline.explain.objects.pods import read_waiting
+from pipeline.placement.explanation import explain
+from pipeline.placement.inventory import Inventory
+from pipeline.placement.objects.pods import read_waiting
 from tests.explain import objects as make
 from tests.explain.newer_features import PRIORITIES
 from tests.explain.random_cluster import NAMESPACES, OVERHEAD, RUNTIME_CLASS

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import pytest
 
-from pipeline.explain.choice import NoSuchPod
-from pipeline.explain.inventory import Inventory
-from pipeline.explain.objects.quantities import BadQuantity
 from pipeline.parse.verdicts import cause_of
+from pipeline.placement.choice import NoSuchPod
+from pipeline.placement.inventory import Inventory
+from pipeline.placement.objects.quantities import BadQuantity
 from tests.command.running import RECORDED, run
 from tests.explain.objects import answer, explained, node, pod, pod_of, refused
 from tests.explain.random_cluster import RandomCluster

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.explain.objects.quantities import BadQuantity, parse_quantity
+from pipeline.placement.objects.quantities import BadQuantity, parse_quantity
 from tests.explain import objects as make
 from tests.explain.objects import HOST, ZONE, container, explained, node, pod
 

@@ -4,7 +4,7 @@ import shlex
 import pytest
 import yaml
 
-from pipeline.explain.failing import SavedCluster
+from pipeline.placement.failing import SavedCluster
 from tests.explain import objects as make
 from tests.explain.objects import ZONE, container, explained, node, pod, refused
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.explain.choice import NoSuchPod
+from pipeline.placement.choice import NoSuchPod
 from tests.explain import objects as make
 from tests.explain.objects import answer, container, controller, node, pod, pod_of, refused
 

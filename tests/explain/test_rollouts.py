@@ -16,10 +16,10 @@ from subprocess import TimeoutExpired
 
 import pytest
 
-from pipeline.explain.choice import Choice
-from pipeline.explain.explanation import explain
-from pipeline.explain.fixes.writing import BY_HAND
-from pipeline.explain.inventory import Inventory
+from pipeline.placement.choice import Choice
+from pipeline.placement.explanation import explain
+from pipeline.placement.fixes.writing import BY_HAND
+from pipeline.placement.inventory import Inventory
 from schedwatch.views.explanation import explanation_json
 from tests.explain.stage import run_printed
 from tests.explain.stuck_workload import SCOPE, StuckWorkload

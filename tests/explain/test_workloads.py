@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pipeline.explain.choice import Choice, NoSuchPod
-from pipeline.explain.inventory import Inventory
+from pipeline.placement.choice import Choice, NoSuchPod
+from pipeline.placement.inventory import Inventory
 from tests.command.running import RECORDED, run
 from tests.explain import objects as make
 from tests.explain.objects import HOST, ZONE, answer, container, controller, node, patch_in, pod, pod_of, refused

@@ -9,7 +9,6 @@ import orjson
 import pytest
 from msgspec import inspect
 
-from pipeline.explain.inventory import Inventory
 from pipeline.parse.objects import read_object
 from pipeline.parse.packed import PackedPod, unpacked
 from pipeline.parse.running_pods import RunningPod, decode_running_pod
@@ -17,6 +16,7 @@ from pipeline.parse.saved import chunks
 from pipeline.parse.saved.document import read_text
 from pipeline.parse.saved.large_lists import read_large_list
 from pipeline.parse.saved.reading import ReadOptions, Tally
+from pipeline.placement.inventory import Inventory
 
 OPTIONS = ReadOptions(pass_labels=["app", "team"])
 DUMPS = [

@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.engine import Engine, EngineState
-from pipeline.explain.failing import SavedCluster
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import LogText, Record
 from pipeline.parse.saved.chunks import NotReadable, read_chunks
 from pipeline.parse.saved.dating import Fallback
 from pipeline.parse.saved.merge import as_records, merge
 from pipeline.parse.saved.reading import ReadOptions, Tally
+from pipeline.placement.failing import SavedCluster
 from tests.command.running import RECORDED, inputs_of
 from tests.command.test_pasted import NAMED, ROLE, VOCABULARY, log
 from tests.schema import validate

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from connectors.sources.kubernetes.errors import DeniedError
 from connectors.sources.kubernetes.inventory import ESSENTIAL, PATHS, InventoryWatcher
 from connectors.sources.kubernetes.watcher import ClusterAccess
-from pipeline.explain.failing import explain_briefly, one_of_each_workload
-from pipeline.explain.inventory import Inventory
-from pipeline.explain.objects.pods import Waiting
 from pipeline.model.records import Part, Pod
 from pipeline.model.times import MINUTE
 from pipeline.parse.verdicts import parse_verdict
+from pipeline.placement.failing import explain_briefly, one_of_each_workload
+from pipeline.placement.inventory import Inventory
+from pipeline.placement.objects.pods import Waiting
 
 _ROUND_SECONDS = 1.0
 # A round stops taking on workloads after this time, and is followed by a rest of several times its length.

@@ -9,10 +9,10 @@ from connectors.sources.kubernetes.client import KubeClient
 from connectors.sources.kubernetes.errors import DeniedError, NotFoundError
 from connectors.sources.kubernetes.watcher import ClusterAccess, Watcher
 from connectors.sources.live.feed import Feed
-from pipeline.explain.inventory import NAMESPACED, Inventory, key_of
 from pipeline.model.records import Part
 from pipeline.model.times import MINUTE
 from pipeline.parse.objects import Json
+from pipeline.placement.inventory import NAMESPACED, Inventory, key_of
 
 _STORAGE, _DEVICES, _APPS = "/apis/storage.k8s.io/v1", "/apis/resource.k8s.io/v1", "/apis/apps/v1"
 # By what an explanation needs them for.

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from connectors.sources.kubernetes.changes import ChangeWatcher
 from connectors.sources.kubernetes.watcher import ClusterAccess, key_of
-from pipeline.explain.outages.tracker import NodeTracker
 from pipeline.model.records import KubernetesObject, Part
 from pipeline.parse.fields import Json
+from pipeline.placement.outages.tracker import NodeTracker
 from pipeline.state.nodes import MOST_NODES
 
 

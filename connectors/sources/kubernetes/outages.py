@@ -10,13 +10,13 @@ from typing import NamedTuple
 from connectors.sources.kubernetes.explanations import Explanations
 from connectors.sources.kubernetes.nodes import Nodes
 from connectors.sources.kubernetes.watcher import ClusterAccess
-from pipeline.explain.objects.pods import Waiting
-from pipeline.explain.outages.tracker import Outage
-from pipeline.explain.outages.waits import OutageMatcher, refused_by_workload, with_stranded_pods
-from pipeline.explain.snapshot import Snapshot
 from pipeline.model.records import NodeOutage, NodeOutages, OutageCheck, Part
 from pipeline.model.times import MINUTE
 from pipeline.model.workloads import Workload
+from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.outages.tracker import Outage
+from pipeline.placement.outages.waits import OutageMatcher, refused_by_workload, with_stranded_pods
+from pipeline.placement.snapshot import Snapshot
 
 _ROUND_SECONDS = 0.5
 _WORK_SECONDS = 1.0

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 from connectors.sources.kubernetes.client import KubeClient
 from connectors.sources.kubernetes.inventory import PATHS_BY_PURPOSE, list_into
-from pipeline.explain.choice import Choice, Chosen
-from pipeline.explain.inventory import Inventory
-from pipeline.explain.objects.controllers import CONTROLLER_KINDS
+from pipeline.placement.choice import Choice, Chosen
+from pipeline.placement.inventory import Inventory
+from pipeline.placement.objects.controllers import CONTROLLER_KINDS
 
 _OF_THE_NAMESPACE = (*CONTROLLER_KINDS, "LimitRange", "ResourceQuota", "RuntimeClass", "PriorityClass")
 _OBJECTS_BETWEEN_NEWS = 1000

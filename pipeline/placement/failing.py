@@ -1,0 +1,129 @@
+"""Explanations for diagnoses: one refused pod of each workload, cut down to a record of bounded size."""
+
+from collections.abc import Iterable, Iterator
+
+from pipeline.model.diagnosis import Fix
+from pipeline.model.records import Explained, NodeGroup, NodeOutages, OutageCheck
+from pipeline.model.secrets import mask
+from pipeline.model.text import printable, shorten
+from pipeline.parse.packed import PackedPod, WholeObject, unpacked
+from pipeline.placement.explanation import Explanation, explain
+from pipeline.placement.fixes.whole_workload import MOST_EFFORT
+from pipeline.placement.fixes.writing import CheckedFix
+from pipeline.placement.grouping import by_reason
+from pipeline.placement.inventory import Inventory, key_of
+from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.outages.saved import saved_outages
+from pipeline.placement.outages.tracker import NodeTracker
+from pipeline.placement.snapshot import Snapshot
+
+_MOST_FIXES = 3
+_MOST_NOT_CHECKED = 5
+_MOST_GROUPS, _NODES_OF_A_GROUP = 12, 5
+_LONGEST_REASON = 200
+_LONGEST_TEXT = 900
+_LONGEST_COMMAND = 4000
+# An explanation looks at every node, which bounds how many workloads of one input get one.
+_NODE_VISITS = 100_000
+_MOST_WORKLOADS = 200
+_EFFORT_IN_ALL = 10 * MOST_EFFORT
+
+
+class SavedCluster:
+    """Is given the objects of saved input one by one."""
+
+    def __init__(self) -> None:
+        self._inventory = Inventory(is_whole=False)
+        self._nodes = NodeTracker()
+
+    def add(self, saved: WholeObject) -> None:
+        if isinstance(saved, PackedPod):
+            self._inventory.add_packed(saved)
+            return
+        item = unpacked(saved)
+        self._inventory.add(item)
+        if item.get("kind") == "Node" and (node := self._inventory.node(key_of("Node", item))):
+            self._nodes.add_read(node, item)
+
+    def explained(self) -> Iterator[Explained | NodeOutages | OutageCheck]:
+        cluster = self._inventory.snapshot()
+        if cluster.nodes:
+            yield from saved_outages(self._nodes, cluster, self._inventory.waiting())
+            limit = min(_NODE_VISITS // len(cluster.nodes) + 1, _MOST_WORKLOADS)
+            chosen = one_of_each_workload(self._inventory.waiting())[:limit]
+            for waiting in chosen:
+                yield explain_briefly(cluster, waiting, waiting.since, min(_EFFORT_IN_ALL // len(chosen), MOST_EFFORT))
+
+
+def one_of_each_workload(pods: Iterable[Waiting]) -> list[Waiting]:
+    """The pod that was refused last, as a diagnosis goes by the newest message. The most important come first."""
+    chosen: dict[str, Waiting] = {}
+    for each in pods:
+        if each.refusal is not None and each.since >= chosen.get(each.workload.key, each).since:
+            chosen[each.workload.key] = each
+    return sorted(chosen.values(), key=lambda each: -each.pod.priority)
+
+
+def explain_briefly(cluster: Snapshot, waiting: Waiting, time: float, effort: int = MOST_EFFORT) -> Explained:
+    found = explain(cluster, waiting, effort=effort)
+    record = Explained(
+        source="explain",
+        namespace=waiting.pod.namespace,
+        name=waiting.pod.name,
+        time=time,
+        workload=waiting.workload.key,
+        victims_gone_by=_victims_gone_by(cluster, waiting),
+        fit=found.fit,
+        summary=shorten(mask(found.summary), _LONGEST_TEXT),
+        not_checked=[shorten(mask(text), _LONGEST_TEXT) for text in found.not_checked[:_MOST_NOT_CHECKED]],
+    )
+    if found.fit not in ("fits", "unknown") and _is_in_doubt(found, cluster):
+        record.fit, record.summary = "unknown", "The nodes and pods at hand do not account for the scheduler's message."
+        return record
+    record.fixes = _brief_fixes(found.fixes)
+    record.node_groups = _node_groups(found)
+    return record
+
+
+def _brief_fixes(fixes: list[CheckedFix]) -> list[Fix]:
+    brief: list[Fix] = []
+    for fix in fixes:
+        # Half a command is worse than none, and an alert is no place to suggest a deletion that may not help.
+        is_too_long = len(fix.command or "") + len(fix.manifest or "") > _LONGEST_COMMAND
+        if is_too_long or (not fix.enough and any(step.action == "delete_pod" for step in fix.steps)):
+            continue
+        # Fixes that are not marked as alternatives would otherwise read as steps.
+        is_unmarked_choice = brief and not (fix.enough and all(each.alternative for each in brief))
+        summary = f"Or {fix.summary[0].lower()}{fix.summary[1:]}" if is_unmarked_choice else fix.summary
+        brief.append(Fix(shorten(summary, _LONGEST_TEXT), fix.command, fix.manifest, fix.enough))
+    return brief[:_MOST_FIXES]
+
+
+def _node_groups(found: Explanation) -> list[NodeGroup]:
+    groups = list(by_reason(found.nodes_lacking_a_pod or found.nodes).items())
+    if len(groups) > _MOST_GROUPS:
+        rest = [judged for _, nodes in groups[_MOST_GROUPS - 1 :] for judged in nodes]
+        groups[_MOST_GROUPS - 1 :] = [("held for other reasons", rest)]
+    return [
+        NodeGroup(
+            printable(shorten(reason, _LONGEST_REASON)),
+            len(nodes),
+            [printable(shorten(judged.node.name, _LONGEST_TEXT)) for judged in nodes[:_NODES_OF_A_GROUP]],
+        )
+        for reason, nodes in groups
+    ]
+
+
+def _is_in_doubt(found: Explanation, cluster: Snapshot) -> bool:
+    """Counts may differ, as a message can be minutes old; but not the cause, and saved input must have every node."""
+    said = found.scheduler_said
+    if said is None or said.agrees:
+        return False
+    causes = {each.cause for judged in found.nodes for each in (*judged.reasons, *judged.blockers)}
+    return said.cause not in causes or (not cluster.is_whole and said.nodes_total != len(found.nodes))
+
+
+def _victims_gone_by(cluster: Snapshot, waiting: Waiting) -> float | None:
+    """A waiting pod has a node only if it is nominated for it."""
+    neighbours = cluster.placement.by_node.get(waiting.pod.node, ())
+    return max((pod.deletion_time for pod in neighbours if pod.priority < waiting.pod.priority), default=0.0) or None

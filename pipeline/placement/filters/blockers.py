@@ -1,0 +1,72 @@
+"""What stands between a pod and a node."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from pipeline.model.text import listing
+from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.pods import Pod
+
+Rule = Literal[
+    "cordon",
+    "node_name",
+    "taint",
+    "label",
+    "port",
+    "pod_count",
+    "resource",
+    "disk",
+    "claim_in_use",
+    "attach_limit",
+    "claim",
+    "volume_affinity",
+    "no_volume",
+    "no_capacity",
+    "volume_gone",
+    "spread_label",
+    "skew",
+    "affinity",
+    "anti_affinity",
+    "repelled",
+    "no_driver",
+    "device_claim",
+    "devices",
+    "devices_elsewhere",
+    "feature",
+    "not_created",
+    # No blocker, but a filter's word that it cannot tell.
+    "unchecked",
+]
+
+
+class Blocker(Struct, frozen=True, kw_only=True):
+    rule: Rule
+    cause: str
+    # The same for all nodes that fail in the same way; the detail has this node's figures.
+    heading: str
+    detail: str
+    # It would still be there if the node were in service and every workload had left it.
+    lasting: bool = False
+    # The part of the pod or node that is at fault; its type goes with the rule.
+    subject: Any = None
+    # The pods that are in the way.
+    holders: tuple[Pod, ...] = ()
+    # How much of a request is lacking, from 0 to 1.
+    shortfall: float = 0.0
+
+
+class Gap(Struct, frozen=True):
+    """Something that the scheduler goes by, and that could not be checked."""
+
+    text: str
+    # False for what seldom stops a pod, so that a node which passes the rest can still be said to fit.
+    is_decisive: bool = True
+
+
+Check = Callable[[Node], Iterable[Blocker]]
+
+
+def name_pods(pods: Iterable[Pod]) -> str:
+    return listing((pod.key for pod in pods), 2)

@@ -1,0 +1,116 @@
+"""Cordons, names, taints, labels and declared features: what holds whichever pods a node has."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from pipeline.parse.verdicts import cause_of
+from pipeline.placement.filters.blockers import Blocker, Check
+from pipeline.placement.objects.nodes import CORDON, Node, Taint
+from pipeline.placement.objects.pods import Waiting, Wishes
+from pipeline.placement.objects.selectors import Requirement, unmet_in_closest
+from pipeline.placement.snapshot import Snapshot
+
+LACKS_FEATURES = "node(s) didn't match Pod's required features"
+
+_FIRST_WITH_DECLARED_FEATURES = 36
+# Taints that a starting node carries until something has made it ready.
+_STARTING_UP = ("node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered", "/agent-not-ready")
+# Taints that an autoscaler sets on a node that it is about to remove.
+_LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
+_MEANINGS = {"cordoned": "being drained", "node_not_ready": "not ready", "node_pressure": "under pressure"}
+
+
+def cordon(_: Snapshot, waiting: Waiting) -> Check:
+    blocker = Blocker(rule="cordon", cause="cordoned", heading="cordoned", detail="cordoned")
+    is_tolerated = waiting.wishes.tolerate(CORDON)
+    return lambda node: [blocker] if node.cordoned and not is_tolerated else []
+
+
+def node_name(_: Snapshot, waiting: Waiting) -> Check | None:
+    if not (name := waiting.wishes.node_name):
+        return None
+    text = f"not {name}, which the pod's nodeName asks for"
+    blocker = Blocker(rule="node_name", cause="node_selector", heading=f"not {name}", detail=text, lasting=True)
+    return lambda node: [blocker] if node.name != name else []
+
+
+def taints(_: Snapshot, waiting: Waiting) -> Check:
+    return lambda node: [
+        _taint_blocker(taint)
+        for taint in node.taints
+        # A cordoned node also carries this taint, which goes when the cordon does.
+        if not waiting.wishes.tolerate(taint) and not (node.cordoned and taint == CORDON)
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _taint_blocker(taint: Taint) -> Blocker:
+    cause = "taint"
+    if taint.key.endswith(_STARTING_UP) or taint.key == "node.kubernetes.io/out-of-service":
+        cause = "node_not_ready"
+    elif taint.key in _LEAVING:
+        cause = "cordoned"
+    elif taint.key.startswith("node.kubernetes.io/") and (meaning := cause_of(taint.key)) in _MEANINGS:
+        cause = meaning
+    heading = _MEANINGS.get(cause, f"tainted {taint}")
+    detail = f"{taint} is not tolerated" if cause == "taint" else f"{heading} ({taint})"
+    return Blocker(rule="taint", cause=cause, heading=heading, detail=detail, lasting=cause == "taint", subject=taint)
+
+
+def unmet_requirements(wishes: Wishes, node: Node) -> list[Requirement | None]:
+    """None stands for a node affinity that no node can meet."""
+    unmet = [wanted for wanted in wishes.node_selector if not wanted.allows(node.labels.get(wanted.key))]
+    if wishes.node_affinity is None:
+        return [*unmet]
+    of_affinity = unmet_in_closest(wishes.node_affinity, node.labels, node.name)
+    return [*unmet, None] if of_affinity is None else [*unmet, *of_affinity]
+
+
+def node_affinity(_: Snapshot, waiting: Waiting) -> Check | None:
+    def check(node: Node) -> Iterator[Blocker]:
+        for wanted in unmet_requirements(waiting.wishes, node):
+            heading = f"without {wanted}" if wanted else "ruled out by an empty node affinity"
+            detail = describe_unmet(wanted, node) if wanted else "the node affinity has no term, so it matches no node"
+            yield Blocker(
+                rule="label", cause="node_selector", heading=heading, detail=detail, lasting=True, subject=wanted
+            )
+
+    return check if waiting.wishes.node_selector or waiting.wishes.node_affinity is not None else None
+
+
+def declared_features(cluster: Snapshot, waiting: Waiting) -> Check | None:
+    def check(node: Node) -> Iterator[Blocker]:
+        for feature in waiting.wishes.features:
+            if feature not in node.features and not node.is_new:
+                heading, detail = (
+                    f"without the feature {feature}",
+                    f"its kubelet does not declare the feature {feature}",
+                )
+                cause = cause_of(LACKS_FEATURES)
+                yield Blocker(
+                    rule="feature", cause=cause, heading=heading, detail=detail, lasting=True, subject=feature
+                )
+
+    if not waiting.wishes.features:
+        return None
+    # Older kubelets under a newer control plane declare nothing, and then only the scheduler's message shows it.
+    is_checked = not 0 < cluster.minor < _FIRST_WITH_DECLARED_FEATURES or LACKS_FEATURES in (waiting.refusal or "")
+    return check if is_checked or any(node.features for node in cluster.nodes.values()) else None
+
+
+def describe_unmet(wanted: Requirement, node: Node) -> str:
+    if wanted.of_name:
+        return f"needs {wanted}"
+    value = node.labels.get(wanted.key)
+    return f"needs {wanted}, has " + ("no such label" if value is None else f"{wanted.key}={value}")
+
+
+def named_nodes(wishes: Wishes) -> set[str] | None:
+    """If every term of the node affinity names its nodes, as for a DaemonSet's pod, the scheduler looks at no other."""
+    names: set[str] = set()
+    for term in wishes.node_affinity or ():
+        lists = [set(wanted.values) for wanted in term if wanted.of_name and wanted.operator == "In"]
+        if not lists:
+            return None
+        names |= set.intersection(*lists)
+    return names if wishes.node_affinity else None

@@ -1,0 +1,119 @@
+"""Pod affinity, the pod's own anti-affinity, and that of the pods already placed."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import chain
+
+from pipeline.placement.filters.blockers import Blocker, Check, name_pods
+from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.pods import Pod, Waiting
+from pipeline.placement.objects.selectors import PodTerm, describe_selector
+from pipeline.placement.placement import group_by_node
+from pipeline.placement.snapshot import Snapshot
+
+# A domain can hold thousands of pods; a few are enough to name, and too many to move.
+_MOST_HOLDERS = 2
+
+
+class _PodsByDomain:
+    """Those that were placed already are grouped once, since each of hundreds of trials changes only a few."""
+
+    def __init__(
+        self, cluster: Snapshot, key: str, question: Hashable, placed: Iterable[Pod], added: list[Pod]
+    ) -> None:
+        known = cluster.placement.about_nodes
+        if question not in known:
+            known[question] = group_by_node(placed)
+        nodes, self._placed = known.get((key, question), (None, {}))
+        if nodes is not cluster.nodes:
+            self._placed = _group(cluster, known[question], key)
+            known[key, question] = cluster.nodes, self._placed
+        self._cluster, self._added = cluster, _group(cluster, group_by_node(added), key)
+        self._remaining: dict[str | None, list[Pod]] = {None: []}
+
+    def __getitem__(self, domain: str | None) -> list[Pod]:
+        if domain is not None and domain not in self._remaining:
+            pods = self._placed.get(domain, []) + self._added.get(domain, [])
+            self._remaining[domain] = self._cluster.remaining(pods)
+        return self._remaining[domain]
+
+    def __bool__(self) -> bool:
+        return any(self[domain] for domain in chain(self._placed, self._added))
+
+
+def pod_affinity(cluster: Snapshot, waiting: Waiting) -> Check | None:
+    pod, terms, placement = waiting.pod, waiting.wishes.affinity, cluster.placement
+    # One and the same pod has to match every term.
+    partners = [_matching_by_domain(cluster, term.topology_key, *terms) for term in terms]
+    # The first pod of a group that attracts itself may go anywhere.
+    is_first = not any(partners) and all(placement.covers(term, pod) for term in terms)
+    wanted = " and ".join(dict.fromkeys(describe_selector(term.selector) for term in terms))
+    rivals = [_matching_by_domain(cluster, term.topology_key, term) for term in pod.anti_affinity]
+    repelling = repelling_by_domain(cluster, pod)
+
+    def check(node: Node) -> Iterator[Blocker]:
+        for term, domains in zip(terms, partners, strict=True):
+            key, domain = term.topology_key, node.labels.get(term.topology_key)
+            if domain is None or (not domains[domain] and not is_first):
+                yield Blocker(
+                    rule="affinity",
+                    cause="pod_affinity",
+                    heading=f"not beside a pod with {wanted}",
+                    detail=f"has no label {key}, which the pod affinity goes by"
+                    if domain is None
+                    else f"{key}={domain} has no pod with {wanted}",
+                    lasting=domain is None,
+                )
+                break
+        for term, domains in zip(pod.anti_affinity, rivals, strict=True):
+            if domains[domain := node.labels.get(term.topology_key)]:
+                yield Blocker(
+                    rule="anti_affinity",
+                    cause="pod_anti_affinity",
+                    heading=f"beside a pod with {describe_selector(term.selector)}",
+                    detail=f"{term.topology_key}={domain} has {_name_some(domains[domain])}, which the pod avoids",
+                    subject=term.topology_key,
+                )
+        for key, domains in repelling.items():
+            if domains[domain := node.labels.get(key)]:
+                yield Blocker(
+                    rule="repelled",
+                    cause="pod_anti_affinity",
+                    heading="beside a pod that avoids it",
+                    detail=f"{key}={domain} has {_name_some(domains[domain])}, whose anti-affinity keeps the pod out",
+                    subject=key,
+                    holders=tuple(domains[domain]) if len(domains[domain]) <= _MOST_HOLDERS else (),
+                )
+
+    return check if terms or rivals or repelling else None
+
+
+def _name_some(pods: list[Pod]) -> str:
+    return name_pods(pods) if len(pods) <= _MOST_HOLDERS else f"{pods[0].key} and {len(pods) - 1} more"
+
+
+def _group(cluster: Snapshot, by_node: dict[str, list[Pod]], key: str) -> dict[str, list[Pod]]:
+    domains: defaultdict[str, list[Pod]] = defaultdict(list)
+    for name, pods in by_node.items():
+        if (node := cluster.nodes.get(name)) and key in node.labels:
+            domains[node.labels[key]] += pods
+    return dict(domains)
+
+
+def _matching_by_domain(cluster: Snapshot, key: str, *terms: PodTerm) -> _PodsByDomain:
+    return _PodsByDomain(cluster, key, terms, cluster.placement.matching(*terms), cluster.added_matching(*terms))
+
+
+def repelling_by_domain(cluster: Snapshot, pod: Pod) -> dict[str, _PodsByDomain]:
+    """By topology key, the pods whose own anti-affinity covers this one."""
+    placed = cluster.placement.repelling(pod)
+    added: defaultdict[str, list[Pod]] = defaultdict(list)
+    for other in cluster.added:
+        for term in other.anti_affinity:
+            if cluster.placement.covers(term, pod):
+                added[term.topology_key].append(other)
+    alike = (pod.namespace, *pod.labels.items())
+    return {
+        key: _PodsByDomain(cluster, key, ("repelling", key, alike), placed.get(key, ()), added[key])
+        for key in placed | added
+    }

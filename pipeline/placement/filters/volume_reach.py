@@ -1,0 +1,166 @@
+"""Whether a node can reach the pod's volumes, or be given them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pipeline.placement.filters.blockers import Blocker, Check, Rule
+from pipeline.placement.filters.claims import Claims, sort_claims
+from pipeline.placement.filters.node_choice import describe_unmet
+from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.objects.quantities import describe_number
+from pipeline.placement.objects.selectors import Requirement, selects
+from pipeline.placement.objects.storage import Claim, StorageClass, Volume
+from pipeline.placement.reach import ByReach, unmet_to_reach
+from pipeline.placement.snapshot import Snapshot
+
+# Each with the label that stands in for it on a node.
+ZONE_LABELS = {
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+    "topology.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "topology.kubernetes.io/region": "topology.kubernetes.io/region",
+}
+
+
+@dataclass(frozen=True)
+class OutOfReach:
+    claim: Claim
+    # What a node would need, as far as labels say.
+    unmet: tuple[Requirement, ...] = ()
+
+
+class _Delayed:
+    """A claim that will get an existing volume if one suits it, or else a new one."""
+
+    def __init__(self, claim: Claim, of_class: StorageClass, cluster: Snapshot) -> None:
+        self.claim, self._class, storage = claim, of_class, cluster.storage
+        of_same_class = storage.volumes_by_class.get(claim.storage_class, [])
+        volumes = [each for each in of_same_class if _suits(each, claim) and each.name not in cluster.taken_volumes]
+        reserved = [volume for volume in volumes if volume.reserved_for]
+        self._volumes = ByReach(reserved or volumes, lambda volume: volume.node_affinity)
+        self._capacities = None
+        if (driver := storage.drivers.get(of_class.provisioner)) and driver.reports_capacity:
+            enough = [
+                each.topology
+                for each in storage.capacities
+                if each.storage_class == claim.storage_class and each.largest_volume >= claim.size
+                if each.topology is not None
+            ]
+            self._capacities = ByReach(enough, lambda topology: (topology,) if topology else None)
+
+    def take_volume(self, node: Node, taken: set[str]) -> bool:
+        free = (volume for volume in self._volumes.reached_from(node) if volume.name not in taken)
+        if smallest := min(free, key=lambda volume: volume.size, default=None):
+            taken.add(smallest.name)
+        return smallest is not None
+
+    def why_no_new_volume(self, node: Node) -> Blocker | None:
+        claim = self.claim
+        wanted = f"{describe_number('storage', claim.size)} of class {claim.storage_class}"
+        if not self._class.provisions:
+            return _unbound("no_volume", claim, f"reaches no free volume with {wanted} for the claim {claim.name}")
+        if (unmet := unmet_to_reach(self._class.topologies, node)) != []:
+            detail = f"outside the allowed topologies of the storage class {claim.storage_class}"
+            return _unbound("no_volume", claim, detail, unmet)
+        if self._capacities and next(self._capacities.reached_from(node), None) is None:
+            return _unbound("no_capacity", claim, f"has no room for {wanted} for the claim {claim.name}")
+        return None
+
+
+def _smallest_first(cluster: Snapshot, claims: Claims) -> list[_Delayed]:
+    by_size = sorted(claims.delayed, key=lambda pair: pair[0].size)
+    return [_Delayed(claim, of_class, cluster) for claim, of_class in by_size]
+
+
+def volumes_taken(cluster: Snapshot, claims: Claims, node: Node) -> set[str]:
+    """The existing volumes that the claims would be bound to."""
+    taken: set[str] = set()
+    for each in _smallest_first(cluster, claims):
+        each.take_volume(node, taken)
+    return taken
+
+
+def volume_binding(cluster: Snapshot, waiting: Waiting) -> Check | None:
+    if not waiting.pod.mounts:
+        return None
+    claims = sort_claims(cluster, waiting)
+    delayed = _smallest_first(cluster, claims)
+
+    def check(node: Node) -> Iterator[Blocker]:
+        for claim in claims.bound:
+            if (volume := cluster.storage.volumes.get(claim.volume)) is None:
+                yield Blocker(
+                    rule="volume_gone",
+                    cause="volume_missing",
+                    heading=f"waiting for the claim {claim.name}",
+                    detail=f"the claim {claim.name} is bound to {claim.volume}, which does not exist",
+                    subject=OutOfReach(claim),
+                )
+            elif (unmet := unmet_to_reach(volume.node_affinity, node)) != []:
+                yield _conflict(claim, unmet or [], node)
+        for claim, chosen in claims.settled:
+            if chosen != node.name:
+                yield _unbound("no_volume", claim, f"the claim {claim.name} would have its volume on {chosen}")
+        for each in delayed:
+            if each.claim.selected_node not in ("", node.name):
+                detail = f"the volume for the claim {each.claim.name} is being made for {each.claim.selected_node}"
+                yield _unbound("no_volume", each.claim, detail)
+                return
+        taken: set[str] = set()
+        without = [each for each in delayed if each.claim.selected_node]
+        without += [each for each in delayed if not each.claim.selected_node and not each.take_volume(node, taken)]
+        yield from filter(None, (each.why_no_new_volume(node) for each in without))
+
+    return check
+
+
+def volume_zone(cluster: Snapshot, waiting: Waiting) -> Check | None:
+    if not waiting.pod.mounts:
+        return None
+    named = {mount.claim for mount in waiting.pod.mounts if not mount.ephemeral}
+    zones = [
+        (claim, key, tuple(zone.strip() for zone in volume.labels[key].split("__")))
+        for claim in sort_claims(cluster, waiting).bound
+        if claim.name in named and (volume := cluster.storage.volumes.get(claim.volume))
+        for key in ZONE_LABELS
+        if volume.labels.get(key)
+    ]
+
+    def check(node: Node) -> Iterator[Blocker]:
+        # A node with no zone or region at all is taken to be in a cluster that has only one.
+        if not node.labels.keys().isdisjoint(ZONE_LABELS):
+            for claim, key, values in zones:
+                wanted = Requirement(key if key in node.labels else ZONE_LABELS[key], "In", values)
+                if not wanted.allows(node.labels.get(wanted.key)):
+                    yield _conflict(claim, [wanted], node)
+
+    return check if zones else None
+
+
+def _suits(volume: Volume, claim: Claim) -> bool:
+    if volume.size < claim.size or volume.terminating or volume.form != claim.form:
+        return False
+    if volume.reserved_for:
+        return volume.reserved_for in [(claim.namespace, claim.name, uid) for uid in ("", claim.uid)]
+    has_modes = set(claim.access_modes) <= set(volume.access_modes)
+    return volume.available and has_modes and selects(claim.selector, volume.labels)
+
+
+def _conflict(claim: Claim, unmet: list[Requirement], node: Node) -> Blocker:
+    why = describe_unmet(unmet[0], node) if unmet else "matches no node"
+    return Blocker(
+        rule="volume_affinity",
+        cause="volume_conflict",
+        heading=f"out of reach of the claim {claim.name}",
+        detail=f"the volume {claim.volume} of the claim {claim.name} {why}",
+        lasting=True,
+        subject=OutOfReach(claim, tuple(unmet)),
+    )
+
+
+def _unbound(rule: Rule, claim: Claim, detail: str, unmet: list[Requirement] | None = None) -> Blocker:
+    heading, subject = f"without a volume for the claim {claim.name}", OutOfReach(claim, tuple(unmet or ()))
+    return Blocker(
+        rule=rule, cause="volume_unbound", heading=heading, detail=detail, lasting=bool(unmet), subject=subject
+    )

@@ -1,0 +1,100 @@
+"""Volumes that another pod holds, and whether a node can attach more."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from pipeline.model.text import counted
+from pipeline.placement.filters.blockers import Blocker, Check, name_pods
+from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.pods import Pod, Waiting
+from pipeline.placement.objects.storage import Attachable, NodeDrivers
+from pipeline.placement.snapshot import Snapshot, Storage
+
+_NO_DRIVERS = NodeDrivers((), (), ())
+
+
+def exclusive_volumes(cluster: Snapshot, waiting: Waiting) -> Check | None:
+    pod = waiting.pod
+    in_use = [
+        Blocker(
+            rule="claim_in_use",
+            cause="volume_conflict",
+            heading=f"waiting for the claim {claim.name}",
+            detail=f"the claim {claim.name} is ReadWriteOncePod and in use by {name_pods(holders)}",
+            holders=tuple(holders),
+        )
+        for claim in cluster.claims_of(waiting)
+        if "ReadWriteOncePod" in claim.access_modes and (holders := cluster.claim_users(claim))
+    ]
+
+    def check(node: Node) -> Iterator[Blocker]:
+        for disk in pod.disks:
+            if holders := tuple(each for each in cluster.neighbours(node, pod) if any(map(disk.collides, each.disks))):
+                yield Blocker(
+                    rule="disk",
+                    cause="volume_conflict",
+                    heading=f"using the disk {disk.name}",
+                    detail=f"the disk {disk.name} is mounted by {name_pods(holders)}",
+                    holders=holders,
+                )
+        yield from in_use
+
+    return check if pod.disks or in_use else None
+
+
+def attach_limits(cluster: Snapshot, waiting: Waiting) -> Check | None:
+    storage = cluster.storage
+    own = list(attachables_of(waiting.pod, storage))
+    insisting = {name for name, driver in storage.drivers.items() if driver.must_be_installed} if own else set()
+    required = [each for each in own if each.driver in insisting and "CSINode" in cluster.kinds]
+
+    def check(node: Node) -> Iterator[Blocker]:
+        drivers = storage.node_drivers.get(node.name, _NO_DRIVERS)
+        if required and not node.is_new:
+            for driver in sorted({driver for driver, _ in _counting(required, drivers)}.difference(drivers.installed)):
+                heading, detail = f"without the CSI driver {driver}", f"the CSI driver {driver} is not installed on it"
+                yield Blocker(rule="no_driver", cause="volume_limit", heading=heading, detail=detail, subject=driver)
+        if not drivers.limits:
+            return
+        neighbours = [other for other in cluster.neighbours(node, waiting.pod) if other.mounts or other.disks]
+        mounted = _counting([each for other in neighbours for each in attachables_of(other, storage)], drivers)
+        new = Counter(driver for driver, _ in _counting(own, drivers) - mounted)
+        attached = Counter(driver for driver, _ in mounted | _still_attached(node, storage))
+        for driver, limit in drivers.limits:
+            if new[driver] and attached[driver] + new[driver] > limit:
+                yield Blocker(
+                    rule="attach_limit",
+                    cause="volume_limit",
+                    heading=f"at the volume limit of {driver}",
+                    detail=f"needs {counted(new[driver], 'volume')} of {driver}, has {attached[driver]} "
+                    f"of at most {limit} attached",
+                    lasting=new[driver] > limit,
+                    subject=driver,
+                )
+
+    return check if own else None
+
+
+def attachables_of(pod: Pod, storage: Storage) -> Iterator[Attachable]:
+    yield from (disk.attachable for disk in pod.disks if disk.attachable)
+    for mount in pod.mounts:
+        if claim := storage.claim_of(pod, mount):
+            if volume := storage.volumes.get(claim.volume):
+                yield from filter(None, [volume.attachable])
+            elif of_class := storage.classes.get(claim.storage_class):
+                yield of_class.attachable(claim)
+
+
+def _counting(volumes: list[Attachable], drivers: NodeDrivers) -> set[tuple[str, str]]:
+    return {
+        (each.driver, each.handle) for each in volumes if not each.plugin or each.plugin in drivers.migrated_plugins
+    }
+
+
+def _still_attached(node: Node, storage: Storage) -> set[tuple[str, str]]:
+    """A volume counts until it is detached, even if its pod has gone."""
+    return {
+        (attachment.driver, volume.attachable.handle)
+        for attachment in storage.attachments_by_node.get(node.name, [])
+        if (volume := storage.volumes.get(attachment.volume)) and volume.attachable and not volume.attachable.plugin
+    }

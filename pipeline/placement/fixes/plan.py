@@ -1,0 +1,124 @@
+"""A plan: steps towards getting the pod onto one node, and the cluster and pod as they would be afterwards."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, Literal
+
+from msgspec import Struct, structs
+
+from pipeline.placement.fixes.template import Template
+from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.objects.requests import Demand, total_of
+from pipeline.placement.snapshot import Snapshot
+
+Action = Literal[
+    "edit_pod",
+    "uncordon",
+    "label_node",
+    "repair_node",
+    "raise_pod_limit",
+    "delete_pod",
+    "await_pod",
+    "provide_volume",
+    "add_node",
+    "edit_strategy",
+    "recreate_pod",
+    "provide_devices",
+]
+
+
+class Cost(IntEnum):
+    """How much a change asks of someone, and how much intent it overrides. Fixes are ranked by the sum."""
+
+    LABEL_NEW_NODE = 1
+    RESUME = 2
+    CORRECT_SLIP = 10
+    WAIT = 15
+    ALLOW_UNAVAILABLE = 18
+    UNCORDON = 20
+    REPAIR_NODE = 22
+    HONOUR_TAINTS = 23
+    ADD_LABEL = 25
+    NEW_DOMAIN = 26
+    TOLERATE = 30
+    LOWER_REQUEST = 28
+    PROVIDE_VOLUME = 40
+    PROVIDE_DEVICES = 41
+    INSTALL_ON_NODE = 45
+    FREE_CLAIM = 50
+    ALLOW_OUTAGE = 60
+    ADD_NODE = 70
+    RAISE_SKEW = 72
+    RAISE_POD_LIMIT = 75
+    CHANGE_LABEL = 80
+    DROP_RULE = 90
+    MOVE_POD = 100
+    DROP_SELECTOR = 105
+    TOLERATE_CONTROL_PLANE = 140
+    ABANDON_VOLUME = 300
+
+
+# These delete running pods or their data, use a control-plane node, or undo a drain. They are offered last.
+HARMFUL = frozenset(
+    [Cost.UNCORDON, Cost.FREE_CLAIM, Cost.ALLOW_OUTAGE, Cost.MOVE_POD, Cost.TOLERATE_CONTROL_PLANE, Cost.ABANDON_VOLUME]
+)
+
+
+class Step(Struct, frozen=True):
+    action: Action
+    # The node, the pod or workload as NAMESPACE/NAME, or the claim.
+    target: str
+    text: str
+    # A later step on the same topic takes its place.
+    topic: str = ""
+
+
+@dataclass(frozen=True)
+class Plan:
+    cluster: Snapshot
+    waiting: Waiting
+    node: Node
+    template: Template
+    # For a node that does not exist yet, the one that it is modelled on, if any.
+    model: Node | None = None
+    steps: tuple[Step, ...] = ()
+    cost: int = 0
+    kinds: frozenset[Cost] = frozenset()
+    # The node's labels that a step has set or removed, which no later one may undo.
+    settled_labels: frozenset[str] = frozenset()
+
+    @property
+    def is_new_node(self) -> bool:
+        return self.node.is_new
+
+    @property
+    def supposed_cluster(self) -> Snapshot:
+        if self.cluster.nodes.get(self.node.name) is self.node:
+            return self.cluster
+        return replace(self.cluster, nodes=self.cluster.nodes | {self.node.name: self.node})
+
+    def then(self, cost: Cost, step: Step | None, **changes: Any) -> "Plan":
+        if step:
+            changes |= {"steps": (*self.steps, step), "kinds": self.kinds | {cost}}
+        return replace(self, cost=self.cost + cost, **changes)
+
+    def dearer(self, extra: int) -> "Plan":
+        return replace(self, cost=self.cost + extra)
+
+    def change_node(self, cost: Cost, action: Action, text: str, topic: str = "", **fields: Any) -> "Plan":
+        step = None if self.is_new_node else Step(action, self.node.name, text, topic)
+        return self.then(cost, step, node=structs.replace(self.node, **fields))
+
+    def change_wishes(self, cost: Cost, text: str, topic: str = "", **fields: Any) -> "Plan":
+        wishes = structs.replace(self.waiting.wishes, **fields)
+        step = Step("edit_pod", self.template.made.pod.key, text, topic)
+        return self.then(cost, step, waiting=structs.replace(self.waiting, wishes=wishes))
+
+    def change_pod(self, **fields: Any) -> "Plan":
+        """For what other pods see of it. It goes with a change of its wishes, which is the step."""
+        return replace(self, waiting=structs.replace(self.waiting, pod=structs.replace(self.waiting.pod, **fields)))
+
+    def change_demand(self, cost: Cost, text: str, demand: Demand, topic: str = "") -> "Plan":
+        changed = self.change_wishes(cost, text, topic, demand=demand)
+        return changed.change_pod(requests=total_of(demand), ports=tuple(demand.ports))

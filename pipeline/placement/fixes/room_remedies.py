@@ -1,0 +1,153 @@
+"""Ways to make room: ask for less, or move other pods."""
+
+import sys
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
+
+from pipeline.placement.filters.blockers import Blocker
+from pipeline.placement.filters.volume_use import attachables_of
+from pipeline.placement.fixes.plan import Cost, Plan, Step
+from pipeline.placement.fixes.template import Template
+from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.pods import Pod
+from pipeline.placement.objects.quantities import MEBI, ONE, describe_number, is_bytes, resource_name
+from pipeline.placement.objects.requests import Demand, Pairs, total_of
+
+_MOST_MOVED = 3
+_TEN_MILLICORES = 10
+
+
+def for_resource(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    name, pod = blocker.subject, plan.waiting.pod
+    free = plan.cluster.free(plan.node, pod)[name]
+    yield from _lower(plan, name, free)
+    lacking = pod.requests[name] - free
+    by_size = sorted(movable(plan), key=lambda other: other.requests.get(name, 0))
+    yield from _free_up(plan, name, lacking, [other for other in by_size if other.terminating])
+    yield from _free_up(plan, name, lacking, by_size)
+
+
+def _free_up(plan: Plan, name: str, lacking: int, candidates: list[Pod]) -> Iterator[Plan]:
+    """By as few and as small pods as will do. The candidates are in the order of their size."""
+    moved: list[Pod] = []
+    while lacking > 0 and candidates and len(moved) < _MOST_MOVED:
+        moved.append(next((other for other in candidates if other.requests.get(name, 0) >= lacking), candidates[-1]))
+        candidates.remove(moved[-1])
+        lacking -= moved[-1].requests.get(name, 0)
+    if lacking <= 0:
+        yield from move(plan, moved)
+
+
+def for_pod_count(plan: Plan, _: Blocker) -> Iterator[Plan]:
+    limit = len(plan.cluster.neighbours(plan.node, plan.waiting.pod)) + 1
+    text = f"raise the kubelet's maxPods on {plan.node.name} to {limit} or more"
+    allocatable = plan.node.allocatable | {"pods": limit * ONE}
+    yield plan.change_node(
+        Cost.RAISE_POD_LIMIT, "raise_pod_limit", text, f"maxPods {plan.node.name}", allocatable=allocatable
+    )
+
+
+def for_port(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    wishes = plan.waiting.wishes
+    if not wishes.host_network:
+        # A patch finds a port by its number in the container, so all that share the number go together.
+        containers = tuple(
+            structs.replace(
+                each, ports=tuple(port for port in each.ports if port.container_port != blocker.subject.container_port)
+            )
+            if blocker.subject in each.ports
+            else each
+            for each in wishes.demand.containers
+        )
+        demand = structs.replace(wishes.demand, containers=containers)
+        yield plan.change_demand(Cost.DROP_RULE, f"give up the host port {blocker.subject}", demand)
+    yield from move(plan, blocker.holders)
+
+
+def for_attach_limit(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    for other in movable(plan):
+        if any(each.driver == blocker.subject for each in attachables_of(other, plan.cluster.storage)):
+            yield from move(plan, [other])
+            return
+
+
+def move(plan: Plan, pods: Sequence[Pod], cost: Cost = Cost.MOVE_POD) -> Iterator[Plan]:
+    if pods and all(_may_move(other, plan) for other in pods):
+        for other in pods:
+            cluster = plan.cluster.without([other])
+            text = f"move {other.key} off {other.node}"
+            if not other.owner_kind:
+                text = f"delete {other.key}, which nothing will recreate"
+            if other.terminating:
+                step = Step("await_pod", other.key, f"wait until {other.key} has finished terminating on {other.node}")
+                plan = plan.then(Cost.WAIT, step, cluster=cluster)
+            else:
+                plan = plan.then(cost, Step("delete_pod", other.key, text), cluster=cluster)
+        yield plan
+
+
+def movable(plan: Plan) -> list[Pod]:
+    """Just to make room, only pods that are leaving anyway, or that a controller will start again."""
+    present = plan.cluster.remaining(plan.cluster.placement.by_node.get(plan.node.name, []))
+    return [other for other in present if (other.owner_kind or other.terminating) and _may_move(other, plan)]
+
+
+def _may_move(other: Pod, plan: Plan) -> bool:
+    pod = plan.waiting.pod
+    is_own = other.key in plan.template.own_pods or other in plan.cluster.added
+    return other.terminating or (not (other.belongs_to_node or is_own) and other.priority <= pod.priority)
+
+
+def lower_for(plan: Plan, nodes: list[Node], count: int) -> Plan:
+    """With requests low enough for that many pods to fit on the nodes together."""
+    free = [plan.cluster.free(node, plan.waiting.pod) for node in nodes]
+    for name, asked in plan.waiting.pod.requests.items():
+        amounts = [max(each[name], 0) for each in free]
+        # The largest request of which the nodes hold enough.
+        largest = bisect_left(
+            range(1, min(asked, max(amounts), sys.maxsize - 1) + 1),
+            True,
+            key=lambda size: _slots(amounts, size) < count,
+        )
+        if largest < asked:
+            plan = next(_lower(plan, name, largest), plan)
+    return plan
+
+
+def _slots(amounts: list[int], size: int) -> int:
+    return sum(amount // size for amount in amounts)
+
+
+def _lower(plan: Plan, name: str, free: int) -> Iterator[Plan]:
+    """Caps the largest requests alike, which leaves a small sidecar as it is."""
+    template = plan.template
+    if name.startswith("hugepages-") or name in template.fixed_resources:
+        return
+    demand, asked = plan.waiting.wishes.demand, plan.waiting.pod.requests[name]
+    unit = _TEN_MILLICORES if name == "cpu" else MEBI if is_bytes(name) else ONE
+    least = max(-(-template.least.get(name, 0) // unit), 1) * unit
+    caps = range(least, min(asked, free, sys.maxsize) + 1, unit)
+    if fitting := bisect_right(caps, free, key=lambda cap: total_of(_capped(demand, name, cap, template))[name]):
+        lowered = _capped(demand, name, caps[fitting - 1], template)
+        total, at_first = total_of(lowered)[name], template.made.pod.requests.get(name, asked)
+        text = f"lower the {resource_name(name)} request from {describe_number(name, at_first, up=True)}"
+        changed = plan.change_demand(Cost.LOWER_REQUEST, f"{text} to {describe_number(name, total)}", lowered, name)
+        yield changed.dearer(100 * (asked - total) // at_first)
+
+
+def _capped(demand: Demand, name: str, cap: int, template: Template) -> Demand:
+    def limit(requests: Pairs) -> Pairs:
+        return tuple((each, min(amount, cap) if each == name else amount) for each, amount in requests)
+
+    containers = tuple(
+        structs.replace(each, requests=limit(each.requests)) if template.has_container(each) else each
+        for each in demand.containers
+    )
+    # A request of the whole pod may not be less than what its containers ask for together.
+    together = total_of(Demand(containers, (), ())).get(name, 0)
+    pod_level = tuple(
+        (each, max(amount, together) if each == name else amount) for each, amount in limit(demand.pod_level)
+    )
+    return Demand(containers, pod_level, demand.overhead)

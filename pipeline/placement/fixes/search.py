@@ -1,0 +1,98 @@
+"""The cheapest plans after which every filter passes."""
+
+import heapq
+from dataclasses import dataclass
+from itertools import count
+
+from pipeline.placement.attempt import Attempt, Judged
+from pipeline.placement.filters.blockers import Blocker
+from pipeline.placement.fixes.new_node import new_node_plans
+from pipeline.placement.fixes.plan import Cost, Plan
+from pipeline.placement.fixes.remedies import remedies
+from pipeline.placement.fixes.template import Template
+from pipeline.placement.near_miss import NearMiss
+from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.objects.selectors import Requirement
+from pipeline.placement.snapshot import Snapshot
+from pipeline.placement.workloads.templates import in_revision
+
+MOST_PLANS = 5
+
+_MOST_STARTS = 60
+_MOST_STEPS = 12
+# Checking a plan can take a pass over all nodes, so a large cluster gets fewer tries.
+_NODE_VISITS = 150_000
+_FEWEST_TRIES, _MOST_TRIES = 30, 600
+
+
+@dataclass(frozen=True)
+class Search:
+    template: Template
+    misses: dict[Requirement, NearMiss]
+
+    def plans(
+        self,
+        cluster: Snapshot,
+        waiting: Waiting,
+        closest_first: list[Judged],
+        *,
+        tries: int | None = None,
+        kinds: frozenset[Cost] = frozenset(Cost),
+        with_new_nodes: bool = True,
+    ) -> list[Plan]:
+        """Cheapest first. A plan is taken only once the filters, run afresh on its outcome, find nothing."""
+        queue: list[tuple[int, int, int, Plan, list[Blocker] | None]] = []
+        order = count()
+
+        def push(plan: Plan, expected: list[Blocker], *, is_checked: bool) -> None:
+            estimate = plan.cost + sum(self._cheapest(plan, blocker) for blocker in expected)
+            heapq.heappush(queue, (estimate, len(expected), next(order), plan, expected if is_checked else None))
+
+        for judged in _starts(closest_first, self.misses):
+            push(Plan(cluster, waiting, judged.node, self.template), judged.blockers, is_checked=True)
+        if with_new_nodes and Cost.ADD_NODE in kinds:
+            for plan in new_node_plans(cluster, waiting, self.template, closest_first):
+                push(plan, [], is_checked=False)
+
+        found: dict[frozenset[Cost], Plan] = {}
+        tries = tries or min(max(_NODE_VISITS // (len(cluster.nodes) + 1), _FEWEST_TRIES), _MOST_TRIES)
+        while queue and tries and len(found) < MOST_PLANS:
+            *_, plan, blockers = heapq.heappop(queue)
+            # The same steps for another node or amount, with or without more on top, are no further choice.
+            if any(known <= plan.kinds for known in found):
+                continue
+            if blockers is None:
+                tries -= 1
+                push(plan, Attempt(plan.supposed_cluster, plan.waiting).judge(plan.node).blockers, is_checked=True)
+            elif not blockers:
+                found[plan.kinds] = plan
+            elif len(plan.steps) < _MOST_STEPS:
+                for longer in remedies(plan, blockers[0], self.misses):
+                    if longer.kinds <= kinds and self._can_be_written(plan, longer):
+                        push(longer, blockers[1:], is_checked=False)
+        return _worth_offering(sorted(found.values(), key=lambda plan: plan.cost))
+
+    def _cheapest(self, plan: Plan, blocker: Blocker) -> int:
+        # Without a remedy of its own, a blocker may still go with another.
+        costs = (each.cost - plan.cost for each in remedies(plan, blocker, self.misses))
+        return min(costs, default=Cost.ABANDON_VOLUME)
+
+    def _can_be_written(self, plan: Plan, longer: Plan) -> bool:
+        return longer.waiting is plan.waiting or self.template.allows(in_revision(longer.waiting, is_next=False))
+
+
+def _starts(closest_first: list[Judged], misses: dict[Requirement, NearMiss]) -> list[Judged]:
+    """Of nodes that fail in the same ways, the closest; but one with a label that the pod may have meant is special."""
+    starts: dict[tuple[object, ...], Judged] = {}
+    for judged in closest_first:
+        meant = (miss.meant.allows(judged.node.labels.get(miss.meant.key)) for miss in misses.values())
+        has_key = (
+            each.subject.key in judged.node.labels for each in judged.blockers if each.rule == "label" and each.subject
+        )
+        starts.setdefault((*meant, *has_key, *(blocker.heading for blocker in judged.blockers)), judged)
+    return list(starts.values())[:_MOST_STARTS]
+
+
+def _worth_offering(plans: list[Plan]) -> list[Plan]:
+    """Next to a simple fix, a far-fetched one is only noise."""
+    return [plan for plan in plans if plan.cost <= plans[0].cost + Cost.TOLERATE_CONTROL_PLANE]

@@ -1,0 +1,243 @@
+"""From plans that place one pod to changes that place all replicas and let the rollout finish."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from pipeline.placement.attempt import Attempt, Judged, closest_first
+from pipeline.placement.fixes import room_remedies
+from pipeline.placement.fixes.change import Change
+from pipeline.placement.fixes.new_node import another_like
+from pipeline.placement.fixes.plan import HARMFUL, Cost, Plan
+from pipeline.placement.fixes.search import MOST_PLANS, Search
+from pipeline.placement.fixes.strategy_remedies import looser_strategies, resumed
+from pipeline.placement.fixes.template import template_of
+from pipeline.placement.near_miss import NearMiss
+from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.objects.selectors import Requirement
+from pipeline.placement.snapshot import Snapshot
+from pipeline.placement.workloads.daemon_set import node_of, play_daemon_set
+from pipeline.placement.workloads.outcome import Effort, Outcome
+from pipeline.placement.workloads.replicas import Replicas
+from pipeline.placement.workloads.rollout import Rollout
+from pipeline.placement.workloads.templates import is_edited
+
+# For one fix. In a large cluster, less is left once every node has been judged.
+MOST_EFFORT, _LEAST_EFFORT = 14_000, 3_000
+_EFFORT_OF_A_TRY = 8
+_MOST_ROUNDS = 12
+_TRIES_TO_GO_ON = 40
+_NODES_TO_GO_ON = 20
+_MOST_RIVALS = 20
+# A node that one of these rules blocks stays blocked, whatever happens on other nodes.
+_LOCAL_RULES = frozenset(["cordon", "taint", "label", "port", "resource", "pod_count", "devices", "feature"])
+
+
+@dataclass(frozen=True)
+class Played:
+    change: Change
+    outcome: Outcome
+    # It would be enough, but for pods of other workloads that wait for the same room.
+    has_rivals: bool = False
+
+    @property
+    def progress(self) -> tuple[bool, int]:
+        return self.outcome.is_finished, self.outcome.placed - self.outcome.wanted
+
+
+class Fixer:
+    def __init__(
+        self,
+        cluster: Snapshot,
+        replicas: Replicas,
+        nodes: list[Judged],
+        misses: dict[Requirement, NearMiss],
+        effort: int,
+    ) -> None:
+        """`nodes` are judged for `replicas.current`, closest to fitting first."""
+        self._cluster, self._replicas, self._nodes = cluster, replicas, nodes
+        self._search = Search(template_of(cluster, replicas), misses)
+        self._own_nodes = {pod.node for pod in (*replicas.running, *replicas.terminating)}
+        self._most_effort, self._effort = effort, Effort(0)
+
+    def changes(self) -> list[Played]:
+        """The least harmful first, and of those the ones that are enough."""
+        nothing = Change(self._cluster, self._replicas.current, self._replicas.strategy)
+        starts = [nothing, *map(nothing.with_plan, self._first_plans())]
+        played = [self._complete(change) for change in starts]
+        useful = [each for each in played if self._is_useful(each)]
+        chosen: list[Played] = []
+        for each in sorted(useful, key=lambda each: (not each.outcome.is_finished, each.change.cost)):
+            # More steps that get no further are no further choice.
+            if not any(other.change.kinds <= each.change.kinds and other.progress >= each.progress for other in chosen):
+                chosen.append(each)
+        checked = [replace(each, has_rivals=self._has_rivals(each)) for each in chosen[:MOST_PLANS]]
+        return sorted(checked, key=lambda each: (each.change.is_harmful, not each.outcome.is_finished, each.has_rivals))
+
+    def _first_plans(self) -> list[Plan]:
+        cluster, replicas = self._cluster, self._replicas
+        plans = self._search.plans(cluster, replicas.current, self._nodes)
+        if replicas.running and replicas.strategy.type != "OnDelete":
+            # A rollout frees the room of the workload's own pods, which opens other ways.
+            emptied = cluster.without(replicas.running)
+            nodes = [judged.node for judged in self._nodes if judged.node.name in self._own_nodes][:_NODES_TO_GO_ON]
+            judged = closest_first(list(map(Attempt(emptied, replicas.current).judge, nodes)))
+            blocked = [each for each in judged if each.blockers]
+            known = {plan.kinds for plan in plans}
+            further = self._search.plans(
+                emptied, replicas.current, blocked, tries=_TRIES_TO_GO_ON, with_new_nodes=False
+            )
+            plans += [plan for plan in further if plan.kinds not in known][:2]
+        return [plan for plan in plans if plan.kinds]
+
+    def _is_useful(self, played: Played) -> bool:
+        outcome = played.outcome
+        if not played.change.kinds:
+            return outcome.is_finished and self._has_outdated_pending()
+        return outcome.is_finished or outcome.is_cut_short or outcome.placed > outcome.placed_before
+
+    def _has_outdated_pending(self) -> bool:
+        """Such a pod is not replaced by itself, though its template has been mended."""
+        replicas = self._replicas
+        is_kept = replicas.kind == "StatefulSet" or replicas.strategy.type == "OnDelete"
+        return (
+            is_kept
+            and replicas.written is not None
+            and not all(replicas.is_current(each.pod) for each in replicas.pending)
+        )
+
+    def _complete(self, change: Change) -> Played:
+        """Adds steps for as long as each gets the workload further."""
+        self._effort = Effort(max(self._most_effort - 3 * len(self._nodes), _LEAST_EFFORT))
+        best = self._play(change)
+        for _ in range(_MOST_ROUNDS):
+            if best.outcome.is_finished or best.outcome.is_cut_short:
+                break
+            tried = (self._play(longer) for longer in self._longer(best) if self._effort.left > 0)
+            if (better := next((each for each in tried if each.progress > best.progress), None)) is None:
+                break
+            best = better
+        return best
+
+    def _play(self, change: Change) -> Played:
+        replicas = self._replicas
+        if change.strategy.is_paused and (replicas.old_running or is_edited(replicas.current, change.template)):
+            change = resumed(change, replicas)
+        if replicas.kind == "DaemonSet":
+            return Played(
+                change, play_daemon_set(change.cluster, replicas, change.template, change.strategy, self._effort)
+            )
+        nodes = self._hopeful_nodes(change)
+        return Played(
+            change, Rollout(change.cluster, replicas, change.template, change.strategy, nodes, self._effort).play()
+        )
+
+    def _hopeful_nodes(self, change: Change) -> list[Node]:
+        """Leaves out those that the first look at all nodes has ruled out for reasons that the change leaves alone."""
+        before, after = self._replicas.current.wishes, change.template.wishes
+        rules = set(_LOCAL_RULES)
+        if before.tolerations != after.tolerations:
+            rules -= {"cordon", "taint"}
+        if (before.node_selector, before.node_affinity) != (after.node_selector, after.node_affinity):
+            rules -= {"label"}
+        if before.demand != after.demand:
+            rules -= {"port", "resource", "devices"}
+        if self._replicas.running and (self._replicas.current.resource_claims or change.cluster.released):
+            rules -= {"devices"}
+        touched = dict.fromkeys(plan.node.name for plan in change.plans)
+        hopeful = [
+            judged.node.name
+            for judged in self._nodes
+            if judged.node.name in self._own_nodes or rules.isdisjoint([blocker.rule for blocker in judged.blockers])
+        ]
+        return [change.cluster.nodes[name] for name in touched | dict.fromkeys(hopeful)]
+
+    def _longer(self, played: Played) -> Iterator[Change]:
+        """More of the same first, so that each fix stays one idea."""
+        change, outcome = played.change, played.outcome
+        is_daemon_set = self._replicas.kind == "DaemonSet"
+        if change.kinds and not is_daemon_set:
+            yield from self._more_new_nodes(played)
+        if Cost.LOWER_REQUEST in change.kinds and not is_daemon_set:
+            yield from self._lower_requests(change)
+        if change.kinds:
+            yield from self._going_on(played, change.kinds)
+        if outcome.old_left:
+            yield from looser_strategies(change, self._replicas)
+        if change.kinds:
+            yield from self._going_on(played, frozenset(Cost).difference(HARMFUL, [Cost.ADD_NODE]) | change.kinds)
+
+    def _more_new_nodes(self, played: Played) -> Iterator[Change]:
+        """As many as there are replicas left, unless they need other zones or can take the room of old pods."""
+        change, outcome = played.change, played.outcome
+        count = outcome.wanted - outcome.placed
+        last = change.plans[-1] if change.plans else None
+        if last and last.is_new_node and not outcome.old_left and not change.template.wishes.spread:
+            if not self._effort.spend(count * (1 + len(change.cluster.nodes) // 1000)):
+                return
+            for _ in range(count):
+                change = change.with_plan(another_like(last, change.cluster))
+            yield change
+
+    def _lower_requests(self, change: Change) -> Iterator[Change]:
+        """Far enough for all replicas to fit side by side, and then with room for more, as a surge needs."""
+        replicas, template = self._replicas, change.template
+        stay = replicas.strategy.type == "OnDelete"
+        cluster = change.cluster.without(replicas.terminating if stay else [*replicas.running, *replicas.terminating])
+        count = replicas.desired - (len(replicas.running) if stay else 0)
+        attempt = Attempt(cluster, template)
+        judged = map(attempt.judge, self._hopeful_nodes(change)[: count + _NODES_TO_GO_ON])
+        nodes = [each.node for each in judged if all(blocker.rule in ("resource", "skew") for blocker in each.blockers)]
+        self._effort.spend(len(nodes))
+        for slots in (count, count + 1, count * 3 // 2 + 1, count * 2 + 2, count * 4) if nodes else ():
+            start = Plan(cluster, template, nodes[0], self._search.template)
+            if (plan := room_remedies.lower_for(start, nodes, slots)).steps:
+                yield change.with_plan(plan)
+
+    def _going_on(self, played: Played, kinds: frozenset[Cost]) -> Iterator[Change]:
+        """With a plan for a pod that is left over."""
+        cluster = played.outcome.cluster
+        touched = [plan.node.name for plan in played.change.plans if not plan.is_new_node]
+        untouched = (judged.node.name for judged in self._nodes if judged.node.name not in touched)
+        names = dict.fromkeys(
+            [*touched[-3:], *islice(untouched, _NODES_TO_GO_ON), *sorted(self._own_nodes)[:_NODES_TO_GO_ON]]
+        )
+        for waiting in played.outcome.stuck[:6]:
+            chosen = [node_of(waiting) or ""] if waiting.pod.belongs_to_node else names
+            nodes = [cluster.nodes[name] for name in chosen if name in cluster.nodes]
+            if not self._effort.spend(len(nodes) + _EFFORT_OF_A_TRY * (1 + len(cluster.nodes) // 100)):
+                return
+            judged = closest_first(list(map(Attempt(cluster, waiting).judge, nodes)))
+            tries = max(_TRIES_TO_GO_ON - len(cluster.nodes) // 100, 6)
+            for plan in self._search.plans(cluster, waiting, judged, tries=tries, kinds=kinds)[:2]:
+                if plan.kinds:
+                    yield played.change.with_plan(plan)
+
+    def _has_rivals(self, played: Played) -> bool:
+        """Whether it falls short if other pods that wait get to the changed nodes first."""
+        change = played.change
+        cluster = change.cluster
+        # What an edit of the pod alone opens up was open to the others all along.
+        opening = [
+            plan for plan in change.plans if plan.is_new_node or {step.action for step in plan.steps} - {"edit_pod"}
+        ]
+        nodes = [cluster.nodes[name] for name in dict.fromkeys(plan.node.name for plan in opening)][:_NODES_TO_GO_ON]
+        if not played.outcome.is_finished or not nodes:
+            return False
+        own = {each.pod.key for each in self._replicas.pending}
+        priority = change.template.pod.priority
+        rivals = (each for each in cluster.placement.waiting if _competes(each, priority) and each.pod.key not in own)
+        for rival in islice(rivals, _MOST_RIVALS if len(cluster.nodes) < 500 else 3):
+            attempt = Attempt(cluster, rival)
+            if node := next(filter(attempt.fits, nodes), None):
+                cluster = attempt.placed_on(node)
+        self._effort = Effort(_LEAST_EFFORT)
+        if cluster is change.cluster:
+            return False
+        outcome = self._play(replace(change, cluster=cluster)).outcome
+        return not outcome.is_finished and not outcome.is_cut_short
+
+
+def _competes(waiting: Waiting, priority: int) -> bool:
+    return waiting.refusal is not None and waiting.pod.priority >= priority

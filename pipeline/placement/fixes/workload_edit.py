@@ -1,0 +1,122 @@
+"""The commands that change a workload. Of a pod only the tolerations can be changed, so the rest goes to its maker."""
+
+import shlex
+from collections.abc import Iterator
+
+import orjson
+import yaml
+
+from pipeline.parse.objects import Json
+from pipeline.placement.fixes.change import Change
+from pipeline.placement.fixes.pod_patch import spec_patch, written_tolerations
+from pipeline.placement.fixes.template import Template
+from pipeline.placement.workloads.replicas import Replicas, ordinal_of
+from pipeline.placement.workloads.rollout import MOST_RECREATED
+
+_TEMPLATE = ("template", "spec")
+# Where the pod's spec is in the spec of each kind whose template can be changed.
+_SPEC_PATHS = {
+    "Deployment": _TEMPLATE,
+    "StatefulSet": _TEMPLATE,
+    "DaemonSet": _TEMPLATE,
+    "ReplicaSet": _TEMPLATE,
+    "ReplicationController": _TEMPLATE,
+    "CronJob": ("jobTemplate", "spec", *_TEMPLATE),
+}
+# These leave a pending pod as it is when their template changes.
+_KEEPS_ITS_PODS = ("StatefulSet", "ReplicaSet", "ReplicationController")
+
+
+def kubectl(*words: str) -> str:
+    return shlex.join(["kubectl", *words])
+
+
+class WorkloadEdit:
+    def __init__(self, replicas: Replicas, template: Template, change: Change) -> None:
+        self._replicas, self._change, made = replicas, change, template.made
+        self.kind, self._name = replicas.kind, replicas.name
+        owner = (
+            replicas.controller.owner if replicas.controller else (made.workload.kind or "", made.workload.name or "")
+        )
+        if self.kind == "Job" and owner[0] == "CronJob":
+            self.kind, self._name = owner
+        self._namespace = f"--namespace={replicas.namespace}"
+        own = written_tolerations(template, change.cluster) if self.kind else made.wishes.tolerations
+        self._patch = spec_patch(made, change.template, own)
+        self._is_unapplied = replicas.controller.is_unapplied if replicas.controller else made.is_new
+        is_lone = not self._is_unapplied and self.kind not in _SPEC_PATHS
+        # A pod that is yet to be made would lack what was patched into the others.
+        are_all_there = 0 < replicas.desired - len(replicas.running) <= len(replicas.pending)
+        self._is_in_place = is_lone and are_all_there and list(self._patch) == ["tolerations"]
+        if self._is_in_place:
+            self._patch = spec_patch(made, change.template, made.wishes.tolerations)
+        self._can_be_copied = is_lone and not self.kind and not made.wishes.has_label_keys and not made.resource_claims
+        self._can_be_patched = not self._is_unapplied and self.kind in _SPEC_PATHS
+
+    @property
+    def place(self) -> str:
+        pod = self._replicas.current.pod.name
+        if self._is_unapplied:
+            return "in the manifest"
+        if self._is_in_place:
+            pods = f"the pod {pod}" if len(self._replicas.pending) == 1 else "the pending pods"
+            return f"in {pods}" + (f" and in the {self.kind} {self._name}" if self.kind else "")
+        if not self.kind:
+            return f"recreating the pod {pod}"
+        if self.kind == "Job":
+            return f"recreating the Job {self._name}"
+        return f"in the {self.kind} {self._name}" + (", from its next run on" if self.kind == "CronJob" else "")
+
+    @property
+    def waits_for_next_run(self) -> bool:
+        return self.kind == "CronJob" and bool(self._patch) and not self._is_unapplied
+
+    @property
+    def recreated(self) -> list[str]:
+        """The pending pods that have to be deleted, as they are of an older template."""
+        replicas = self._replicas
+        is_on_delete = self.kind == "DaemonSet" and replicas.controller and replicas.strategy.type == "OnDelete"
+        if self._is_unapplied or not (self.kind in _KEEPS_ITS_PODS or is_on_delete):
+            return []
+        pods = [
+            each.pod for each in replicas.pending[:MOST_RECREATED] if self._patch or not replicas.is_current(each.pod)
+        ]
+        if self.kind == "StatefulSet" and replicas.controller:
+            first = replicas.controller.first_ordinal + replicas.strategy.partition
+            pods = [pod for pod in pods if ordinal_of(pod) >= first]
+        return [pod.name for pod in pods]
+
+    def commands(self) -> Iterator[str]:
+        if self._can_be_patched and (patch := self._of_workload()):
+            yield kubectl("patch", self.kind.lower(), self._name, self._namespace, "--patch", _json(patch))
+        elif self._patch and (self._is_in_place or self._can_be_copied):
+            names = [each.pod.name for each in self._replicas.pending[:MOST_RECREATED]]
+            words = ("patch", "pod", *names, self._namespace, "--patch", _json({"spec": self._patch}))
+            copy = kubectl(*words, "--dry-run=client", "--output=json")
+            yield kubectl(*words) if self._is_in_place else f"{copy} | {kubectl('replace', '--force', '--filename=-')}"
+        if names := self.recreated:
+            # From 1.37 a StatefulSet may have deleted one already. kubectl would then wait for its successor to go.
+            yield kubectl("delete", "pod", *names, self._namespace, "--ignore-not-found", "--wait=false")
+
+    def manifest(self) -> str | None:
+        """Where no command can make the change: what to merge into the pod's manifest or template."""
+        if self._patch and not (self._can_be_patched or self._is_in_place or self._can_be_copied):
+            return yaml.safe_dump({"spec": self._patch}, sort_keys=False)
+        return None
+
+    def _of_workload(self) -> Json:
+        spec = self._patch
+        for key in reversed(_SPEC_PATHS[self.kind]) if spec else ():
+            spec = {key: spec}
+        before, after = self._replicas.strategy, self._change.strategy
+        if before.is_paused and not after.is_paused:
+            spec = spec | {"paused": False}
+        if before.max_unavailable != after.max_unavailable:
+            spec = spec | {"strategy": {"rollingUpdate": {"maxUnavailable": after.max_unavailable}}}
+        if before.max_surge != after.max_surge:
+            spec = spec | {"updateStrategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}
+        return {"spec": spec} if spec else {}
+
+
+def _json(patch: Json) -> str:
+    return orjson.dumps(patch).decode()

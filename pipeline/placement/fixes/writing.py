@@ -1,0 +1,159 @@
+"""A change as words, and as the commands that carry it out."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from pipeline.model.text import listing, printable
+from pipeline.placement.fixes.change import Change
+from pipeline.placement.fixes.consequences import caveats, describe_outcome, risks
+from pipeline.placement.fixes.new_node import describe_new_nodes, labels_to_state, new_domains
+from pipeline.placement.fixes.plan import Action, Plan
+from pipeline.placement.fixes.template import template_of
+from pipeline.placement.fixes.whole_workload import Played
+from pipeline.placement.fixes.workload_edit import WorkloadEdit, kubectl
+from pipeline.placement.objects.fields import Labels
+from pipeline.placement.objects.quantities import write_quantity
+from pipeline.placement.snapshot import Snapshot
+from pipeline.placement.workloads.replicas import Replicas
+
+# No command can do these.
+BY_HAND = frozenset(["add_node", "repair_node", "raise_pod_limit", "provide_volume", "provide_devices"])
+
+_OF_WORKLOAD = ("edit_pod", "edit_strategy")
+_OF_NODES = ("uncordon", "label_node", "repair_node", "raise_pod_limit")
+
+
+class NewNode(Struct, frozen=True):
+    labels: Labels
+    # Labels for which it needs a value that no node has yet.
+    new_domains: list[str]
+    free: dict[str, str]
+    count: int = 1
+
+
+class WrittenStep(Struct, frozen=True):
+    action: Action
+    target: str
+    text: str
+
+
+class CheckedFix(Struct, frozen=True, kw_only=True):
+    summary: str
+    command: str | None = None
+    manifest: str | None = None
+    # Where the first pod then fits: a node that exists, or one to add.
+    node: str | None = None
+    new_node: NewNode | None = None
+    new_nodes: list[NewNode] = []
+    steps: list[WrittenStep] = []
+    # With it alone, every replica gets a node and the rollout finishes.
+    enough: bool = False
+    # How many replicas then have a node and the wanted template, and how many should.
+    placed: int | None = None
+    wanted: int | None = None
+    risk: str | None = None
+
+
+def write_fix(cluster: Snapshot, replicas: Replicas, played: Played, doubt: str | None) -> CheckedFix:
+    """`doubt` is why no fix can be said to be enough."""
+    change, outcome = played.change, played.outcome
+    edit = WorkloadEdit(replicas, template_of(cluster, replicas), change)
+    additions = _additions(change)
+    steps = [WrittenStep("add_node", "", text) for text, _ in additions]
+    steps += [WrittenStep(step.action, step.target, step.text) for step in change.steps]
+    if (pods := edit.recreated) and not any(step.action == "edit_pod" for step in steps):
+        text = f"delete the pending {listing(pods)}, so that the {edit.kind} uses its present template"
+        steps.append(WrittenStep("recreate_pod", f"{replicas.namespace}/{pods[0]}", text))
+    first = change.plans[0].node if change.plans and not change.plans[0].is_new_node else None
+    what, result = _summarise(steps, edit), describe_outcome(played, replicas)
+    if first and first.name not in what and not result:
+        what += f": it then fits on {first.name}"
+    doubts = [*caveats(played, replicas), *filter(None, [doubt])]
+    if edit.waits_for_next_run:
+        doubts.append(f"The Job {replicas.name} stays as it is until it is deleted.")
+    risk = "; ".join(risks(played, replicas)) or None
+    of_cluster = [*_node_commands(cluster, change), *_deletions(steps)]
+    # The workload comes last, so that its new pods meet the cluster as it is meant to be. But one that keeps its
+    # pending pods comes first: once one of them is placed, it would make the next from the old template.
+    commands = [*edit.commands(), *of_cluster] if edit.recreated else [*of_cluster, *edit.commands()]
+    by_hand = (
+        "The command does only a part of that." if commands and any(step.action in BY_HAND for step in steps) else None
+    )
+    sentences = [f"{what[0].upper()}{what[1:]}.", by_hand, result, *doubts, risk and f"Risk: {risk}."]
+    return CheckedFix(
+        summary=printable(" ".join(filter(None, sentences))),
+        command=printable(" && ".join(commands)) or None,
+        manifest=edit.manifest(),
+        node=first.name if first else None,
+        new_node=additions[0][1] if additions else None,
+        new_nodes=[node for _, node in additions],
+        steps=steps,
+        enough=outcome.is_finished and not doubts,
+        placed=outcome.placed,
+        wanted=outcome.wanted,
+        risk=risk and printable(risk),
+    )
+
+
+def _additions(change: Change) -> list[tuple[str, NewNode]]:
+    """Nodes of one shape together."""
+    shapes: dict[object, list[Plan]] = defaultdict(list)
+    for plan in change.plans:
+        if plan.is_new_node:
+            labels = tuple((key, value) for key, value in plan.node.labels.items() if value != plan.node.name)
+            shapes[labels, tuple(plan.node.allocatable.items())].append(plan)
+    described: dict[str, list[Plan]] = defaultdict(list)
+    for plans in shapes.values():
+        described[describe_new_nodes(plans[0], 1)] += plans
+    additions = []
+    for first, *rest in described.values():
+        free = {name: write_quantity(name, amount) for name, amount in first.waiting.pod.requests.items()}
+        count = 1 + len(rest)
+        additions.append(
+            (describe_new_nodes(first, count), NewNode(labels_to_state(first), new_domains(first), free, count))
+        )
+    return additions
+
+
+def _summarise(steps: list[WrittenStep], edit: WorkloadEdit) -> str:
+    # The same step on several nodes is said once.
+    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for step in steps:
+        if step.action in _OF_NODES:
+            before, _, after = f"{step.text} ".replace(",", " ,").partition(f" {step.target} ")
+            alike[before, after].append(step.target)
+        elif step.action not in _OF_WORKLOAD:
+            alike[step.text, ""] = []
+    phrases = [
+        f"{before} {listing(nodes, 6)} {after}".replace(" ,", ",").strip() for (before, after), nodes in alike.items()
+    ]
+    if edits := [step.text for step in steps if step.action in _OF_WORKLOAD]:
+        phrases.append(f"{edit.place}, {' and '.join(edits)}")
+    return "; ".join(phrases)
+
+
+def _node_commands(cluster: Snapshot, change: Change) -> Iterator[str]:
+    relabelled, uncordoned = defaultdict(list), []
+    for name in dict.fromkeys(plan.node.name for plan in change.plans if not plan.is_new_node):
+        old, new = cluster.nodes[name], change.cluster.nodes[name]
+        changed = [key for key, value in new.labels.items() if old.labels.get(key) != value]
+        words = [f"{key}={new.labels[key]}" for key in changed] + [
+            f"{key}-" for key in old.labels if key not in new.labels
+        ]
+        if words:
+            overwrite = ["--overwrite"] if any(key in old.labels for key in changed) else []
+            relabelled[(*words, *overwrite)].append(name)
+        if old.cordoned and not new.cordoned:
+            uncordoned.append(name)
+    yield from (kubectl("label", "nodes", *names, *words) for words, names in relabelled.items())
+    if uncordoned:
+        yield kubectl("uncordon", *uncordoned)
+
+
+def _deletions(steps: list[WrittenStep]) -> Iterator[str]:
+    for step in steps:
+        if step.action == "delete_pod":
+            namespace, _, name = step.target.partition("/")
+            yield kubectl("delete", "pod", name, f"--namespace={namespace}")

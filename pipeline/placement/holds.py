@@ -1,0 +1,191 @@
+"""What keeps a pod without a node before the filters are run, or after they have passed."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from pipeline.model.text import listing, printable
+from pipeline.placement.admission import Admission
+from pipeline.placement.attempt import Attempt
+from pipeline.placement.fixes.workload_edit import kubectl
+from pipeline.placement.fixes.writing import CheckedFix
+from pipeline.placement.objects.controllers import QUEUE_LABEL
+from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.objects.storage import Claim, StorageClass
+from pipeline.placement.snapshot import Snapshot
+from pipeline.placement.workloads.replicas import Replicas
+
+_KUEUE_GATE = "kueue.x-k8s.io/"
+# Words of the API server's refusal, what to do about it, and what to look at. No name can hold such words.
+_REFUSALS = [
+    (
+        r"(?:exceeded|failed) quota:|the ResourceQuota ",
+        "Raise the namespace's ResourceQuota, or ask for less.",
+        ("describe", "resourcequotas"),
+    ),
+    (
+        r"usage per |ratio per |the LimitRange ",
+        "Keep the pod's requests and limits within the LimitRange.",
+        ("describe", "limitranges"),
+    ),
+    (
+        r" RuntimeClass ",
+        "Name a RuntimeClass that exists and agrees with the pod's selector.",
+        ("get", "runtimeclasses"),
+    ),
+    (r" PriorityClass ", "Name a PriorityClass that exists, or create it.", ("get", "priorityclasses")),
+    (r" service account ", "Create the service account, or name one that exists.", ("get", "serviceaccounts")),
+]
+
+
+class Hold(Struct, frozen=True):
+    cause: Literal["not_created", "queued", "gated", "provisioning", "preparing_devices"]
+    # It reads on from the name of the pod or workload.
+    headline: str
+    summary: str
+    advice: list[CheckedFix]
+
+
+def find_hold(
+    cluster: Snapshot, waiting: Waiting, replicas: Replicas, attempt: Attempt, admission: Admission | None
+) -> Hold | None:
+    if waiting.is_new and (hold := _suspended(cluster, replicas) or _not_created(cluster, replicas, admission)):
+        return hold
+    if waiting.wishes.gates:
+        return _gated(cluster, waiting, replicas)
+    if waiting.wishes.node_name or waiting.is_new:
+        return None
+    for claim, of_class in attempt.claims.delayed:
+        if (node := cluster.nodes.get(claim.selected_node)) and attempt.fits(node):
+            return _provisioning(cluster, claim, of_class)
+    for key, resource_claim in attempt.devices.allocated.items():
+        if resource_claim.allocation and (conditions := resource_claim.allocation.awaited_conditions):
+            name = key.partition("/")[2]
+            summary = f"The ResourceClaim {name} has devices, whose driver has yet to report {listing(conditions)}."
+            advice = _advice("See what the driver says of them.", "describe", "resourceclaim", name, _of(replicas))
+            return Hold("preparing_devices", "waits for its devices to be prepared", summary, [advice])
+    return None
+
+
+def has_shown_itself(cluster: Snapshot, class_name: str, of_class: StorageClass) -> bool:
+    """Whether anything says that the class's provisioner is installed. Not every one registers as a CSI driver."""
+    storage, name = cluster.storage, of_class.provisioner
+    is_built_in = name.startswith("kubernetes.io/")
+    return (
+        is_built_in
+        or name in storage.drivers
+        or name in storage.installed_drivers
+        or class_name in storage.volumes_by_class
+    )
+
+
+def _suspended(cluster: Snapshot, replicas: Replicas) -> Hold | None:
+    controller = replicas.controller
+    if controller is None or not controller.is_suspended or controller.kind == "CronJob":
+        return None
+    if controller.queue or cluster.last_remark(controller.kind, controller.key):
+        return _queued(cluster, replicas, controller.queue, (controller.kind, controller.key))
+    patch = ("patch", "job", controller.name, _of(replicas), "--patch", '{"spec":{"suspend":false}}')
+    advice = _advice("Resume the Job, unless a queue or another controller is meant to.", *patch)
+    return Hold("queued", "is suspended", "The Job is suspended, so it creates no pods.", [advice])
+
+
+def _queued(cluster: Snapshot, replicas: Replicas, queue: str, about: tuple[str, str]) -> Hold:
+    summary = "Kueue has not admitted it" + (f" from the queue {queue}" if queue else "")
+    remark = cluster.last_remark(*about)
+    summary += f": {remark.message.rstrip('.')}." if remark and remark.source == "Kueue" else "."
+    advice = _advice("See what the queue waits for.", "describe", "workloads.kueue.x-k8s.io", _of(replicas))
+    return Hold("queued", "is queued", summary, [advice])
+
+
+def _gated(cluster: Snapshot, waiting: Waiting, replicas: Replicas) -> Hold:
+    pod, gates = waiting.pod, waiting.wishes.gates
+    summary = f"The scheduler will not try the pod while it has the gate {listing(gates)}."
+    if any(gate.startswith(_KUEUE_GATE) for gate in gates):
+        queued = _queued(cluster, replicas, pod.labels.get(QUEUE_LABEL, ""), ("Pod", pod.key))
+        return Hold("queued", queued.headline, f"{summary} {queued.summary}", queued.advice)
+    text = f"Find out why the controller behind {listing(gates)} keeps it. Removing it by hand skips that check."
+    return Hold("gated", "is gated", summary, [CheckedFix(summary=printable(text))])
+
+
+def _not_created(cluster: Snapshot, replicas: Replicas, admission: Admission | None) -> Hold | None:
+    controller = replicas.controller
+    foreseen = "; ".join(admission.refusals[:3]) if admission else ""
+    if controller is None or controller.is_unapplied:
+        if not foreseen:
+            return None
+        return Hold(
+            "not_created",
+            "would be refused",
+            f"The API server would not create the pod: {foreseen}.",
+            _for(foreseen, replicas),
+        )
+    if admission is None:
+        return None
+    if said := _refusal_reported(cluster, replicas) or foreseen:
+        summary = f"The API server refuses to create its pods: {said.rstrip('.')}."
+        return Hold("not_created", "has pods that cannot be created", summary, _for(said, replicas))
+    unready = [pod.name for pod in replicas.running if not pod.is_ready]
+    leaving = [pod.name for pod in replicas.terminating]
+    strategy = replicas.strategy
+    advice = _advice("Read its events.", "describe", controller.kind.lower(), controller.name, _of(replicas))
+    if strategy.is_paused:
+        why = "its rollout is paused"
+        advice = _advice("Resume the rollout.", "rollout", "resume", f"deployment/{controller.name}", _of(replicas))
+    elif leaving and (controller.kind != "Deployment" or strategy.type == "Recreate"):
+        why = f"it waits for {listing(leaving, 3)} to finish terminating"
+    elif unready and (strategy.is_ordered or replicas.old_running):
+        why = f"it waits for {listing(unready, 3)} to be ready"
+    else:
+        why = "nothing at hand says why. If that lasts, check that kube-controller-manager runs"
+    return Hold(
+        "not_created",
+        "has pods that were not created",
+        f"The {controller.kind} has not created all its pods: {why}.",
+        [advice],
+    )
+
+
+def _refusal_reported(cluster: Snapshot, replicas: Replicas) -> str:
+    namespace = replicas.namespace
+    newest = sorted(replicas.revisions, key=replicas.revisions.__getitem__)[-1:]
+    for kind, name in [(replicas.kind, replicas.name), *(("ReplicaSet", name) for name in newest)]:
+        if (controller := cluster.controller(kind, namespace, name)) and controller.failure:
+            return controller.failure
+        # A Deployment's and a ReplicaSet's condition goes when the refusals end, while an event stays for an hour.
+        is_event_needed = kind not in ("Deployment", "ReplicaSet")
+        if is_event_needed and (remark := cluster.last_remark(kind, f"{namespace}/{name}")):
+            return remark.message.removeprefix("Error creating: ")
+    return ""
+
+
+def _for(refusal: str, replicas: Replicas) -> list[CheckedFix]:
+    matches = [
+        (found.start(), text, command) for wording, text, command in _REFUSALS if (found := re.search(wording, refusal))
+    ]
+    if not matches:
+        return [CheckedFix(summary="Change the pod's template so that it passes, or mend what refuses it.")]
+    _, text, command = min(matches)
+    return [_advice(text, *command, _of(replicas))]
+
+
+def _provisioning(cluster: Snapshot, claim: Claim, of_class: StorageClass) -> Hold:
+    name = of_class.provisioner
+    summary = f"The scheduler has chosen {claim.selected_node}, and waits for the provisioner {name} "
+    summary += f"to make the volume for the claim {claim.name}."
+    if remark := cluster.last_remark("PersistentVolumeClaim", f"{claim.namespace}/{claim.name}"):
+        summary += f" It last failed with: {remark.message.rstrip('.')}."
+    elif "CSIDriver" in cluster.kinds and not has_shown_itself(cluster, claim.storage_class, of_class):
+        summary += " Nothing shows that this provisioner is installed: it has no CSIDriver, and has made no volume."
+    text = f"Check that the provisioner {name} runs, and read the claim's events."
+    advice = _advice(text, "describe", "pvc", claim.name, f"--namespace={claim.namespace}")
+    return Hold("provisioning", "waits for its volume", summary, [advice])
+
+
+def _of(replicas: Replicas) -> str:
+    return f"--namespace={replicas.namespace}"
+
+
+def _advice(text: str, *words: str) -> CheckedFix:
+    return CheckedFix(summary=printable(text), command=printable(kubectl(*words)))

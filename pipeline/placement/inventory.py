@@ -1,0 +1,197 @@
+"""Everything about one cluster that an explanation reads, kept current object by object."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import structs
+
+from pipeline.parse.objects import Json, kind_of, mapping
+from pipeline.parse.packed import PackedPod
+from pipeline.placement.devices.catalogue import DeviceCatalogue
+from pipeline.placement.objects import devices, policies, remarks, resource_claims, storage
+from pipeline.placement.objects.controllers import CONTROLLER_KINDS, read_controller
+from pipeline.placement.objects.fields import labels_of, word
+from pipeline.placement.objects.nodes import Node, read_node
+from pipeline.placement.objects.packed_pods import PackedPodReader
+from pipeline.placement.objects.pods import Pod, Waiting, has_finished, read_pod, read_waiting
+from pipeline.placement.objects.quantities import BadQuantity
+from pipeline.placement.placement import Placement
+from pipeline.placement.pod_index import PodIndex
+from pipeline.placement.snapshot import Policies, Snapshot, Storage
+
+
+def _read_any_pod(item: Json) -> Pod | Waiting | None:
+    if has_finished(item):
+        return None
+    if mapping(item, "spec").get("nodeName"):
+        return read_pod(item)
+    return None if mapping(item, "metadata").get("deletionTimestamp") else read_waiting(item)
+
+
+_READERS: dict[str, Callable[[Json], object]] = {
+    "Node": read_node,
+    "Pod": _read_any_pod,
+    "Namespace": lambda item: labels_of(mapping(item, "metadata").get("labels")),
+    "PersistentVolumeClaim": storage.read_claim,
+    "PersistentVolume": storage.read_volume,
+    "StorageClass": storage.read_storage_class,
+    "CSINode": storage.read_node_drivers,
+    "CSIDriver": storage.read_driver,
+    "CSIStorageCapacity": storage.read_capacity,
+    "VolumeAttachment": storage.read_attachment,
+    "DeviceClass": resource_claims.read_device_class,
+    "ResourceClaim": resource_claims.read_resource_claim,
+    "ResourceClaimTemplate": resource_claims.read_claim_template,
+    "ResourceSlice": devices.read_slice,
+    "DeviceTaintRule": devices.read_taint_rule,
+    "RuntimeClass": policies.read_runtime_class,
+    "PriorityClass": policies.read_priority_class,
+    "LimitRange": policies.read_limit_range,
+    "ResourceQuota": policies.read_quota,
+    "PodDisruptionBudget": policies.read_disruption_budget,
+    "Event": remarks.read_event,
+    "Workload": remarks.read_kueue_workload,
+    **dict.fromkeys(CONTROLLER_KINDS, read_controller),
+}
+NAMESPACED = frozenset(
+    [
+        *("Pod", "PersistentVolumeClaim", "CSIStorageCapacity", "ResourceClaim", "ResourceClaimTemplate"),
+        *("LimitRange", "ResourceQuota", "PodDisruptionBudget", "Event", "Workload", *CONTROLLER_KINDS),
+    ]
+)
+_FIRST_TO_SKIP_INCOMPLETE_POOLS = 35
+_FIRST_TO_SUM_RESIZES = 37
+# Few enough that a collector's heartbeat is not held up.
+_MOST_UNINDEXED = 10_000
+
+
+def key_of(kind: str, item: Json) -> str:
+    metadata = mapping(item, "metadata")
+    name = word(metadata.get("name"))
+    return f"{word(metadata.get('namespace')) or 'default'}/{name}" if kind in NAMESPACED else name
+
+
+class Inventory:
+    def __init__(self, *, is_whole: bool) -> None:
+        """`is_whole`: each kind is listed in full, as from a live cluster. Saved input may hold only a part."""
+        self._is_whole = is_whole
+        self._tables: dict[str, dict[str, Any]] = {}
+        # The pods that have no node are not in the pods' table.
+        self._waiting: dict[str, Waiting] = {}
+        # Those whose resize counts otherwise from 1.37, as they count then.
+        self._resized: dict[str, Pod] = {}
+        self._index = PodIndex()
+        # They enter the index together, when it is next needed.
+        self._unindexed: list[Pod] = []
+        self._packed_pods = PackedPodReader()
+        self._unreadable: dict[tuple[str, str], str] = {}
+
+    def add(self, item: Json) -> None:
+        """Replaces an earlier version of the object. Other kinds are ignored."""
+        kind = kind_of(item)
+        if kind not in _READERS or not mapping(item, "metadata").get("name"):
+            return
+        self._put(kind, key_of(kind, item), _READERS[kind], item)
+
+    def add_packed(self, pod: PackedPod) -> None:
+        self._put("Pod", f"{pod.namespace or 'default'}/{pod.name}", self._packed_pods.read, pod)
+
+    def _put(self, kind: str, key: str, reader: Callable[[Any], object], item: Json | PackedPod) -> None:
+        table = self._tables.setdefault(kind, {})
+        if key in table or self._waiting or self._unreadable:
+            self.remove(kind, key)
+        try:
+            read = reader(item)
+        except BadQuantity as error:
+            self._unreadable[kind, key] = f"the {kind} {key}: {error}"
+            return
+        if isinstance(read, Waiting):
+            self._waiting[key] = read
+        elif read is not None:
+            table[key] = read
+        if isinstance(read, Pod):
+            self._unindexed.append(read)
+            if len(self._unindexed) >= _MOST_UNINDEXED:
+                self._update_index()
+            if read.requests_from_1_37 is not None:
+                self._resized[key] = structs.replace(read, requests=read.requests_from_1_37)
+
+    def remove(self, kind: str, key: str) -> None:
+        if isinstance(known := self._tables.get(kind, {}).pop(key, None), Pod):
+            self._update_index()
+            self._index.remove(known)
+        if kind == "Pod":
+            self._waiting.pop(key, None)
+            self._resized.pop(key, None)
+        self._unreadable.pop((kind, key), None)
+
+    def _update_index(self) -> None:
+        if self._unindexed:
+            self._index.add(*self._unindexed)
+            self._unindexed = []
+
+    def keep_only(self, kind: str, keys: set[str]) -> None:
+        """A full listing of this kind has ended; even an empty one says that the kind is known."""
+        known = self._tables.setdefault(kind, {}).keys() | {key for of, key in self._unreadable if of == kind}
+        for key in (known | self._waiting.keys() if kind == "Pod" else known) - keys:
+            self.remove(kind, key)
+
+    def forget(self, kind: str) -> None:
+        """Nothing is known of this kind any more."""
+        self.keep_only(kind, set())
+        del self._tables[kind]
+
+    def node(self, name: str) -> Node | None:
+        return self._tables.get("Node", {}).get(name)
+
+    def waiting(self) -> list[Waiting]:
+        return list(self._waiting.values())
+
+    def snapshot(self) -> Snapshot:
+        """Quick, and independent of later changes, so that it can be worked on in another thread."""
+
+        def table(kind: str) -> dict[str, Any]:
+            return dict(self._tables.get(kind, {}))
+
+        def values(kind: str) -> list[Any]:
+            return list(self._tables.get(kind, {}).values())
+
+        self._update_index()
+        minor, pods = max((node.minor for node in values("Node")), default=0), self._index.copy()
+        for key, resized in self._resized.items() if minor >= _FIRST_TO_SUM_RESIZES else ():
+            pods.remove(self._tables["Pod"][key])
+            pods.add(resized)
+        return Snapshot(
+            nodes=table("Node"),
+            placement=Placement(pods, self.waiting(), table("Namespace")),
+            storage=Storage(
+                claims=table("PersistentVolumeClaim"),
+                volumes=table("PersistentVolume"),
+                classes=table("StorageClass"),
+                node_drivers=table("CSINode"),
+                drivers=table("CSIDriver"),
+                capacities=values("CSIStorageCapacity"),
+                attachments=values("VolumeAttachment"),
+            ),
+            devices=DeviceCatalogue(
+                classes=table("DeviceClass"),
+                slices=values("ResourceSlice"),
+                taint_rules=values("DeviceTaintRule"),
+                claims=table("ResourceClaim"),
+                templates=table("ResourceClaimTemplate"),
+                uses_incomplete_pools=0 < minor < _FIRST_TO_SKIP_INCOMPLETE_POOLS,
+            ),
+            policies=Policies(
+                runtime_classes=table("RuntimeClass"),
+                priority_classes=table("PriorityClass"),
+                limit_ranges=table("LimitRange"),
+                quotas=table("ResourceQuota"),
+                disruption_budgets=table("PodDisruptionBudget"),
+            ),
+            controllers={kind: table(kind) for kind in CONTROLLER_KINDS},
+            remarks=values("Event") + values("Workload"),
+            minor=minor,
+            kinds=frozenset(self._tables),
+            is_whole=self._is_whole,
+            unreadable=tuple(self._unreadable.values()),
+        )

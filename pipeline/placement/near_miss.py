@@ -1,0 +1,83 @@
+"""A label that a pod asks for and no node has, where some node has one that is spelt almost the same."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.pods import Wishes
+from pipeline.placement.objects.selectors import Requirement
+
+_SEPARATORS = re.compile(r"[-_./]")
+_RENAMED = {
+    "beta.kubernetes.io/instance-type": "node.kubernetes.io/instance-type",
+    "node-role.kubernetes.io/master": "node-role.kubernetes.io/control-plane",
+}
+# Shorter words that differ by one letter, like cpu and gpu, are more often two real words than a slip.
+_SHORTEST_FOR_OTHER_LETTER = 5
+
+
+@dataclass(frozen=True)
+class NearMiss:
+    asked: Requirement
+    meant: Requirement
+
+    def __str__(self) -> str:
+        return f"No node has {self.asked}, but {self.meant} exists"
+
+
+def near_misses(wishes: Wishes, nodes: Iterable[Node]) -> dict[Requirement, NearMiss]:
+    asked = [*wishes.node_selector, *(wanted for term in wishes.node_affinity or () for wanted in term)]
+    asked = [wanted for wanted in asked if wanted.operator in ("In", "Exists") and not wanted.of_name]
+    values: defaultdict[str, set[str]] = defaultdict(set)
+    for node in nodes if asked else ():
+        for key, value in node.labels.items():
+            values[key].add(value)
+    misses = {}
+    for wanted in asked:
+        if not any(map(wanted.allows, values.get(wanted.key, ()))):
+            meant = set(_alternatives(wanted, values))
+            # Several are a series, such as zones, of which the pod may well want one that is not there.
+            if len(meant) == 1:
+                misses[wanted] = NearMiss(wanted, meant.pop())
+    return misses
+
+
+def _alternatives(wanted: Requirement, values: dict[str, set[str]]) -> Iterator[Requirement]:
+    # In m5.large and m5.xlarge, one letter is meant.
+    if wanted.key in values and not wanted.key.endswith(("instance-type", "instance-size")):
+        for value in values[wanted.key]:
+            if any(_is_slip(asked, value) for asked in wanted.values):
+                yield Requirement(wanted.key, "In", (value,))
+    if wanted.key not in values:
+        keys = [key for key in values if _is_same_key(wanted.key, key) and any(map(wanted.allows, values[key]))]
+        current = [key for key in keys if "beta." not in key] or keys
+        yield from (Requirement(key, wanted.operator, wanted.values) for key in current)
+
+
+def _is_same_key(asked: str, key: str) -> bool:
+    same_but_for_prefix = asked.rpartition("/")[2] == key.rpartition("/")[2]
+    return same_but_for_prefix or _RENAMED.get(asked) == key or _is_slip(asked, key)
+
+
+def _is_slip(asked: str, found: str) -> bool:
+    """Other case or punctuation; or in one word without digits, a letter added, lost, swapped or changed."""
+    ours, theirs = _SEPARATORS.split(asked.lower()), _SEPARATORS.split(found.lower())
+    if "".join(ours) == "".join(theirs):
+        return True
+    if len(ours) != len(theirs):
+        return False
+    differing = [sorted(pair, key=len) for pair in zip(ours, theirs, strict=True) if pair[0] != pair[1]]
+    if len(differing) != 1:
+        return False
+    short, long = differing[0]
+    if not (short + long).isalpha() or len(long) < 3:
+        return False
+    at = next((index for index, letter in enumerate(short) if letter != long[index]), len(short))
+    if len(short) != len(long):
+        return short[at:] == long[at + 1 :]
+    is_swap = short[at : at + 2] == long[at : at + 2][::-1] and short[at + 2 :] == long[at + 2 :]
+    # In sdd for ssd, the wrong letter is doubled.
+    may_differ = len(long) >= _SHORTEST_FOR_OTHER_LETTER or set(short) == set(long)
+    return is_swap or (may_differ and short[at + 1 :] == long[at + 1 :])

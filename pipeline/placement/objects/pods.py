@@ -1,0 +1,253 @@
+"""Pods. One that has a node keeps only what can stand in another's way; one that waits also keeps its wishes."""
+
+from collections.abc import Iterator
+from math import inf
+
+from msgspec import Struct, structs
+
+from pipeline.model.records import DEFAULT_SCHEDULER
+from pipeline.model.records import Pod as PodRecord
+from pipeline.model.times import UNDATED_NOW, parse_rfc3339
+from pipeline.model.workloads import Workload, workload_of
+from pipeline.parse.objects import Json, mapping, mappings, read_object
+from pipeline.placement.objects.fields import Labels, controller_of, is_unapplied, labels_of, shared, whole, word
+from pipeline.placement.objects.nodes import Taint, Toleration, read_toleration
+from pipeline.placement.objects.quantities import Amounts
+from pipeline.placement.objects.requests import Demand, HostPort, read_demand, total_of
+from pipeline.placement.objects.resizes import held_while_resizing
+from pipeline.placement.objects.resource_claims import ClaimReference, read_claim_references
+from pipeline.placement.objects.selectors import (
+    PodTerm,
+    Requirements,
+    Selector,
+    equalities,
+    read_node_terms,
+    read_pod_selector,
+    read_pod_terms,
+)
+from pipeline.placement.objects.storage import Claim, Disk, read_claim, read_disk
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class Mount(Struct, frozen=True, gc=False):
+    claim: str
+    ephemeral: bool = False
+    # What a controller makes the claim from: an ephemeral volume's template, or a StatefulSet's.
+    template: Claim | None = None
+
+
+class Pod(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    # Where it runs; or, while it waits, where the scheduler is making room for it by preemption.
+    node: str
+    labels: Labels
+    requests: Amounts
+    ports: tuple[HostPort, ...]
+    mounts: tuple[Mount, ...]
+    disks: tuple[Disk, ...]
+    anti_affinity: tuple[PodTerm, ...]
+    priority: int
+    terminating: bool
+    owner_kind: str
+    owner_name: str
+    started: float = inf
+    is_ready: bool = False
+    # When its grace period ends, if it is terminating.
+    deletion_time: float = 0.0
+    # Set only where a resize makes it differ from `requests`.
+    requests_from_1_37: Amounts | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def workload(self) -> Workload:
+        return workload_of(self.namespace, None if self.owner_kind else self.name, self.owner_kind, self.owner_name)
+
+    @property
+    def belongs_to_node(self) -> bool:
+        """A DaemonSet's pod or a static one, which is there even when the node is otherwise empty."""
+        return self.owner_kind in ("DaemonSet", "Node")
+
+
+class Spread(Struct, frozen=True, gc=False):
+    topology_key: str
+    max_skew: int
+    min_domains: int
+    selector: Selector
+    honours_affinity: bool
+    honours_taints: bool
+
+
+class Wishes(Struct, frozen=True, gc=False):
+    demand: Demand
+    node_name: str
+    tolerations: tuple[Toleration, ...]
+    node_selector: Requirements
+    node_affinity: tuple[Requirements, ...] | None
+    spread: tuple[Spread, ...]
+    affinity: tuple[PodTerm, ...]
+    host_network: bool
+    scheduler: str
+    gates: tuple[str, ...]
+    may_preempt: bool
+    # What the node's kubelet must declare.
+    features: tuple[str, ...]
+    is_in_gang: bool
+    runtime_class: str
+    # The API server merges these into the selectors, and then refuses the result as a new pod.
+    has_label_keys: bool
+
+    def tolerate(self, taint: Taint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
+
+class Waiting(Struct, frozen=True, gc=False):
+    pod: Pod
+    wishes: Wishes
+    uid: str
+    workload: Workload
+    # The scheduler's message if it has refused the pod, and since when the pod has been in this state.
+    refusal: str | None
+    since: float
+    resource_claims: tuple[ClaimReference, ...] = ()
+    # It does not exist yet, and so neither do the claims that are made for it.
+    is_new: bool = False
+
+
+def has_finished(item: Json) -> bool:
+    return mapping(item, "status").get("phase") in ("Succeeded", "Failed")
+
+
+def read_pod(item: Json) -> Pod:
+    status = mapping(item, "status")
+    demand = read_demand(mapping(item, "spec"))
+    pod = _pod(item, demand)
+    if not (held := held_while_resizing(demand, status)):
+        return pod
+    earlier, from_1_37 = held
+    return structs.replace(pod, requests=earlier, requests_from_1_37=None if from_1_37 == earlier else from_1_37)
+
+
+def read_pod_without_demand(item: Json) -> Pod:
+    return _pod(item, Demand((), (), ()))
+
+
+def start_of(start_time: object) -> float:
+    return parse_rfc3339(start_time) or inf
+
+
+def read_waiting(item: Json) -> Waiting:
+    metadata, spec = mapping(item, "metadata"), mapping(item, "spec")
+    demand = read_demand(spec)
+    pod = _pod(item, demand)
+    wishes = Wishes(
+        demand=demand,
+        node_name=word(spec.get("nodeName")),
+        tolerations=tuple(map(read_toleration, mappings(spec.get("tolerations")))),
+        node_selector=equalities(spec.get("nodeSelector")),
+        node_affinity=read_node_terms(mapping(spec, "affinity", "nodeAffinity").get(REQUIRED)),
+        spread=tuple(
+            _spread(constraint, pod.labels)
+            for constraint in mappings(spec.get("topologySpreadConstraints"))
+            if constraint.get("whenUnsatisfiable") != "ScheduleAnyway"
+        ),
+        affinity=read_pod_terms(mapping(spec, "affinity", "podAffinity").get(REQUIRED), pod.namespace, pod.labels),
+        host_network=spec.get("hostNetwork") is True,
+        scheduler=word(spec.get("schedulerName")) or DEFAULT_SCHEDULER,
+        gates=tuple(word(gate.get("name")) for gate in mappings(spec.get("schedulingGates"))),
+        may_preempt=spec.get("preemptionPolicy") != "Never",
+        features=tuple(_required_features(spec)),
+        is_in_gang=bool(spec.get("schedulingGroup") or spec.get("workloadRef")),
+        runtime_class=word(spec.get("runtimeClassName")),
+        has_label_keys=_has_label_keys([spec.get("affinity"), spec.get("topologySpreadConstraints")]),
+    )
+    conditions = mappings(mapping(item, "status").get("conditions"))
+    scheduled = next((condition for condition in conditions if condition.get("type") == "PodScheduled"), {})
+    is_refused = scheduled.get("status") in ("False", False) and scheduled.get("reason") != "SchedulingGated"
+    since = parse_rfc3339(scheduled.get("lastTransitionTime")) or parse_rfc3339(metadata.get("creationTimestamp"))
+    return Waiting(
+        pod=pod,
+        wishes=shared(wishes),
+        uid=word(metadata.get("uid")),
+        workload=_workload(item, pod),
+        refusal=word(scheduled.get("message")) if is_refused else None,
+        since=since or UNDATED_NOW,
+        resource_claims=read_claim_references(item),
+        is_new=is_unapplied(item),
+    )
+
+
+def _pod(item: Json, demand: Demand) -> Pod:
+    metadata, spec = mapping(item, "metadata"), mapping(item, "spec")
+    namespace, name = word(metadata.get("namespace")) or "default", word(metadata.get("name"))
+    labels, volumes = labels_of(metadata.get("labels")), mappings(spec.get("volumes"))
+    owner, status = controller_of(metadata), mapping(item, "status")
+    readiness = (each.get("status") for each in mappings(status.get("conditions")) if each.get("type") == "Ready")
+    repelling = mapping(spec, "affinity", "podAntiAffinity").get(REQUIRED)
+    return Pod(
+        namespace=namespace,
+        name=name,
+        node=word(spec.get("nodeName") or status.get("nominatedNodeName")),
+        labels=labels,
+        requests=total_of(demand),
+        ports=tuple(demand.ports),
+        mounts=tuple(filter(None, (_mount(volume, name) for volume in volumes))),
+        disks=tuple(filter(None, map(read_disk, volumes))),
+        anti_affinity=shared(read_pod_terms(repelling, namespace, labels)) if repelling else (),
+        priority=whole(spec.get("priority")),
+        deletion_time=parse_rfc3339(metadata.get("deletionTimestamp")) or 0.0,
+        terminating=bool(metadata.get("deletionTimestamp")),
+        owner_kind=word(owner.get("kind")),
+        owner_name=word(owner.get("name")),
+        started=start_of(status.get("startTime")),
+        is_ready=next(readiness, status.get("phase") == "Running") in ("True", True),
+    )
+
+
+def _mount(volume: Json, pod_name: str) -> Mount | None:
+    if claim := mapping(volume, "persistentVolumeClaim"):
+        return Mount(word(claim.get("claimName")))
+    if not volume.get("ephemeral"):
+        return None
+    template = shared(read_claim(mapping(volume, "ephemeral", "volumeClaimTemplate")))
+    return Mount(f"{pod_name}-{word(volume.get('name'))}", ephemeral=True, template=template)
+
+
+def _required_features(spec: Json) -> Iterator[str]:
+    """As in k8s.io/component-helpers, nodedeclaredfeatures."""
+    containers = [*mappings(spec.get("initContainers")), *mappings(spec.get("containers"))]
+    rules = [rule for each in containers for rule in mappings(each.get("restartPolicyRules"))]
+    if any(rule.get("action") == "RestartAllContainers" for rule in rules):
+        yield "RestartAllContainersOnContainerExits"
+    if spec.get("hostNetwork") is True and spec.get("hostUsers") is False:
+        yield "UserNamespacesHostNetworkSupport"
+    if any(mount.get("bindMountOptions") for each in containers for mount in mappings(each.get("volumeMounts"))):
+        yield "VolumeBindMountOptions"
+
+
+def _spread(constraint: Json, own_labels: Labels) -> Spread:
+    return Spread(
+        topology_key=word(constraint.get("topologyKey")),
+        max_skew=whole(constraint.get("maxSkew"), 1),
+        min_domains=whole(constraint.get("minDomains"), 1),
+        selector=read_pod_selector(constraint, own_labels),
+        honours_affinity=constraint.get("nodeAffinityPolicy") != "Ignore",
+        honours_taints=constraint.get("nodeTaintsPolicy") == "Honor",
+    )
+
+
+def _has_label_keys(value: object) -> bool:
+    if isinstance(value, dict):
+        return "matchLabelKeys" in value or "mismatchLabelKeys" in value or any(map(_has_label_keys, value.values()))
+    return isinstance(value, list) and any(map(_has_label_keys, value))
+
+
+def _workload(item: Json, pod: Pod) -> Workload:
+    """The one that the engine files this pod under."""
+    # Asked as for a waiting pod: a manifest without a status would give no record.
+    record = next(read_object(item | {"spec": {}, "status": {"phase": "Pending"}}, ""), None)
+    return record.workload if isinstance(record, PodRecord) else workload_of(pod.namespace, pod.name)

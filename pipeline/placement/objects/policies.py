@@ -1,0 +1,85 @@
+"""What admission and preemption go by: runtime and priority classes, limit ranges, quotas and disruption budgets."""
+
+from msgspec import Struct
+
+from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.placement.objects.fields import Labels, labels_of, whole, word
+from pipeline.placement.objects.quantities import Amounts, amounts_of
+from pipeline.placement.objects.selectors import Selector, read_selector
+
+
+class RuntimeClass(Struct, frozen=True):
+    node_selector: Labels
+    tolerations: list[Json]
+    overhead: Json
+
+
+class PriorityClass(Struct, frozen=True):
+    value: int
+    is_default: bool = False
+    preemption_policy: str = ""
+
+
+class Limits(Struct, frozen=True):
+    """One entry of a LimitRange."""
+
+    # `Container`, `Pod` or `PersistentVolumeClaim`.
+    type: str
+    least: Amounts
+    most: Amounts
+    default_limits: Amounts
+    default_requests: Amounts
+    # Of a limit to its request, in thousandths.
+    largest_ratio: Amounts
+
+
+class Quota(Struct, frozen=True):
+    hard: Amounts
+    used: Amounts
+    is_scoped: bool
+
+
+class DisruptionBudget(Struct, frozen=True):
+    selector: Selector
+    allowed: int
+    # Pods that are counted as disrupted already.
+    disrupted: frozenset[str]
+
+
+def read_runtime_class(item: Json) -> RuntimeClass:
+    scheduling = mapping(item, "scheduling")
+    overhead = mapping(item, "overhead", "podFixed")
+    return RuntimeClass(labels_of(scheduling.get("nodeSelector")), mappings(scheduling.get("tolerations")), overhead)
+
+
+def read_priority_class(item: Json) -> PriorityClass:
+    return PriorityClass(
+        whole(item.get("value")), item.get("globalDefault") is True, word(item.get("preemptionPolicy"))
+    )
+
+
+def read_limit_range(item: Json) -> list[Limits]:
+    entries = []
+    for entry in mappings(mapping(item, "spec").get("limits")):
+        least, most = amounts_of(entry.get("min")), amounts_of(entry.get("max"))
+        # The API server fills in the defaults in the same way.
+        limits = most | amounts_of(entry.get("default"))
+        requests = least | limits | amounts_of(entry.get("defaultRequest"))
+        ratio = amounts_of(entry.get("maxLimitRequestRatio"))
+        entries.append(Limits(word(entry.get("type")), least, most, limits, requests, ratio))
+    return entries
+
+
+def read_quota(item: Json) -> Quota:
+    spec = mapping(item, "spec")
+    is_scoped = bool(spec.get("scopes") or spec.get("scopeSelector"))
+    return Quota(amounts_of(spec.get("hard")), amounts_of(mapping(item, "status").get("used")), is_scoped)
+
+
+def read_disruption_budget(item: Json) -> DisruptionBudget:
+    status = mapping(item, "status")
+    # Preemption takes an empty selector to match no pod.
+    selector = read_selector(mapping(item, "spec").get("selector")) or None
+    return DisruptionBudget(
+        selector, whole(status.get("disruptionsAllowed")), frozenset(mapping(status, "disruptedPods"))
+    )

@@ -1,0 +1,238 @@
+"""Claims, volumes, storage classes, and what CSI drivers publish about nodes."""
+
+from msgspec import Struct
+
+from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.placement.objects.fields import Labels, labels_of, shared, whole, word, words
+from pipeline.placement.objects.quantities import amounts_of, parse_quantity
+from pipeline.placement.objects.selectors import Requirement, Requirements, Selector, read_node_terms, read_selector
+
+# Built-in volume types that a CSI driver has taken over: the plugin, its driver, and the field that names the disk.
+_MIGRATED = {
+    "awsElasticBlockStore": ("kubernetes.io/aws-ebs", "ebs.csi.aws.com", "volumeID"),
+    "gcePersistentDisk": ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io", "pdName"),
+    "azureDisk": ("kubernetes.io/azure-disk", "disk.csi.azure.com", "diskURI"),
+    "cinder": ("kubernetes.io/cinder", "cinder.csi.openstack.org", "volumeID"),
+}
+_DRIVER_OF_PLUGIN = {plugin: driver for plugin, driver, _ in _MIGRATED.values()}
+_DISK_TYPES = frozenset([*_MIGRATED, "iscsi", "rbd"])
+_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+_DEFAULT_ANNOTATION = "storageclass.kubernetes.io/is-default-class"
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+
+
+class Attachable(Struct, frozen=True, gc=False):
+    """Something that counts against a node's limit for one driver."""
+
+    driver: str
+    handle: str
+    # If set, it counts only on nodes that have handed this built-in plugin over to the driver.
+    plugin: str = ""
+
+
+class Disk(Struct, frozen=True, gc=False):
+    """A disk that a pod names directly, without a claim."""
+
+    type: str
+    name: str
+    read_only: bool
+    monitors: tuple[str, ...]
+    attachable: Attachable | None
+
+    def collides(self, other: "Disk") -> bool:
+        if (self.type, self.name) != (other.type, other.name) or self.type in ("azureDisk", "cinder"):
+            return False
+        if self.type == "rbd" and set(self.monitors).isdisjoint(other.monitors):
+            return False
+        return self.type == "awsElasticBlockStore" or not (self.read_only and other.read_only)
+
+
+class Claim(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str
+    storage_class: str
+    volume: str
+    bound: bool
+    lost: bool
+    terminating: bool
+    size: int
+    access_modes: tuple[str, ...]
+    # The volume mode and attributes class, which a volume must share.
+    form: tuple[str, str]
+    # An absent selector takes any volume.
+    selector: Requirements
+    selected_node: str
+    controller_uid: str
+    # With no class named, not even an empty one, it gets the default class.
+    names_class: bool
+
+
+class Volume(Struct, frozen=True, gc=False):
+    name: str
+    labels: Labels
+    storage_class: str
+    size: int
+    access_modes: tuple[str, ...]
+    form: tuple[str, str]
+    available: bool
+    terminating: bool
+    # Namespace, name and, if given, uid.
+    reserved_for: tuple[str, str, str] | None
+    node_affinity: tuple[Requirements, ...] | None
+    attachable: Attachable | None
+
+
+class StorageClass(Struct, frozen=True, gc=False):
+    provisioner: str
+    waits_for_pod: bool
+    topologies: tuple[Requirements, ...] | None
+    is_default: bool
+
+    @property
+    def provisions(self) -> bool:
+        return self.provisioner not in ("", _NO_PROVISIONER)
+
+    def attachable(self, claim: Claim) -> Attachable:
+        """The volume that will be made for this claim."""
+        handle = f"claim {claim.namespace}/{claim.name}"
+        if driver := _DRIVER_OF_PLUGIN.get(self.provisioner):
+            return Attachable(driver, handle, self.provisioner)
+        return Attachable(self.provisioner, handle)
+
+
+class NodeDrivers(Struct, frozen=True, gc=False):
+    limits: tuple[tuple[str, int], ...]
+    migrated_plugins: tuple[str, ...]
+    installed: tuple[str, ...]
+
+
+class Driver(Struct, frozen=True, gc=False):
+    reports_capacity: bool
+    # From 1.37, it can keep pods that use it off the nodes where it is not installed.
+    must_be_installed: bool
+
+
+class Attachment(Struct, frozen=True, gc=False):
+    node: str
+    driver: str
+    volume: str
+
+
+class Capacity(Struct, frozen=True, gc=False):
+    storage_class: str
+    topology: Selector
+    largest_volume: int
+
+
+def read_disk(volume: Json) -> Disk | None:
+    for disk_type in _DISK_TYPES.intersection(volume):
+        source, attachable = mapping(volume, disk_type), _built_in_attachable(volume)
+        name = attachable.handle if attachable else word(source.get("iqn"))
+        if disk_type == "rbd":
+            name = f"{word(source.get('pool')) or 'rbd'}/{word(source.get('image'))}"
+        if source:
+            return Disk(disk_type, name, source.get("readOnly") is True, words(source.get("monitors")), attachable)
+    return None
+
+
+def read_claim(item: Json) -> Claim:
+    metadata, spec = mapping(item, "metadata"), mapping(item, "spec")
+    annotations = mapping(metadata, "annotations")
+    phase = mapping(item, "status").get("phase")
+    owners = mappings(metadata.get("ownerReferences"))
+    return Claim(
+        namespace=word(metadata.get("namespace")) or "default",
+        name=word(metadata.get("name")),
+        uid=word(metadata.get("uid")),
+        storage_class=_class_of(item),
+        volume=word(spec.get("volumeName")),
+        # The scheduler goes by the annotation, which tidied dumps leave out.
+        bound=bool(spec.get("volumeName")) and ("pv.kubernetes.io/bind-completed" in annotations or phase == "Bound"),
+        lost=phase == "Lost",
+        terminating=bool(metadata.get("deletionTimestamp")),
+        size=amounts_of(mapping(spec, "resources").get("requests")).get("storage", 0),
+        access_modes=shared(words(spec.get("accessModes"))),
+        form=_form(spec),
+        selector=read_selector(spec.get("selector")) or (),
+        selected_node=word(annotations.get("volume.kubernetes.io/selected-node")),
+        controller_uid=next((word(owner.get("uid")) for owner in owners if owner.get("controller")), ""),
+        names_class=spec.get("storageClassName") is not None or _CLASS_ANNOTATION in annotations,
+    )
+
+
+def read_volume(item: Json) -> Volume:
+    metadata, spec = mapping(item, "metadata"), mapping(item, "spec")
+    claim, csi = mapping(spec, "claimRef"), mapping(spec, "csi")
+    attachable = Attachable(word(csi.get("driver")), word(csi.get("volumeHandle"))) if csi else None
+    reserved_for = (word(claim.get("namespace")), word(claim.get("name")), word(claim.get("uid")))
+    return Volume(
+        name=word(metadata.get("name")),
+        labels=labels_of(metadata.get("labels")),
+        storage_class=_class_of(item),
+        size=amounts_of(spec.get("capacity")).get("storage", 0),
+        access_modes=shared(words(spec.get("accessModes"))),
+        form=_form(spec),
+        available=mapping(item, "status").get("phase") == "Available",
+        terminating=bool(metadata.get("deletionTimestamp")),
+        reserved_for=reserved_for if claim else None,
+        node_affinity=shared(read_node_terms(mapping(spec, "nodeAffinity").get("required"))),
+        attachable=attachable or _built_in_attachable(spec),
+    )
+
+
+def read_storage_class(item: Json) -> StorageClass:
+    topologies = tuple(
+        tuple(
+            Requirement(word(wanted.get("key")), "In", words(wanted.get("values")))
+            for wanted in mappings(term.get("matchLabelExpressions"))
+        )
+        for term in mappings(item.get("allowedTopologies"))
+    )
+    waits = item.get("volumeBindingMode") == "WaitForFirstConsumer"
+    is_default = word(mapping(item, "metadata", "annotations").get(_DEFAULT_ANNOTATION)) == "true"
+    return StorageClass(word(item.get("provisioner")), waits, topologies or None, is_default)
+
+
+def read_node_drivers(item: Json) -> NodeDrivers:
+    drivers = mappings(mapping(item, "spec").get("drivers"))
+    limits = tuple(
+        (word(driver.get("name")), whole(count))
+        for driver in drivers
+        if (count := mapping(driver, "allocatable").get("count")) is not None
+    )
+    migrated = word(mapping(item, "metadata", "annotations").get("storage.alpha.kubernetes.io/migrated-plugins"))
+    return shared(NodeDrivers(limits, tuple(migrated.split(",")), tuple(word(each.get("name")) for each in drivers)))
+
+
+def read_driver(item: Json) -> Driver:
+    spec = mapping(item, "spec")
+    return Driver(spec.get("storageCapacity") is True, spec.get("preventPodSchedulingIfMissing") is True)
+
+
+def read_attachment(item: Json) -> Attachment:
+    spec = mapping(item, "spec")
+    volume = mapping(spec, "source").get("persistentVolumeName")
+    return Attachment(word(spec.get("nodeName")), word(spec.get("attacher")), word(volume))
+
+
+def read_capacity(item: Json) -> Capacity:
+    largest = word(item.get("maximumVolumeSize", item.get("capacity"))) or "0"
+    topology = read_selector(item.get("nodeTopology"))
+    return Capacity(word(item.get("storageClassName")), topology, parse_quantity(largest))
+
+
+def _class_of(item: Json) -> str:
+    annotations = mapping(item, "metadata", "annotations")
+    return word(annotations.get(_CLASS_ANNOTATION, mapping(item, "spec").get("storageClassName")))
+
+
+def _form(spec: Json) -> tuple[str, str]:
+    return shared((word(spec.get("volumeMode")) or "Filesystem", word(spec.get("volumeAttributesClassName"))))
+
+
+def _built_in_attachable(holder: Json) -> Attachable | None:
+    for disk_type, (plugin, driver, field) in _MIGRATED.items():
+        if source := mapping(holder, disk_type):
+            return Attachable(driver, word(source.get(field)), plugin)
+    return None

@@ -1,0 +1,75 @@
+"""Why one node takes no pods, as its taints and conditions say."""
+
+from math import inf
+from typing import NamedTuple
+
+from msgspec import structs
+
+from pipeline.model.records import OutageCause
+from pipeline.model.text import shorten
+from pipeline.model.times import parse_rfc3339
+from pipeline.parse.fields import Json, mapping, mappings, text_of
+from pipeline.placement.objects.nodes import CORDON, Node
+
+# For each taint, what it means and the condition behind it.
+_TAINTS: dict[str, tuple[OutageCause, str]] = {
+    "node.kubernetes.io/unreachable": ("not_ready", "Ready"),
+    "node.kubernetes.io/not-ready": ("not_ready", "Ready"),
+    "node.kubernetes.io/out-of-service": ("not_ready", "Ready"),
+    "node.cloudprovider.kubernetes.io/shutdown": ("not_ready", "Ready"),
+    "node.kubernetes.io/network-unavailable": ("not_ready", "NetworkUnavailable"),
+    "node.kubernetes.io/memory-pressure": ("pressure", "MemoryPressure"),
+    "node.kubernetes.io/disk-pressure": ("pressure", "DiskPressure"),
+    "node.kubernetes.io/pid-pressure": ("pressure", "PIDPressure"),
+    CORDON.key: ("drained", ""),
+    "ToBeDeletedByClusterAutoscaler": ("drained", ""),
+    "karpenter.sh/disrupted": ("drained", ""),
+    "karpenter.sh/disruption": ("drained", ""),
+}
+_JOINING = 30.0
+
+
+class Absence(NamedTuple):
+    cause: OutageCause
+    since: float | None
+    detail: str
+    # Its kubelet may be gone, so that nothing confirms the end of its pods.
+    is_down: bool = False
+    # Every node is not ready when it is new.
+    is_joining: bool = False
+
+
+def read_absence(item: Json) -> Absence | None:
+    """Of several causes the earliest counts: a node that is drained and then rebooted is under maintenance."""
+    spec = mapping(item, "spec")
+    conditions = {text_of(each.get("type")): each for each in mappings(mapping(item, "status").get("conditions"))}
+    found = []
+    for taint in mappings(spec.get("taints")):
+        key = text_of(taint.get("key"))
+        if key in _TAINTS and taint.get("effect") != "PreferNoSchedule":
+            cause, name = _TAINTS[key]
+            condition = conditions.get(name, {})
+            since = parse_rfc3339(taint.get("timeAdded")) or parse_rfc3339(condition.get("lastTransitionTime"))
+            found.append(Absence(cause, since, _describe(condition) or f"has the taint {key}"))
+    if spec.get("unschedulable") is True and not any(each.cause == "drained" for each in found):
+        found.append(Absence("drained", None, "is cordoned"))
+    first = min(found, key=lambda each: each.since or inf, default=None)
+    if first is None:
+        return None
+    created = parse_rfc3339(mapping(item, "metadata").get("creationTimestamp"))
+    has_answered = conditions.get("Ready", {}).get("status") != "Unknown"
+    if first.cause == "not_ready" and has_answered and created and (first.since or created) - created < _JOINING:
+        return first._replace(is_joining=True)
+    return first._replace(is_down=any(each.cause == "not_ready" for each in found))
+
+
+def as_if_back(node: Node) -> Node:
+    return structs.replace(node, cordoned=False, taints=tuple(each for each in node.taints if each.key not in _TAINTS))
+
+
+def _describe(condition: Json) -> str:
+    if not condition:
+        return ""
+    state = f"has {text_of(condition.get('type'))}={text_of(condition.get('status'))}"
+    why = text_of(condition.get("message")) or text_of(condition.get("reason"))
+    return shorten(f"{state}: {why}" if why else state, 300)

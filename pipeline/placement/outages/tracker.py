@@ -1,0 +1,157 @@
+"""Follows a cluster's nodes, and groups those that are away into outages."""
+
+from collections import Counter
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from pipeline.model.records import NodeOutage, OutageCause
+from pipeline.model.times import MINUTE
+from pipeline.parse.fields import Json
+from pipeline.placement.objects.nodes import Node, read_node
+from pipeline.placement.objects.quantities import BadQuantity
+from pipeline.placement.outages.absence import Absence, read_absence
+
+ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
+_POOL_LABELS = (
+    "karpenter.sh/nodepool",
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "doks.digitalocean.com/node-pool",
+    "kops.k8s.io/instancegroup",
+    "worker.gardener.cloud/pool",
+    "hypershift.openshift.io/nodePool",
+)
+# Nodes that go away within this time of each other, for one cause, are one outage.
+_ONE_OUTAGE = 10 * MINUTE
+# Nodes are deleted all day, so one is missed only for this long, unless pods wait for it.
+_MISSED_FOR = 10 * MINUTE
+_MOST_REMOVED = 5_000
+_MOST_OUTAGES = 20
+_MOST_NAMES = 20
+
+
+@dataclass
+class Outage:
+    key: str
+    nodes: list[Node] = field(default_factory=list)
+    absences: list[Absence] = field(default_factory=list)
+
+    @property
+    def cause(self) -> OutageCause:
+        return Counter(absence.cause for absence in self.absences).most_common(1)[0][0]
+
+    @property
+    def since(self) -> float | None:
+        return min((absence.since for absence in self.absences if absence.since), default=None)
+
+    @property
+    def down_nodes(self) -> list[str]:
+        return [node.name for node, absence in zip(self.nodes, self.absences, strict=True) if absence.is_down]
+
+
+class NodeTracker:
+    def __init__(self) -> None:
+        # With those that were removed lately.
+        self._nodes: dict[str, Node] = {}
+        self._absences: dict[str, Absence] = {}
+        self._removed_at: dict[str, float] = {}
+        self._outage_of: dict[str, str] = {}
+        # Rises whenever the outages may have changed.
+        self.version = 0
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def add(self, item: Json, now: float | None = None) -> None:
+        """`now` is the time of a change that was seen to happen."""
+        with suppress(BadQuantity):
+            self.add_read(read_node(item), item, now)
+
+    def add_read(self, node: Node, item: Json, now: float | None = None) -> None:
+        name, absence, before = node.name, read_absence(item), self._absences.get(node.name)
+        if self._removed_at.pop(name, None) or absence is None:
+            self._outage_of.pop(name, None)
+        elif before:
+            absence = absence._replace(since=before.since or absence.since)
+        if absence:
+            self._absences[name] = absence._replace(since=absence.since or (None if before else now))
+        else:
+            self._absences.pop(name, None)
+        is_news = before != self._absences.get(name) or name not in self._nodes
+        self.version += is_news and bool(before or self._absences)
+        self._nodes[name] = node
+
+    def remove(self, name: str, now: float) -> None:
+        if name in self._nodes and name not in self._removed_at:
+            before = self._absences.get(name)
+            self._absences[name] = Absence("removed", (before and before.since) or now, "was deleted")
+            self._removed_at[name] = now
+            self.version += 1
+
+    def keep_only(self, names: Container[str], now: float) -> None:
+        for name in [name for name in self._nodes if name not in names]:
+            self.remove(name, now)
+
+    def forget_removed(self, now: float, awaited: Container[str]) -> None:
+        """`awaited` are the keys of the outages that pods wait for."""
+        for name, time in list(self._removed_at.items()):
+            is_missed = now - time < _MISSED_FOR or self._outage_of.get(name) in awaited
+            if not is_missed or len(self._removed_at) > _MOST_REMOVED:
+                del self._removed_at[name], self._nodes[name], self._absences[name]
+                self._outage_of.pop(name, None)
+                self.version += 1
+
+    def outages(self) -> list[Outage]:
+        """The latest first. A node stays in its outage while its cause changes, as from not ready to removed."""
+        outages: dict[str, Outage] = {}
+        # For each sort of absence, the outage that a node was last put in, and that node's time.
+        latest: dict[str, tuple[str, float]] = {}
+        for name, absence in sorted(self._absences.items(), key=lambda item: (item[1].since or 0.0, item[0])):
+            # The replacements of lost nodes are not among the lost.
+            sort, since = "joining" if absence.is_joining else absence.cause, absence.since or 0.0
+            if name not in self._outage_of:
+                key, time = latest.get(sort, ("", 0.0))
+                self._outage_of[name] = key if key and since - time <= _ONE_OUTAGE else f"{sort}@{since:.0f}"
+            key = self._outage_of[name]
+            latest[sort] = key, since
+            outage = outages.setdefault(key, Outage(key))
+            outage.nodes.append(self._nodes[name])
+            outage.absences.append(absence)
+        return list(reversed(outages.values()))[:_MOST_OUTAGES]
+
+    def describe(self, outage: Outage) -> NodeOutage:
+        zones = Counter(filter(None, map(_zone_of, outage.nodes)))
+        all_zones = Counter(map(_zone_of, self._nodes.values()))
+        shared = [(key, value, self._count(key, value)) for key, value in _shared_labels(outage.nodes)]
+        # The label that fewest other nodes have says most.
+        scope = min(shared, key=lambda label: label[2], default=None)
+        return NodeOutage(
+            key=outage.key,
+            cause=outage.cause,
+            since=outage.since,
+            node_count=len(outage.nodes),
+            nodes=[node.name for node in outage.nodes[:_MOST_NAMES]],
+            scope=scope and f"{scope[0]}={scope[1]}",
+            is_whole_scope=scope is not None and scope[2] == len(outage.nodes),
+            zones=dict(zones.most_common(_MOST_NAMES)),
+            whole_zones=sorted(zone for zone, count in zones.items() if count == all_zones[zone])[:_MOST_NAMES],
+            are_joining=all(absence.is_joining for absence in outage.absences),
+            detail=f"Node {outage.nodes[0].name} {outage.absences[0].detail}",
+        )
+
+    def _count(self, key: str, value: str) -> int:
+        return sum(node.labels.get(key) == value for node in self._nodes.values())
+
+
+def _zone_of(node: Node) -> str | None:
+    return node.labels.get(ZONE_LABELS[0]) or node.labels.get(ZONE_LABELS[1])
+
+
+def _shared_labels(nodes: list[Node]) -> Iterable[tuple[str, str]]:
+    for key in (*ZONE_LABELS, *_POOL_LABELS):
+        if (value := nodes[0].labels.get(key)) and all(node.labels.get(key) == value for node in nodes):
+            yield key, value

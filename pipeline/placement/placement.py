@@ -1,0 +1,100 @@
+"""Which pods are where. Each question that takes a pass over all pods or nodes is answered once."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache, cached_property
+from typing import Any
+
+from pipeline.placement.objects.fields import Labels
+from pipeline.placement.objects.pods import Pod, Waiting
+from pipeline.placement.objects.quantities import Amounts
+from pipeline.placement.objects.selectors import PodTerm, selects
+from pipeline.placement.pod_index import PodIndex
+
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
+
+
+def sum_requests(pods: Iterable[Pod]) -> Amounts:
+    total: Amounts = defaultdict(int)
+    for pod in pods:
+        for name, amount in pod.requests.items():
+            total[name] += amount
+    return dict(total)
+
+
+def group_by_node(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
+    by_node = defaultdict(list)
+    for pod in pods:
+        by_node[pod.node].append(pod)
+    return dict(by_node)
+
+
+class Placement:
+    def __init__(self, index: PodIndex, waiting: list[Waiting], namespaces: dict[str, Labels]) -> None:
+        self.waiting = waiting
+        self.by_node, self.daemons_by_node = index.by_node, index.daemons_by_node
+        self.anti_affinity_terms = index.by_anti_affinity
+        self._used, self._alike = index.used, index.alike.values()
+        self._namespaces = namespaces
+        self._matching: dict[tuple[PodTerm, ...], list[Pod]] = {}
+        self._repelling: dict[Hashable, dict[str, list[Pod]]] = {}
+        # For the filters, which each keep here what they have found out about all nodes.
+        self.about_nodes: dict[Hashable, Any] = {}
+
+    @cached_property
+    def placed(self) -> list[Pod]:
+        return [pod for pods in self.by_node.values() for pod in pods]
+
+    def owned(self, namespace: str, is_owner: Callable[[str, str], bool]) -> list[Pod]:
+        """`is_owner` is asked once about each kind and name."""
+        is_wanted = cache(is_owner)
+        nearby = [alike for alike in self._alike if alike[0].namespace == namespace]
+        return [pod for alike in nearby if is_wanted(alike[0].owner_kind, alike[0].owner_name) for pod in alike]
+
+    @cached_property
+    def lowest_priority(self) -> int | None:
+        return min((alike[0].priority for alike in self._alike), default=None)
+
+    @cached_property
+    def nominated(self) -> dict[str, list[Pod]]:
+        return group_by_node(each.pod for each in self.waiting if each.pod.node)
+
+    @cached_property
+    def claim_users(self) -> dict[tuple[str, str], list[Pod]]:
+        users = defaultdict(list)
+        for pod in self.placed:
+            for mount in pod.mounts:
+                if not mount.ephemeral:
+                    users[pod.namespace, mount.claim].append(pod)
+        return dict(users)
+
+    def used(self, node: str) -> Amounts:
+        return self._used.get(node, {})
+
+    def covers(self, term: PodTerm, pod: Pod) -> bool:
+        if pod.namespace not in term.namespaces:
+            labels = self._namespaces.get(pod.namespace) or {NAMESPACE_NAME: pod.namespace}
+            if not selects(term.namespace_selector, labels):
+                return False
+        return selects(term.selector, pod.labels)
+
+    def matching(self, *terms: PodTerm) -> list[Pod]:
+        """The pods that all of the terms cover."""
+        if terms not in self._matching:
+            groups = list(self._alike) if terms else []
+            # One plain comparison rules out most.
+            if wanted := next((each for term in terms for each in term.selector or () if each.operator == "In"), None):
+                groups = [alike for alike in groups if alike[0].labels.get(wanted.key) in wanted.values]
+            covered = (alike for alike in groups if all(self.covers(term, alike[0]) for term in terms))
+            self._matching[terms] = [pod for alike in covered for pod in alike]
+        return self._matching[terms]
+
+    def repelling(self, pod: Pod) -> dict[str, list[Pod]]:
+        """By topology key, the pods whose own anti-affinity covers this one."""
+        key = (pod.namespace, *pod.labels.items())
+        if key not in self._repelling:
+            found = self._repelling[key] = {}
+            for term, pods in self.anti_affinity_terms.items():
+                if self.covers(term, pod):
+                    found.setdefault(term.topology_key, []).extend(pods)
+        return self._repelling[key]

@@ -1,0 +1,84 @@
+"""The pods that have a node, kept sorted in the ways that the filters ask for them."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from pipeline.placement.objects.pods import Pod
+from pipeline.placement.objects.quantities import Amounts
+from pipeline.placement.objects.selectors import PodTerm
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class PodIndex:
+    """A list or a sum is replaced and never changed, so that a copy of the index need not copy them."""
+
+    by_node: dict[str, list[Pod]] = field(default_factory=dict)
+    # Those that are there even when the node is otherwise empty.
+    daemons_by_node: dict[str, list[Pod]] = field(default_factory=dict)
+    used: dict[str, Amounts] = field(default_factory=dict)
+    # Replicas share one object for their labels, so a selector need look at only one of each of these groups.
+    alike: dict[Hashable, list[Pod]] = field(default_factory=dict)
+    by_anti_affinity: dict[PodTerm, list[Pod]] = field(default_factory=dict)
+
+    def copy(self) -> "PodIndex":
+        return PodIndex(
+            dict(self.by_node),
+            dict(self.daemons_by_node),
+            dict(self.used),
+            dict(self.alike),
+            dict(self.by_anti_affinity),
+        )
+
+    def add(self, *pods: Pod) -> None:
+        """Each list is copied once, however many pods there are."""
+        by_node = _grouped((pod.node, pod) for pod in pods)
+        _file_under(self.by_node, by_node)
+        _file_under(self.alike, _grouped(zip(map(_likeness, pods), pods, strict=True)))
+        _file_under(self.daemons_by_node, _grouped((pod.node, pod) for pod in pods if pod.belongs_to_node))
+        repelling = (pod for pod in pods if pod.anti_affinity)
+        _file_under(self.by_anti_affinity, _grouped((t, pod) for pod in repelling for t in set(pod.anti_affinity)))
+        for node, arrivals in by_node.items():
+            self._count(node, arrivals, 1)
+
+    def remove(self, pod: Pod) -> None:
+        _take_from(self.by_node, pod.node, pod)
+        _take_from(self.alike, _likeness(pod), pod)
+        _take_from(self.daemons_by_node, pod.node, pod)
+        for term in set(pod.anti_affinity):
+            _take_from(self.by_anti_affinity, term, pod)
+        self._count(pod.node, [pod], -1)
+
+    def _count(self, node: str, pods: list[Pod], sign: int) -> None:
+        used = self.used.pop(node, {})
+        if node in self.by_node:
+            used = self.used[node] = dict(used)
+            for pod in pods:
+                for name, amount in pod.requests.items():
+                    used[name] = used.get(name, 0) + sign * amount
+
+
+def _likeness(pod: Pod) -> Hashable:
+    return pod.namespace, id(pod.labels), pod.owner_kind, pod.owner_name, pod.priority
+
+
+def _grouped(pairs: Iterable[tuple[_Key, Pod]]) -> dict[_Key, list[Pod]]:
+    groups = defaultdict(list)
+    for key, pod in pairs:
+        groups[key].append(pod)
+    return groups
+
+
+def _file_under(table: dict[_Key, list[Pod]], groups: dict[_Key, list[Pod]]) -> None:
+    for key, pods in groups.items():
+        table[key] = table[key] + pods if key in table else pods
+
+
+def _take_from(table: dict[_Key, list[Pod]], key: _Key, pod: Pod) -> None:
+    if after := [other for other in table.get(key, ()) if other is not pod]:
+        table[key] = after
+    else:
+        table.pop(key, None)

@@ -1,0 +1,175 @@
+"""A cluster at one moment. A fix is tried on a changed copy, which shares all the costly look-ups with the original."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+from msgspec import structs
+
+from pipeline.placement.devices.catalogue import DeviceCatalogue
+from pipeline.placement.objects.controllers import Controller
+from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.pods import Mount, Pod, Waiting
+from pipeline.placement.objects.policies import DisruptionBudget, Limits, PriorityClass, Quota, RuntimeClass
+from pipeline.placement.objects.quantities import Amounts
+from pipeline.placement.objects.remarks import Remark
+from pipeline.placement.objects.resource_claims import ResourceClaim
+from pipeline.placement.objects.selectors import PodTerm
+from pipeline.placement.objects.storage import Attachment, Capacity, Claim, Driver, NodeDrivers, StorageClass, Volume
+from pipeline.placement.placement import Placement, group_by_node, sum_requests
+
+_Item = TypeVar("_Item")
+
+
+def in_namespace(table: dict[str, _Item], namespace: str) -> dict[str, _Item]:
+    """By name."""
+    prefix = f"{namespace}/"
+    return {key.removeprefix(prefix): item for key, item in table.items() if key.startswith(prefix)}
+
+
+@dataclass(frozen=True)
+class Storage:
+    claims: dict[str, Claim]
+    volumes: dict[str, Volume]
+    classes: dict[str, StorageClass]
+    node_drivers: dict[str, NodeDrivers]
+    drivers: dict[str, Driver]
+    capacities: list[Capacity]
+    attachments: list[Attachment]
+
+    def claim_of(self, pod: Pod, mount: Mount, *, is_new: bool = True) -> Claim | None:
+        """For a pod that does not exist yet, a claim that will be made for it counts as well."""
+        claim = self.claims.get(f"{pod.namespace}/{mount.claim}")
+        if claim is None and is_new and mount.template:
+            claim = structs.replace(mount.template, namespace=pod.namespace, name=mount.claim, uid="")
+        if claim and not claim.names_class and not claim.volume and self.default_class:
+            return structs.replace(claim, storage_class=self.default_class)
+        return claim
+
+    @cached_property
+    def default_class(self) -> str | None:
+        return next((name for name, each in self.classes.items() if each.is_default), None)
+
+    @cached_property
+    def volumes_by_class(self) -> dict[str, list[Volume]]:
+        by_class = defaultdict(list)
+        for volume in self.volumes.values():
+            by_class[volume.storage_class].append(volume)
+        return dict(by_class)
+
+    @cached_property
+    def attachments_by_node(self) -> dict[str, list[Attachment]]:
+        by_node = defaultdict(list)
+        for attachment in self.attachments:
+            by_node[attachment.node].append(attachment)
+        return dict(by_node)
+
+    @cached_property
+    def installed_drivers(self) -> set[str]:
+        return {name for drivers in self.node_drivers.values() for name in drivers.installed}
+
+
+@dataclass(frozen=True)
+class Policies:
+    runtime_classes: dict[str, RuntimeClass]
+    priority_classes: dict[str, PriorityClass]
+    limit_ranges: dict[str, list[Limits]]
+    quotas: dict[str, Quota]
+    disruption_budgets: dict[str, DisruptionBudget]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    nodes: dict[str, Node]
+    placement: Placement
+    storage: Storage
+    devices: DeviceCatalogue
+    policies: Policies
+    # By kind, and then by NAMESPACE/NAME.
+    controllers: dict[str, dict[str, Controller]]
+    remarks: list[Remark]
+    # The newest kubelet's minor version, which the control plane has at least. 0 if unknown.
+    minor: int
+    # The kinds of which anything is known. An object of another kind may exist without being here.
+    kinds: frozenset[str]
+    is_whole: bool
+    unreadable: tuple[str, ...]
+
+    # The rest is what a fix supposes. Pods that are gone, by key; and those of them whose devices are free again.
+    removed: frozenset[str] = frozenset()
+    released: frozenset[str] = frozenset()
+    # The waiting pod's claims that have a usable volume, by name, and as KIND/NAME what else it lacked.
+    provided: frozenset[str] = frozenset()
+    # Pods that have been given a node since, with what they took: devices, volumes, and nodes chosen for claims.
+    added: tuple[Pod, ...] = ()
+    allocated: dict[str, ResourceClaim] = field(default_factory=dict)
+    taken_volumes: frozenset[str] = frozenset()
+    chosen_nodes: dict[str, str] = field(default_factory=dict)
+    # Only in a trial of preemption: those of the removed pods that were terminating already.
+    terminating_victims: tuple[Pod, ...] = ()
+
+    def without(self, pods: Iterable[Pod]) -> "Snapshot":
+        keys = {pod.key for pod in pods}
+        return replace(self, removed=self.removed | keys, released=self.released | keys) if keys else self
+
+    def remaining(self, pods: list[Pod]) -> list[Pod]:
+        """The same list if no pod that is gone has the name of one of them. Keys take longer to compare."""
+        if not self.removed or self._removed_names.isdisjoint([pod.name for pod in pods]):
+            return pods
+        return [pod for pod in pods if pod.key not in self.removed]
+
+    def pods_on(self, node: str) -> list[Pod]:
+        present = self.remaining(self.placement.by_node.get(node, []))
+        return present + added if self.added and (added := self._added_by_node.get(node)) else present
+
+    def neighbours(self, node: Node, pod: Pod) -> list[Pod]:
+        """The pods on the node, and those for which room is held there against this one."""
+        present = self.pods_on(node.name)
+        if not (nominated := self.placement.nominated.get(node.name)):
+            return present
+        ahead = [other for other in self.remaining(nominated) if other.priority >= pod.priority]
+        return present + [other for other in ahead if other.key != pod.key]
+
+    def free(self, node: Node, pod: Pod, neighbours: list[Pod] | None = None) -> Amounts:
+        """Of each resource that the pod asks for. It is negative where a node has shrunk under its pods."""
+        neighbours = self.neighbours(node, pod) if neighbours is None else neighbours
+        is_unchanged = neighbours is self.placement.by_node.get(node.name)
+        used = self.placement.used(node.name) if is_unchanged else sum_requests(neighbours)
+        return {name: node.allocatable.get(name, 0) - used.get(name, 0) for name in pod.requests}
+
+    def matching(self, *terms: PodTerm) -> list[Pod]:
+        """The pods that all of the terms cover."""
+        return self.remaining(self.placement.matching(*terms)) + self.added_matching(*terms)
+
+    def added_matching(self, *terms: PodTerm) -> list[Pod]:
+        return self.remaining([pod for pod in self.added if all(self.placement.covers(term, pod) for term in terms)])
+
+    def claim_users(self, claim: Claim) -> list[Pod]:
+        neighbours = (pod for pod in self.added if pod.namespace == claim.namespace)
+        added = [pod for pod in neighbours if any(mount.claim == claim.name for mount in pod.mounts)]
+        return self.remaining(self.placement.claim_users.get((claim.namespace, claim.name), []) + added)
+
+    def claims_of(self, waiting: Waiting) -> list[Claim]:
+        pod = waiting.pod
+        return [claim for mount in pod.mounts if (claim := self.storage.claim_of(pod, mount, is_new=waiting.is_new))]
+
+    def controller(self, kind: str, namespace: str, name: str) -> Controller | None:
+        return self.controllers.get(kind, {}).get(f"{namespace}/{name}")
+
+    def last_remark(self, kind: str, key: str) -> Remark | None:
+        return max(
+            (each for each in self.remarks if each.about == (kind, key)), key=lambda each: each.time, default=None
+        )
+
+    def label_values(self, key: str) -> Counter[str]:
+        return Counter(node.labels[key] for node in self.nodes.values() if key in node.labels)
+
+    @cached_property
+    def _added_by_node(self) -> dict[str, list[Pod]]:
+        return group_by_node(self.remaining(list(self.added)))
+
+    @cached_property
+    def _removed_names(self) -> set[str]:
+        return {key.partition("/")[2] for key in self.removed}

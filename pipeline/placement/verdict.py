@@ -1,0 +1,120 @@
+"""What the nodes' findings add up to, in a sentence or two."""
+
+from collections import Counter
+
+from pipeline.model.records import Fit
+from pipeline.model.text import counted, listing
+from pipeline.placement.attempt import Attempt, Judged
+from pipeline.placement.filters.blockers import Blocker, Gap
+from pipeline.placement.filters.spread import Tally
+from pipeline.placement.grouping import by_reason
+from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.objects.quantities import describe_number, resource_name
+from pipeline.placement.snapshot import Snapshot
+from pipeline.placement.workloads.replicas import Replicas
+
+_ROOM = ("resource", "pod_count", "devices")
+_OF_THE_POD = ("claim", "claim_in_use", "volume_gone", "device_claim")
+_MOST_HEADINGS = 3
+_MOST_OLD_NODES = 50
+
+
+def conclude(cluster: Snapshot, waiting: Waiting, closest_first: list[Judged], gaps: list[Gap]) -> tuple[Fit, str]:
+    if not closest_first:
+        return "never", "The cluster has no nodes."
+    if fitting := [judged.node.name for judged in closest_first if not judged.blockers]:
+        passes = f"It passes every filter that was checked on {listing(fitting, 3)}."
+        if gaps and gaps[0].is_decisive:
+            return "unknown", f"{passes} Not checked, and it could decide the matter: {gaps[0].text}."
+        return "fits", passes
+    closest = closest_first[0]
+    suitable = [judged for judged in closest_first if judged.is_suitable]
+    if of_pod := [each for each in closest.blockers if each.rule in _OF_THE_POD]:
+        return "blocked" if suitable else "never", f"No node can take it while {of_pod[0].detail}."
+    if not suitable:
+        return "never", f"No node could ever take this pod, even if empty. {_closest(closest, lasting=True)}"
+    who = "The one suitable node is" if len(suitable) == 1 else f"The {len(suitable):,} suitable nodes are"
+    only_full = [judged for judged in suitable if all(each.rule in _ROOM for each in judged.blockers)]
+    if not only_full:
+        return "blocked", f"{who} {_headings(suitable)}. {_closest(closest)}"
+    others = [judged for judged in suitable if any(each.rule not in _ROOM for each in judged.blockers)]
+    # What is free on a node at its pod limit is of no use.
+    short = [judged for judged in only_full if all(each.rule == "resource" for each in judged.blockers)]
+    if len(short) >= len(others) and (fragments := _fragments(cluster, waiting, short)):
+        return "fragmented", f"There is room, but in fragments: {fragments}. {_closest(short[0])}"
+    full = "out of devices" if all(judged.blockers[0].rule == "devices" for judged in only_full) else "full"
+    state = f"{full} ({len(only_full):,}) or else {_headings(others)}" if others else full
+    return "full", f"{who} {state}. {_closest(only_full[0])}"
+
+
+def of_old_pods(cluster: Snapshot, waiting: Waiting, replicas: Replicas, nodes: list[Judged]) -> str | None:
+    """If the pod would fit but for the pods that it is meant to replace."""
+    old = replicas.old_running
+    if (
+        not old
+        or not replicas.is_current(waiting.pod)
+        or (replicas.controller and replicas.strategy.type == "OnDelete")
+    ):
+        return None
+    attempt, hosts = Attempt(cluster.without(old), waiting), {pod.node for pod in old}
+    if not any(map(attempt.fits, [judged.node for judged in nodes if judged.node.name in hosts][:_MOST_OLD_NODES])):
+        return None
+    blocked = (
+        f"The rollout is blocked by its own {counted(len(old), 'old pod')}: the new one fits only once one has gone"
+    )
+    if replicas.controller is None:
+        return f"{blocked}. If maxUnavailable lets none go first, raise it."
+    if replicas.kind == "DaemonSet":
+        return f"{blocked}, and with maxSurge the old one goes last."
+    count = replicas.strategy.max_unavailable
+    if replicas.kind != "Deployment":
+        return f"{blocked}."
+    return f"{blocked}, and maxUnavailable, which comes to {count}, lets {'no more' if count else 'none'} go first."
+
+
+def of_daemon_set(lacking: list[Judged], total: int) -> str:
+    groups = [f"{len(nodes):,} {heading}" for heading, nodes in by_reason(lacking).items()]
+    first = lacking[0]
+    example = f" On {first.node.name}: {_details(first.blockers)}." if first.blockers else ""
+    return f"The DaemonSet has no pod on {len(lacking):,} of {counted(total, 'node')}: {listing(groups)}.{example}"
+
+
+def of_spread(closest_first: list[Judged]) -> str | None:
+    """If the emptiest domain cannot be filled."""
+    tallies: list[Tally] = [
+        each.subject.tally for judged in closest_first[:1] for each in judged.blockers if each.rule == "skew"
+    ]
+    for tally in tallies:
+        if taint := tally.taint_of_emptiest:
+            domain = f"{tally.constraint.topology_key}={tally.emptiest[0]}"
+            return f"The spread counts {domain}, though the pod tolerates none of its nodes ({taint})."
+    return None
+
+
+def _details(blockers: list[Blocker]) -> str:
+    return "; ".join(each.detail for each in blockers[:_MOST_HEADINGS])
+
+
+def _closest(judged: Judged, *, lasting: bool = False) -> str:
+    blockers: list[Blocker] = [each for each in judged.blockers if each.lasting or not lasting]
+    return f"Closest is {judged.node.name}: {_details(blockers)}."
+
+
+def _headings(nodes: list[Judged]) -> str:
+    counts = Counter(next(each for each in judged.blockers if each.rule not in _ROOM).heading for judged in nodes)
+    if len(counts) == 1:
+        return next(iter(counts))
+    common = [f"{heading} ({count:,})" for heading, count in counts.most_common(_MOST_HEADINGS)]
+    return ", ".join(common) + (", or otherwise held" if len(counts) > _MOST_HEADINGS else "")
+
+
+def _fragments(cluster: Snapshot, waiting: Waiting, usable: list[Judged]) -> str | None:
+    """If the nodes together have what none has alone."""
+    free = [cluster.free(judged.node, waiting.pod) for judged in usable]
+    totals = {name: sum(max(each[name], 0) for each in free) for name in waiting.pod.requests}
+    if not usable or any(totals[name] < needed for name, needed in waiting.pod.requests.items()):
+        return None
+    name = usable[0].blockers[0].subject
+    needed = describe_number(name, waiting.pod.requests[name], up=True)
+    in_all = f"{describe_number(name, totals[name])} {resource_name(name)}"
+    return f"{counted(len(usable), 'suitable node')} have {in_all} free in all, and the pod needs {needed} on one"

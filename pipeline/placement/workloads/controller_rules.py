@@ -1,0 +1,81 @@
+"""Which pods each controller creates and deletes next, as in kube-controller-manager. A pod is ready once placed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from pipeline.placement.objects.controllers import Strategy
+from pipeline.placement.objects.pods import Pod, Waiting
+
+
+class Replica(Struct, frozen=True):
+    # Its ordinal in a StatefulSet. Otherwise just a number.
+    number: int
+    # One of the two is set.
+    waiting: Waiting | None
+    placed: Pod | None
+    # Of a template that its controller is replacing.
+    is_old: bool = False
+    revision: int = 0
+    is_ready: bool = True
+
+
+class ControllerRules(ABC):
+    def __init__(self, desired: int, strategy: Strategy) -> None:
+        self.desired, self.strategy = desired, strategy
+
+    @abstractmethod
+    def to_create(self, replicas: Sequence[Replica]) -> list[int]:
+        """The numbers of the pods that it creates now."""
+
+    @abstractmethod
+    def may_delete(self, replicas: Sequence[Replica]) -> list[Replica]:
+        """It deletes one of these next. Which one depends on things that cannot be foreseen."""
+
+
+class DeploymentRules(ControllerRules):
+    """Also for the kinds that only keep a number of pods, none of which is ever old."""
+
+    def to_create(self, replicas: Sequence[Replica]) -> list[int]:
+        new = sum(not each.is_old for each in replicas)
+        count = self.desired - new
+        if new < len(replicas):
+            count = (
+                0
+                if self.strategy.type == "Recreate"
+                else min(count, self.desired + self.strategy.max_surge - len(replicas))
+            )
+        first = max((each.number for each in replicas), default=-1) + 1
+        return list(range(first, first + count))
+
+    def may_delete(self, replicas: Sequence[Replica]) -> list[Replica]:
+        old = [each for each in replicas if each.is_old]
+        if not old or self.strategy.type == "Recreate":
+            return old[:1]
+        new_unavailable = sum(not each.is_old and each.placed is None for each in replicas)
+        if len(replicas) - new_unavailable <= self.desired - self.strategy.max_unavailable:
+            return []
+        # Unavailable pods go first, and of those the ones without a node; always from the oldest ReplicaSet.
+        candidates = [each for each in old if each.placed is None or not each.is_ready] or old
+        oldest = min(each.revision for each in candidates)
+        candidates = [each for each in candidates if each.revision == oldest]
+        return [each for each in candidates if each.placed is None][:1] or candidates
+
+
+class StatefulSetRules(ControllerRules):
+    def __init__(self, desired: int, strategy: Strategy, first_ordinal: int, stranded: set[int]) -> None:
+        """`stranded` are the ordinals whose pod cannot finish terminating, and so is not replaced."""
+        super().__init__(desired, strategy)
+        self._ordinals, self._stranded = range(first_ordinal, first_ordinal + desired), stranded
+
+    def to_create(self, replicas: Sequence[Replica]) -> list[int]:
+        present = {each.number: each for each in replicas}
+        unplaced = [number for number in self._ordinals if number not in present or present[number].placed is None]
+        wanted = unplaced[:1] if self.strategy.is_ordered else unplaced
+        return [number for number in wanted if number not in present and number not in self._stranded]
+
+    def may_delete(self, replicas: Sequence[Replica]) -> list[Replica]:
+        if sum(each.placed is not None for each in replicas) < self.desired:
+            return []
+        return sorted((each for each in replicas if each.is_old), key=lambda each: each.number)[-1:]

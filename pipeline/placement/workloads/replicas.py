@@ -1,0 +1,160 @@
+"""The pods of one workload as they stand, and the template from which more would be made."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import structs
+
+from pipeline.model.workloads import workload_of
+from pipeline.placement.admission import admit
+from pipeline.placement.objects.controllers import Controller, Strategy
+from pipeline.placement.objects.pods import Mount, Pod, Waiting, read_waiting
+from pipeline.placement.objects.quantities import BadQuantity
+from pipeline.placement.snapshot import Snapshot
+
+# The label by which each kind tells the pods of its present template from older ones.
+_REVISION_LABELS = {"StatefulSet": "controller-revision-hash", "DaemonSet": "pod-template-generation"}
+_ARGO_ROLLOUT_LABEL = "rollouts-pod-template-hash"
+_LONGEST_ORDINAL = 9
+
+
+@dataclass(frozen=True)
+class Replicas:
+    # What replaces the pods: a Deployment, not its ReplicaSet, but a Job, not its CronJob. Empty for a bare pod.
+    kind: str
+    namespace: str
+    name: str
+    controller: Controller | None
+    # Those that have a node and stay, those that are shutting down, and those that have no node.
+    running: list[Pod]
+    terminating: list[Pod]
+    pending: list[Waiting]
+    # A Deployment's ReplicaSets, each with its revision. The newest has the highest.
+    revisions: dict[str, int]
+    # One of the pods that wait.
+    sample: Waiting
+    _cluster: Snapshot
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+    @property
+    def strategy(self) -> Strategy:
+        return self.controller.strategy if self.controller else Strategy()
+
+    @property
+    def desired(self) -> int:
+        """Not of a DaemonSet, whose nodes decide."""
+        if self.controller and self.kind in ("Deployment", "StatefulSet"):
+            return self.controller.replicas
+        return max(
+            sum(map(self.is_current, self.running)) + len(self.pending),
+            self.controller.replicas if self.controller else 0,
+        )
+
+    @cached_property
+    def old_running(self) -> list[Pod]:
+        return [pod for pod in self.running if not self.is_current(pod)]
+
+    def is_current(self, pod: Pod) -> bool:
+        """Whether it was made from the present template."""
+        if self.kind == "Deployment" and pod.owner_kind == "ReplicaSet":
+            return self._newest_replica_set in (None, pod.owner_name)
+        label = _REVISION_LABELS.get(self.kind, "")
+        newest = self.controller.revision if self.controller else self.sample.pod.labels.get(label)
+        return not newest or pod.labels.get(label, newest) == newest
+
+    @cached_property
+    def written(self) -> Waiting | None:
+        """The template as its author wrote it, without what admission adds."""
+        try:
+            return (
+                read_waiting(self.controller.pod(self.name)) if self.controller and self.controller.template else None
+            )
+        except BadQuantity:
+            return None
+
+    @cached_property
+    def current(self) -> Waiting:
+        """A pod of the present template: one that waits, as it shows what webhooks have added, or else a new one."""
+        if found := next((each for each in (self.sample, *self.pending) if self.is_current(each.pod)), None):
+            return found
+        if not (self.controller and self.written):
+            return self.sample
+        made = admit(self._cluster, self.controller.pod(self.sample.pod.name))[0]
+        pinned = self.sample.wishes.node_affinity if self.kind == "DaemonSet" else made.wishes.node_affinity
+        made = structs.replace(made, wishes=structs.replace(made.wishes, node_affinity=pinned))
+        return self.another(made, self.sample.pod.name)
+
+    def another(self, model: Waiting, name: str) -> Waiting:
+        """A pod like the model that does not exist yet, with claims of its own where a controller makes them."""
+        templates = self.controller.volume_claims if self.controller else ()
+        own = {f"{each.name}-{model.pod.name}" for each in templates} | {each.name for each in templates}
+        mounts = [
+            structs.replace(mount, claim=name + mount.claim.removeprefix(model.pod.name)) if mount.ephemeral else mount
+            for mount in model.pod.mounts
+            if mount.claim not in own
+        ]
+        mounts += [Mount(f"{each.name}-{name}", template=each) for each in templates]
+        claims = tuple(structs.replace(each, claim="") if each.template else each for each in model.resource_claims)
+        pod = structs.replace(model.pod, name=name, node="", mounts=tuple(mounts))
+        return structs.replace(model, pod=pod, resource_claims=claims, uid="", is_new=True)
+
+    @cached_property
+    def _newest_replica_set(self) -> str | None:
+        if self.revisions:
+            return max(self.revisions, key=self.revisions.__getitem__)
+        return self.sample.pod.owner_name if self.sample.pod.owner_kind == "ReplicaSet" else None
+
+
+def ordinal_of(pod: Pod) -> int:
+    """Of a StatefulSet's pod."""
+    suffix = pod.name.rpartition("-")[2]
+    return int(suffix) if suffix.isascii() and suffix.isdigit() and len(suffix) <= _LONGEST_ORDINAL else -1
+
+
+def owner_of(cluster: Snapshot, namespace: str, kind: str, name: str) -> tuple[str, str]:
+    """The kind and name of what replaces the pods that have this owner."""
+    if kind != "ReplicaSet":
+        return kind, name
+    if replica_set := cluster.controller(kind, namespace, name):
+        return replica_set.owner if replica_set.owner[0] else (kind, name)
+    guess = workload_of(namespace, None, kind, name)
+    return guess.kind or kind, guess.name or name
+
+
+def replicas_of(cluster: Snapshot, waiting: Waiting) -> Replicas:
+    pod, namespace = waiting.pod, waiting.pod.namespace
+    owner = kind, name = owner_of(cluster, namespace, pod.owner_kind, pod.owner_name)
+    if not kind:
+        return Replicas("", namespace, pod.name, None, [], [], [waiting], {}, waiting, cluster)
+
+    def is_ours(owner_kind: str, owner_name: str) -> bool:
+        return owner_of(cluster, namespace, owner_kind, owner_name) == owner
+
+    placed = cluster.placement.owned(namespace, is_ours)
+    nearby = (each for each in cluster.placement.waiting if each.pod.namespace == namespace)
+    pending = [each for each in nearby if is_ours(each.pod.owner_kind, each.pod.owner_name)]
+    if not waiting.is_new and not waiting.wishes.node_name and all(each.pod.key != pod.key for each in pending):
+        pending.append(waiting)
+    revisions = {
+        each.name: int(each.revision[:18]) if each.revision.isdecimal() else 0
+        for each in (cluster.controllers["ReplicaSet"].values() if kind == "Deployment" else ())
+        if each.owner == owner and each.namespace == namespace
+    }
+    if kind == "Deployment" and _ARGO_ROLLOUT_LABEL in pod.labels:
+        kind = "Rollout"
+    return Replicas(
+        kind=kind,
+        namespace=namespace,
+        name=name,
+        controller=cluster.controller(kind, namespace, name),
+        running=[each for each in placed if not each.terminating],
+        terminating=[each for each in placed if each.terminating],
+        pending=sorted(pending, key=lambda each: each.pod.name),
+        # With some of its ReplicaSets missing, as from saved input, the newest may be among those.
+        revisions=revisions if waiting.is_new or pod.owner_name in revisions else {},
+        sample=waiting,
+        _cluster=cluster,
+    )

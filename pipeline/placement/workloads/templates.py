@@ -1,0 +1,51 @@
+"""Carrying a change of a template over to other pods, and from one revision to the next."""
+
+from msgspec import structs
+
+from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.objects.selectors import PodTerm, Selector
+
+_HASH_LABELS = ("pod-template-hash", "controller-revision-hash")
+# No label can have this in its value.
+_NEXT = " (next)"
+
+
+def edited_like(waiting: Waiting, model: Waiting) -> Waiting:
+    """With the model's wishes, but its own name and claims. A DaemonSet's pod stays tied to its own node."""
+    wishes = model.wishes
+    if waiting.pod.belongs_to_node:
+        wishes = structs.replace(wishes, node_affinity=waiting.wishes.node_affinity)
+    pod = structs.replace(
+        waiting.pod, requests=model.pod.requests, ports=model.pod.ports, anti_affinity=model.pod.anti_affinity
+    )
+    return structs.replace(waiting, pod=pod, wishes=wishes)
+
+
+def is_edited(before: Waiting, after: Waiting) -> bool:
+    return before.wishes != after.wishes or before.pod.anti_affinity != after.pod.anti_affinity
+
+
+def in_revision(waiting: Waiting, *, is_next: bool) -> Waiting:
+    """A changed template gets a new hash. Through `matchLabelKeys`, that decides which pods its rules count."""
+    labels = waiting.pod.labels
+    hashes = {
+        key: labels[key].removesuffix(_NEXT) + (_NEXT if is_next else "") for key in _HASH_LABELS if key in labels
+    }
+
+    def selector(old: Selector) -> Selector:
+        return old and tuple(
+            structs.replace(each, values=(hashes[each.key],))
+            if each.key in hashes and each.values == (labels[each.key],)
+            else each
+            for each in old
+        )
+
+    def terms(old: tuple[PodTerm, ...]) -> tuple[PodTerm, ...]:
+        return tuple(structs.replace(term, selector=selector(term.selector)) for term in old)
+
+    spread = tuple(structs.replace(each, selector=selector(each.selector)) for each in waiting.wishes.spread)
+    return structs.replace(
+        waiting,
+        pod=structs.replace(waiting.pod, labels=labels | hashes, anti_affinity=terms(waiting.pod.anti_affinity)),
+        wishes=structs.replace(waiting.wishes, spread=spread, affinity=terms(waiting.wishes.affinity)),
+    )
