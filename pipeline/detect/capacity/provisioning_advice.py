@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from pipeline.detect.blockages import named_workloads
-from pipeline.detect.commands import kubectl
+from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.text import counted, listing
 from pipeline.model.workloads import Workload

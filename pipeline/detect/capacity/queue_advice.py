@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from pipeline.detect.commands import kubectl
+from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.text import listing
 from pipeline.parse.reporters.queues import Queued

@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline.detect.commands import explain, kubectl
+from pipeline.model.commands import explain, kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.text import listing, shorten
 from pipeline.parse.reporters.autoscalers import KARPENTER, ScaleUpRefused

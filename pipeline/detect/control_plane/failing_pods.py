@@ -2,8 +2,8 @@
 
 from msgspec import Struct, field, structs
 
-from pipeline.detect.commands import kubectl
 from pipeline.detect.evidence import EvidenceSample
+from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Resolution, Severity, Subject
 from pipeline.model.kinds import FindingFields
 from pipeline.model.observations import Excerpt

@@ -6,7 +6,7 @@ from typing import ClassVar
 from msgspec import structs
 
 from pipeline.detect.blockages import Blockage, BlockageDetector, Blocked, ending, subject_of
-from pipeline.detect.commands import kubectl
+from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Severity, Subject
 from pipeline.model.finding import Finding
 from pipeline.model.kinds import CauseSpec, Facts, FindingFields, KindSpec
