@@ -31,13 +31,13 @@ test: .venv/.installed
 
 test-explain: .venv/.installed
 	TEST_KUBERNETES_VERSION=$(NEWEST_KUBERNETES) TEST_RANDOM_CLUSTERS=1000 TEST_STUCK_WORKLOADS=200 TEST_AT_ONCE=10 \
-		.venv/bin/python -m pytest -s tests/explain/test_differential.py tests/explain/test_rollouts.py
+		.venv/bin/python -m pytest -s tests/placement/test_differential.py tests/placement/test_rollouts.py
 
 test-newest:
 	TEST_KUBERNETES_VERSION=$(NEWEST_KUBERNETES) $(MAKE) test PYTEST_ARGS="-m kubernetes $(PYTEST_ARGS)"
 
 test-addons: .venv/.installed
-	ADDONS=1 .venv/bin/python -m pytest tests/causes/test_addons.py $(PYTEST_ARGS)
+	ADDONS=1 .venv/bin/python -m pytest tests/system/causes/test_addons.py $(PYTEST_ARGS)
 
 lint: .venv/.installed
 	.venv/bin/ruff check .
@@ -49,11 +49,11 @@ stack: .venv/.installed
 	@.venv/bin/python -m tests.services stack
 
 chaos: .venv/.installed
-	CHAOS=long .venv/bin/python -m pytest -s tests/chaos
+	CHAOS=long .venv/bin/python -m pytest -s tests/system/chaos
 
 soak: .venv/.installed
 	.venv/bin/python -m tests.services install
-	SOAK=long .venv/bin/python -m pytest -s tests/on_call/test_soak.py
+	SOAK=long .venv/bin/python -m pytest -s tests/system/on_call/test_soak.py
 
 schema: .venv/.installed
 	.venv/bin/python -m pipeline.detect.json_schema > docs/diagnosis.schema.json

@@ -19,8 +19,8 @@ from connectors.sources.live.collector import Assignment, Collector
 from connectors.sources.live_settings import LiveSettings
 from pipeline.model.records import Explained, Heartbeat, NodeOutages
 from pipeline.model.wire import encode_telemetry
-from tests.live.support import write_kubeconfig
 from tests.services.processes import LOOPBACK, free_port, is_listening, wait_until
+from tests.sources.support import write_kubeconfig
 
 # Each watch is renewed twice in this time.
 _REST_SECONDS = 2 * LiveSettings().stall_seconds

@@ -1,6 +1,6 @@
 """Seconds from a fault in a real control plane to its alert in Alertmanager's API, with every setting at its default.
 
-The collector, Kafka, the worker and the notifier are in line, as in tests/live/test_faults.py.
+The collector, Kafka, the worker and the notifier are in line, as in tests/sources/live/test_faults.py.
 """
 
 import argparse
@@ -11,12 +11,12 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.live.chain import SELECTOR, Chain
 from tests.services.alertmanager import Alertmanager
 from tests.services.control_plane import ControlPlane
 from tests.services.kafka import Kafka
 from tests.services.kubelet import Kubelet
 from tests.services.processes import Children
+from tests.sources.live.chain import SELECTOR, Chain
 
 
 def missing_permission(chain, scheduler):

@@ -23,12 +23,12 @@ from pipeline.model.records import Explained, Heartbeat
 from pipeline.placement.explanation import explain
 from pipeline.placement.inventory import Inventory
 from pipeline.placement.objects.pods import read_waiting
-from tests.explain import devices as dra
-from tests.explain import objects as make
-from tests.explain.objects import HOST, ZONE
-from tests.live.support import write_kubeconfig
+from tests.placement import devices as dra
+from tests.placement import objects as make
+from tests.placement.objects import HOST, ZONE
 from tests.services.processes import LOOPBACK, free_port
 from tests.services.real_cluster import workload
+from tests.sources.support import write_kubeconfig
 
 PODS_ON_A_NODE, DEVICES_ON_A_NODE = 30, 8
 DRIVER = "disks.example.com"

@@ -9,7 +9,7 @@ import orjson
 from aiohttp import web
 
 from benchmarks.explain import listings, node, pending_pod
-from tests.explain.objects import ZONE
+from tests.placement.objects import ZONE
 from tests.services.processes import LOOPBACK
 from tests.services.real_cluster import workload
 

@@ -12,6 +12,7 @@ from tests.services.jaeger import Jaeger
 from tests.services.kafka import Kafka
 from tests.services.processes import Children, clean_environment
 from tests.services.real_cluster import RealCluster
+from tests.stream.harness import Stream
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -60,6 +61,12 @@ def kafka(tmp_path_factory):
     """A broker that all tests share, so each needs topics of its own. A test that stops one starts its own `Kafka`."""
     with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker
+
+
+@pytest.fixture
+def stream(kafka, children):
+    """The test's own topics on the shared broker, and the commands that use them."""
+    return Stream(kafka.address, children)
 
 
 @pytest.fixture(scope="session")

@@ -18,8 +18,8 @@ from pipeline.parse.saved.dating import Fallback
 from pipeline.parse.saved.merge import as_records, merge
 from pipeline.parse.saved.reading import ReadOptions, Tally
 from pipeline.placement.failing import SavedCluster
-from tests.command.running import RECORDED, inputs_of
-from tests.command.test_pasted import NAMED, ROLE, VOCABULARY, log
+from tests.commands.running import RECORDED, inputs_of
+from tests.commands.test_pasted import NAMED, ROLE, VOCABULARY, log
 from tests.schema import validate
 from tests.simulation import lines
 from tests.simulation.cluster import START, Cluster

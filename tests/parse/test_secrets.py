@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from pipeline.model.records import IntendedConfig, Node
 from pipeline.model.secrets import mask, masked
-from tests.command.running import RECORDED
+from tests.commands.running import RECORDED
 
 
 @pytest.mark.parametrize(

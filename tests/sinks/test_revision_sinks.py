@@ -19,7 +19,7 @@ from pipeline.correlate.fleet_report import watchdog
 from schedwatch.delivery import deliver_live, deliver_once, try_sinks
 from schedwatch.errors import ServiceError, UsageError
 from schedwatch.settings import Settings
-from tests.command.running import RECORDED, run
+from tests.commands.running import RECORDED, run
 from tests.services.processes import LOOPBACK
 from tests.sinks.support import at, closed_url, eventually, firing, resolved, revised
 

@@ -16,7 +16,7 @@ from schedwatch.service import Service
 from schedwatch.settings import Settings
 from schedwatch.web.board import Board
 from schedwatch.web.server import serving
-from tests.explain.objects import node, pod, refused
+from tests.placement.objects import node, pod, refused
 from tests.services.cache import require
 from tests.services.processes import LOOPBACK, free_port
 from tests.stream.harness import records_of

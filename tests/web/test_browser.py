@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.profile import ClusterProfile
-from tests.command.running import RECORDED, run
+from tests.commands.running import RECORDED, run
 from tests.services.cache import require
 from tests.sinks.support import firing, resolved
 from tests.web.support import MARKUP, Site, objects_with_markup, play

@@ -4,10 +4,10 @@ import requests
 from schedwatch.errors import UsageError
 from schedwatch.web.access import Access
 from schedwatch.web.settings import WebSettings
-from tests.live.support import klog
 from tests.schema import validate
 from tests.services.processes import LOOPBACK, free_port, is_listening
 from tests.sinks.support import closed_url, firing, resolved, revised
+from tests.sources.support import klog
 from tests.stream.harness import Stream, records_of
 from tests.web.support import Site, play
 

@@ -1,9 +1,0 @@
-import pytest
-
-from tests.shippers.foreign import Foreign
-from tests.stream.harness import Stream
-
-
-@pytest.fixture
-def foreign(kafka, children):
-    return Foreign(Stream(kafka.address, children), children)
