@@ -128,11 +128,6 @@ class Engine:
             self._note_profile(name, fresh)
         return ended
 
-    def knows(self, name: str, uid: str | None) -> bool:
-        """Whether such a record would neither open nor close a cluster, which is all that clusters have in common."""
-        cluster = self.state.clusters.get(name)
-        return cluster is not None and (not uid or cluster.uid in (None, uid))
-
     def name_of(self, record: Record) -> str:
         """That under which the state of the record's cluster is kept."""
         namesake = f"{record.cluster}~{(record.cluster_uid or '')[:8]}"

@@ -4,7 +4,7 @@ Unknown fields are ignored and unknown parts of a record are skipped, so adding 
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import orjson
@@ -50,26 +50,6 @@ class _Envelope(Struct):
     version: int
     type: str = ""
     body: Any = None
-
-
-class Sender(Struct, frozen=True):
-    """The fields of a Record that say whose it is."""
-
-    cluster: str
-    cluster_uid: str | None = None
-
-
-class _RecordEnvelope(Struct):
-    type: Literal["record"]
-    body: Sender
-
-
-def sender_of(data: bytes | None) -> Sender | None:
-    """Far cheaper than decoding the record. None for any other message."""
-    try:
-        return msgspec.json.decode(data or b"", type=_RecordEnvelope).body
-    except (ValueError, RecursionError):
-        return None
 
 
 def encode_telemetry(message: Telemetry) -> bytes:

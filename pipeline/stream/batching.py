@@ -9,42 +9,26 @@ from faust.types import TP
 
 from pipeline.stream.ports import Stored
 
-# So that the other partitions get their turn, and the agent's queue stays small.
+# A batch is bounded, so that the other partitions get their turn and the agent's queue stays small.
 _MOST_RECORDS, _MOST_BYTES = 100, 256 * 1024
 
 
 @dataclass(eq=False, repr=False)
 class Batch:
     records: list[Stored]
-    # The partition's next one, once that has been fetched.
-    following: "Batch | None" = None
-
-    def fetched_from(self, index: int) -> Iterator[Stored]:
-        """Its records from that one on, and all later ones that are at hand."""
-        yield from self.records[index:]
-        batch = self.following
-        while batch:
-            yield from batch.records
-            batch = batch.following
 
 
 class Batching(DefaultSchedulingStrategy):
     """Each message is the last record of a batch, whose offset Faust commits. Its value is the Batch."""
 
-    def __init__(self) -> None:
-        self._latest: dict[TP, Batch] = {}
-
     def iterate(self, records: Mapping[TP, list[Any]]) -> Iterator[tuple[TP, Any]]:
-        return super().iterate({each: list(self._messages(each, fetched)) for each, fetched in records.items()})
+        return super().iterate({each: list(self._messages(fetched)) for each, fetched in records.items()})
 
-    def _messages(self, partition: TP, records: list[Any]) -> Iterator[Any]:
+    def _messages(self, records: list[Any]) -> Iterator[Any]:
         batch, size = Batch([]), 0
         for record in records:
             batch.records.append(Stored(record.offset, record.timestamp / 1000, record.value))
             size += len(record.value or b"")
             if len(batch.records) >= _MOST_RECORDS or size >= _MOST_BYTES or record is records[-1]:
-                if partition in self._latest:
-                    self._latest[partition].following = batch
-                self._latest[partition] = batch
                 yield replace(record, value=batch)
                 batch, size = Batch([]), 0

@@ -9,7 +9,7 @@ logger = logging.getLogger(__name__)
 
 
 def report_set_aside(pending: list[SetAside]) -> None:
-    """It empties the list."""
+    """Reports each cluster, and empties the list."""
     for cluster, error in pending:
         metrics.SET_ASIDE.labels("cluster").inc()
         logger.error("dropped the state of the cluster %.200s, which starts afresh", cluster, exc_info=error)

@@ -3,7 +3,6 @@
 Invariants:
 - The state is the result of applying every record below `next_offset`, once and in order. Faust commits past records
   that it never delivered, and delivers others twice, so its offset is only a hint of where to go on.
-- A few later records may have been applied as well (overtaking.py). No snapshot is written until their turn has come.
 - All output is acknowledged before a snapshot is written, so no snapshot is ahead of the output.
 - A record that makes the stage raise changes nothing: the state is built again from the last snapshot, and the stage
   is only told that it failed.
@@ -11,7 +10,7 @@ Invariants:
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +22,6 @@ from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import Record
 from pipeline.model.times import MINUTE
 from pipeline.model.wire import Tick, WireError
-from pipeline.stream.overtaking import Overtaking
 from pipeline.stream.ports import OtherLayoutError, SnapshotStore, Source, Stored, Topics
 from pipeline.stream.publisher import Publisher
 from pipeline.stream.snapshot import StateSnapshot, encode_snapshot, salvage_snapshot
@@ -31,7 +29,7 @@ from pipeline.stream.stages import Output, Stage
 
 # Ticks that changed no diagnosis are cheap to replay, so they are not worth frequent snapshots.
 _QUIET_SNAPSHOT_SECONDS = 5 * MINUTE
-# A snapshot only saves a replay. A costly one waits until that replay would cost several times as much.
+# A snapshot only shortens a replay. A costly snapshot waits until the replay would cost several times as much.
 _CHEAP_SNAPSHOT_CPU_SECONDS = 0.02
 _REPLAY_PER_SNAPSHOT = 10
 
@@ -44,14 +42,14 @@ class _RecordFailedError(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class PartitionContext:
-    """What the partitions of one topic share."""
+    """The services and settings that the partitions of one topic share."""
 
     stage: type[Stage]
     topics: Topics
     publisher: Publisher
     snapshots: SnapshotStore
     policy: FleetPolicy
-    # Those of the topic.
+    # The number of partitions that the topic has.
     partitions: int
     snapshot_seconds: float
     repeat_seconds: float
@@ -68,7 +66,7 @@ class Partition:
         self._skipped = self._skipped_parts = 0
         self._has_news = False
         self._saved_at = time.monotonic()
-        # In seconds: the last snapshot, and the records since.
+        # The seconds that the last snapshot took to encode, and that the records since then took to apply.
         self._snapshot_cost = self._replay_cost = 0.0
         # Only a tick sent after now shows that the backlog is done, and that what is open here is really open.
         self._repeat_at = time.time()
@@ -92,9 +90,9 @@ class Partition:
         return partition
 
     async def accept(self, record: Stored, go_on: Callable[[], bool]) -> None:
-        """Applies the record, after any that were missed, asking `go_on` before each of those.
+        """Applies the record, after reading and applying any that Faust has skipped.
 
-        What an interruption leaves out is the next call's gap.
+        `go_on` is asked before each skipped record. If it says no, the next call reads the rest.
         """
         while True:
             try:
@@ -106,23 +104,6 @@ class Partition:
                 self._return_to_snapshot()
             else:
                 return
-
-    async def let_others_overtake(self, slow: Stored, waiting: Iterable[Stored]) -> None:
-        """`slow` is the record that was just accepted, and `waiting` are those after it."""
-        if self._failed_offsets or self.next_offset != slow.offset + 1:
-            return
-        outputs = []
-        try:
-            for record in self._overtaking.choose(slow, waiting, self._stage.is_independent):
-                outputs.append(self._output_of(record))
-                self._overtaking.applied.add(record.offset)
-        except _RecordFailedError:
-            self._return_to_snapshot()
-            return
-        for output in filter(any, outputs):
-            await self._context.publisher.put(output)
-        if any(output.diagnoses for output in outputs):
-            await self._context.publisher.flush()
 
     async def save_news(self) -> None:
         if self._has_news:
@@ -140,7 +121,6 @@ class Partition:
             )
         self._stage = context.stage(context.policy, saved.state if saved else None, context.repeat_seconds)
         self._stage.note_unreadable(unreadable)
-        self._overtaking = Overtaking()
         self._moved_away = set(saved.moved_away if saved else ())
         self.next_offset = saved.next_offset if saved else self._first_offset
 
@@ -150,7 +130,6 @@ class Partition:
         if oldest > self.next_offset:
             logger.error("%s: %d records expired before they were processed", self._source, oldest - self.next_offset)
             self.next_offset = oldest
-            self._overtaking.applied = {offset for offset in self._overtaking.applied if offset >= oldest}
             self._stage.note_missed("some of its telemetry expired in Kafka before a worker had read it")
             # More may have expired by the time of a replay, which would then come to other results.
             await self._save()
@@ -163,10 +142,6 @@ class Partition:
 
     async def _apply(self, record: Stored) -> None:
         offset = record.offset
-        if offset in self._overtaking.applied:
-            self._overtaking.applied.remove(offset)
-            self.next_offset = offset + 1
-            return
         has_failed = offset in self._failed_offsets
         # Asking for the thread's CPU time is a system call, which is too slow for each record.
         began = time.perf_counter()
@@ -218,7 +193,7 @@ class Partition:
             raise _RecordFailedError from error
 
     def _due_repeats(self, now: float) -> Output:
-        """The topics forget by age, so what still stands is written again."""
+        """The open diagnoses and the profiles, if they are due again. Kafka deletes old records."""
         # A clock that is far ahead on another worker must not put the next repeat off.
         now = min(now, time.time())
         if now < self._repeat_at:
@@ -247,8 +222,6 @@ class Partition:
         return encode_snapshot(StateSnapshot(self.next_offset, self._stage.state, partitions, moved_away))
 
     async def _save(self) -> None:
-        if self._overtaking.applied:
-            return
         began = time.thread_time()
         try:
             snapshot = self._encoded()

@@ -27,19 +27,19 @@ class Source(NamedTuple):
 
 class Stored(NamedTuple):
     offset: int
-    # By the broker's clock.
+    # The time by the broker's clock.
     time: float
     value: bytes | None
 
 
 class Progress(Protocol):
-    """That of all the workers together."""
+    """The progress of all the workers together."""
 
     async def processed_until(self) -> float | None:
         """A time up to which every telemetry partition has been processed; None if there is no new one."""
 
     def forget(self) -> None:
-        """Another worker follows it from now on."""
+        """Drops what is known, because another worker follows the progress from now on."""
 
 
 class Topics(Protocol):
@@ -47,7 +47,7 @@ class Topics(Protocol):
 
     @property
     def partitions(self) -> int:
-        """Those of the telemetry topic, when the worker started."""
+        """The number of partitions that the telemetry topic had when the worker started."""
 
     @property
     def progress(self) -> Progress: ...
@@ -63,7 +63,7 @@ class Topics(Protocol):
     async def publish_tick(self, sources: Iterable[Source], tick: Tick) -> None: ...
 
     async def publish_expected(self, sources: Iterable[Source], clusters: Iterable[str]) -> None:
-        """For those of the clusters that belong to one of the sources."""
+        """Announces each of the clusters whose partition is one of the sources."""
 
     async def publish(self, diagnoses: list[Diagnosis], for_fleet: list[FleetItem]) -> None: ...
 

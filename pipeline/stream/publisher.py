@@ -23,7 +23,7 @@ class Publisher:
             await self.flush()
 
     async def flush(self) -> None:
-        """Returns once Kafka has all that was put. What fails stays, so that no later flush can succeed without it."""
+        """Returns once Kafka has all output. Output that fails is kept, so no later flush can succeed without it."""
         async with self._sending:
             if batch := self._waiting[:]:
                 diagnoses = [diagnosis for output in batch for diagnosis in output.diagnoses]

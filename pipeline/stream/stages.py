@@ -14,7 +14,7 @@ from pipeline.model.digest import digest_of
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import Record
-from pipeline.model.wire import FleetItem, OnSkipped, Sender, Telemetry, Tick, decode_fleet, decode_telemetry
+from pipeline.model.wire import FleetItem, OnSkipped, Telemetry, Tick, decode_fleet, decode_telemetry
 from pipeline.stream.failures import report_set_aside
 
 logger = logging.getLogger(__name__)
@@ -37,20 +37,17 @@ class Stage(Protocol):
 
     def apply(self, message: Any) -> Output: ...
 
-    def is_independent(self, sender: Sender) -> bool:
-        """Whether its next record may be applied before those of others."""
-
     def standing(self) -> Output:
-        """All that is open or known now."""
+        """The open diagnoses, and the digests and profiles that the fleet stage needs."""
 
     def note_failed(self, message: Any) -> Output:
-        """In place of a message on which `apply` raised."""
+        """Records the loss of a message on which `apply` raised."""
 
     def note_missed(self, detail: str) -> None:
-        """Some messages were lost unread."""
+        """Records that some messages were lost before they were read."""
 
     def note_unreadable(self, clusters: list[str]) -> None:
-        """The state that it was given lacks these, whose part of the snapshot could not be read."""
+        """Records the loss of these clusters' state, which could not be read from the snapshot."""
 
     def drop_unstorable(self) -> Output:
         """Drops that part of the state which cannot be encoded."""
@@ -79,9 +76,6 @@ class Clusters:
                 metrics.LATE_LINES.inc(late)
             metrics.count_processed(message, self._engine.unknown_errors)
         return self._output(revised)
-
-    def is_independent(self, sender: Sender) -> bool:
-        return self._engine.knows(sender.cluster, sender.cluster_uid)
 
     def apply_or_set_aside(self, record: Record) -> Output:
         return self._output(self._engine.apply_or_set_aside(record))
@@ -139,13 +133,10 @@ class Fleet:
         except Exception as error:
             return self._start_afresh(error)
 
-    def is_independent(self, sender: Sender) -> bool:
-        return False
-
     def standing(self) -> Output:
         return Output(self._stage.open_diagnoses(), [])
 
-    # Workers repeat what is open, so whatever this stage loses comes again.
+    # A loss needs no record in this stage, because the workers repeat every open diagnosis.
 
     def note_failed(self, message: FleetItem) -> Output:
         return Output([], [])

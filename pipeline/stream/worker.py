@@ -20,13 +20,8 @@ from pipeline.stream.ports import Source, worker_group
 
 # Giving up on a last snapshot, or on leaving the group, costs only a replay or a session timeout.
 _PARTING_SECONDS = 5.0
-# After this long in one batch, output and probes get their turn.
+# The agent yields after this long in one batch, so that output is sent and probes are answered.
 _LONGEST_TURN_SECONDS = 0.005
-# A record that takes this long is part of a burst.
-_SLOW_SECONDS = 0.05
-# The worker pauses for this share of that time, to publish, and to fetch what has come meanwhile.
-_PAUSE_SHARE, _LONGEST_PAUSE_SECONDS = 0.25, 0.1
-_BURST_PAUSE_SECONDS = 0.5
 _JOB = "processing"
 
 logger = logging.getLogger(__name__)
@@ -51,8 +46,8 @@ class _AbandonableThread(WorkerThread):
 def _after_last_acked(consumer: Any, partition: TP) -> int | None:
     """The offset for Faust to commit.
 
-    Its own rule commits nothing more once it has dropped a record, which would stop the watchdog. Here a dropped record
-    is no reason to wait: the partition has read it by itself before it took the next one.
+    Faust's own rule commits nothing more once Faust has dropped a record, which would stop the watchdog. A dropped
+    record needs no wait here, because the partition reads it from Kafka before it takes the next one.
     """
     offset: int | None = max(consumer._acked[partition], default=None)
     for bookkeeping in (consumer._acked, consumer._acked_index, consumer._gap):
@@ -81,12 +76,12 @@ class Worker:
         self._publisher = contexts[telemetry].publisher
         self._repeat_seconds = contexts[telemetry].repeat_seconds
         self._expected_clusters = expected_clusters
-        self._expect_at = self._slow_at = 0.0
+        self._expect_at = 0.0
         self._health = health
         self._tick_seconds = tick_seconds
         self._owned: set[Source] = set()
         self._partitions: dict[Source, Partition] = {}
-        # Held while a record is half applied, so that no snapshot is taken then.
+        # This lock is taken while a record is applied, so that no snapshot has half of one.
         self._busy = asyncio.Lock()
         self._stopping = False
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -140,12 +135,11 @@ class Worker:
 
     async def _publish_ticks(self) -> None:
         while True:
-            await self._wait_out_burst()
             owned = self._owned
             await self._topics.check_partitions()
             telemetry = [source for source in owned if source.topic == self._telemetry]
             await self._topics.publish_tick(telemetry, Tick(time=time.time()))
-            # After the tick, which tells the engine since when they have been expected.
+            # The expected clusters follow the tick, which tells the engine since when they have been expected.
             if owned is self._owned and time.monotonic() >= self._expect_at:
                 self._expect_at = time.monotonic() + self._repeat_seconds
                 await self._topics.publish_expected(owned, self._expected_clusters)
@@ -154,14 +148,8 @@ class Worker:
                 self._health.progressed(_JOB)
             await asyncio.sleep(self._tick_seconds)
 
-    async def _wait_out_burst(self) -> None:
-        """No record can overtake a tick, so the next one is put off for a while."""
-        latest = time.monotonic() + self._tick_seconds
-        while (pause := min(self._slow_at + _BURST_PAUSE_SECONDS, latest) - time.monotonic()) > 0:  # noqa: ASYNC110
-            await asyncio.sleep(pause)
-
     async def _publish_fleet_ticks(self) -> None:
-        """The fleet stage makes the watchdog from these, so one is sent only when every partition has got that far."""
+        """A fleet tick renews the watchdog, so it is sent only when every partition has reached its time."""
         progress = self._topics.progress
         while True:
             if not (fleet := [source for source in self._owned if source.topic != self._telemetry]):
@@ -184,17 +172,12 @@ class Worker:
 
     async def _apply(self, source: Source, batch: Any) -> None:
         turn_began = time.monotonic()
-        for index, record in enumerate(batch.records):
+        for record in batch.records:
             if self._stopping or source not in self._owned:
                 return
             partition = self._partitions.get(source) or await self._restore(source)
-            began = time.monotonic()
             await partition.accept(record, self._may_go_on)
-            if (now := time.monotonic()) - began >= _SLOW_SECONDS:
-                self._slow_at = now
-                await asyncio.sleep(min((now - began) * _PAUSE_SHARE, _LONGEST_PAUSE_SECONDS))
-                await partition.let_others_overtake(record, batch.fetched_from(index + 1))
-            elif now - turn_began >= _LONGEST_TURN_SECONDS:
+            if time.monotonic() - turn_began >= _LONGEST_TURN_SECONDS:
                 await asyncio.sleep(0)
                 turn_began = time.monotonic()
         self._health.progressed(_JOB)
@@ -204,7 +187,7 @@ class Worker:
         return partition
 
     def _may_go_on(self) -> bool:
-        """A rebalance waits for the record in hand, and so for a long replay before it."""
+        """Whether a replay may continue. A rebalance waits for the current record, so a long replay must stop."""
         self._health.progressed(_JOB)
         return not (self._stopping or self._app.rebalancing)
 
