@@ -12,29 +12,30 @@ from pipeline.model.observations import (
 )
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import ApiFailure
+from pipeline.parse.wordings import Wordings
 
 _NAME = r"[^\s\"]{1,253}"
 _USER = r"User \"?(?P<user>[^\"]{1,253}?)\"? cannot (?P<verb>[a-z]{1,20}) "
 _SCOPE = rf"(?: in (?:the namespace|project) \"?(?P<namespace>{_NAME}))?"
-_FORBIDDEN = lazy_pattern(
-    _USER + rf"resource \"?(?P<resource>{_NAME})\"? in API group \"?(?P<group>[a-z0-9.-]{{0,253}})\"?{_SCOPE}"
-)
+_FORBIDDEN = rf"{_USER}resource \"?(?P<resource>{_NAME})\"? in API group \"?(?P<group>[a-z0-9.-]{{0,253}})\"?{_SCOPE}"
 # A paste often ends before the group, which the start of the message has too.
-_FORBIDDEN_CUT = lazy_pattern(
+_FORBIDDEN_CUT = (
     rf"(?<![\w.-])(?P<resource>[a-z]{{1,80}})\.?(?P<group>[a-z0-9.-]{{0,253}}) (?:\"{_NAME}\" )?is forbidden: {_USER}"
     rf"(?:res|$){_SCOPE}"
 )
 # Before 1.12 the group was part of the resource: `cannot list replicasets.apps at the cluster scope`.
-_FORBIDDEN_OLD = lazy_pattern(
+_FORBIDDEN_OLD = (
     _USER
     + rf"(?:all )?(?P<resource>[a-z/]{{1,80}})\.?(?P<group>[a-z0-9.-]{{0,253}})(?= at the| in (?:the|proj)){_SCOPE}"
 )
 _FORBIDDEN_NAME = lazy_pattern(rf"\"({_NAME})\" is forbidden")
 # Until 1.31 a refused watch came without its Status, so the client could only say "unknown"; until 1.5, any call.
-_FORBIDDEN_WATCH = lazy_pattern(
+_FORBIDDEN_WATCH = (
     r"Failed to (?P<verb>watch|list) \S{1,200}: (?:unknown|the server does not allow access to the requested resource)"
     r" \(get (?P<resource>[a-z]+)\.?(?P<group>[a-z0-9.-]*)\)"
 )
+# Each wording comes with whether it names the user.
+_DENIALS = Wordings([(_FORBIDDEN, True), (_FORBIDDEN_OLD, True), (_FORBIDDEN_CUT, True), (_FORBIDDEN_WATCH, False)])
 _ROLES_NOT_LOADED = lazy_pattern(r"\"system:(?:discovery|basic-user|public-info-viewer)\" not found")
 
 _UNAUTHORIZED = lazy_pattern(r"[:=\"] ?Unauthorized\b|asked for the client to provide credentials")
@@ -58,7 +59,7 @@ _UNREACHABLE_WORDINGS: list[tuple[ApiFailure, str]] = [
     ("refused", r": (?:unexpected )?EOF\b|server sent GOAWAY"),
 ]
 _UNREACHABLE = [(cause, lazy_pattern(pattern)) for cause, pattern in _UNREACHABLE_WORDINGS]
-# The client gave up before it sent anything.
+# These words mean that the client gave up before it sent anything.
 _NOT_SENT = "client rate limiter"
 
 _NO_SUCH_API = lazy_pattern(r"could not find the requested resource|no matches for kind")
@@ -68,7 +69,7 @@ _NOT_FOUND = lazy_pattern(
     r"\b(priorityclass(?:es)?|configmaps|secrets|serviceaccounts|queues?)(?:\.[a-z0-9.]{1,80})?"
     r" \"([^\"]{1,300})\" not found"
 )
-# The scheduler tolerates the absence of this one.
+# The scheduler tolerates the absence of this ConfigMap.
 _OPTIONAL_OBJECT = "extension-apiserver-authentication"
 
 
@@ -96,12 +97,11 @@ def read_api_error(message: str, caller: Caller) -> Observation | None:
 
 
 def read_denial(message: str, caller: Caller) -> Denied | None:
-    wordings = (_FORBIDDEN, _FORBIDDEN_OLD, _FORBIDDEN_CUT) if " cannot " in message else ()
-    if forbidden := next(filter(None, (wording.search(message) for wording in wordings)), None):
+    for names_user, found in _DENIALS.matches(message):
+        if not names_user:
+            return Denied(caller, None, Right(found["verb"], found["group"], found["resource"]))
         name = _FORBIDDEN_NAME.search(message)
-        namespace = (forbidden["namespace"] or "").rstrip(".:,")
-        right = Right(forbidden["verb"], forbidden["group"], forbidden["resource"], namespace, name[1] if name else "")
-        return Denied(caller, forbidden["user"], right, bool(_ROLES_NOT_LOADED.search(message)))
-    if watch := _FORBIDDEN_WATCH.search(message):
-        return Denied(caller, None, Right(watch["verb"], watch["group"], watch["resource"]))
+        namespace = (found["namespace"] or "").rstrip(".:,")
+        right = Right(found["verb"], found["group"], found["resource"], namespace, name[1] if name else "")
+        return Denied(caller, found["user"], right, bool(_ROLES_NOT_LOADED.search(message)))
     return None

@@ -23,7 +23,7 @@ from pipeline.model.times import UNDATED_NOW, is_dated
 from pipeline.model.workloads import PodRef
 from pipeline.parse.api_errors import read_denial
 from pipeline.parse.locks import is_scheduler_lease
-from pipeline.parse.reporters.autoscalers import read_karpenter_refusal
+from pipeline.parse.reporters.autoscalers import KARPENTER, POD_EVENTS, read_karpenter_refusal
 from pipeline.parse.reporters.conditions import read_condition
 from pipeline.parse.reporters.controllers import read_failed_create
 from pipeline.parse.reporters.events import read_event, warns_about_scheduling
@@ -31,32 +31,14 @@ from pipeline.parse.reporters.queues import Dequeued, read_gated_pod, read_queue
 from pipeline.parse.reporters.reports import stamped
 from pipeline.parse.verdicts import parse_verdict
 
-_AUTOSCALER_REASONS = {
-    "TriggeredScaleUp": ("cluster-autoscaler", True),
-    "NotTriggerScaleUp": ("cluster-autoscaler", False),
-    "FailedScaleUp": ("cluster-autoscaler", False),
-    "Nominated": ("karpenter", True),
-}
-_REFUSALS = ("FailedScheduling", "Unschedulable", "PodGroupPending")
-RELEVANT_REASONS = frozenset(
-    {
-        *_AUTOSCALER_REASONS,
-        *_REFUSALS,
-        "Scheduled",
-        "SuccessfulCreate",
-        "SuccessfulDelete",
-        "LeaderElection",
-        "Preempted",
-    }
-)
 # In a pasted table the kubelet's rows may be all that shows that the pod found a node.
 RUNNING_REASONS = ("Pulling", "Pulled", "Started")
 
 _NO_VERDICT = "the scheduler's reason is not in this input"
 _KARPENTER = "Failed to schedule pod,"
 _BEING_DELETED = ("skip schedule deleting pod", "is being deleted, cannot be assigned to a host")
-# A replica that raced its predecessor tried to bind a pod that was placed already.
 _POD_STATES = {"waiting": "has no node and no verdict", "gated": "is gated", "bound": "is bound", "gone": "is gone"}
+# This error means that a replica raced its predecessor, and tried to bind a pod that was placed already.
 _ALREADY_PLACED = "is already assigned to node"
 # The words of DeferredPodScheduling, which sends a running pod through the queue when its resize does not fit.
 _HAS_A_NODE = lazy_pattern(
@@ -98,7 +80,7 @@ def observe_object(part: KubernetesObject) -> Iterator[Observed]:
 
 
 def is_relevant(event: Event) -> bool:
-    """Whether it is worth a place in a record."""
+    """Whether the event is worth a place in a record."""
     if event.reason in RELEVANT_REASONS:
         return True
     found = read_event(event)
@@ -113,20 +95,10 @@ def _observe_event(event: Event) -> Iterator[Observed]:
     about = "/".join(filter(None, (event.namespace, event.name)))
     text = " ".join(filter(None, (event.reason, about and f"{about}:", event.message)))
     excerpt = Excerpt(event.time, event.source, event.line, text)
-    reporter = event.reporter or DEFAULT_SCHEDULER
-    if event.reason == "Preempted" and event.kind in ("Pod", None):
-        yield _read_preemption(event.ref, event.message, event.related), excerpt
-        return
-    for observation in read_reported(event.kind, event.ref, event.reason, event.message, reporter, event.first_time):
+    for observation in read_reported(event if event.reporter else structs.replace(event, reporter=DEFAULT_SCHEDULER)):
         yield observation, _at_end_of_second(excerpt) if isinstance(observation, seen.PodPlaced) else excerpt
-    if event.reason not in RELEVANT_REASONS or event.reason in _AUTOSCALER_REASONS:
+    if event.reason not in RELEVANT_REASONS or event.reason in POD_EVENTS:
         yield from ((observation, excerpt) for observation in read_event(event) or ())
-
-
-def _read_preemption(victim: PodRef, message: str, related: str | None) -> seen.PodPreempted:
-    words = found.groupdict() if (found := _PREEMPTED.search(message)) else {}
-    namespace, _, name = (related or words.get("key") or words.get("uid") or "").rpartition("/")
-    return seen.PodPreempted(victim, PodRef(namespace or None, name) if name else None, words.get("node"))
 
 
 def _observe_pod(pod: Pod) -> Iterator[Observed]:
@@ -164,49 +136,75 @@ def observe_heartbeat(heartbeat: Heartbeat, collector: str) -> Iterator[Observed
         yield seen.Unreachable("lease", fault.failure, heartbeat.endpoint), excerpt
 
 
-def read_reported(
-    kind: str | None,
-    subject: PodRef,
-    reason: str,
-    message: str,
-    reporter: str | None = None,
-    since: float | None = None,
-) -> Iterator[Observation]:
+def read_reported(event: Event) -> Iterator[Observation]:
     """An event's meaning, whether it came as an object, a table row or a line of the scheduler's log."""
-    if reason == "LeaderElection":
-        leader = _BECAME_LEADER.match(message)
-        if leader and is_scheduler_lease(subject.key):
-            yield seen.LeaseAcquired(subject.key, leader[1])
-    elif reason in ("SuccessfulCreate", "SuccessfulDelete"):
-        if owned := _OWNED_POD.match(message):
-            pod = PodRef(subject.namespace, owned[1] or owned[2])
-            if reason == "SuccessfulDelete":
-                yield seen.PodGone(pod)
-            elif kind and subject.name:
-                yield seen.PodCreated(pod, kind, subject.name)
-    elif kind not in ("Pod", "PodGroup", None):
-        return
-    elif reason == "Scheduled":
-        yield seen.PodPlaced(subject, reporter)
-        if kind == "PodGroup":
-            yield Dequeued(kind, subject)
-    elif kind == "PodGroup" and (queued := read_queue_message(kind, subject, message)):
-        yield structs.replace(queued, since=since)
-    elif reason in RUNNING_REASONS:
-        yield seen.PodPlaced(subject)
-    elif reason in _AUTOSCALER_REASONS:
-        yield seen.Scaling(subject, *_AUTOSCALER_REASONS[reason], message, has_pool=reason != "NotTriggerScaleUp")
-        # A paste may hold nothing else about the pod. Its reasons are about node groups, so they name no cause.
-        if reason == "NotTriggerScaleUp" and since and not is_dated(since):
-            yield seen.PodRefused(
-                subject, seen.Verdict("other", _NO_VERDICT), DEFAULT_SCHEDULER, since, second_hand=True
-            )
-    elif reason in _REFUSALS and (reporter == "karpenter" or message.startswith(_KARPENTER)):
-        yield seen.Scaling(subject, "karpenter", False, message)
-        yield seen.PodRefused(subject, parse_verdict(message), DEFAULT_SCHEDULER, since, second_hand=True)
-        yield from stamped(read_karpenter_refusal(subject, message), since=since)
-    elif reason in _REFUSALS:
-        yield from read_refusal(subject, message, reporter, since)
+    if read := _OF_ANY_OBJECT.get(event.reason):
+        yield from read(event)
+    elif event.kind == "PodGroup" and (queued := read_queue_message(event.kind, event.ref, event.message)):
+        yield structs.replace(queued, since=event.first_time or None)
+    elif event.kind in ("Pod", "PodGroup", None) and (read := _OF_PODS.get(event.reason)):
+        yield from read(event)
+    elif event.kind in ("Pod", None) and event.reason in RUNNING_REASONS:
+        yield seen.PodPlaced(event.ref)
+
+
+def _elected(event: Event) -> Iterator[Observation]:
+    if (leader := _BECAME_LEADER.match(event.message)) and is_scheduler_lease(event.ref.key):
+        yield seen.LeaseAcquired(event.ref.key, leader[1])
+
+
+def _created_or_deleted(event: Event) -> Iterator[Observation]:
+    if owned := _OWNED_POD.match(event.message):
+        pod = PodRef(event.namespace, owned[1] or owned[2])
+        if event.reason == "SuccessfulDelete":
+            yield seen.PodGone(pod)
+        elif event.kind and event.name:
+            yield seen.PodCreated(pod, event.kind, event.name)
+
+
+def _scheduled(event: Event) -> Iterator[Observation]:
+    yield seen.PodPlaced(event.ref, event.reporter)
+    if event.kind == "PodGroup":
+        yield Dequeued(event.kind, event.ref)
+
+
+def _preempted(event: Event) -> Iterator[Observation]:
+    # An event from a log line has no time of its own, and is left to the Event object that reports the same victim.
+    if event.kind != "PodGroup" and event.first_time:
+        words = found.groupdict() if (found := _PREEMPTED.search(event.message)) else {}
+        namespace, _, name = (event.related or words.get("key") or words.get("uid") or "").rpartition("/")
+        yield seen.PodPreempted(event.ref, PodRef(namespace or None, name) if name else None, words.get("node"))
+
+
+def _scaling(event: Event) -> Iterator[Observation]:
+    said, since, has_pool = POD_EVENTS[event.reason], event.first_time, event.reason != "NotTriggerScaleUp"
+    yield seen.Scaling(event.ref, said.autoscaler, said.adds_a_node, event.message, has_pool=has_pool)
+    # A paste may say nothing else about the pod. The event's reasons are about node groups, so they name no cause.
+    if not has_pool and since and not is_dated(since):
+        yield seen.PodRefused(event.ref, seen.Verdict("other", _NO_VERDICT), DEFAULT_SCHEDULER, since, second_hand=True)
+
+
+def _refused(event: Event) -> Iterator[Observation]:
+    pod, message, since = event.ref, event.message, event.first_time or None
+    if event.reporter == KARPENTER or message.startswith(_KARPENTER):
+        yield seen.Scaling(pod, KARPENTER, False, message)
+        yield seen.PodRefused(pod, parse_verdict(message), DEFAULT_SCHEDULER, since, second_hand=True)
+        yield from stamped(read_karpenter_refusal(pod, message), since=since)
+    else:
+        yield from read_refusal(pod, message, event.reporter, since)
+
+
+_OF_ANY_OBJECT = {
+    "LeaderElection": _elected,
+    **dict.fromkeys(("SuccessfulCreate", "SuccessfulDelete"), _created_or_deleted),
+}
+_OF_PODS = {
+    "Scheduled": _scheduled,
+    "Preempted": _preempted,
+    **dict.fromkeys(POD_EVENTS, _scaling),
+    **dict.fromkeys(("FailedScheduling", "Unschedulable", "PodGroupPending"), _refused),
+}
+RELEVANT_REASONS = frozenset(_OF_ANY_OBJECT | _OF_PODS)
 
 
 def read_refusal(
@@ -220,5 +218,5 @@ def read_refusal(
         yield structs.replace(queued, since=since)
     elif message and not _HAS_A_NODE.search(message):
         yield seen.PodRefused(pod, parse_verdict(message), scheduler, since)
-        if "forbidden" in message and (denied := read_denial(message, "other")):
+        if denied := read_denial(message, "other"):
             yield denied

@@ -19,7 +19,7 @@ from pipeline.parse.components import OTHER_COMPONENT_FILE
 from pipeline.parse.events import read_refusal, read_reported
 from pipeline.parse.klog import KARPENTER_FILE
 from pipeline.parse.locks import is_foreign_lock
-from pipeline.parse.reporters.logs import read_other_programs_line
+from pipeline.parse.reporters.logs import logged_event, read_other_programs_line
 from pipeline.parse.verdicts import parse_verdict
 
 _LONGEST_MESSAGE = 64_000
@@ -99,7 +99,7 @@ def _exit_without_lease(message: _Message, _match: re.Match[str]) -> Iterable[Ob
 
 
 def _logged_event(_message: _Message, match: re.Match[str]) -> Iterable[Observation]:
-    return read_reported(match["kind"], _named_pod(match), match["reason"], match["text"])
+    return read_reported(logged_event(match, match["text"]))
 
 
 def _group_refused(message: _Message, _match: re.Match[str]) -> Iterable[Observation]:

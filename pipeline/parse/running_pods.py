@@ -11,6 +11,8 @@ from typing import Literal
 import msgspec
 from msgspec import Raw, Struct
 
+from pipeline.parse.reporters.scheduler_pods import may_name_a_scheduler
+
 _ABSENT = Raw(b"null")
 
 
@@ -142,5 +144,5 @@ def decode_running_pod(item: Raw, kind_of_items: str) -> RunningPod | None:
     except msgspec.DecodeError:
         return None
     # The state of a scheduler's own containers matters.
-    is_ordinary = pod.metadata.name and pod.spec.node_name and "scheduler" not in pod.metadata.name
+    is_ordinary = pod.metadata.name and pod.spec.node_name and not may_name_a_scheduler(pod.metadata.name)
     return pod if is_ordinary and (pod.kind or kind_of_items) == "Pod" else None

@@ -1,6 +1,7 @@
 """The log lines in which cluster-autoscaler and Karpenter say that they add a node, or why they do not."""
 
 import re
+from functools import partial
 
 from pipeline.model.observations import Meaning
 from pipeline.model.patterns import lazy_pattern
@@ -18,7 +19,7 @@ from pipeline.parse.reporters.autoscalers import (
     pool_of_claim,
     read_karpenter_refusal,
 )
-from pipeline.parse.reporters.reports import one_line, quoted
+from pipeline.parse.reporters.reports import LineReaders, one_line, quoted
 
 # Karpenter logs JSON, or in its older console form: time, level, logger, message and JSON, between tabs.
 _KARPENTER_FIELD = r"""["\s](?:{})["=]:? ?(?:\{{"name": ?)?"((?:[^"\\]++|\\.)*+)\""""
@@ -26,19 +27,6 @@ _ERROR = lazy_pattern(_KARPENTER_FIELD.format("error"))
 _POD = lazy_pattern(_KARPENTER_FIELD.format("[pP]od") + r'(?:, ?"namespace": ?"([\w-]{1,63})")?')
 _CLAIM = lazy_pattern(_KARPENTER_FIELD.format("NodeClaim|nodeclaim|machine"))
 _NODE_POOL = lazy_pattern(_KARPENTER_FIELD.format("NodePool|nodepool|provisioner"))
-_COULD_NOT_SCHEDULE = lazy_pattern(r"[cC]ould not schedule pod(?:, ((?:[^\"\\\t]++|\\.|\"(?![,}]\"| \w+=|$))*+))?")
-_LAUNCH_FAILED = lazy_pattern(r"(?:failed )?launching (?:nodeclaim|machine|node)\b(?:, ([^\t\"]{1,2000}))?")
-_LAUNCHED = lazy_pattern(r"(?:launched|registered|initialized) (?:nodeclaim|machine)\b")
-_NO_POOLS = lazy_pattern(r"no (?:dynamic )?(?:nodepools|provisioners) found|ignoring nodepool, not ready")
-_GROUP_FAILED = lazy_pattern(
-    r"Failed adding \d+ nodes .{0,40}to group |Scale-up (?:timed out for node|failed for) group "
-    r"|Disabling scale-up for node group |Node group \S+ is not ready for scaleup|Failed to scale up: "
-    r"|Skipping node group \S+ (?:- max size reached|\S+ quota exceeded)|[mM]ax total nodes in cluster reached"
-)
-_GROUP_GREW = lazy_pattern(r"Scale up in group (\S+) finished successfully|Scale-up: setting group (\S+) size to")
-_UNSUITED_POD = lazy_pattern(
-    r"Pod (?:([\w-]{1,63})/)?([\w.-]{1,253}) can't be scheduled on (\S+), predicate (?:checking error|failed): (.*)"
-)
 
 
 class GroupUnsuited(Meaning, frozen=True):
@@ -61,34 +49,59 @@ class GroupFull(Meaning, frozen=True):
 
 def read_autoscaler_log(line: str) -> list[Meaning] | None:
     """None unless it is a line of an autoscaler's log that says something about adding nodes."""
-    text = one_line(line)
-    if found := _GROUP_FAILED.search(text):
-        failure = group_failure(text[found.start() :])
-        return [GroupFull(failure.pools[0]) if "Skipping node group" in found[0] else failure]
-    if found := _GROUP_GREW.search(text):
-        return [NodeAdded(CLUSTER_AUTOSCALER, (group_name(matched_group(found)),))]
-    if found := _UNSUITED_POD.search(text):
-        reason = quoted(found[4].partition("; ")[0])
-        return [GroupUnsuited(PodRef(found[1], found[2]), group_name(found[3]), reason)]
-    if text.endswith("No expansion options"):
-        return [NoGroupLeft()]
-    return _read_karpenter_log(line[:8_000])
+    found = _OF_CLUSTER_AUTOSCALER.read(one_line(line)) if _OF_CLUSTER_AUTOSCALER.may_match(line) else None
+    return found or _OF_KARPENTER.read(line[:8_000])
 
 
-def _read_karpenter_log(line: str) -> list[Meaning] | None:
-    error = _field(_ERROR, line)
-    if found := _COULD_NOT_SCHEDULE.search(line):
-        return read_karpenter_refusal(_logged_pod(line), error or _unescaped(found[1] or ""))
-    pool = _field(_NODE_POOL, line)
-    pools = (pool,) if pool else pool_of_claim(_field(_CLAIM, line))
-    if (found := _LAUNCH_FAILED.search(line)) and (error or found[1]):
-        return [launch_failure(KARPENTER, one_line(error or found[1]), pools=pools)]
-    if _LAUNCHED.search(line):
-        return [NodeAdded(KARPENTER, pools)]
-    if found := _NO_POOLS.search(line):
-        cause: Cause = "launch_failed" if "not ready" in found[0] else "no_matching_pool"
-        return [ScaleUpRefused(KARPENTER, cause, quoted(one_line(f"{found[0]}: {error}".rstrip(": "))), pools=pools)]
-    return None
+def _failure(found: re.Match[str]) -> ScaleUpRefused:
+    return group_failure(found.string[found.start() :])
+
+
+def _unsuited(found: re.Match[str]) -> list[Meaning]:
+    return [GroupUnsuited(PodRef(found[1], found[2]), group_name(found[3]), quoted(found[4].partition("; ")[0]))]
+
+
+def _refused(found: re.Match[str]) -> list[Meaning]:
+    return read_karpenter_refusal(_logged_pod(found.string), _field(_ERROR, found.string) or _unescaped(found[1] or ""))
+
+
+def _launch_failed(found: re.Match[str]) -> list[Meaning] | None:
+    error = _field(_ERROR, found.string) or found[1]
+    return [launch_failure(KARPENTER, one_line(error), pools=_pools(found))] if error else None
+
+
+def _no_pool(cause: Cause, found: re.Match[str]) -> list[Meaning]:
+    message = quoted(one_line(f"{found[0]}: {_field(_ERROR, found.string)}".rstrip(": ")))
+    return [ScaleUpRefused(KARPENTER, cause, message, pools=_pools(found))]
+
+
+# fmt: off
+_OF_CLUSTER_AUTOSCALER = LineReaders([
+    (r"Skipping node group \S+ (?:- max size reached|\S+ quota exceeded)",
+     lambda found: [GroupFull(pool) for pool in _failure(found).pools]),
+    (r"Failed adding \d+ nodes .{0,40}to group |Scale-up (?:timed out for node|failed for) group "
+     r"|Disabling scale-up for node group |Node group \S+ is not ready for scaleup|Failed to scale up: "
+     r"|[mM]ax total nodes in cluster reached", lambda found: [_failure(found)]),
+    (r"Scale up in group (\S+) finished successfully|Scale-up: setting group (\S+) size to",
+     lambda found: [NodeAdded(CLUSTER_AUTOSCALER, (group_name(matched_group(found)),))]),
+    (r"Pod (?:([\w-]{1,63})/)?([\w.-]{1,253}) can't be scheduled on (\S+), predicate (?:checking error|failed): (.*)",
+     _unsuited),
+    (r"No expansion options$", lambda _: [NoGroupLeft()]),
+])
+_OF_KARPENTER = LineReaders([
+    (r"[cC]ould not schedule pod(?:, ((?:[^\"\\\t]++|\\.|\"(?![,}]\"| \w+=|$))*+))?", _refused),
+    (r"(?:failed )?launching (?:nodeclaim|machine|node)\b(?:, ([^\t\"]{1,2000}))?", _launch_failed),
+    (r"(?:launched|registered|initialized) (?:nodeclaim|machine)\b",
+     lambda found: [NodeAdded(KARPENTER, _pools(found))]),
+    (r"no (?:dynamic )?(?:nodepools|provisioners) found", partial(_no_pool, "no_matching_pool")),
+    (r"ignoring nodepool, not ready", partial(_no_pool, "launch_failed")),
+])
+# fmt: on
+
+
+def _pools(found: re.Match[str]) -> tuple[str, ...]:
+    pool = _field(_NODE_POOL, found.string)
+    return (pool,) if pool else pool_of_claim(_field(_CLAIM, found.string))
 
 
 def _field(pattern: re.Pattern[str], line: str) -> str:

@@ -1,12 +1,14 @@
 """Why no node is added: the events of cluster-autoscaler, GKE's autoscaler and Karpenter."""
 
 import re
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 from pipeline.model.observations import Meaning
 from pipeline.model.patterns import lazy_pattern
+from pipeline.model.records import Event
 from pipeline.model.workloads import PodRef
-from pipeline.parse.reporters.reports import Report, one_line, quoted
+from pipeline.parse.reporters.reports import EventReader, Report, one_line, quoted
 
 CLUSTER_AUTOSCALER, KARPENTER = "cluster-autoscaler", "karpenter"
 
@@ -23,7 +25,7 @@ class ScaleUpRefused(Report, frozen=True):
     zones: tuple[str, ...] = ()
     # The label or taint that no pool satisfies.
     unmet: str | None = None
-    # It only repeats that an earlier attempt failed, and not why.
+    # A back-off message only repeats that an earlier attempt failed, and does not say why.
     is_backoff: bool = False
 
 
@@ -37,12 +39,6 @@ class NodeAdded(Meaning, frozen=True):
     autoscaler: str
     pools: tuple[str, ...]
 
-
-_GROUP_FAILURES = ("FailedToScaleUpGroup", "ScaleUpTimedOut", "ScaleUpFailed", "MaxNodesTotalReached")
-_CLAIM_FAILURES = ("InsufficientCapacityError", "NodeClassNotReady")
-REASONS = frozenset(
-    {"TriggeredScaleUp", "NotTriggerScaleUp", "FailedScaleUp", "Nominated", *_GROUP_FAILURES, *_CLAIM_FAILURES}
-)
 
 # Quota is tried first: Karpenter reports a quota that is used up as insufficient capacity.
 _CLOUD_QUOTA = lazy_pattern(
@@ -64,7 +60,7 @@ _AT_MAXIMUM = lazy_pattern(
     r"|[mM]ax total nodes in cluster reached|exceeds cluster node count limit|exceeded quota: \"|\" quota exceeded, res"
     r"|exceeds? (?:provisioner |nodepool )?limits?\b|node limits have been exhausted"
 )
-# Reasons that hold for a new node of a group. Others, such as an unbound claim, would hold for any node at all.
+# These reasons are about a group's new node. Other reasons, such as an unbound claim, would be true of any node.
 _DOES_NOT_SUIT = lazy_pattern(
     r"didn't match|had (?:untolerated )?taint|Insufficient \S|Too many pods|node affinity conflict|volume zone"
     r"|all-or-nothing strategy|max volume count|it wouldn't fit if a new node is added\)\.?$"
@@ -90,23 +86,18 @@ _ZONES = lazy_pattern(
 _KARPENTER_OPENING = lazy_pattern(r"(?:Failed to|[cC]ould not) schedule pod[,:] ")
 
 
-def read_autoscaler_event(kind: str | None, subject: PodRef, reason: str, message: str) -> list[Meaning]:
-    text = one_line(message)
-    if reason in _CLAIM_FAILURES:
-        claim = _GROUP.search(text)
-        return [launch_failure(KARPENTER, text, pools=pool_of_claim(subject.name or (claim and claim[1])))]
-    if reason in _GROUP_FAILURES:
-        return [group_failure(text)]
-    if kind not in ("Pod", None):
-        return []
-    if reason == "TriggeredScaleUp":
-        return [ScaleUpStarted(CLUSTER_AUTOSCALER, subject, tuple(map(group_name, _TRIGGERED_GROUP.findall(text))))]
-    if reason == "Nominated":
-        claim = _NOMINATED_CLAIM.search(text)
-        return [ScaleUpStarted(KARPENTER, subject, pool_of_claim(claim and claim[1]))]
-    if reason == "FailedScaleUp":
-        return [launch_failure(CLUSTER_AUTOSCALER, text, pod=subject)]
-    return _not_triggered(subject, text)
+def _triggered(pod: PodRef, text: str) -> list[Meaning]:
+    return [ScaleUpStarted(CLUSTER_AUTOSCALER, pod, tuple(map(group_name, _TRIGGERED_GROUP.findall(text))))]
+
+
+def _nominated(pod: PodRef, text: str) -> list[Meaning]:
+    claim = _NOMINATED_CLAIM.search(text)
+    return [ScaleUpStarted(KARPENTER, pod, pool_of_claim(claim and claim[1]))]
+
+
+def _claim_failed(event: Event) -> list[Meaning]:
+    claim = _GROUP.search(text := one_line(event.message))
+    return [launch_failure(KARPENTER, text, pools=pool_of_claim(event.name or (claim and claim[1])))]
 
 
 def _not_triggered(pod: PodRef, text: str) -> list[Meaning]:
@@ -120,8 +111,35 @@ def _not_triggered(pod: PodRef, text: str) -> list[Meaning]:
     return []
 
 
+class PodEvent(NamedTuple):
+    autoscaler: str
+    adds_a_node: bool
+    read: Callable[[PodRef, str], list[Meaning]]
+
+    def read_event(self, event: Event) -> list[Meaning]:
+        return self.read(event.ref, one_line(event.message)) if event.kind in ("Pod", None) else []
+
+
+POD_EVENTS = {
+    "TriggeredScaleUp": PodEvent(CLUSTER_AUTOSCALER, True, _triggered),
+    "NotTriggerScaleUp": PodEvent(CLUSTER_AUTOSCALER, False, _not_triggered),
+    "FailedScaleUp": PodEvent(
+        CLUSTER_AUTOSCALER, False, lambda pod, text: [launch_failure(CLUSTER_AUTOSCALER, text, pod)]
+    ),
+    "Nominated": PodEvent(KARPENTER, True, _nominated),
+}
+EVENTS: dict[str, EventReader] = {
+    **{reason: each.read_event for reason, each in POD_EVENTS.items()},
+    **dict.fromkeys(("InsufficientCapacityError", "NodeClassNotReady"), _claim_failed),
+    **dict.fromkeys(
+        ("FailedToScaleUpGroup", "ScaleUpTimedOut", "ScaleUpFailed", "MaxNodesTotalReached"),
+        lambda event: [group_failure(one_line(event.message))],
+    ),
+}
+
+
 def read_karpenter_refusal(pod: PodRef | None, message: str) -> list[Meaning]:
-    """The message has a clause for each NodePool. One that is only full is the closest to taking the pod."""
+    """The message has a clause for each NodePool. A pool that is only full is the closest to taking the pod."""
     text = one_line(message)
     text = text[opening.end() :] if (opening := _KARPENTER_OPENING.search(text)) else text
     clauses = text.split("; ")

@@ -10,10 +10,9 @@ from msgspec import Struct
 
 from pipeline.model.observations import Meaning
 from pipeline.model.patterns import lazy_pattern
+from pipeline.model.records import Event
 from pipeline.model.workloads import PodRef, Workload, workload_of
-from pipeline.parse.reporters.reports import Report, one_line, quoted
-
-REASONS = frozenset({"FailedCreate"})
+from pipeline.parse.reporters.reports import EventReader, Report, one_line, quoted
 
 Obstacle = Literal[
     "quota_exceeded",
@@ -44,7 +43,7 @@ class QuotaUse(Struct, frozen=True):
 class CreationRefused(Report, frozen=True):
     workload: Workload
     obstacle: Obstacle
-    # Of the quota, level, policy, webhook, account or class, where the message gives it.
+    # The name of the quota, level, policy, webhook, account or class, where the message gives it.
     name: str | None
     message: str
     quota: tuple[QuotaUse, ...] = ()
@@ -57,7 +56,7 @@ class CreationEnded(Meaning, frozen=True):
 
 
 _NAME = r"[\w.:-]{1,253}"
-# The one that comes first in the message counts, since a webhook or a policy may go on to say anything.
+# The wording that comes first in the message counts, since a webhook or a policy may go on to say anything.
 _WORDINGS: list[tuple[Obstacle, re.Pattern[str]]] = [
     ("webhook_down", lazy_pattern(rf'failed calling (?:admission )?webhook "({_NAME})"')),
     ("webhook_denied", lazy_pattern(rf'admission webhook "({_NAME})" (?:denied|does not support)')),
@@ -77,13 +76,21 @@ _WORDINGS: list[tuple[Obstacle, re.Pattern[str]]] = [
     ("runtime_class", lazy_pattern(rf'RuntimeClass "({_NAME})" not found')),
     ("invalid", lazy_pattern(r'(?:Pod|PersistentVolumeClaim|Job\S*) "[^"]{0,253}" is invalid: ()')),
 ]
-# These pass by themselves, or mean that the pod is no longer wanted.
+# These errors pass by themselves, or mean that the pod is no longer wanted.
 _HARMLESS = lazy_pattern(
     r"because it is being terminated|\" already exists$|the object has been modified|namespaces \"\S+\" not found"
 )
 _CONTROLLER_WORDS = lazy_pattern(r"Error creating(?: job)?: |[cC]reate (?:Pod|Claim) \S+ .{0,600}?failed error: ")
 _FORBIDDEN = lazy_pattern(r'[\w.]{1,60} "([^"]{0,253})" is forbidden: |[\w.]{1,60} is forbidden: ')
 _STATEFUL_SET = lazy_pattern(r"in StatefulSet (\S+) failed")
+_CONTROLLED_KINDS = {
+    "replicaset-controller": "ReplicaSet",
+    "replication-controller": "ReplicationController",
+    "statefulset-controller": "StatefulSet",
+    "daemonset-controller": "DaemonSet",
+    "job-controller": "Job",
+    "cronjob-controller": "CronJob",
+}
 _QUOTA_FIGURES = lazy_pattern(r"requested: (\S+), used: (\S+), limited: (\S+)")
 
 
@@ -116,6 +123,13 @@ def read_failed_create(kind: str | None, controller: PodRef, message: str) -> li
         workload = _owner_of(controller.namespace, forbidden[1] if forbidden else None)
     quota = _quota_use(reason) if obstacle == "quota_exceeded" else ()
     return [CreationRefused(workload, obstacle, name, quoted(reason), quota)]
+
+
+def _failed_create(event: Event) -> list[Meaning] | None:
+    return read_failed_create(event.kind or _CONTROLLED_KINDS.get(event.reporter or ""), event.ref, event.message)
+
+
+EVENTS: dict[str, EventReader] = {"FailedCreate": _failed_create}
 
 
 def _owner_of(namespace: str | None, pod: str | None) -> Workload:

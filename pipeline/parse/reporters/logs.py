@@ -1,77 +1,55 @@
 """Lines that matter in the logs of other programs than the scheduler."""
 
+import re
+
 from pipeline.model.observations import Meaning
-from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Event
 from pipeline.model.workloads import PodRef
+from pipeline.parse.fields import Json
 from pipeline.parse.reporters.autoscaler_logs import read_autoscaler_log
 from pipeline.parse.reporters.controllers import read_failed_create
 from pipeline.parse.reporters.events import read_event
-from pipeline.parse.reporters.provisioners import read_claim_event
-from pipeline.parse.reporters.queues import read_volcano_log
+from pipeline.parse.reporters.provisioners import read_awaited_volume
+from pipeline.parse.reporters.queues import VOLCANO_JOB, read_volcano_log
+from pipeline.parse.reporters.reports import LineReaders
 from pipeline.parse.reporters.scheduler_pods import read_log_about_scheduler
-
-# One cheap look comes first, since every line of a node's journal or of a shipper's topic passes here.
-_AUTOSCALER = lazy_pattern(
-    r"cale[- ]?up|ode group|ould not schedule pod|can't be scheduled on|No expansion|Failed adding|total nodes in"
-    r"|(?:ing|ed) (?:nodeclaim|machine)|launching node|(?:nodepools|provisioners) found|ignoring nodepool"
-)
-
-# A controller logs each event that it records, in one of two forms.
-_LOGGED_EVENTS = (
-    lazy_pattern(
-        r'Kind:"(?P<kind>\w+)", Namespace:"(?P<namespace>[^"]*)", Name:"(?P<name>[^"]+)"[^}]{0,500}\}\): '
-        r"type: '\w+' reason: '(?P<reason>\w+)' (?P<message>.*)"
-    ),
-    lazy_pattern(
-        r'"Event occurred" object="(?P<namespace>[^"/]*)/(?P<name>[^"]+)".{0,200}? kind="(?P<kind>\w+)"'
-        r'.{0,200}? reason="(?P<reason>\w+)" message="(?P<message>.*)"'
-    ),
-)
-_SYNC_FAILED = lazy_pattern(r'[sS]ync \\?"([a-z0-9-]{1,63})/([a-z0-9.-]{1,253})\\?" failed with (.*)')
-_PROVISIONING_FAILED = "ailed to provision volume with StorageClass"
 
 
 def read_other_programs_line(line: str) -> list[Meaning] | None:
-    """None if it says nothing that is known here."""
-    if "scheduler" in line and (found := read_log_about_scheduler(line)):
-        return found
-    if ("reason" in line and (found := _read_logged_event(line))) or (found := _read_controller_error(line)):
-        return found
-    if "ob <" in line and (found := read_volcano_log(line)):
-        return found
-    return read_autoscaler_log(line) if _AUTOSCALER.search(line) else None
+    """None if the line says nothing that is known here. Every line of a journal or a shipper's topic passes here."""
+    return read_log_about_scheduler(line) or _OF_CONTROLLERS.read(line) or read_autoscaler_log(line)
 
 
-def _read_logged_event(line: str) -> list[Meaning] | None:
-    found = next(filter(None, (form.search(line) for form in _LOGGED_EVENTS)), None)
-    if not found:
-        return None
-    event = Event(
-        source="",
-        kind=found["kind"],
-        namespace=found["namespace"] or None,
-        name=found["name"],
-        reason=found["reason"],
-        message=_unquoted(found["message"]),
-        reporter=None,
-        # It has the time of its line.
-        first_time=0.0,
-        time=0.0,
-    )
-    return read_event(event)
+def logged_event(found: re.Match[str], message: str) -> Event:
+    """The match has the groups `kind`, `namespace`, `name` and `reason`. The event's time is that of its line."""
+    about: Json = {key: found[key] or None for key in ("kind", "namespace", "name")}
+    return Event(**about, source="", reason=found["reason"], message=message, reporter=None, first_time=0.0, time=0.0)
 
 
-def _read_controller_error(line: str) -> list[Meaning] | None:
-    """Of the ReplicaSet controller, or of an external provisioner, which names a claim only by its UID."""
-    if " failed with " in line and (found := _SYNC_FAILED.search(line)):
-        return read_failed_create("ReplicaSet", PodRef(found[1], found[2]), _unquoted(found[3]))
-    if (start := line.find(_PROVISIONING_FAILED)) > 0 and "rror syncing claim" in line:
-        return read_claim_event(
-            None, PodRef(None, None, "log"), "ProvisioningFailed", _unquoted(line[start - 1 :]), None
-        )
-    return None
+def _read_logged_event(found: re.Match[str]) -> list[Meaning] | None:
+    return read_event(logged_event(found, _unquoted(found["message"])))
+
+
+def _read_claim_error(found: re.Match[str]) -> list[Meaning] | None:
+    """An external provisioner names a claim only by its UID."""
+    is_final = "rror syncing claim" in found.string
+    return read_awaited_volume("failed", PodRef(None, None, "log"), _unquoted(found[0])) if is_final else None
 
 
 def _unquoted(text: str) -> str:
     return text.replace('\\"', '"')
+
+
+# fmt: off
+_OF_CONTROLLERS = LineReaders([
+    # A controller logs each event that it records, in one of two forms.
+    (r'Kind:"(?P<kind>\w+)", Namespace:"(?P<namespace>[^"]*)", Name:"(?P<name>[^"]+)"[^}]{0,500}\}\): '
+     r"type: '\w+' reason: '(?P<reason>\w+)' (?P<message>.*)", _read_logged_event),
+    (r'"Event occurred" object="(?P<namespace>[^"/]*)/(?P<name>[^"]+)".{0,200}? kind="(?P<kind>\w+)"'
+     r'.{0,200}? reason="(?P<reason>\w+)" message="(?P<message>.*)"', _read_logged_event),
+    (r'[sS]ync \\?"([a-z0-9-]{1,63})/([a-z0-9.-]{1,253})\\?" failed with (.*)',
+     lambda found: read_failed_create("ReplicaSet", PodRef(found[1], found[2]), _unquoted(found[3]))),
+    (r"[fF]ailed to provision volume with StorageClass(?s:.*)", _read_claim_error),
+    (VOLCANO_JOB, read_volcano_log),
+])
+# fmt: on

@@ -4,8 +4,9 @@ from typing import Literal
 
 from pipeline.model.observations import Meaning
 from pipeline.model.patterns import lazy_pattern
+from pipeline.model.records import Event
 from pipeline.model.workloads import PodRef
-from pipeline.parse.reporters.reports import Report, one_line, quoted
+from pipeline.parse.reporters.reports import EventReader, Report, of_kinds, one_line, quoted
 
 Stage = Literal[
     # The volume controller has handed the claim to a provisioner.
@@ -16,7 +17,7 @@ Stage = Literal[
     "class_missing",
     # The claim has no class, and no volume that exists suits it.
     "class_unset",
-    # It names a volume that it cannot have.
+    # The claim names a volume that it cannot have.
     "mismatch",
 ]
 
@@ -42,11 +43,6 @@ class ClaimNotCreated(Report, frozen=True):
     template: str | None = None
 
 
-REASONS = frozenset(
-    {"ExternalProvisioning", "Provisioning", "ProvisioningFailed", "ProvisioningSucceeded", "FailedBinding"}
-    | {"VolumeMismatch", "FailedResourceClaimCreation"}
-)
-
 _NAME = r"([\w./-]{1,253})"
 _CLASS_MISSING = lazy_pattern(rf'storageclass\S* "{_NAME}" not found')
 _CLASS = lazy_pattern(rf'with StorageClass "{_NAME}"')
@@ -54,39 +50,48 @@ _PROVISIONER = lazy_pattern(rf"external provisioner [\"']{_NAME}[\"']")
 _TEMPLATE_MISSING = lazy_pattern(rf'resource claim template "{_NAME}": \S+ "\S+" not found')
 # An external provisioner reports as NAME_POD_UUID.
 _PROVISIONER_IDENTITY = lazy_pattern(r"([a-z0-9./-]{1,253})[_ ]")
-# Two writers met, and the loser tries again.
+# These errors mean that two writers met. The loser tries again.
 _HARMLESS = lazy_pattern(r"the object has been modified|\" already exists$")
 
 
-def read_claim_event(
-    kind: str | None, subject: PodRef, reason: str, message: str, reporter: str | None
-) -> list[Meaning] | None:
-    """None if it is not about a claim."""
+def read_awaited_volume(stage: Stage, claim: PodRef, message: str, reporter: str | None = None) -> list[Meaning]:
     text = one_line(message)
-    if reason == "FailedResourceClaimCreation" or (reason == "FailedBinding" and text.startswith("ephemeral volume ")):
-        template = _TEMPLATE_MISSING.search(text)
-        return [] if _HARMLESS.search(text) else [ClaimNotCreated(subject, quoted(text), template and template[1])]
-    if kind not in ("PersistentVolumeClaim", None):
-        return None
-    if reason == "ProvisioningSucceeded":
-        return [VolumeProvisioned(subject)]
     if _HARMLESS.search(text):
         return []
-    missing_class = _CLASS_MISSING.search(text)
+    if missing_class := _CLASS_MISSING.search(text):
+        stage = "class_missing"
+    elif stage == "mismatch" and "no storage class is set" in text:
+        stage = "class_unset"
     storage_class = missing_class or _CLASS.search(text)
     provisioner = _PROVISIONER.search(text) or _PROVISIONER_IDENTITY.match(reporter or "")
-    stage = "class_missing" if missing_class else _stage(reason, text)
     return [
-        VolumeAwaited(subject, stage, quoted(text), storage_class and storage_class[1], provisioner and provisioner[1])
+        VolumeAwaited(claim, stage, quoted(text), storage_class and storage_class[1], provisioner and provisioner[1])
     ]
 
 
-def _stage(reason: str, text: str) -> Stage:
-    match reason:
-        case "ExternalProvisioning":
-            return "requested"
-        case "Provisioning":
-            return "begun"
-        case "ProvisioningFailed":
-            return "failed"
-    return "class_unset" if "no storage class is set" in text else "mismatch"
+def _at(stage: Stage) -> EventReader:
+    return lambda event: read_awaited_volume(stage, event.ref, event.message, event.reporter)
+
+
+def _not_created(event: Event) -> list[Meaning]:
+    template = _TEMPLATE_MISSING.search(text := one_line(event.message))
+    return [] if _HARMLESS.search(text) else [ClaimNotCreated(event.ref, quoted(text), template and template[1])]
+
+
+def _failed_binding(event: Event) -> list[Meaning] | None:
+    """The ephemeral volume controller uses this reason too, in an event about the pod."""
+    is_of_pod = one_line(event.message).startswith("ephemeral volume ")
+    return _not_created(event) if is_of_pod else CLAIM_EVENTS["VolumeMismatch"](event)
+
+
+CLAIM_EVENTS = of_kinds(
+    ("PersistentVolumeClaim",),
+    {
+        "ExternalProvisioning": _at("requested"),
+        "Provisioning": _at("begun"),
+        "ProvisioningFailed": _at("failed"),
+        "VolumeMismatch": _at("mismatch"),
+        "ProvisioningSucceeded": lambda event: [VolumeProvisioned(event.ref)],
+    },
+)
+EVENTS = CLAIM_EVENTS | {"FailedBinding": _failed_binding, "FailedResourceClaimCreation": _not_created}

@@ -1,12 +1,14 @@
 """What others say of a scheduler's own pod: its kubelet's events and log, its status, and OpenShift's operator."""
 
+import re
 from typing import Literal
 
 from pipeline.model.observations import Meaning
 from pipeline.model.patterns import lazy_pattern
-from pipeline.model.records import DEFAULT_SCHEDULER
+from pipeline.model.records import DEFAULT_SCHEDULER, Event
 from pipeline.model.workloads import PodRef
-from pipeline.parse.reporters.reports import Report, one_line, quoted
+from pipeline.parse.reporters.reports import LineReaders, Report, of_kinds, one_line, quoted
+from pipeline.parse.wordings import Wordings
 
 Cause = Literal["oom_killed", "probe_failed", "crash_loop"]
 
@@ -15,9 +17,9 @@ class SchedulerPodFailed(Report, frozen=True):
     pod: PodRef
     scheduler: str
     cause: Cause
-    # Empty if nothing says more than the cause does.
+    # The message is empty if it would say no more than the cause does.
     message: str
-    # False for what need not have stopped it: one failed probe, or an operator that is only degraded.
+    # False if the scheduler may still run, as after one failed probe, or with an operator that is only degraded.
     stopped_it: bool = True
 
 
@@ -26,24 +28,25 @@ class SchedulerPodRuns(Meaning, frozen=True):
     deleted: bool = False
 
 
-REASONS = frozenset({"BackOff", "Unhealthy", "Killing", "Failed", "OOMKilled"})
 # The states of a container that is not running, as its status and `kubectl get pods` give them.
 FAILING_STATES = frozenset(
     {"CrashLoopBackOff", "OOMKilled", "Error", "StartError", "RunContainerError", "ContainerCannotRun"}
     | {"CreateContainerError", "CreateContainerConfigError", "ImagePullBackOff", "ErrImagePull", "InvalidImageName"}
-    # Followed by a number, where the runtime gave no reason.
+    # These states are followed by a number. They stand where the runtime gave no reason.
     | {"ExitCode", "Signal"}
 )
 OPERATOR = PodRef("openshift-kube-scheduler", "kube-scheduler")
 
 # Applications have pods named like `airflow-scheduler-0`, so only the names that schedulers really ship with count.
-_SCHEDULER_PODS = [
-    (lazy_pattern(r"(?:openshift-kube-scheduler(?!-(?:guard|operator)-)|kube-scheduler)(?:-.+)?"), DEFAULT_SCHEDULER),
-    (lazy_pattern(r"volcano-scheduler-\w+-\w{5}"), "volcano"),
-    (lazy_pattern(r"yunikorn-scheduler-\w+-\w{5}"), "yunikorn"),
-    (lazy_pattern(r"kai-scheduler-[\w-]+"), "kai-scheduler"),
-    (lazy_pattern(r"scheduler-plugins-scheduler-\w+-\w{5}"), "scheduler-plugins-scheduler"),
-]
+_SCHEDULER_PODS = Wordings(
+    [
+        (r"^(?:openshift-(?!kube-scheduler-(?:guard|operator)-))?kube-scheduler(?:-.+)?$", DEFAULT_SCHEDULER),
+        (r"^volcano-scheduler-\w+-\w{5}$", "volcano"),
+        (r"^yunikorn-scheduler-\w+-\w{5}$", "yunikorn"),
+        (r"^kai-scheduler-[\w-]+$", "kai-scheduler"),
+        (r"^scheduler-plugins-scheduler-\w+-\w{5}$", "scheduler-plugins-scheduler"),
+    ]
+)
 _CONTROL_PLANE_NAMESPACES = (None, "kube-system", "openshift-kube-scheduler")
 _PROBE_FAILED = lazy_pattern(r"(?:Liveness|Startup|Readiness) probe (?:failed|errored)")
 _CONTAINER = lazy_pattern(r"(?:failed container|^Container) ([a-z0-9-]{1,63}) (?:in pod|failed)")
@@ -51,23 +54,16 @@ _PROBE_KILL = lazy_pattern(r"failed (?:liveness|startup) probe")
 _FAILED_CONTAINER = lazy_pattern(r"failed container[ =]\S+ (?:in pod |pod=)([a-z0-9.-]{1,253})_([a-z0-9-]{1,63})\(")
 # Old kubelets write a pod as NAME_NAMESPACE(UID), and new ones as NAMESPACE/NAME.
 _LOGGED_POD = lazy_pattern(r'pod="([a-z0-9-]{1,63})/([a-z0-9.-]{1,253})"|"([a-z0-9.-]{1,253})_([a-z0-9-]{1,63})\(')
-_LOGGED_PROBE = lazy_pattern(
-    r'"Probe failed" probeType="(\w+)".{0,2000}? output=(.*)|(\w+) probe for ".{0,600}" failed \(failure\): (.*)'
-)
-_LOGGED_BACK_OFF = lazy_pattern(r"CrashLoopBackOff")
-# The installer names one operator; the cluster version operator may list several.
-_OPERATOR_CONDITION = lazy_pattern(
-    r"(?:[Cc]luster operators? (?:[a-z-]{1,63}, ){0,40}|clusteroperator/)kube-scheduler(?:, [a-z-]{1,63}){0,40} "
-    r"(?:(Degraded is True|(?:is|are) degraded|is Degraded=True)|Available is False|(?:is|are) not available"
-    r"|is Available=False)(?:(?: with| because|:) (.*))?"
-)
+
+
+def may_name_a_scheduler(text: str) -> bool:
+    return _SCHEDULER_PODS.may_match(text)
 
 
 def scheduler_run_by(pod: PodRef) -> str | None:
     """None unless the pod has the name of a scheduler's."""
-    for name, scheduler in _SCHEDULER_PODS if pod.name and "scheduler" in pod.name else ():
-        if name.fullmatch(pod.name or ""):
-            return scheduler if scheduler != DEFAULT_SCHEDULER or pod.namespace in _CONTROL_PLANE_NAMESPACES else None
+    for scheduler, _ in _SCHEDULER_PODS.matches(pod.name or ""):
+        return scheduler if scheduler != DEFAULT_SCHEDULER or pod.namespace in _CONTROL_PLANE_NAMESPACES else None
     return None
 
 
@@ -81,8 +77,9 @@ def pod_in_back_off(message: str) -> PodRef | None:
     return PodRef(found[2], found[1]) if found else None
 
 
-def read_pod_event(pod: PodRef, reason: str, message: str) -> list[Meaning]:
-    scheduler, text = scheduler_run_by(pod), one_line(message)
+def _read_pod_event(event: Event) -> list[Meaning]:
+    pod, reason = event.ref if event.name else pod_in_back_off(event.message) or event.ref, event.reason
+    scheduler, text = scheduler_run_by(pod), one_line(event.message)
     container = _CONTAINER.search(text)
     if scheduler is None or (container and not is_own_container(container[1])):
         return []
@@ -94,6 +91,9 @@ def read_pod_event(pod: PodRef, reason: str, message: str) -> list[Meaning]:
         return [SchedulerPodFailed(pod, scheduler, "oom_killed", "")]
     detail = "" if text.startswith("Back-off restarting") else quoted(text.removeprefix("Error: "))
     return [SchedulerPodFailed(pod, scheduler, "crash_loop", detail)]
+
+
+EVENTS = of_kinds(("Pod",), dict.fromkeys(("BackOff", "Unhealthy", "Killing", "Failed", "OOMKilled"), _read_pod_event))
 
 
 def read_container_state(pod: PodRef, scheduler: str, state: str, message: str) -> SchedulerPodFailed:
@@ -119,23 +119,41 @@ def read_operator_condition(condition: str, message: str) -> SchedulerPodFailed:
     return SchedulerPodFailed(OPERATOR, DEFAULT_SCHEDULER, "crash_loop", text, stopped_it=is_down)
 
 
+def _logged_failure(line: str, cause: Cause, message: str) -> list[Meaning] | None:
+    named = _LOGGED_POD.search(line)
+    pod = named and PodRef(named[1] or named[4], named[2] or named[3])
+    if pod and (scheduler := scheduler_run_by(pod)):
+        return [SchedulerPodFailed(pod, scheduler, cause, message, stopped_it=cause != "probe_failed")]
+    return None
+
+
+def _logged_probe(probe: re.Match[str]) -> list[Meaning] | None:
+    output = probe[2].strip('"`').replace('\\"', '"')
+    return _logged_failure(probe.string, "probe_failed", quoted(f"{probe[1]} probe failed: {output}"))
+
+
+# The installer names one operator; the cluster version operator may list several.
+_OPERATOR_CONDITION = (
+    r"(?:[Cc]luster operators? (?:[a-z-]{1,63}, ){0,40}|clusteroperator/)kube-scheduler(?:, [a-z-]{1,63}){0,40} "
+    r"(?:(Degraded is True|(?:is|are) degraded|is Degraded=True)|Available is False|(?:is|are) not available"
+    r"|is Available=False)(?:(?: with| because|:) (.*))?"
+)
+
+
+def _logged_condition(found: re.Match[str]) -> list[Meaning]:
+    return [read_operator_condition("Degraded" if found[1] else "Available", (found[2] or "").rstrip('"'))]
+
+
+_LOG_LINES = LineReaders(
+    [
+        (_OPERATOR_CONDITION, _logged_condition),
+        (r'"Probe failed" probeType="(\w+)".{0,2000}? output=(.*)', _logged_probe),
+        (r'(\w+) probe for ".{0,600}" failed \(failure\): (.*)', _logged_probe),
+        (r"CrashLoopBackOff", lambda found: _logged_failure(found.string, "crash_loop", "")),
+    ]
+)
+
+
 def read_log_about_scheduler(line: str) -> list[Meaning] | None:
     """A line of a kubelet's log, or of OpenShift's installer. None unless it says that a scheduler's pod fails."""
-    if "robe" not in line and "CrashLoopBackOff" not in line and "operator" not in line:
-        return None
-    text = one_line(line)
-    if condition := _OPERATOR_CONDITION.search(text):
-        return [read_operator_condition("Degraded" if condition[1] else "Available", (condition[2] or "").rstrip('"'))]
-    probe = _LOGGED_PROBE.search(text)
-    named = _LOGGED_POD.search(text) if probe or _LOGGED_BACK_OFF.search(text) else None
-    if not named:
-        return None
-    pod = PodRef(named[1] or named[4], named[2] or named[3])
-    scheduler = scheduler_run_by(pod)
-    if scheduler is None:
-        return None
-    if not probe:
-        return [SchedulerPodFailed(pod, scheduler, "crash_loop", "")]
-    output = (probe[2] or probe[4] or "").strip('"`').replace('\\"', '"')
-    message = quoted(f"{probe[1] or probe[3]} probe failed: {output}")
-    return [SchedulerPodFailed(pod, scheduler, "probe_failed", message, stopped_it=False)]
+    return _LOG_LINES.read(one_line(line)) if may_name_a_scheduler(line) and _LOG_LINES.may_match(line) else None

@@ -8,7 +8,7 @@ from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Event
 from pipeline.model.times import UNDATED_NOW
 from pipeline.parse.events import RUNNING_REASONS
-from pipeline.parse.reporters import kubelet
+from pipeline.parse.reporters import autoscalers, kubelet, provisioners
 from pipeline.parse.saved.event_rows import ASSIGNED, Row
 from pipeline.parse.saved.sections import Section
 
@@ -16,10 +16,12 @@ from pipeline.parse.saved.sections import Section
 # refused before it is placed, and placed before a kubelet can reject it. These fractions only order them.
 ROW_STEP = 1e-5
 _LAST_REFUSAL, _PLACEMENT, _REJECTION = 0.4, 0.5, 0.6
-# These are never about a pod, so under a heading with a name they are about that object.
+# These reasons are never a pod's, so under a heading with a name they are about that object.
+# tests/parse/test_wordings.py fails if a reason that is read is missing here.
 _OF_OTHER_OBJECTS = frozenset(
-    {"FailedCreate", "SuccessfulCreate", "Pending", "QuotaReserved", "Admitted", "InsufficientCapacityError"}
-    | {"ExternalProvisioning", "Provisioning", "ProvisioningFailed", "ProvisioningSucceeded", "FailedBinding"}
+    {"FailedCreate", "SuccessfulCreate", "FailedBinding", *provisioners.CLAIM_EVENTS}
+    | {"Pending", "Inadmissible", "QuotaReserved", "Admitted", "FinishedWorkload", "DeletedWorkload"}
+    | (autoscalers.EVENTS.keys() - autoscalers.POD_EVENTS.keys())
 )
 _ASSIGNED_NODE = lazy_pattern(r" to (?:node )?([a-z0-9][a-z0-9.-]{0,252})$")
 
