@@ -13,7 +13,7 @@ from pipeline.parse.envelopes import Line, as_entry, calendar_from, fold_values,
 from pipeline.parse.klog import Calendar
 
 # A value that is never closed must not hold back the log for ever.
-_MOST_HELD_LINES = 2_000
+_MOST_UNFINISHED_LINES = 2_000
 
 
 @dataclass
@@ -44,7 +44,7 @@ class NumberedLog:
 def whole_entries(lines: list[Line]) -> int:
     """How many of the lines are left without those of an entry that is still being written."""
     end = _before_partial_lines(lines, len(lines))
-    for index in range(end - 1, max(end - _MOST_HELD_LINES, 0) - 1, -1):
+    for index in range(end - 1, max(end - _MOST_UNFINISHED_LINES, 0) - 1, -1):
         text = lines[index].text
         continues_a_line = index > 0 and lines[index - 1].is_partial
         if text.endswith("=<"):
@@ -52,7 +52,7 @@ def whole_entries(lines: list[Line]) -> int:
         elif not text.startswith("\t") and not continues_a_line:
             break
     end = _before_partial_lines(lines, end)
-    return end if len(lines) - end < _MOST_HELD_LINES else len(lines)
+    return end if len(lines) - end < _MOST_UNFINISHED_LINES else len(lines)
 
 
 def _before_partial_lines(lines: list[Line], end: int) -> int:

@@ -56,26 +56,26 @@ def otlp_file_as_json(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
     It is one request, or as the Collector's file exporter writes them: each after its length.
     """
-    held = next(blocks, b"")
-    if held[:1] == b"\0" and held[_LENGTH_BYTES : _LENGTH_BYTES + 1] == _OTLP_MARK:
-        yield from _framed_requests(held, blocks)
+    buffer = next(blocks, b"")
+    if buffer[:1] == b"\0" and buffer[_LENGTH_BYTES : _LENGTH_BYTES + 1] == _OTLP_MARK:
+        yield from _framed_requests(buffer, blocks)
         return
     # The tag of a second field, which every request has near its start, is a control byte that text lacks.
-    if held.startswith(_OTLP_MARK) and b"\x12" in held[:4096]:
-        while len(held) <= LARGEST_PAYLOAD and (block := next(blocks, None)):
-            held += block
-        held = orjson.dumps(request) if (request := _otlp_request(held)) else held
-    yield from chain([held], blocks)
+    if buffer.startswith(_OTLP_MARK) and b"\x12" in buffer[:4096]:
+        while len(buffer) <= LARGEST_PAYLOAD and (block := next(blocks, None)):
+            buffer += block
+        buffer = orjson.dumps(request) if (request := _otlp_request(buffer)) else buffer
+    yield from chain([buffer], blocks)
 
 
-def _framed_requests(held: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    while held or (held := next(blocks, b"")):
-        end = _LENGTH_BYTES + int.from_bytes(held[:_LENGTH_BYTES])
-        if len(held) < end <= LARGEST_PAYLOAD and (block := next(blocks, None)):
-            held += block
-        elif len(held) >= end and (request := _otlp_request(held[_LENGTH_BYTES:end])):
+def _framed_requests(buffer: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    while buffer or (buffer := next(blocks, b"")):
+        end = _LENGTH_BYTES + int.from_bytes(buffer[:_LENGTH_BYTES])
+        if len(buffer) < end <= LARGEST_PAYLOAD and (block := next(blocks, None)):
+            buffer += block
+        elif len(buffer) >= end and (request := _otlp_request(buffer[_LENGTH_BYTES:end])):
             yield orjson.dumps(request) + b"\n"
-            held = held[end:]
+            buffer = buffer[end:]
         else:
             raise EOFError("an OTLP record is cut off or corrupt")
 

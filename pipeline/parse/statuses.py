@@ -48,11 +48,11 @@ def _created(item: Json) -> float:
     return parse_rfc3339(mapping(item, "metadata").get("creationTimestamp")) or UNDATED_NOW
 
 
-def _condition_of(item: Json, name: str) -> Json:
+def condition_of(item: Json, name: str) -> Json:
     return next((each for each in mappings(mapping(item, "status").get("conditions")) if each.get("type") == name), {})
 
 
-def _holds(condition: Json) -> bool:
+def is_true(condition: Json) -> bool:
     # YAML that was written by hand has no quotes around it.
     return condition.get("status") in ("True", True)
 
@@ -90,15 +90,15 @@ def _volume_claim(item: Json, where: Json) -> Claim:
 
 def _kueue_workload(item: Json, where: Json) -> Condition | None:
     reserved, finished = (
-        _condition_of(item, "QuotaReserved") or _condition_of(item, "Admitted"),
-        _condition_of(item, "Finished"),
+        condition_of(item, "QuotaReserved") or condition_of(item, "Admitted"),
+        condition_of(item, "Finished"),
     )
     if not reserved and not finished:
         return None
     # An inactive Workload was taken out of its queue on purpose.
-    is_over = _holds(finished) or mapping(item, "spec").get("active") is False
-    latest = finished if _holds(finished) else reserved
-    found = _from_condition("Workload", item, where, latest, is_failing=not is_over and not _holds(reserved))
+    is_over = is_true(finished) or mapping(item, "spec").get("active") is False
+    latest = finished if is_true(finished) else reserved
+    found = _from_condition("Workload", item, where, latest, is_failing=not is_over and not is_true(reserved))
     found.queue = text_of(mapping(item, "spec").get("queueName")) or None
     return found
 
@@ -117,21 +117,21 @@ def _pod_group(item: Json, where: Json) -> Condition | None:
 
 
 def _node_claim(item: Json, where: Json) -> Condition | None:
-    launched = _condition_of(item, "Launched")
+    launched = condition_of(item, "Launched")
     if not launched or launched.get("reason") == "AwaitingReconciliation":
         return None
-    found = _from_condition("NodeClaim", item, where, launched, is_failing=not _holds(launched))
+    found = _from_condition("NodeClaim", item, where, launched, is_failing=not is_true(launched))
     found.pool = text_of(mapping(item, "metadata", "labels").get("karpenter.sh/nodepool")) or None
     return found
 
 
 def _cluster_operator(item: Json, where: Json) -> Condition | None:
-    available, degraded = _condition_of(item, "Available"), _condition_of(item, "Degraded")
+    available, degraded = condition_of(item, "Available"), condition_of(item, "Degraded")
     if not available and not degraded:
         return None
     is_down = available.get("status") in ("False", False)
     condition = available if is_down or not degraded else degraded
-    found = _from_condition("ClusterOperator", item, where, condition, is_failing=is_down or _holds(degraded))
+    found = _from_condition("ClusterOperator", item, where, condition, is_failing=is_down or is_true(degraded))
     if found.state == "failing":
         found.message = ": ".join(filter(None, (found.reason, found.message)))
         found.reason = "Available" if is_down else "Degraded"
@@ -139,16 +139,16 @@ def _cluster_operator(item: Json, where: Json) -> Condition | None:
 
 
 def _replica_failure(kind: str, item: Json, where: Json) -> Condition | None:
-    failure = _condition_of(item, "ReplicaFailure")
-    if _holds(failure) and failure.get("reason") == "FailedCreate":
+    failure = condition_of(item, "ReplicaFailure")
+    if is_true(failure) and failure.get("reason") == "FailedCreate":
         return _from_condition(kind, item, where, failure, is_failing=True)
     return None
 
 
 def _job(item: Json, where: Json) -> Condition | None:
     """A Job has no condition for pods that are refused, but it says when it wants no more."""
-    endings = (_condition_of(item, name) for name in ("Complete", "Failed", "Suspended"))
-    ending = next(filter(_holds, endings), None)
+    endings = (condition_of(item, name) for name in ("Complete", "Failed", "Suspended"))
+    ending = next(filter(is_true, endings), None)
     return _from_condition("Job", item, where, ending, is_failing=False) if ending else None
 
 

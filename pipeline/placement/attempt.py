@@ -11,7 +11,7 @@ from pipeline.placement.filters.claims import sort_claims
 from pipeline.placement.filters.devices import DeviceNeeds
 from pipeline.placement.filters.pod_affinity import pod_affinity
 from pipeline.placement.filters.spread import topology_spread
-from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.snapshot import Snapshot
 
@@ -51,7 +51,7 @@ _FILTERS: list[tuple[Callable[[Snapshot, Waiting], Check | None], _Reported]] = 
 
 
 class Judged(Struct, frozen=True):
-    node: Node
+    node: CandidateNode
     # What the scheduler reports: the findings of the first filter that fails.
     reasons: list[Blocker]
     blockers: list[Blocker]
@@ -93,7 +93,7 @@ class Attempt:
     def gaps(self) -> list[Gap]:
         return self.claims.gaps + self.devices.gaps
 
-    def judge(self, node: Node) -> Judged:
+    def judge(self, node: CandidateNode) -> Judged:
         reasons: list[Blocker] = []
         blockers: list[Blocker] = []
         doubts: tuple[str, ...] = ()
@@ -113,13 +113,13 @@ class Attempt:
             reasons = []
         return Judged(node, reasons, self._refusals + blockers, doubts)
 
-    def fits(self, node: Node) -> bool:
+    def fits(self, node: CandidateNode) -> bool:
         """Quicker than `judge`, as it stops at the first blocker."""
         if self._refusals:
             return False
         return all(blocker.rule == "unchecked" for check, _ in self._checks for blocker in check(node))
 
-    def placed_on(self, node: Node) -> Snapshot:
+    def placed_on(self, node: CandidateNode) -> Snapshot:
         """The cluster once the pod has been bound to a node that it fits."""
         cluster, pod = self._cluster, self._waiting.pod
         chosen = {f"{claim.namespace}/{claim.name}": node.name for claim, _ in self.claims.delayed}

@@ -9,11 +9,11 @@ from pipeline.model.text import printable
 from pipeline.placement.admission import Admission
 from pipeline.placement.attempt import Attempt, Judged, closest_first
 from pipeline.placement.comparison import SchedulerSaid, compare
+from pipeline.placement.delays import Delay, find_delay
 from pipeline.placement.filters.blockers import Gap
 from pipeline.placement.fixes.whole_workload import MOST_EFFORT, Fixer
 from pipeline.placement.fixes.writing import CheckedFix, WrittenStep, write_fix
 from pipeline.placement.gaps import find_gaps
-from pipeline.placement.holds import Hold, find_hold
 from pipeline.placement.near_miss import near_misses
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.preemption import Preemption, consider_preemption
@@ -35,7 +35,7 @@ class Explanation:
     gaps: list[Gap]
     scheduler_said: SchedulerSaid | None
     replicas: Replicas
-    hold: Hold | None
+    delay: Delay | None
     preemption: Preemption | None
     # For a DaemonSet.
     nodes_lacking_a_pod: list[Judged] | None
@@ -62,10 +62,10 @@ def explain(
     gaps.sort(key=lambda gap: not gap.is_decisive)
     fit, verdict = conclude(cluster, waiting, nodes, gaps)
     lacking = nodes_lacking_a_pod(cluster, replicas) if replicas.kind == "DaemonSet" else None
-    hold = find_hold(cluster, waiting, replicas, attempt, None if _only_skips_nodes(replicas, lacking) else admission)
+    delay = find_delay(cluster, waiting, replicas, attempt, None if _only_skips_nodes(replicas, lacking) else admission)
     is_assigned = wishes.node_name in cluster.nodes
     is_stopped = fit not in ("fits", "unknown") and not is_assigned
-    preemption = consider_preemption(cluster, waiting, nodes) if is_stopped and nodes and not hold else None
+    preemption = consider_preemption(cluster, waiting, nodes) if is_stopped and nodes and not delay else None
 
     sentences, fixes = [verdict], []
     if is_assigned:
@@ -75,10 +75,10 @@ def explain(
     elif is_stopped:
         sentences = list(_why_stopped(cluster, waiting, replicas, nodes, lacking, verdict))
         sentences += [preemption.summary] if preemption and preemption.outcome == "possible" else []
-        fixes = _fixes(cluster, waiting, replicas, nodes, _doubt(hold, gaps), effort)
-    if hold:
-        sentences = [hold.summary, *sentences] if is_stopped or waiting.is_new or wishes.gates else [hold.summary]
-        fit, fixes = fit if is_stopped else "blocked", hold.advice + fixes
+        fixes = _fixes(cluster, waiting, replicas, nodes, _doubt(delay, gaps), effort)
+    if delay:
+        sentences = [delay.summary, *sentences] if is_stopped or waiting.is_new or wishes.gates else [delay.summary]
+        fit, fixes = fit if is_stopped else "blocked", delay.advice + fixes
     return Explanation(
         waiting=waiting,
         fit=fit,
@@ -88,7 +88,7 @@ def explain(
         gaps=gaps,
         scheduler_said=compare(waiting, nodes),
         replicas=replicas,
-        hold=hold,
+        delay=delay,
         preemption=preemption,
         nodes_lacking_a_pod=lacking,
     )
@@ -128,8 +128,8 @@ def _fixes(
     return [write_fix(cluster, replicas, played, doubt) for played in fixer.changes()]
 
 
-def _doubt(hold: Hold | None, gaps: list[Gap]) -> str | None:
-    if hold:
+def _doubt(delay: Delay | None, gaps: list[Gap]) -> str | None:
+    if delay:
         return "That is for when the pod reaches the scheduler."
     return "What was not checked may still stop the pod." if gaps and gaps[0].is_decisive else None
 

@@ -6,9 +6,9 @@ from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.text import counted, shorten
 from pipeline.parse.verdicts import parse_verdict
 from pipeline.placement.attempt import Attempt, Judged
+from pipeline.placement.delays import has_shown_itself
 from pipeline.placement.filters.blockers import Gap
 from pipeline.placement.filters.node_choice import LACKS_FEATURES
-from pipeline.placement.holds import has_shown_itself
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.placement import NAMESPACE_NAME
 from pipeline.placement.snapshot import Snapshot

@@ -11,16 +11,16 @@ from pipeline.placement.devices.catalogue import DeviceCatalogue
 from pipeline.placement.objects import devices, policies, remarks, resource_claims, storage
 from pipeline.placement.objects.controllers import CONTROLLER_KINDS, read_controller
 from pipeline.placement.objects.fields import labels_of, word
-from pipeline.placement.objects.nodes import Node, read_node
+from pipeline.placement.objects.nodes import CandidateNode, read_node
 from pipeline.placement.objects.packed_pods import PackedPodReader
-from pipeline.placement.objects.pods import Pod, Waiting, has_finished, read_pod, read_waiting
+from pipeline.placement.objects.pods import PodFootprint, Waiting, has_finished, read_pod, read_waiting
 from pipeline.placement.objects.quantities import BadQuantity
 from pipeline.placement.placement import Placement
 from pipeline.placement.pod_index import PodIndex
 from pipeline.placement.snapshot import Policies, Snapshot, Storage
 
 
-def _read_any_pod(item: Json) -> Pod | Waiting | None:
+def _read_any_pod(item: Json) -> PodFootprint | Waiting | None:
     if has_finished(item):
         return None
     if mapping(item, "spec").get("nodeName"):
@@ -79,10 +79,10 @@ class Inventory:
         # The pods that have no node are not in the pods' table.
         self._waiting: dict[str, Waiting] = {}
         # Those whose resize counts otherwise from 1.37, as they count then.
-        self._resized: dict[str, Pod] = {}
+        self._resized: dict[str, PodFootprint] = {}
         self._index = PodIndex()
         # They enter the index together, when it is next needed.
-        self._unindexed: list[Pod] = []
+        self._unindexed: list[PodFootprint] = []
         self._packed_pods = PackedPodReader()
         self._unreadable: dict[tuple[str, str], str] = {}
 
@@ -109,7 +109,7 @@ class Inventory:
             self._waiting[key] = read
         elif read is not None:
             table[key] = read
-        if isinstance(read, Pod):
+        if isinstance(read, PodFootprint):
             self._unindexed.append(read)
             if len(self._unindexed) >= _MOST_UNINDEXED:
                 self._update_index()
@@ -117,7 +117,7 @@ class Inventory:
                 self._resized[key] = structs.replace(read, requests=read.requests_from_1_37)
 
     def remove(self, kind: str, key: str) -> None:
-        if isinstance(known := self._tables.get(kind, {}).pop(key, None), Pod):
+        if isinstance(known := self._tables.get(kind, {}).pop(key, None), PodFootprint):
             self._update_index()
             self._index.remove(known)
         if kind == "Pod":
@@ -141,7 +141,7 @@ class Inventory:
         self.keep_only(kind, set())
         del self._tables[kind]
 
-    def node(self, name: str) -> Node | None:
+    def node(self, name: str) -> CandidateNode | None:
         return self._tables.get("Node", {}).get(name)
 
     def waiting(self) -> list[Waiting]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import Wishes
 from pipeline.placement.objects.selectors import Requirement
 
@@ -27,7 +27,7 @@ class NearMiss:
         return f"No node has {self.asked}, but {self.meant} exists"
 
 
-def near_misses(wishes: Wishes, nodes: Iterable[Node]) -> dict[Requirement, NearMiss]:
+def near_misses(wishes: Wishes, nodes: Iterable[CandidateNode]) -> dict[Requirement, NearMiss]:
     asked = [*wishes.node_selector, *(wanted for term in wishes.node_affinity or () for wanted in term)]
     asked = [wanted for wanted in asked if wanted.operator in ("In", "Exists") and not wanted.of_name]
     values: defaultdict[str, set[str]] = defaultdict(set)

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from pipeline.placement.objects.fields import Labels
-from pipeline.placement.objects.pods import Pod, Waiting
+from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.quantities import Amounts
 from pipeline.placement.objects.selectors import PodTerm, selects
 from pipeline.placement.pod_index import PodIndex
@@ -14,7 +14,7 @@ from pipeline.placement.pod_index import PodIndex
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
-def sum_requests(pods: Iterable[Pod]) -> Amounts:
+def sum_requests(pods: Iterable[PodFootprint]) -> Amounts:
     total: Amounts = defaultdict(int)
     for pod in pods:
         for name, amount in pod.requests.items():
@@ -22,7 +22,7 @@ def sum_requests(pods: Iterable[Pod]) -> Amounts:
     return dict(total)
 
 
-def group_by_node(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
+def group_by_node(pods: Iterable[PodFootprint]) -> dict[str, list[PodFootprint]]:
     by_node = defaultdict(list)
     for pod in pods:
         by_node[pod.node].append(pod)
@@ -36,16 +36,16 @@ class Placement:
         self.anti_affinity_terms = index.by_anti_affinity
         self._used, self._alike = index.used, index.alike.values()
         self._namespaces = namespaces
-        self._matching: dict[tuple[PodTerm, ...], list[Pod]] = {}
-        self._repelling: dict[Hashable, dict[str, list[Pod]]] = {}
+        self._matching: dict[tuple[PodTerm, ...], list[PodFootprint]] = {}
+        self._repelling: dict[Hashable, dict[str, list[PodFootprint]]] = {}
         # For the filters, which each keep here what they have found out about all nodes.
         self.about_nodes: dict[Hashable, Any] = {}
 
     @cached_property
-    def placed(self) -> list[Pod]:
+    def placed(self) -> list[PodFootprint]:
         return [pod for pods in self.by_node.values() for pod in pods]
 
-    def owned(self, namespace: str, is_owner: Callable[[str, str], bool]) -> list[Pod]:
+    def owned(self, namespace: str, is_owner: Callable[[str, str], bool]) -> list[PodFootprint]:
         """`is_owner` is asked once about each kind and name."""
         is_wanted = cache(is_owner)
         nearby = [alike for alike in self._alike if alike[0].namespace == namespace]
@@ -56,11 +56,11 @@ class Placement:
         return min((alike[0].priority for alike in self._alike), default=None)
 
     @cached_property
-    def nominated(self) -> dict[str, list[Pod]]:
+    def nominated(self) -> dict[str, list[PodFootprint]]:
         return group_by_node(each.pod for each in self.waiting if each.pod.node)
 
     @cached_property
-    def claim_users(self) -> dict[tuple[str, str], list[Pod]]:
+    def claim_users(self) -> dict[tuple[str, str], list[PodFootprint]]:
         users = defaultdict(list)
         for pod in self.placed:
             for mount in pod.mounts:
@@ -71,14 +71,14 @@ class Placement:
     def used(self, node: str) -> Amounts:
         return self._used.get(node, {})
 
-    def covers(self, term: PodTerm, pod: Pod) -> bool:
+    def covers(self, term: PodTerm, pod: PodFootprint) -> bool:
         if pod.namespace not in term.namespaces:
             labels = self._namespaces.get(pod.namespace) or {NAMESPACE_NAME: pod.namespace}
             if not selects(term.namespace_selector, labels):
                 return False
         return selects(term.selector, pod.labels)
 
-    def matching(self, *terms: PodTerm) -> list[Pod]:
+    def matching(self, *terms: PodTerm) -> list[PodFootprint]:
         """The pods that all of the terms cover."""
         if terms not in self._matching:
             groups = list(self._alike) if terms else []
@@ -89,7 +89,7 @@ class Placement:
             self._matching[terms] = [pod for alike in covered for pod in alike]
         return self._matching[terms]
 
-    def repelling(self, pod: Pod) -> dict[str, list[Pod]]:
+    def repelling(self, pod: PodFootprint) -> dict[str, list[PodFootprint]]:
         """By topology key, the pods whose own anti-affinity covers this one."""
         key = (pod.namespace, *pod.labels.items())
         if key not in self._repelling:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from pipeline.placement.objects.pods import Pod
+from pipeline.placement.objects.pods import PodFootprint
 from pipeline.placement.objects.quantities import Amounts
 from pipeline.placement.objects.selectors import PodTerm
 
@@ -16,13 +16,13 @@ _Key = TypeVar("_Key", bound=Hashable)
 class PodIndex:
     """A list or a sum is replaced and never changed, so that a copy of the index need not copy them."""
 
-    by_node: dict[str, list[Pod]] = field(default_factory=dict)
+    by_node: dict[str, list[PodFootprint]] = field(default_factory=dict)
     # Those that are there even when the node is otherwise empty.
-    daemons_by_node: dict[str, list[Pod]] = field(default_factory=dict)
+    daemons_by_node: dict[str, list[PodFootprint]] = field(default_factory=dict)
     used: dict[str, Amounts] = field(default_factory=dict)
     # Replicas share one object for their labels, so a selector need look at only one of each of these groups.
-    alike: dict[Hashable, list[Pod]] = field(default_factory=dict)
-    by_anti_affinity: dict[PodTerm, list[Pod]] = field(default_factory=dict)
+    alike: dict[Hashable, list[PodFootprint]] = field(default_factory=dict)
+    by_anti_affinity: dict[PodTerm, list[PodFootprint]] = field(default_factory=dict)
 
     def copy(self) -> "PodIndex":
         return PodIndex(
@@ -33,7 +33,7 @@ class PodIndex:
             dict(self.by_anti_affinity),
         )
 
-    def add(self, *pods: Pod) -> None:
+    def add(self, *pods: PodFootprint) -> None:
         """Each list is copied once, however many pods there are."""
         by_node = _grouped((pod.node, pod) for pod in pods)
         _file_under(self.by_node, by_node)
@@ -44,7 +44,7 @@ class PodIndex:
         for node, arrivals in by_node.items():
             self._count(node, arrivals, 1)
 
-    def remove(self, pod: Pod) -> None:
+    def remove(self, pod: PodFootprint) -> None:
         _take_from(self.by_node, pod.node, pod)
         _take_from(self.alike, _likeness(pod), pod)
         _take_from(self.daemons_by_node, pod.node, pod)
@@ -52,7 +52,7 @@ class PodIndex:
             _take_from(self.by_anti_affinity, term, pod)
         self._count(pod.node, [pod], -1)
 
-    def _count(self, node: str, pods: list[Pod], sign: int) -> None:
+    def _count(self, node: str, pods: list[PodFootprint], sign: int) -> None:
         used = self.used.pop(node, {})
         if node in self.by_node:
             used = self.used[node] = dict(used)
@@ -61,23 +61,23 @@ class PodIndex:
                     used[name] = used.get(name, 0) + sign * amount
 
 
-def _likeness(pod: Pod) -> Hashable:
+def _likeness(pod: PodFootprint) -> Hashable:
     return pod.namespace, id(pod.labels), pod.owner_kind, pod.owner_name, pod.priority
 
 
-def _grouped(pairs: Iterable[tuple[_Key, Pod]]) -> dict[_Key, list[Pod]]:
+def _grouped(pairs: Iterable[tuple[_Key, PodFootprint]]) -> dict[_Key, list[PodFootprint]]:
     groups = defaultdict(list)
     for key, pod in pairs:
         groups[key].append(pod)
     return groups
 
 
-def _file_under(table: dict[_Key, list[Pod]], groups: dict[_Key, list[Pod]]) -> None:
+def _file_under(table: dict[_Key, list[PodFootprint]], groups: dict[_Key, list[PodFootprint]]) -> None:
     for key, pods in groups.items():
         table[key] = table[key] + pods if key in table else pods
 
 
-def _take_from(table: dict[_Key, list[Pod]], key: _Key, pod: Pod) -> None:
+def _take_from(table: dict[_Key, list[PodFootprint]], key: _Key, pod: PodFootprint) -> None:
     if after := [other for other in table.get(key, ()) if other is not pod]:
         table[key] = after
     else:

@@ -8,8 +8,8 @@ from msgspec import Struct, structs
 from pipeline.model.text import counted, listing
 from pipeline.placement.attempt import Attempt, Judged
 from pipeline.placement.filters.blockers import Blocker
-from pipeline.placement.objects.nodes import Node
-from pipeline.placement.objects.pods import Pod, Waiting
+from pipeline.placement.objects.nodes import CandidateNode
+from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.selectors import selects
 from pipeline.placement.placement import sum_requests
 from pipeline.placement.snapshot import Snapshot
@@ -51,7 +51,7 @@ class Preemption(Struct, frozen=True):
 class _Candidate(Struct, frozen=True):
     node: str
     # The most important first.
-    victims: list[Pod]
+    victims: list[PodFootprint]
     budgets_broken: int
 
     @property
@@ -128,13 +128,13 @@ def _as_nominated(cluster: Snapshot, waiting: Waiting) -> Preemption | None:
     return Preemption("nominated", summary, node.name, keys)
 
 
-def _is_curable(blocker: Blocker, node: Node, pod: Pod) -> bool:
+def _is_curable(blocker: Blocker, node: CandidateNode, pod: PodFootprint) -> bool:
     if blocker.rule == "resource":
         return pod.requests[blocker.subject] <= node.allocatable.get(blocker.subject, 0)
     return blocker.rule in _CURABLE
 
 
-def _frees_enough(cluster: Snapshot, pod: Pod, judged: Judged, lesser: list[Pod]) -> bool:
+def _frees_enough(cluster: Snapshot, pod: PodFootprint, judged: Judged, lesser: list[PodFootprint]) -> bool:
     """A quick test that spares most nodes a trial."""
     free, freed = cluster.free(judged.node, pod), sum_requests(lesser)
     short = (each.subject for each in judged.blockers if each.rule == "resource")
@@ -146,7 +146,7 @@ class _Trials:
         self._cluster, self._waiting = cluster, waiting
         self.count = 0
 
-    def candidate(self, node: Node, lesser: list[Pod]) -> _Candidate | None:
+    def candidate(self, node: CandidateNode, lesser: list[PodFootprint]) -> _Candidate | None:
         """All less important pods are taken off, and then as many as possible are put back."""
         gone = {pod.key for pod in lesser}
         if not self._fits_without(gone, node):
@@ -158,14 +158,14 @@ class _Trials:
                 gone.remove(pod.key)
         return _Candidate(node.name, [pod for pod in lesser if pod.key in gone], len(gone & protected))
 
-    def _fits_without(self, keys: set[str], node: Node) -> bool:
+    def _fits_without(self, keys: set[str], node: CandidateNode) -> bool:
         self.count += 1
         cluster = self._cluster
         terminating = tuple(pod for pod in cluster.pods_on(node.name) if pod.terminating and pod.key in keys)
         trial = replace(cluster, removed=cluster.removed | keys, terminating_victims=terminating)
         return Attempt(trial, self._waiting).fits(node)
 
-    def _protected(self, pods: list[Pod]) -> set[str]:
+    def _protected(self, pods: list[PodFootprint]) -> set[str]:
         """Those whose going would break a disruption budget, if the more important ones went first."""
         protected: set[str] = set()
         for key, budget in self._cluster.policies.disruption_budgets.items():
@@ -178,11 +178,11 @@ class _Trials:
         return protected
 
 
-def _importance(pod: Pod) -> tuple[int, float]:
+def _importance(pod: PodFootprint) -> tuple[int, float]:
     return -pod.priority, pod.started
 
 
-def _best_of(trials: _Trials, hopeful: list[tuple[Node, list[Pod]]], pod: Pod) -> Preemption:
+def _best_of(trials: _Trials, hopeful: list[tuple[CandidateNode, list[PodFootprint]]], pod: PodFootprint) -> Preemption:
     candidates, tried = [], 0
     for node, lesser in hopeful:
         if trials.count > _MOST_TRIALS:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from pipeline.placement.objects.devices import Reach
-from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.selectors import Requirement, unmet_in_closest
 
 _Item = TypeVar("_Item")
@@ -14,7 +14,7 @@ _Item = TypeVar("_Item")
 _NAME = ""
 
 
-def unmet_to_reach(terms: Reach, node: Node, *, by_name: bool = False) -> list[Requirement] | None:
+def unmet_to_reach(terms: Reach, node: CandidateNode, *, by_name: bool = False) -> list[Requirement] | None:
     """None if no node can. For volumes the scheduler matches labels alone; for devices, the node's name too."""
     return [] if terms is None else unmet_in_closest(terms, node.labels, node.name if by_name else None)
 
@@ -43,7 +43,7 @@ class ByReach(Generic[_Item]):
             for key, value in labels:
                 self._by_label[key][value].append(item)
 
-    def reached_from(self, node: Node) -> Iterator[_Item]:
+    def reached_from(self, node: CandidateNode) -> Iterator[_Item]:
         yield from self._by_node.get(node.name, ())
         indexed = (
             by_value.get(node.name if key == _NAME else node.labels.get(key, ""), [])

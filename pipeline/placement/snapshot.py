@@ -10,14 +10,22 @@ from msgspec import structs
 
 from pipeline.placement.devices.catalogue import DeviceCatalogue
 from pipeline.placement.objects.controllers import Controller
-from pipeline.placement.objects.nodes import Node
-from pipeline.placement.objects.pods import Mount, Pod, Waiting
+from pipeline.placement.objects.nodes import CandidateNode
+from pipeline.placement.objects.pods import Mount, PodFootprint, Waiting
 from pipeline.placement.objects.policies import DisruptionBudget, Limits, PriorityClass, Quota, RuntimeClass
 from pipeline.placement.objects.quantities import Amounts
 from pipeline.placement.objects.remarks import Remark
 from pipeline.placement.objects.resource_claims import ResourceClaim
 from pipeline.placement.objects.selectors import PodTerm
-from pipeline.placement.objects.storage import Attachment, Capacity, Claim, Driver, NodeDrivers, StorageClass, Volume
+from pipeline.placement.objects.storage import (
+    Attachment,
+    Capacity,
+    Driver,
+    NodeDrivers,
+    StorageClass,
+    Volume,
+    VolumeClaim,
+)
 from pipeline.placement.placement import Placement, group_by_node, sum_requests
 
 _Item = TypeVar("_Item")
@@ -31,7 +39,7 @@ def in_namespace(table: dict[str, _Item], namespace: str) -> dict[str, _Item]:
 
 @dataclass(frozen=True)
 class Storage:
-    claims: dict[str, Claim]
+    claims: dict[str, VolumeClaim]
     volumes: dict[str, Volume]
     classes: dict[str, StorageClass]
     node_drivers: dict[str, NodeDrivers]
@@ -39,7 +47,7 @@ class Storage:
     capacities: list[Capacity]
     attachments: list[Attachment]
 
-    def claim_of(self, pod: Pod, mount: Mount, *, is_new: bool = True) -> Claim | None:
+    def claim_of(self, pod: PodFootprint, mount: Mount, *, is_new: bool = True) -> VolumeClaim | None:
         """For a pod that does not exist yet, a claim that will be made for it counts as well."""
         claim = self.claims.get(f"{pod.namespace}/{mount.claim}")
         if claim is None and is_new and mount.template:
@@ -82,7 +90,7 @@ class Policies:
 
 @dataclass(frozen=True)
 class Snapshot:
-    nodes: dict[str, Node]
+    nodes: dict[str, CandidateNode]
     placement: Placement
     storage: Storage
     devices: DeviceCatalogue
@@ -103,28 +111,28 @@ class Snapshot:
     # The waiting pod's claims that have a usable volume, by name, and as KIND/NAME what else it lacked.
     provided: frozenset[str] = frozenset()
     # Pods that have been given a node since, with what they took: devices, volumes, and nodes chosen for claims.
-    added: tuple[Pod, ...] = ()
+    added: tuple[PodFootprint, ...] = ()
     allocated: dict[str, ResourceClaim] = field(default_factory=dict)
     taken_volumes: frozenset[str] = frozenset()
     chosen_nodes: dict[str, str] = field(default_factory=dict)
     # Only in a trial of preemption: those of the removed pods that were terminating already.
-    terminating_victims: tuple[Pod, ...] = ()
+    terminating_victims: tuple[PodFootprint, ...] = ()
 
-    def without(self, pods: Iterable[Pod]) -> "Snapshot":
+    def without(self, pods: Iterable[PodFootprint]) -> "Snapshot":
         keys = {pod.key for pod in pods}
         return replace(self, removed=self.removed | keys, released=self.released | keys) if keys else self
 
-    def remaining(self, pods: list[Pod]) -> list[Pod]:
+    def remaining(self, pods: list[PodFootprint]) -> list[PodFootprint]:
         """The same list if no pod that is gone has the name of one of them. Keys take longer to compare."""
         if not self.removed or self._removed_names.isdisjoint([pod.name for pod in pods]):
             return pods
         return [pod for pod in pods if pod.key not in self.removed]
 
-    def pods_on(self, node: str) -> list[Pod]:
+    def pods_on(self, node: str) -> list[PodFootprint]:
         present = self.remaining(self.placement.by_node.get(node, []))
         return present + added if self.added and (added := self._added_by_node.get(node)) else present
 
-    def neighbours(self, node: Node, pod: Pod) -> list[Pod]:
+    def neighbours(self, node: CandidateNode, pod: PodFootprint) -> list[PodFootprint]:
         """The pods on the node, and those for which room is held there against this one."""
         present = self.pods_on(node.name)
         if not (nominated := self.placement.nominated.get(node.name)):
@@ -132,26 +140,26 @@ class Snapshot:
         ahead = [other for other in self.remaining(nominated) if other.priority >= pod.priority]
         return present + [other for other in ahead if other.key != pod.key]
 
-    def free(self, node: Node, pod: Pod, neighbours: list[Pod] | None = None) -> Amounts:
+    def free(self, node: CandidateNode, pod: PodFootprint, neighbours: list[PodFootprint] | None = None) -> Amounts:
         """Of each resource that the pod asks for. It is negative where a node has shrunk under its pods."""
         neighbours = self.neighbours(node, pod) if neighbours is None else neighbours
         is_unchanged = neighbours is self.placement.by_node.get(node.name)
         used = self.placement.used(node.name) if is_unchanged else sum_requests(neighbours)
         return {name: node.allocatable.get(name, 0) - used.get(name, 0) for name in pod.requests}
 
-    def matching(self, *terms: PodTerm) -> list[Pod]:
+    def matching(self, *terms: PodTerm) -> list[PodFootprint]:
         """The pods that all of the terms cover."""
         return self.remaining(self.placement.matching(*terms)) + self.added_matching(*terms)
 
-    def added_matching(self, *terms: PodTerm) -> list[Pod]:
+    def added_matching(self, *terms: PodTerm) -> list[PodFootprint]:
         return self.remaining([pod for pod in self.added if all(self.placement.covers(term, pod) for term in terms)])
 
-    def claim_users(self, claim: Claim) -> list[Pod]:
+    def claim_users(self, claim: VolumeClaim) -> list[PodFootprint]:
         neighbours = (pod for pod in self.added if pod.namespace == claim.namespace)
         added = [pod for pod in neighbours if any(mount.claim == claim.name for mount in pod.mounts)]
         return self.remaining(self.placement.claim_users.get((claim.namespace, claim.name), []) + added)
 
-    def claims_of(self, waiting: Waiting) -> list[Claim]:
+    def claims_of(self, waiting: Waiting) -> list[VolumeClaim]:
         pod = waiting.pod
         return [claim for mount in pod.mounts if (claim := self.storage.claim_of(pod, mount, is_new=waiting.is_new))]
 
@@ -167,7 +175,7 @@ class Snapshot:
         return Counter(node.labels[key] for node in self.nodes.values() if key in node.labels)
 
     @cached_property
-    def _added_by_node(self) -> dict[str, list[Pod]]:
+    def _added_by_node(self) -> dict[str, list[PodFootprint]]:
         return group_by_node(self.remaining(list(self.added)))
 
     @cached_property

@@ -6,7 +6,7 @@ from pipeline.model.records import Fit
 from pipeline.model.text import counted, listing
 from pipeline.placement.attempt import Attempt, Judged
 from pipeline.placement.filters.blockers import Blocker, Gap
-from pipeline.placement.filters.spread import Tally
+from pipeline.placement.filters.spread import SpreadCounts
 from pipeline.placement.grouping import by_reason
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.quantities import describe_number, resource_name
@@ -81,7 +81,7 @@ def of_daemon_set(lacking: list[Judged], total: int) -> str:
 
 def of_spread(closest_first: list[Judged]) -> str | None:
     """If the emptiest domain cannot be filled."""
-    tallies: list[Tally] = [
+    tallies: list[SpreadCounts] = [
         each.subject.tally for judged in closest_first[:1] for each in judged.blockers if each.rule == "skew"
     ]
     for tally in tallies:

@@ -14,7 +14,7 @@ _MOST_RECORDS, _MOST_BYTES = 100, 256 * 1024
 
 
 @dataclass(eq=False, repr=False)
-class Batch:
+class FetchedRecords:
     records: list[Stored]
 
 
@@ -25,10 +25,10 @@ class Batching(DefaultSchedulingStrategy):
         return super().iterate({each: list(self._messages(fetched)) for each, fetched in records.items()})
 
     def _messages(self, records: list[Any]) -> Iterator[Any]:
-        batch, size = Batch([]), 0
+        batch, size = FetchedRecords([]), 0
         for record in records:
             batch.records.append(Stored(record.offset, record.timestamp / 1000, record.value))
             size += len(record.value or b"")
             if len(batch.records) >= _MOST_RECORDS or size >= _MOST_BYTES or record is records[-1]:
                 yield replace(record, value=batch)
-                batch, size = Batch([]), 0
+                batch, size = FetchedRecords([]), 0

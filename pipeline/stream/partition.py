@@ -74,15 +74,15 @@ class Partition:
     @classmethod
     async def restore(cls, source: Source, context: PartitionContext) -> "Partition":
         snapshot = await context.snapshots.load(source.partition)
-        held = await context.topics.offsets(source)
+        stored = await context.topics.offsets(source)
         try:
-            partition = cls(source, context, snapshot, held.start)
+            partition = cls(source, context, snapshot, stored.start)
         except WireError as error:
             logger.warning("%s: ignored its snapshot: %s", source, error)
-            partition = cls(source, context, None, held.start)
-        if partition.next_offset > held.stop:
+            partition = cls(source, context, None, stored.start)
+        if partition.next_offset > stored.stop:
             logger.warning("%s: its snapshot is ahead of the topic, which must have been recreated", source)
-            partition.next_offset = held.start
+            partition.next_offset = stored.start
             partition._stage.note_missed("the telemetry topic was made anew, and what it held may not have been read")
             await partition._save()
         origin = "its snapshot" if partition._snapshot else "no snapshot"

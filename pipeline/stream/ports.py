@@ -32,7 +32,7 @@ class Stored(NamedTuple):
     value: bytes | None
 
 
-class Progress(Protocol):
+class WorkersProgress(Protocol):
     """The progress of all the workers together."""
 
     async def processed_until(self) -> float | None:
@@ -50,7 +50,7 @@ class Topics(Protocol):
         """The number of partitions that the telemetry topic had when the worker started."""
 
     @property
-    def progress(self) -> Progress: ...
+    def progress(self) -> WorkersProgress: ...
 
     async def check_partitions(self) -> None:
         """Raises if a topic that state is tied to has grown."""

@@ -14,7 +14,7 @@ from mode.threads import ServiceThread, WorkerThread
 from pipeline import metrics
 from pipeline.health import Health
 from pipeline.model.wire import Tick
-from pipeline.stream.batching import Batch, Batching
+from pipeline.stream.batching import Batching, FetchedRecords
 from pipeline.stream.partition import Partition, PartitionContext
 from pipeline.stream.ports import Source, worker_group
 
@@ -161,7 +161,7 @@ class Worker:
                 self._health.progressed(_JOB)
             await asyncio.sleep(self._tick_seconds)
 
-    async def _consume(self, stream: StreamT[Batch]) -> None:
+    async def _consume(self, stream: StreamT[FetchedRecords]) -> None:
         async for event in stream.events():
             async with self._busy:
                 try:

@@ -27,7 +27,7 @@ from schedwatch.views.incidents import group_incidents, in_reading_order
 from schedwatch.views.json_lines import json_line
 
 
-class Report(StrEnum):
+class ReportFormat(StrEnum):
     text = "text"
     json = "json"
     html = "html"
@@ -40,7 +40,7 @@ class Level(StrEnum):
     critical = "critical"
 
 
-class _Input(Protocol):
+class _RecordSource(Protocol):
     def records(self) -> Iterator[Record | Tick]: ...
 
     def describe(self) -> str: ...
@@ -55,7 +55,9 @@ def diagnose(
     kafka: Annotated[list[str] | None, Option(metavar="HOST:PORT", help="Replay --cluster from this broker.")] = None,
     since: Annotated[str | None, Option(metavar="TIME", help="Replay from: RFC 3339, or an age such as 6h.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Replay up to this time.")] = None,
-    output: Annotated[Report, Option("--format", help="text is for people; json is JSON Lines.")] = Report.text,
+    output: Annotated[
+        ReportFormat, Option("--format", help="text is for people; json is JSON Lines.")
+    ] = ReportFormat.text,
     fail_on: Annotated[Level | None, Option(help="Exit with 1 if something this severe is firing.")] = None,
     cluster: options.Cluster = None,
     label: options.Labels = None,
@@ -92,7 +94,7 @@ def diagnose(
     )
     # A malformed sink is reported before any input is read.
     has_sinks(settings)
-    source: _Input
+    source: _RecordSource
     if paths:
         source = saved = open_saved_input(paths, settings, settings.cluster or "default")
     elif fleet:
@@ -120,7 +122,7 @@ def diagnose(
         raise Exit(1)
 
 
-def _last_revisions(source: _Input, engine: LocalEngine, coverage: Coverage) -> list[Diagnosis]:
+def _last_revisions(source: _RecordSource, engine: LocalEngine, coverage: Coverage) -> list[Diagnosis]:
     latest: dict[str, Diagnosis] = {}
     for item in source.records():
         if isinstance(item, Record):
@@ -130,22 +132,22 @@ def _last_revisions(source: _Input, engine: LocalEngine, coverage: Coverage) -> 
     return in_reading_order(latest.values())
 
 
-def _print(output: Report, diagnoses: list[Diagnosis], what_was_read: str, conclusion: Conclusion) -> None:
+def _print(output: ReportFormat, diagnoses: list[Diagnosis], what_was_read: str, conclusion: Conclusion) -> None:
     match output:
-        case Report.json:
+        case ReportFormat.json:
             sys.stdout.buffer.writelines(map(json_line, diagnoses))
             notice(what_was_read)
             for unknown in conclusion.unknown if not diagnoses else ():
                 notice(f"{unknown.heading} {unknown.commonest[0][0]}")
-        case Report.text:
+        case ReportFormat.text:
             from schedwatch.views.text import print_report
 
             print_report(diagnoses, what_was_read, conclusion)
-        case Report.html:
+        case ReportFormat.html:
             from schedwatch.views.html import html_report
 
             sys.stdout.buffer.write(html_report(diagnoses, what_was_read, conclusion).encode())
-        case Report.markdown:
+        case ReportFormat.markdown:
             from schedwatch.views.markdown import markdown_report
 
             sys.stdout.buffer.write(markdown_report(diagnoses, what_was_read, conclusion).encode())

@@ -28,14 +28,14 @@ def headline(found: Explanation) -> str:
     name = replicas.title if found.waiting.is_new and replicas.kind else found.waiting.pod.key
     fitting = sum(not judged.blockers for judged in found.nodes)
     is_in_doubt = fitting and found.gaps and found.gaps[0].is_decisive
-    verb = "would fit" if found.hold or found.waiting.is_new else "fits"
+    verb = "would fit" if found.delay or found.waiting.is_new else "fits"
     fits = f"{'may fit' if is_in_doubt else verb} {fitting:,} of {nodes}"
     if lacking := found.nodes_lacking_a_pod:
         line = f"{replicas.title} lacks its pod on {len(lacking):,} of {nodes}"
-    elif found.hold and found.hold.cause in ("provisioning", "preparing_devices"):
-        return printable(f"{name} {found.hold.headline}")
-    elif found.hold:
-        line = f"{name} {found.hold.headline}, and {fits}"
+    elif found.delay and found.delay.cause in ("provisioning", "preparing_devices"):
+        return printable(f"{name} {found.delay.headline}")
+    elif found.delay:
+        line = f"{name} {found.delay.headline}, and {fits}"
     elif found.preemption and found.preemption.outcome == "nominated":
         return printable(f"{name} only has to wait for room on {found.preemption.node}")
     else:
@@ -43,7 +43,7 @@ def headline(found: Explanation) -> str:
     said = found.scheduler_said
     if said and (said.nodes_total or 0) > len(found.nodes):
         line += f"; the scheduler counted {said.nodes_total:,} nodes"
-    elif is_in_doubt or (fitting and found.gaps and not found.hold):
+    elif is_in_doubt or (fitting and found.gaps and not found.delay):
         more = f", and {len(found.gaps) - 1} more" if len(found.gaps) > 1 else ""
         line += f"; not checked: {shorten(found.gaps[0].text.partition(': ')[0], _LONGEST_GAP)}{more}"
     elif fitting and said:
@@ -54,7 +54,7 @@ def headline(found: Explanation) -> str:
 
 
 def explanation_json(found: Explanation) -> bytes:
-    hold = found.hold
+    delay = found.delay
     document = {
         "schema": 1,
         "pod": found.waiting.pod.key,
@@ -68,7 +68,7 @@ def explanation_json(found: Explanation) -> bytes:
         "not_checked": found.not_checked,
         "scheduler_said": found.scheduler_said,
         "exists": not found.waiting.is_new,
-        "hold": hold and {"cause": hold.cause, "summary": printable(hold.summary)},
+        "hold": delay and {"cause": delay.cause, "summary": printable(delay.summary)},
         "preemption": found.preemption,
         "workload": _workload_json(found),
     }
@@ -159,7 +159,7 @@ def _print_fixes(page: "Page", found: Explanation) -> None:
         page.line(
             (
                 "\n  What to do"
-                if found.hold or not found.fixes[0].wanted
+                if found.delay or not found.fixes[0].wanted
                 else "\n  Fixes, least harmful first; none is sure to be enough",
                 "bold",
             )

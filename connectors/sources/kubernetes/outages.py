@@ -14,7 +14,7 @@ from pipeline.model.records import NodeOutage, NodeOutages, OutageCheck, Part
 from pipeline.model.times import MINUTE
 from pipeline.model.workloads import Workload
 from pipeline.placement.objects.pods import Waiting
-from pipeline.placement.outages.tracker import Outage
+from pipeline.placement.outages.tracker import AbsentNodes
 from pipeline.placement.outages.waits import OutageMatcher, refused_by_workload, with_stranded_pods
 from pipeline.placement.snapshot import Snapshot
 
@@ -42,7 +42,7 @@ class OutageReports:
         self._cluster = cluster
         self._nodes = nodes
         self._explanations = explanations
-        self._outages: list[Outage] = []
+        self._outages: list[AbsentNodes] = []
         self._version = -1
         self._described_at = -inf
         self._sent: tuple[list[NodeOutage], bool] | None = None

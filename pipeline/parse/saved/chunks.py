@@ -86,19 +86,19 @@ def _read_other_log(texts: Iterator[str], source: str, tally: Tally, options: Re
 
 
 def _read_long_log(
-    held: str, texts: Iterator[str], source: str, tally: Tally, options: ReadOptions
+    unread: str, texts: Iterator[str], source: str, tally: Tally, options: ReadOptions
 ) -> Iterator[Reading]:
     line, is_last = 1, False
     while not is_last:
-        cut = _last_entry_start(held)
-        if cut == 0 and len(held) > LONGEST_LINE:
+        cut = _last_entry_start(unread)
+        if cut == 0 and len(unread) > LONGEST_LINE:
             tally.refuse(source, line, f"a line longer than the limit of {LONGEST_LINE >> 20} MiB")
-            held = next((text[text.index("\n") :] for text in texts if "\n" in text), "")
+            unread = next((text[text.index("\n") :] for text in texts if "\n" in text), "")
             continue
-        chunk, held = held[:cut], held[cut:]
+        chunk, unread = unread[:cut], unread[cut:]
         if (more := next(texts, None)) is None:
-            chunk, is_last = chunk + held + ("\n" if held and not held.endswith("\n") else ""), True
-        held += more or ""
+            chunk, is_last = chunk + unread + ("\n" if unread and not unread.endswith("\n") else ""), True
+        unread += more or ""
         if chunk:
             count = count_lines(chunk)
             yield read_log_chunk(chunk, source, line, count, tally, options)

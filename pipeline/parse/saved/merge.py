@@ -23,7 +23,7 @@ _RECORD_SIZE = 250_000
 _Cursor = LogCursor | ObjectCursor
 
 
-class _Input:
+class _OpenInput:
     def __init__(self, first: Reading, rest: Iterator[Reading]) -> None:
         self.reading: Reading | None = first
         self.rest = rest
@@ -63,14 +63,14 @@ def merge(
     drop_refusals_of_running_pods(firsts)
     dater = Dater(firsts, fallback)
     order = count()
-    heap: list[tuple[float, int, _Cursor, _Input]] = []
+    heap: list[tuple[float, int, _Cursor, _OpenInput]] = []
 
-    def refill(source: _Input) -> None:
+    def refill(source: _OpenInput) -> None:
         for cursor in source.next_cursors(dater):
             heapq.heappush(heap, (cursor.time, next(order), cursor, source))
 
     for first, rest in inputs:
-        refill(_Input(first, rest))
+        refill(_OpenInput(first, rest))
     while heap:
         _, rank, cursor, source = heapq.heappop(heap)
         yield cursor.cluster, cursor.take(heap[0][0] if heap else inf)

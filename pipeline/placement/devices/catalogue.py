@@ -8,7 +8,7 @@ from msgspec import structs
 
 from pipeline.placement.devices.cel import DeviceSelector
 from pipeline.placement.objects.devices import Device, DeviceId, Reach, ResourceSlice, TaintRule
-from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.resource_claims import ClaimSpec, DeviceClass, DeviceUse, ResourceClaim
 from pipeline.placement.reach import ByReach
 
@@ -48,7 +48,7 @@ class DeviceCatalogue:
     # Until 1.34 the scheduler took devices from a pool that lacked some of its slices.
     uses_incomplete_pools: bool = False
     _selectors: dict[str, DeviceSelector] = field(default_factory=dict)
-    _reached: dict[str, tuple[Node, list[DeviceGroup]]] = field(default_factory=dict)
+    _reached: dict[str, tuple[CandidateNode, list[DeviceGroup]]] = field(default_factory=dict)
 
     def class_for(self, resource: str) -> DeviceClass | None:
         """The class that serves an extended resource on the nodes that do not list it."""
@@ -56,7 +56,7 @@ class DeviceCatalogue:
             return self.classes.get(resource.removeprefix(CLASS_PREFIX))
         return self._by_resource.get(resource)
 
-    def groups_on(self, node: Node) -> list[DeviceGroup]:
+    def groups_on(self, node: CandidateNode) -> list[DeviceGroup]:
         known = self._reached.get(node.name)
         if known is None or known[0] is not node:
             groups = sorted(self._groups.reached_from(node), key=lambda group: group.pool.name)

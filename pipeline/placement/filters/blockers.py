@@ -6,8 +6,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from pipeline.model.text import listing
-from pipeline.placement.objects.nodes import Node
-from pipeline.placement.objects.pods import Pod
+from pipeline.placement.objects.nodes import CandidateNode
+from pipeline.placement.objects.pods import PodFootprint
 
 Rule = Literal[
     "cordon",
@@ -52,7 +52,7 @@ class Blocker(Struct, frozen=True, kw_only=True):
     # The part of the pod or node that is at fault; its type goes with the rule.
     subject: Any = None
     # The pods that are in the way.
-    holders: tuple[Pod, ...] = ()
+    holders: tuple[PodFootprint, ...] = ()
     # How much of a request is lacking, from 0 to 1.
     shortfall: float = 0.0
 
@@ -65,8 +65,8 @@ class Gap(Struct, frozen=True):
     is_decisive: bool = True
 
 
-Check = Callable[[Node], Iterable[Blocker]]
+Check = Callable[[CandidateNode], Iterable[Blocker]]
 
 
-def name_pods(pods: Iterable[Pod]) -> str:
+def name_pods(pods: Iterable[PodFootprint]) -> str:
     return listing((pod.key for pod in pods), 2)

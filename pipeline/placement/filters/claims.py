@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from pipeline.placement.filters.blockers import Blocker, Gap
 from pipeline.placement.objects.pods import Mount, Waiting
-from pipeline.placement.objects.storage import Claim, StorageClass
+from pipeline.placement.objects.storage import StorageClass, VolumeClaim
 from pipeline.placement.snapshot import Snapshot
 
 _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
@@ -12,11 +12,11 @@ _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 
 @dataclass
 class Claims:
-    bound: list[Claim] = field(default_factory=list)
+    bound: list[VolumeClaim] = field(default_factory=list)
     # They get their volume once the pod has a node.
-    delayed: list[tuple[Claim, StorageClass]] = field(default_factory=list)
+    delayed: list[tuple[VolumeClaim, StorageClass]] = field(default_factory=list)
     # Another replica is supposed to have got them their volume, each on this node.
-    settled: list[tuple[Claim, str]] = field(default_factory=list)
+    settled: list[tuple[VolumeClaim, str]] = field(default_factory=list)
     # Any of these makes the scheduler refuse the pod outright. The one that it reports comes first.
     refusals: list[Blocker] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
@@ -52,7 +52,7 @@ def sort_claims(cluster: Snapshot, waiting: Waiting) -> Claims:
     return claims
 
 
-def _sort_unbound(claims: Claims, claim: Claim, cluster: Snapshot, *, is_new: bool) -> str | None:
+def _sort_unbound(claims: Claims, claim: VolumeClaim, cluster: Snapshot, *, is_new: bool) -> str | None:
     """Returns why the claim stops the pod, if it does."""
     of_class = cluster.storage.classes.get(claim.storage_class)
     may_have_class = claim.storage_class or (is_new and not claim.names_class)
@@ -69,7 +69,7 @@ def _sort_unbound(claims: Claims, claim: Claim, cluster: Snapshot, *, is_new: bo
     return None
 
 
-def _fault(claim: Claim, mount: Mount, waiting: Waiting) -> str | None:
+def _fault(claim: VolumeClaim, mount: Mount, waiting: Waiting) -> str | None:
     if claim.lost:
         return f"has lost its volume {claim.volume}"
     if claim.terminating:
@@ -78,7 +78,7 @@ def _fault(claim: Claim, mount: Mount, waiting: Waiting) -> str | None:
     return "was not created for this pod" if is_foreign else None
 
 
-def _why_unbound(claim: Claim, of_class: StorageClass | None) -> str:
+def _why_unbound(claim: VolumeClaim, of_class: StorageClass | None) -> str:
     if claim.volume:
         return f"is not bound to its volume {claim.volume}"
     if not claim.storage_class:

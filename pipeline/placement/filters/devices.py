@@ -12,7 +12,7 @@ from pipeline.placement.devices.catalogue import CLASS_PREFIX, DeviceGroup
 from pipeline.placement.devices.cel import CannotEvaluate
 from pipeline.placement.filters.blockers import Blocker, Gap, Rule
 from pipeline.placement.objects.devices import DeviceId, only_node
-from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.quantities import ONE
 from pipeline.placement.objects.resource_claims import (
@@ -89,7 +89,7 @@ class DeviceNeeds:
     def are_any(self) -> bool:
         return bool(self.allocated or self.wanted or self._extended)
 
-    def check(self, node: Node) -> Iterator[Blocker]:
+    def check(self, node: CandidateNode) -> Iterator[Blocker]:
         if (claims := list(self._claims_on(node).values())) and not node.is_new:
             try:
                 if self._allocate(allocator := self._allocator(node, self._uses_of), claims) is None:
@@ -105,7 +105,7 @@ class DeviceNeeds:
                 detail = f"the ResourceClaim {name} is allocated elsewhere{users}"
                 yield _blocker("devices_elsewhere", f"out of reach of the ResourceClaim {name}", detail, subject=claim)
 
-    def allocations_on(self, node: Node, holder: str) -> dict[str, ResourceClaim]:
+    def allocations_on(self, node: CandidateNode, holder: str) -> dict[str, ResourceClaim]:
         """The claims as they are once the pod has been placed on a node that it fits."""
         claims = self._claims_on(node)
         shared = {
@@ -126,7 +126,7 @@ class DeviceNeeds:
             )
         return shared
 
-    def holders_on(self, node: Node, request: DeviceRequest) -> set[str]:
+    def holders_on(self, node: CandidateNode, request: DeviceRequest) -> set[str]:
         """The keys of the pods that hold devices which could serve the request."""
         devices = self._allocator(node, self._uses_of).supply(request).untainted
         keys = {use.claim for device, _ in devices for use in self._catalogue.uses.get(device.id, ())}
@@ -177,13 +177,13 @@ class DeviceNeeds:
         elif "ResourceClaim" not in self._cluster.kinds:
             self.gaps.append(Gap("which devices are in use: no ResourceClaim is at hand"))
 
-    def _claims_on(self, node: Node) -> dict[str, ClaimSpec]:
+    def _claims_on(self, node: CandidateNode) -> dict[str, ClaimSpec]:
         if not self._extended:
             return self.wanted
         unlisted = [spec.requests[0] for name, spec in self._extended.items() if not node.allocatable.get(name)]
         return self.wanted | ({f"{self._waiting.pod.key}-extended": ClaimSpec(tuple(unlisted))} if unlisted else {})
 
-    def _allocator(self, node: Node, uses_of: UsesOf) -> Allocator:
+    def _allocator(self, node: CandidateNode, uses_of: UsesOf) -> Allocator:
         return Allocator(self._catalogue, self._catalogue.groups_on(node), uses_of)
 
     def _allocate(self, allocator: Allocator, claims: list[ClaimSpec]) -> list[Pick] | None:
@@ -199,22 +199,22 @@ class DeviceNeeds:
         if not self._cluster.released and not self._cluster.allocated:
             return uses
         claims, supposed = self._catalogue.claims, self._cluster.allocated
-        kept = [use for use in uses if use.claim not in supposed and self._is_held(use.claim, claims[use.claim])]
+        kept = [use for use in uses if use.claim not in supposed and self._is_in_use(use.claim, claims[use.claim])]
         return [*kept, *self._supposed_uses.get(device, ())]
 
     @cached_property
     def _supposed_uses(self) -> dict[DeviceId, list[DeviceUse]]:
         uses: dict[DeviceId, list[DeviceUse]] = defaultdict(list)
         for key, claim in self._cluster.allocated.items():
-            for use in claim.allocation.uses if claim.allocation and self._is_held(key, claim) else ():
+            for use in claim.allocation.uses if claim.allocation and self._is_in_use(key, claim) else ():
                 uses[use.device].append(use)
         return uses
 
-    def _is_held(self, key: str, claim: ResourceClaim) -> bool:
+    def _is_in_use(self, key: str, claim: ResourceClaim) -> bool:
         """A claim gives its devices back when its last pod has gone."""
         return key in self.allocated or not claim.holders or not self._cluster.released.issuperset(claim.holders)
 
-    def _fails_when_empty(self, node: Node, allocator: Allocator, claims: list[ClaimSpec]) -> bool:
+    def _fails_when_empty(self, node: CandidateNode, allocator: Allocator, claims: list[ClaimSpec]) -> bool:
         """Nodes of one type give the same answer."""
         names = {each.attribute.rpartition("/")[2] for claim in claims for each in claim.constraints}
         requests = [each for claim in claims for alternatives in claim.requests for each in alternatives]
@@ -233,7 +233,7 @@ class DeviceNeeds:
             self._when_empty[shape] = self._allocate(self._allocator(node, lambda _: []), claims) is None
         return self._when_empty[shape]
 
-    def _shortage(self, node: Node, allocator: Allocator, claims: list[ClaimSpec]) -> Blocker:
+    def _shortage(self, node: CandidateNode, allocator: Allocator, claims: list[ClaimSpec]) -> Blocker:
         requests = [alternatives for claim in claims for alternatives in claim.requests]
         for alternatives in requests:
             supplies = {each: allocator.supply(each) for each in alternatives}

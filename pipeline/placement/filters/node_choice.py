@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from pipeline.parse.verdicts import cause_of
 from pipeline.placement.filters.blockers import Blocker, Check
-from pipeline.placement.objects.nodes import CORDON, Node, Taint
+from pipeline.placement.objects.nodes import CORDON, CandidateNode, Taint
 from pipeline.placement.objects.pods import Waiting, Wishes
 from pipeline.placement.objects.selectors import Requirement, unmet_in_closest
 from pipeline.placement.snapshot import Snapshot
@@ -57,7 +57,7 @@ def _taint_blocker(taint: Taint) -> Blocker:
     return Blocker(rule="taint", cause=cause, heading=heading, detail=detail, lasting=cause == "taint", subject=taint)
 
 
-def unmet_requirements(wishes: Wishes, node: Node) -> list[Requirement | None]:
+def unmet_requirements(wishes: Wishes, node: CandidateNode) -> list[Requirement | None]:
     """None stands for a node affinity that no node can meet."""
     unmet = [wanted for wanted in wishes.node_selector if not wanted.allows(node.labels.get(wanted.key))]
     if wishes.node_affinity is None:
@@ -67,7 +67,7 @@ def unmet_requirements(wishes: Wishes, node: Node) -> list[Requirement | None]:
 
 
 def node_affinity(_: Snapshot, waiting: Waiting) -> Check | None:
-    def check(node: Node) -> Iterator[Blocker]:
+    def check(node: CandidateNode) -> Iterator[Blocker]:
         for wanted in unmet_requirements(waiting.wishes, node):
             heading = f"without {wanted}" if wanted else "ruled out by an empty node affinity"
             detail = describe_unmet(wanted, node) if wanted else "the node affinity has no term, so it matches no node"
@@ -79,7 +79,7 @@ def node_affinity(_: Snapshot, waiting: Waiting) -> Check | None:
 
 
 def declared_features(cluster: Snapshot, waiting: Waiting) -> Check | None:
-    def check(node: Node) -> Iterator[Blocker]:
+    def check(node: CandidateNode) -> Iterator[Blocker]:
         for feature in waiting.wishes.features:
             if feature not in node.features and not node.is_new:
                 heading, detail = (
@@ -98,7 +98,7 @@ def declared_features(cluster: Snapshot, waiting: Waiting) -> Check | None:
     return check if is_checked or any(node.features for node in cluster.nodes.values()) else None
 
 
-def describe_unmet(wanted: Requirement, node: Node) -> str:
+def describe_unmet(wanted: Requirement, node: CandidateNode) -> str:
     if wanted.of_name:
         return f"needs {wanted}"
     value = node.labels.get(wanted.key)

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
 
 from pipeline.placement.filters.blockers import Blocker, Check, name_pods
-from pipeline.placement.objects.nodes import Node
-from pipeline.placement.objects.pods import Pod, Waiting
+from pipeline.placement.objects.nodes import CandidateNode
+from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.selectors import PodTerm, describe_selector
 from pipeline.placement.placement import group_by_node
 from pipeline.placement.snapshot import Snapshot
@@ -19,7 +19,7 @@ class _PodsByDomain:
     """Those that were placed already are grouped once, since each of hundreds of trials changes only a few."""
 
     def __init__(
-        self, cluster: Snapshot, key: str, question: Hashable, placed: Iterable[Pod], added: list[Pod]
+        self, cluster: Snapshot, key: str, question: Hashable, placed: Iterable[PodFootprint], added: list[PodFootprint]
     ) -> None:
         known = cluster.placement.about_nodes
         if question not in known:
@@ -29,9 +29,9 @@ class _PodsByDomain:
             self._placed = _group(cluster, known[question], key)
             known[key, question] = cluster.nodes, self._placed
         self._cluster, self._added = cluster, _group(cluster, group_by_node(added), key)
-        self._remaining: dict[str | None, list[Pod]] = {None: []}
+        self._remaining: dict[str | None, list[PodFootprint]] = {None: []}
 
-    def __getitem__(self, domain: str | None) -> list[Pod]:
+    def __getitem__(self, domain: str | None) -> list[PodFootprint]:
         if domain is not None and domain not in self._remaining:
             pods = self._placed.get(domain, []) + self._added.get(domain, [])
             self._remaining[domain] = self._cluster.remaining(pods)
@@ -51,7 +51,7 @@ def pod_affinity(cluster: Snapshot, waiting: Waiting) -> Check | None:
     rivals = [_matching_by_domain(cluster, term.topology_key, term) for term in pod.anti_affinity]
     repelling = repelling_by_domain(cluster, pod)
 
-    def check(node: Node) -> Iterator[Blocker]:
+    def check(node: CandidateNode) -> Iterator[Blocker]:
         for term, domains in zip(terms, partners, strict=True):
             key, domain = term.topology_key, node.labels.get(term.topology_key)
             if domain is None or (not domains[domain] and not is_first):
@@ -88,12 +88,12 @@ def pod_affinity(cluster: Snapshot, waiting: Waiting) -> Check | None:
     return check if terms or rivals or repelling else None
 
 
-def _name_some(pods: list[Pod]) -> str:
+def _name_some(pods: list[PodFootprint]) -> str:
     return name_pods(pods) if len(pods) <= _MOST_HOLDERS else f"{pods[0].key} and {len(pods) - 1} more"
 
 
-def _group(cluster: Snapshot, by_node: dict[str, list[Pod]], key: str) -> dict[str, list[Pod]]:
-    domains: defaultdict[str, list[Pod]] = defaultdict(list)
+def _group(cluster: Snapshot, by_node: dict[str, list[PodFootprint]], key: str) -> dict[str, list[PodFootprint]]:
+    domains: defaultdict[str, list[PodFootprint]] = defaultdict(list)
     for name, pods in by_node.items():
         if (node := cluster.nodes.get(name)) and key in node.labels:
             domains[node.labels[key]] += pods
@@ -104,10 +104,10 @@ def _matching_by_domain(cluster: Snapshot, key: str, *terms: PodTerm) -> _PodsBy
     return _PodsByDomain(cluster, key, terms, cluster.placement.matching(*terms), cluster.added_matching(*terms))
 
 
-def repelling_by_domain(cluster: Snapshot, pod: Pod) -> dict[str, _PodsByDomain]:
+def repelling_by_domain(cluster: Snapshot, pod: PodFootprint) -> dict[str, _PodsByDomain]:
     """By topology key, the pods whose own anti-affinity covers this one."""
     placed = cluster.placement.repelling(pod)
-    added: defaultdict[str, list[Pod]] = defaultdict(list)
+    added: defaultdict[str, list[PodFootprint]] = defaultdict(list)
     for other in cluster.added:
         for term in other.anti_affinity:
             if cluster.placement.covers(term, pod):

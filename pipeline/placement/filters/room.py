@@ -5,14 +5,14 @@ from functools import lru_cache
 
 from pipeline.placement.filters.blockers import Blocker, Check, name_pods
 from pipeline.placement.filters.devices import served_by_devices
-from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.quantities import ONE, describe_need, describe_number, resource_name
 from pipeline.placement.snapshot import Snapshot
 
 
 def host_ports(cluster: Snapshot, waiting: Waiting) -> Check | None:
-    def check(node: Node) -> Iterator[Blocker]:
+    def check(node: CandidateNode) -> Iterator[Blocker]:
         for port in waiting.pod.ports:
             neighbours = cluster.neighbours(node, waiting.pod)
             if holders := tuple(other for other in neighbours if other.ports and any(map(port.collides, other.ports))):
@@ -32,7 +32,7 @@ def host_ports(cluster: Snapshot, waiting: Waiting) -> Check | None:
 def resources(cluster: Snapshot, waiting: Waiting) -> Check:
     pod, delegated = waiting.pod, served_by_devices(cluster, waiting)
 
-    def check(node: Node) -> Iterator[Blocker]:
+    def check(node: CandidateNode) -> Iterator[Blocker]:
         neighbours = cluster.neighbours(node, pod)
         limit = node.allocatable.get("pods", 0) // ONE
         if len(neighbours) >= limit:
@@ -46,7 +46,7 @@ def resources(cluster: Snapshot, waiting: Waiting) -> Check:
     return check
 
 
-def _room_when_empty(resource: str, node: Node, cluster: Snapshot) -> int:
+def _room_when_empty(resource: str, node: CandidateNode, cluster: Snapshot) -> int:
     daemons = cluster.remaining(cluster.placement.daemons_by_node.get(node.name, []))
     return node.allocatable.get(resource, 0) - sum(other.requests.get(resource, 0) for other in daemons)
 

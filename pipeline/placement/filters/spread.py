@@ -8,7 +8,7 @@ from functools import cached_property
 from pipeline.model.text import counted
 from pipeline.placement.filters.blockers import Blocker, Check
 from pipeline.placement.filters.node_choice import unmet_requirements
-from pipeline.placement.objects.nodes import Node, Taint
+from pipeline.placement.objects.nodes import CandidateNode, Taint
 from pipeline.placement.objects.pods import Spread, Waiting, Wishes
 from pipeline.placement.objects.selectors import PodTerm, describe_selector, selects
 from pipeline.placement.placement import Placement
@@ -29,13 +29,13 @@ class _Domains:
     def __init__(self, wishes: Wishes, constraint: Spread) -> None:
         self._wishes, self._constraint = wishes, constraint
         self._keys = {each.topology_key for each in wishes.spread}
-        self._nodes: dict[str, Node] = {}
+        self._nodes: dict[str, CandidateNode] = {}
         self.of_node: dict[str, str] = {}
         # For each domain its nodes, each with a taint that keeps the pod off it, or None.
         self.members: dict[str, dict[str, Taint | None]] = {}
         self._counts: dict[_Counted, dict[str, int]] = {}
 
-    def follow(self, nodes: dict[str, Node]) -> None:
+    def follow(self, nodes: dict[str, CandidateNode]) -> None:
         before, self._nodes = self._nodes, nodes
         if nodes is before:
             return
@@ -57,7 +57,7 @@ class _Domains:
                     counts[self.of_node[node]] += number
         return self._counts[pods].copy()
 
-    def _add(self, node: Node) -> None:
+    def _add(self, node: CandidateNode) -> None:
         wishes, constraint = self._wishes, self._constraint
         # Only nodes that have every constraint's key take part.
         if not node.labels.keys() >= self._keys or (constraint.honours_affinity and unmet_requirements(wishes, node)):
@@ -68,7 +68,7 @@ class _Domains:
             self.members.setdefault(domain, {})[node.name] = taint
 
 
-class Tally:
+class SpreadCounts:
     """One constraint's matching pods, by domain."""
 
     def __init__(self, cluster: Snapshot, waiting: Waiting, constraint: Spread) -> None:
@@ -111,16 +111,16 @@ class Tally:
 
 @dataclass(frozen=True)
 class Skew:
-    tally: Tally
+    tally: SpreadCounts
     # What the skew would be with the pod on this node.
     resulting: int
 
 
 def topology_spread(cluster: Snapshot, waiting: Waiting) -> Check | None:
-    tallies = [Tally(cluster, waiting, constraint) for constraint in waiting.wishes.spread]
+    tallies = [SpreadCounts(cluster, waiting, constraint) for constraint in waiting.wishes.spread]
     own = [selects(constraint.selector, waiting.pod.labels) for constraint in waiting.wishes.spread]
 
-    def check(node: Node) -> Iterator[Blocker]:
+    def check(node: CandidateNode) -> Iterator[Blocker]:
         for tally, counts_itself in zip(tallies, own, strict=True):
             constraint = tally.constraint
             key = constraint.topology_key

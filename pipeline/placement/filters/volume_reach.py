@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pipeline.placement.filters.blockers import Blocker, Check, Rule
 from pipeline.placement.filters.claims import Claims, sort_claims
 from pipeline.placement.filters.node_choice import describe_unmet
-from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.quantities import describe_number
 from pipeline.placement.objects.selectors import Requirement, selects
-from pipeline.placement.objects.storage import Claim, StorageClass, Volume
+from pipeline.placement.objects.storage import StorageClass, Volume, VolumeClaim
 from pipeline.placement.reach import ByReach, unmet_to_reach
 from pipeline.placement.snapshot import Snapshot
 
@@ -25,7 +25,7 @@ ZONE_LABELS = {
 
 @dataclass(frozen=True)
 class OutOfReach:
-    claim: Claim
+    claim: VolumeClaim
     # What a node would need, as far as labels say.
     unmet: tuple[Requirement, ...] = ()
 
@@ -33,7 +33,7 @@ class OutOfReach:
 class _Delayed:
     """A claim that will get an existing volume if one suits it, or else a new one."""
 
-    def __init__(self, claim: Claim, of_class: StorageClass, cluster: Snapshot) -> None:
+    def __init__(self, claim: VolumeClaim, of_class: StorageClass, cluster: Snapshot) -> None:
         self.claim, self._class, storage = claim, of_class, cluster.storage
         of_same_class = storage.volumes_by_class.get(claim.storage_class, [])
         volumes = [each for each in of_same_class if _suits(each, claim) and each.name not in cluster.taken_volumes]
@@ -49,13 +49,13 @@ class _Delayed:
             ]
             self._capacities = ByReach(enough, lambda topology: (topology,) if topology else None)
 
-    def take_volume(self, node: Node, taken: set[str]) -> bool:
+    def take_volume(self, node: CandidateNode, taken: set[str]) -> bool:
         free = (volume for volume in self._volumes.reached_from(node) if volume.name not in taken)
         if smallest := min(free, key=lambda volume: volume.size, default=None):
             taken.add(smallest.name)
         return smallest is not None
 
-    def why_no_new_volume(self, node: Node) -> Blocker | None:
+    def why_no_new_volume(self, node: CandidateNode) -> Blocker | None:
         claim = self.claim
         wanted = f"{describe_number('storage', claim.size)} of class {claim.storage_class}"
         if not self._class.provisions:
@@ -73,7 +73,7 @@ def _smallest_first(cluster: Snapshot, claims: Claims) -> list[_Delayed]:
     return [_Delayed(claim, of_class, cluster) for claim, of_class in by_size]
 
 
-def volumes_taken(cluster: Snapshot, claims: Claims, node: Node) -> set[str]:
+def volumes_taken(cluster: Snapshot, claims: Claims, node: CandidateNode) -> set[str]:
     """The existing volumes that the claims would be bound to."""
     taken: set[str] = set()
     for each in _smallest_first(cluster, claims):
@@ -87,7 +87,7 @@ def volume_binding(cluster: Snapshot, waiting: Waiting) -> Check | None:
     claims = sort_claims(cluster, waiting)
     delayed = _smallest_first(cluster, claims)
 
-    def check(node: Node) -> Iterator[Blocker]:
+    def check(node: CandidateNode) -> Iterator[Blocker]:
         for claim in claims.bound:
             if (volume := cluster.storage.volumes.get(claim.volume)) is None:
                 yield Blocker(
@@ -127,7 +127,7 @@ def volume_zone(cluster: Snapshot, waiting: Waiting) -> Check | None:
         if volume.labels.get(key)
     ]
 
-    def check(node: Node) -> Iterator[Blocker]:
+    def check(node: CandidateNode) -> Iterator[Blocker]:
         # A node with no zone or region at all is taken to be in a cluster that has only one.
         if not node.labels.keys().isdisjoint(ZONE_LABELS):
             for claim, key, values in zones:
@@ -138,7 +138,7 @@ def volume_zone(cluster: Snapshot, waiting: Waiting) -> Check | None:
     return check if zones else None
 
 
-def _suits(volume: Volume, claim: Claim) -> bool:
+def _suits(volume: Volume, claim: VolumeClaim) -> bool:
     if volume.size < claim.size or volume.terminating or volume.form != claim.form:
         return False
     if volume.reserved_for:
@@ -147,7 +147,7 @@ def _suits(volume: Volume, claim: Claim) -> bool:
     return volume.available and has_modes and selects(claim.selector, volume.labels)
 
 
-def _conflict(claim: Claim, unmet: list[Requirement], node: Node) -> Blocker:
+def _conflict(claim: VolumeClaim, unmet: list[Requirement], node: CandidateNode) -> Blocker:
     why = describe_unmet(unmet[0], node) if unmet else "matches no node"
     return Blocker(
         rule="volume_affinity",
@@ -159,7 +159,7 @@ def _conflict(claim: Claim, unmet: list[Requirement], node: Node) -> Blocker:
     )
 
 
-def _unbound(rule: Rule, claim: Claim, detail: str, unmet: list[Requirement] | None = None) -> Blocker:
+def _unbound(rule: Rule, claim: VolumeClaim, detail: str, unmet: list[Requirement] | None = None) -> Blocker:
     heading, subject = f"without a volume for the claim {claim.name}", OutOfReach(claim, tuple(unmet or ()))
     return Blocker(
         rule=rule, cause="volume_unbound", heading=heading, detail=detail, lasting=bool(unmet), subject=subject

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from pipeline.model.text import counted
 from pipeline.placement.filters.blockers import Blocker, Check, name_pods
-from pipeline.placement.objects.nodes import Node
-from pipeline.placement.objects.pods import Pod, Waiting
+from pipeline.placement.objects.nodes import CandidateNode
+from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.storage import Attachable, NodeDrivers
 from pipeline.placement.snapshot import Snapshot, Storage
 
@@ -27,7 +27,7 @@ def exclusive_volumes(cluster: Snapshot, waiting: Waiting) -> Check | None:
         if "ReadWriteOncePod" in claim.access_modes and (holders := cluster.claim_users(claim))
     ]
 
-    def check(node: Node) -> Iterator[Blocker]:
+    def check(node: CandidateNode) -> Iterator[Blocker]:
         for disk in pod.disks:
             if holders := tuple(each for each in cluster.neighbours(node, pod) if any(map(disk.collides, each.disks))):
                 yield Blocker(
@@ -48,7 +48,7 @@ def attach_limits(cluster: Snapshot, waiting: Waiting) -> Check | None:
     insisting = {name for name, driver in storage.drivers.items() if driver.must_be_installed} if own else set()
     required = [each for each in own if each.driver in insisting and "CSINode" in cluster.kinds]
 
-    def check(node: Node) -> Iterator[Blocker]:
+    def check(node: CandidateNode) -> Iterator[Blocker]:
         drivers = storage.node_drivers.get(node.name, _NO_DRIVERS)
         if required and not node.is_new:
             for driver in sorted({driver for driver, _ in _counting(required, drivers)}.difference(drivers.installed)):
@@ -75,7 +75,7 @@ def attach_limits(cluster: Snapshot, waiting: Waiting) -> Check | None:
     return check if own else None
 
 
-def attachables_of(pod: Pod, storage: Storage) -> Iterator[Attachable]:
+def attachables_of(pod: PodFootprint, storage: Storage) -> Iterator[Attachable]:
     yield from (disk.attachable for disk in pod.disks if disk.attachable)
     for mount in pod.mounts:
         if claim := storage.claim_of(pod, mount):
@@ -91,7 +91,7 @@ def _counting(volumes: list[Attachable], drivers: NodeDrivers) -> set[tuple[str,
     }
 
 
-def _still_attached(node: Node, storage: Storage) -> set[tuple[str, str]]:
+def _still_attached(node: CandidateNode, storage: Storage) -> set[tuple[str, str]]:
     """A volume counts until it is detached, even if its pod has gone."""
     return {
         (attachment.driver, volume.attachable.handle)

@@ -12,7 +12,7 @@ from pipeline.placement.workloads.templates import edited_like, in_revision
 
 
 @dataclass(frozen=True)
-class Change:
+class WorkloadChange:
     # All three as they would be afterwards.
     cluster: Snapshot
     template: Waiting
@@ -26,7 +26,7 @@ class Change:
     def is_harmful(self) -> bool:
         return not self.kinds.isdisjoint(HARMFUL)
 
-    def with_plan(self, plan: Plan) -> "Change":
+    def with_plan(self, plan: Plan) -> "WorkloadChange":
         """The plan may have been found with some replicas placed already. Only its own steps are taken over."""
         gone = {step.target for step in plan.steps if step.action in ("delete_pod", "await_pod")}
         is_node_changed = plan.cluster.nodes.get(plan.node.name) is not plan.node
@@ -46,11 +46,11 @@ class Change:
         changed = replace(self, cluster=cluster, template=template, plans=(*self.plans, plan))
         return changed._with_steps(plan.steps, cost, plan.kinds)
 
-    def with_strategy(self, cost: Cost, step: Step, **fields: object) -> "Change":
+    def with_strategy(self, cost: Cost, step: Step, **fields: object) -> "WorkloadChange":
         changed = replace(self, strategy=structs.replace(self.strategy, **fields))
         return changed._with_steps((step,), cost, frozenset([cost]))
 
-    def _with_steps(self, steps: tuple[Step, ...], cost: int, kinds: frozenset[Cost]) -> "Change":
+    def _with_steps(self, steps: tuple[Step, ...], cost: int, kinds: frozenset[Cost]) -> "WorkloadChange":
         topics = {step.topic for step in steps if step.topic}
         kept = [step for step in self.steps if step.topic not in topics]
         return replace(

@@ -14,7 +14,7 @@ from pipeline.placement.fixes.label_remedies import is_identity
 from pipeline.placement.fixes.plan import Cost, Plan
 from pipeline.placement.fixes.template import Template
 from pipeline.placement.objects.fields import Labels
-from pipeline.placement.objects.nodes import HOSTNAME, Node
+from pipeline.placement.objects.nodes import HOSTNAME, CandidateNode
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.quantities import ONE, describe_need
 from pipeline.placement.snapshot import Snapshot
@@ -28,12 +28,14 @@ def new_node_plans(
     if waiting.pod.belongs_to_node:
         return
     keys, name = _keys_that_matter(cluster, waiting), _next_name(cluster)
-    models: dict[tuple[str | None, ...], Node | None] = {}
+    models: dict[tuple[str | None, ...], CandidateNode | None] = {}
     for judged in closest_first:
         models.setdefault(tuple(map(judged.node.labels.get, keys)), judged.node)
     for model in list(models.values())[:_MOST_MODELS] or [None]:
         labels = {key: name if is_identity(key) else value for key, value in (model.labels if model else {}).items()}
-        node = Node(name, labels | {HOSTNAME: name}, (), False, waiting.pod.requests | {"pods": ONE}, is_new=True)
+        node = CandidateNode(
+            name, labels | {HOSTNAME: name}, (), False, waiting.pod.requests | {"pods": ONE}, is_new=True
+        )
         yield Plan(cluster, waiting, node, template, model=model, cost=Cost.ADD_NODE, kinds=frozenset([Cost.ADD_NODE]))
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 
 from pipeline.placement.fixes.template import Template
-from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.requests import Demand, total_of
 from pipeline.placement.snapshot import Snapshot
@@ -78,10 +78,10 @@ class Step(Struct, frozen=True):
 class Plan:
     cluster: Snapshot
     waiting: Waiting
-    node: Node
+    node: CandidateNode
     template: Template
     # For a node that does not exist yet, the one that it is modelled on, if any.
-    model: Node | None = None
+    model: CandidateNode | None = None
     steps: tuple[Step, ...] = ()
     cost: int = 0
     kinds: frozenset[Cost] = frozenset()

@@ -8,7 +8,7 @@ from msgspec import structs
 from pipeline.model.refusals.reasons import is_control_plane_taint
 from pipeline.model.text import listing
 from pipeline.placement.filters.blockers import Blocker, Rule
-from pipeline.placement.filters.spread import Tally
+from pipeline.placement.filters.spread import SpreadCounts
 from pipeline.placement.filters.volume_reach import OutOfReach
 from pipeline.placement.fixes import device_remedies, label_remedies, room_remedies
 from pipeline.placement.fixes.new_node import in_new_domain
@@ -18,7 +18,7 @@ from pipeline.placement.objects.nodes import CORDON, Taint, Toleration
 from pipeline.placement.objects.pods import Spread
 from pipeline.placement.objects.quantities import write_quantity
 from pipeline.placement.objects.selectors import Requirement
-from pipeline.placement.objects.storage import Claim, NodeDrivers
+from pipeline.placement.objects.storage import NodeDrivers, VolumeClaim
 
 _REPAIRS = {
     "node_not_ready": "get {node} ready again",
@@ -89,7 +89,7 @@ def _claim(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
     yield _provide(plan, name, Cost.PROVIDE_VOLUME, text)
 
 
-def _for_unbound(plan: Plan, claim: Claim) -> Plan:
+def _for_unbound(plan: Plan, claim: VolumeClaim) -> Plan:
     classes = plan.cluster.storage.classes
     names = [name + " (the default)" * each.is_default for name, each in sorted(classes.items())]
     other_class = (
@@ -152,7 +152,7 @@ def _spread_label(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
 
 
 def _skew(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
-    tally: Tally = blocker.subject.tally
+    tally: SpreadCounts = blocker.subject.tally
     constraint, skew, key = tally.constraint, blocker.subject.resulting, tally.constraint.topology_key
 
     def spread_with(**fields: object) -> tuple[Spread, ...]:

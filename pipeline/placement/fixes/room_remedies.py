@@ -10,8 +10,8 @@ from pipeline.placement.filters.blockers import Blocker
 from pipeline.placement.filters.volume_use import attachables_of
 from pipeline.placement.fixes.plan import Cost, Plan, Step
 from pipeline.placement.fixes.template import Template
-from pipeline.placement.objects.nodes import Node
-from pipeline.placement.objects.pods import Pod
+from pipeline.placement.objects.nodes import CandidateNode
+from pipeline.placement.objects.pods import PodFootprint
 from pipeline.placement.objects.quantities import MEBI, ONE, describe_number, is_bytes, resource_name
 from pipeline.placement.objects.requests import Demand, Pairs, total_of
 
@@ -29,9 +29,9 @@ def for_resource(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
     yield from _free_up(plan, name, lacking, by_size)
 
 
-def _free_up(plan: Plan, name: str, lacking: int, candidates: list[Pod]) -> Iterator[Plan]:
+def _free_up(plan: Plan, name: str, lacking: int, candidates: list[PodFootprint]) -> Iterator[Plan]:
     """By as few and as small pods as will do. The candidates are in the order of their size."""
-    moved: list[Pod] = []
+    moved: list[PodFootprint] = []
     while lacking > 0 and candidates and len(moved) < _MOST_MOVED:
         moved.append(next((other for other in candidates if other.requests.get(name, 0) >= lacking), candidates[-1]))
         candidates.remove(moved[-1])
@@ -73,7 +73,7 @@ def for_attach_limit(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
             return
 
 
-def move(plan: Plan, pods: Sequence[Pod], cost: Cost = Cost.MOVE_POD) -> Iterator[Plan]:
+def move(plan: Plan, pods: Sequence[PodFootprint], cost: Cost = Cost.MOVE_POD) -> Iterator[Plan]:
     if pods and all(_may_move(other, plan) for other in pods):
         for other in pods:
             cluster = plan.cluster.without([other])
@@ -88,19 +88,19 @@ def move(plan: Plan, pods: Sequence[Pod], cost: Cost = Cost.MOVE_POD) -> Iterato
         yield plan
 
 
-def movable(plan: Plan) -> list[Pod]:
+def movable(plan: Plan) -> list[PodFootprint]:
     """Just to make room, only pods that are leaving anyway, or that a controller will start again."""
     present = plan.cluster.remaining(plan.cluster.placement.by_node.get(plan.node.name, []))
     return [other for other in present if (other.owner_kind or other.terminating) and _may_move(other, plan)]
 
 
-def _may_move(other: Pod, plan: Plan) -> bool:
+def _may_move(other: PodFootprint, plan: Plan) -> bool:
     pod = plan.waiting.pod
     is_own = other.key in plan.template.own_pods or other in plan.cluster.added
     return other.terminating or (not (other.belongs_to_node or is_own) and other.priority <= pod.priority)
 
 
-def lower_for(plan: Plan, nodes: list[Node], count: int) -> Plan:
+def lower_for(plan: Plan, nodes: list[CandidateNode], count: int) -> Plan:
     """With requests low enough for that many pods to fit on the nodes together."""
     free = [plan.cluster.free(node, plan.waiting.pod) for node in nodes]
     for name, asked in plan.waiting.pod.requests.items():

@@ -26,7 +26,7 @@ _FEWEST_TRIES, _MOST_TRIES = 30, 600
 
 
 @dataclass(frozen=True)
-class Search:
+class PlanSearch:
     template: Template
     misses: dict[Requirement, NearMiss]
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from pipeline.placement.fixes.change import Change
+from pipeline.placement.fixes.change import WorkloadChange
 from pipeline.placement.fixes.plan import Cost, Step
 from pipeline.placement.workloads.replicas import Replicas
 
 
-def looser_strategies(change: Change, replicas: Replicas) -> Iterator[Change]:
+def looser_strategies(change: WorkloadChange, replicas: Replicas) -> Iterator[WorkloadChange]:
     """The mildest first."""
     strategy, target = change.strategy, f"{replicas.namespace}/{replicas.name}"
     if strategy.type != "RollingUpdate":
@@ -24,7 +24,7 @@ def looser_strategies(change: Change, replicas: Replicas) -> Iterator[Change]:
                 yield change.with_strategy(cost, step, max_unavailable=count)
 
 
-def resumed(change: Change, replicas: Replicas) -> Change:
+def resumed(change: WorkloadChange, replicas: Replicas) -> WorkloadChange:
     """A paused Deployment replaces no pod."""
     step = Step("edit_strategy", f"{replicas.namespace}/{replicas.name}", "resume the paused rollout", "paused")
     return change.with_strategy(Cost.RESUME, step, is_paused=False)

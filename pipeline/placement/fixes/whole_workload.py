@@ -6,19 +6,19 @@ from itertools import islice
 
 from pipeline.placement.attempt import Attempt, Judged, closest_first
 from pipeline.placement.fixes import room_remedies
-from pipeline.placement.fixes.change import Change
+from pipeline.placement.fixes.change import WorkloadChange
 from pipeline.placement.fixes.new_node import another_like
 from pipeline.placement.fixes.plan import HARMFUL, Cost, Plan
-from pipeline.placement.fixes.search import MOST_PLANS, Search
+from pipeline.placement.fixes.search import MOST_PLANS, PlanSearch
 from pipeline.placement.fixes.strategy_remedies import looser_strategies, resumed
 from pipeline.placement.fixes.template import template_of
 from pipeline.placement.near_miss import NearMiss
-from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.selectors import Requirement
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.daemon_set import node_of, play_daemon_set
-from pipeline.placement.workloads.outcome import Effort, Outcome
+from pipeline.placement.workloads.outcome import Effort, RolloutOutcome
 from pipeline.placement.workloads.replicas import Replicas
 from pipeline.placement.workloads.rollout import Rollout
 from pipeline.placement.workloads.templates import is_edited
@@ -36,8 +36,8 @@ _LOCAL_RULES = frozenset(["cordon", "taint", "label", "port", "resource", "pod_c
 
 @dataclass(frozen=True)
 class Played:
-    change: Change
-    outcome: Outcome
+    change: WorkloadChange
+    outcome: RolloutOutcome
     # It would be enough, but for pods of other workloads that wait for the same room.
     has_rivals: bool = False
 
@@ -57,13 +57,13 @@ class Fixer:
     ) -> None:
         """`nodes` are judged for `replicas.current`, closest to fitting first."""
         self._cluster, self._replicas, self._nodes = cluster, replicas, nodes
-        self._search = Search(template_of(cluster, replicas), misses)
+        self._search = PlanSearch(template_of(cluster, replicas), misses)
         self._own_nodes = {pod.node for pod in (*replicas.running, *replicas.terminating)}
         self._most_effort, self._effort = effort, Effort(0)
 
     def changes(self) -> list[Played]:
         """The least harmful first, and of those the ones that are enough."""
-        nothing = Change(self._cluster, self._replicas.current, self._replicas.strategy)
+        nothing = WorkloadChange(self._cluster, self._replicas.current, self._replicas.strategy)
         starts = [nothing, *map(nothing.with_plan, self._first_plans())]
         played = [self._complete(change) for change in starts]
         useful = [each for each in played if self._is_useful(each)]
@@ -107,7 +107,7 @@ class Fixer:
             and not all(replicas.is_current(each.pod) for each in replicas.pending)
         )
 
-    def _complete(self, change: Change) -> Played:
+    def _complete(self, change: WorkloadChange) -> Played:
         """Adds steps for as long as each gets the workload further."""
         self._effort = Effort(max(self._most_effort - 3 * len(self._nodes), _LEAST_EFFORT))
         best = self._play(change)
@@ -120,7 +120,7 @@ class Fixer:
             best = better
         return best
 
-    def _play(self, change: Change) -> Played:
+    def _play(self, change: WorkloadChange) -> Played:
         replicas = self._replicas
         if change.strategy.is_paused and (replicas.old_running or is_edited(replicas.current, change.template)):
             change = resumed(change, replicas)
@@ -133,7 +133,7 @@ class Fixer:
             change, Rollout(change.cluster, replicas, change.template, change.strategy, nodes, self._effort).play()
         )
 
-    def _hopeful_nodes(self, change: Change) -> list[Node]:
+    def _hopeful_nodes(self, change: WorkloadChange) -> list[CandidateNode]:
         """Leaves out those that the first look at all nodes has ruled out for reasons that the change leaves alone."""
         before, after = self._replicas.current.wishes, change.template.wishes
         rules = set(_LOCAL_RULES)
@@ -153,7 +153,7 @@ class Fixer:
         ]
         return [change.cluster.nodes[name] for name in touched | dict.fromkeys(hopeful)]
 
-    def _longer(self, played: Played) -> Iterator[Change]:
+    def _longer(self, played: Played) -> Iterator[WorkloadChange]:
         """More of the same first, so that each fix stays one idea."""
         change, outcome = played.change, played.outcome
         is_daemon_set = self._replicas.kind == "DaemonSet"
@@ -168,7 +168,7 @@ class Fixer:
         if change.kinds:
             yield from self._going_on(played, frozenset(Cost).difference(HARMFUL, [Cost.ADD_NODE]) | change.kinds)
 
-    def _more_new_nodes(self, played: Played) -> Iterator[Change]:
+    def _more_new_nodes(self, played: Played) -> Iterator[WorkloadChange]:
         """As many as there are replicas left, unless they need other zones or can take the room of old pods."""
         change, outcome = played.change, played.outcome
         count = outcome.wanted - outcome.placed
@@ -180,7 +180,7 @@ class Fixer:
                 change = change.with_plan(another_like(last, change.cluster))
             yield change
 
-    def _lower_requests(self, change: Change) -> Iterator[Change]:
+    def _lower_requests(self, change: WorkloadChange) -> Iterator[WorkloadChange]:
         """Far enough for all replicas to fit side by side, and then with room for more, as a surge needs."""
         replicas, template = self._replicas, change.template
         stay = replicas.strategy.type == "OnDelete"
@@ -195,7 +195,7 @@ class Fixer:
             if (plan := room_remedies.lower_for(start, nodes, slots)).steps:
                 yield change.with_plan(plan)
 
-    def _going_on(self, played: Played, kinds: frozenset[Cost]) -> Iterator[Change]:
+    def _going_on(self, played: Played, kinds: frozenset[Cost]) -> Iterator[WorkloadChange]:
         """With a plan for a pod that is left over."""
         cluster = played.outcome.cluster
         touched = [plan.node.name for plan in played.change.plans if not plan.is_new_node]

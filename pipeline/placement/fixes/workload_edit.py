@@ -7,7 +7,7 @@ import orjson
 import yaml
 
 from pipeline.parse.objects import Json
-from pipeline.placement.fixes.change import Change
+from pipeline.placement.fixes.change import WorkloadChange
 from pipeline.placement.fixes.pod_patch import spec_patch, written_tolerations
 from pipeline.placement.fixes.template import Template
 from pipeline.placement.workloads.replicas import Replicas, ordinal_of
@@ -32,7 +32,7 @@ def kubectl(*words: str) -> str:
 
 
 class WorkloadEdit:
-    def __init__(self, replicas: Replicas, template: Template, change: Change) -> None:
+    def __init__(self, replicas: Replicas, template: Template, change: WorkloadChange) -> None:
         self._replicas, self._change, made = replicas, change, template.made
         self.kind, self._name = replicas.kind, replicas.name
         owner = (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from pipeline.model.text import listing, printable
-from pipeline.placement.fixes.change import Change
+from pipeline.placement.fixes.change import WorkloadChange
 from pipeline.placement.fixes.consequences import caveats, describe_outcome, risks
 from pipeline.placement.fixes.new_node import describe_new_nodes, labels_to_state, new_domains
 from pipeline.placement.fixes.plan import Action, Plan
@@ -97,7 +97,7 @@ def write_fix(cluster: Snapshot, replicas: Replicas, played: Played, doubt: str 
     )
 
 
-def _additions(change: Change) -> list[tuple[str, NewNode]]:
+def _additions(change: WorkloadChange) -> list[tuple[str, NewNode]]:
     """Nodes of one shape together."""
     shapes: dict[object, list[Plan]] = defaultdict(list)
     for plan in change.plans:
@@ -134,7 +134,7 @@ def _summarise(steps: list[WrittenStep], edit: WorkloadEdit) -> str:
     return "; ".join(phrases)
 
 
-def _node_commands(cluster: Snapshot, change: Change) -> Iterator[str]:
+def _node_commands(cluster: Snapshot, change: WorkloadChange) -> Iterator[str]:
     relabelled, uncordoned = defaultdict(list), []
     for name in dict.fromkeys(plan.node.name for plan in change.plans if not plan.is_new_node):
         old, new = cluster.nodes[name], change.cluster.nodes[name]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from pipeline.model.secrets import mask
 from pipeline.parse.objects import Json, mapping, mappings
 from pipeline.placement.objects.fields import controller_of, is_unapplied, whole, word
-from pipeline.placement.objects.storage import Claim, read_claim
+from pipeline.placement.objects.storage import VolumeClaim, read_claim
 
 CONTROLLER_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicationController")
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
@@ -48,7 +48,7 @@ class Controller(Struct, frozen=True, gc=False, kw_only=True):
     revision: str
     # As JSON. A Deployment's ReplicaSets go without.
     template: bytes
-    volume_claims: tuple[Claim, ...]
+    volume_claims: tuple[VolumeClaim, ...]
     first_ordinal: int
     is_suspended: bool
     queue: str

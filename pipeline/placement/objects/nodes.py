@@ -41,7 +41,7 @@ class Toleration(Struct, frozen=True, gc=False, omit_defaults=True, rename={"sec
         return self.operator == "Exists" or self.value == taint.value
 
 
-class Node(Struct, frozen=True, gc=False):
+class CandidateNode(Struct, frozen=True, gc=False):
     name: str
     labels: Labels
     # Only those that keep pods off.
@@ -55,11 +55,11 @@ class Node(Struct, frozen=True, gc=False):
     is_new: bool = False
 
 
-def read_node(item: Json) -> Node:
+def read_node(item: Json) -> CandidateNode:
     metadata, spec, status = mapping(item, "metadata"), mapping(item, "spec"), mapping(item, "status")
     amounts = amounts_of(status.get("allocatable") or status.get("capacity"))
     version = _MINOR_VERSION.match(word(mapping(status, "nodeInfo").get("kubeletVersion")))
-    return Node(
+    return CandidateNode(
         name=word(metadata.get("name")),
         labels=labels_of(metadata.get("labels")),
         taints=read_taints(spec.get("taints")),

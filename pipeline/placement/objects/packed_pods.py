@@ -4,15 +4,15 @@ from msgspec import structs
 
 from pipeline.parse.packed import PackedObject, PackedPod
 from pipeline.placement.objects.fields import word
-from pipeline.placement.objects.pods import Pod, has_finished, read_pod, read_pod_without_demand, start_of
+from pipeline.placement.objects.pods import PodFootprint, has_finished, read_pod, read_pod_without_demand, start_of
 
 
 class PackedPodReader:
     def __init__(self) -> None:
-        self._sorts: dict[PackedObject, Pod | None] = {}
-        self._sizes: dict[PackedObject, Pod] = {}
+        self._sorts: dict[PackedObject, PodFootprint | None] = {}
+        self._sizes: dict[PackedObject, PodFootprint] = {}
 
-    def read(self, pod: PackedPod) -> Pod | None:
+    def read(self, pod: PackedPod) -> PodFootprint | None:
         """None if it has finished. Raises BadQuantity."""
         if pod.alike not in self._sorts:
             item = pod.alike.unpack()

@@ -14,7 +14,7 @@ from pipeline.placement.objects.fields import Labels, controller_of, is_unapplie
 from pipeline.placement.objects.nodes import Taint, Toleration, read_toleration
 from pipeline.placement.objects.quantities import Amounts
 from pipeline.placement.objects.requests import Demand, HostPort, read_demand, total_of
-from pipeline.placement.objects.resizes import held_while_resizing
+from pipeline.placement.objects.resizes import counted_while_resizing
 from pipeline.placement.objects.resource_claims import ClaimReference, read_claim_references
 from pipeline.placement.objects.selectors import (
     PodTerm,
@@ -25,7 +25,7 @@ from pipeline.placement.objects.selectors import (
     read_pod_selector,
     read_pod_terms,
 )
-from pipeline.placement.objects.storage import Claim, Disk, read_claim, read_disk
+from pipeline.placement.objects.storage import Disk, VolumeClaim, read_claim, read_disk
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -34,10 +34,10 @@ class Mount(Struct, frozen=True, gc=False):
     claim: str
     ephemeral: bool = False
     # What a controller makes the claim from: an ephemeral volume's template, or a StatefulSet's.
-    template: Claim | None = None
+    template: VolumeClaim | None = None
 
 
-class Pod(Struct, frozen=True, gc=False):
+class PodFootprint(Struct, frozen=True, gc=False):
     namespace: str
     name: str
     # Where it runs; or, while it waits, where the scheduler is making room for it by preemption.
@@ -106,7 +106,7 @@ class Wishes(Struct, frozen=True, gc=False):
 
 
 class Waiting(Struct, frozen=True, gc=False):
-    pod: Pod
+    pod: PodFootprint
     wishes: Wishes
     uid: str
     workload: Workload
@@ -122,17 +122,17 @@ def has_finished(item: Json) -> bool:
     return mapping(item, "status").get("phase") in ("Succeeded", "Failed")
 
 
-def read_pod(item: Json) -> Pod:
+def read_pod(item: Json) -> PodFootprint:
     status = mapping(item, "status")
     demand = read_demand(mapping(item, "spec"))
     pod = _pod(item, demand)
-    if not (held := held_while_resizing(demand, status)):
+    if not (counted := counted_while_resizing(demand, status)):
         return pod
-    earlier, from_1_37 = held
+    earlier, from_1_37 = counted
     return structs.replace(pod, requests=earlier, requests_from_1_37=None if from_1_37 == earlier else from_1_37)
 
 
-def read_pod_without_demand(item: Json) -> Pod:
+def read_pod_without_demand(item: Json) -> PodFootprint:
     return _pod(item, Demand((), (), ()))
 
 
@@ -181,14 +181,14 @@ def read_waiting(item: Json) -> Waiting:
     )
 
 
-def _pod(item: Json, demand: Demand) -> Pod:
+def _pod(item: Json, demand: Demand) -> PodFootprint:
     metadata, spec = mapping(item, "metadata"), mapping(item, "spec")
     namespace, name = word(metadata.get("namespace")) or "default", word(metadata.get("name"))
     labels, volumes = labels_of(metadata.get("labels")), mappings(spec.get("volumes"))
     owner, status = controller_of(metadata), mapping(item, "status")
     readiness = (each.get("status") for each in mappings(status.get("conditions")) if each.get("type") == "Ready")
     repelling = mapping(spec, "affinity", "podAntiAffinity").get(REQUIRED)
-    return Pod(
+    return PodFootprint(
         namespace=namespace,
         name=name,
         node=word(spec.get("nodeName") or status.get("nominatedNodeName")),
@@ -246,7 +246,7 @@ def _has_label_keys(value: object) -> bool:
     return isinstance(value, list) and any(map(_has_label_keys, value))
 
 
-def _workload(item: Json, pod: Pod) -> Workload:
+def _workload(item: Json, pod: PodFootprint) -> Workload:
     """The one that the engine files this pod under."""
     # Asked as for a waiting pod: a manifest without a status would give no record.
     record = next(read_object(item | {"spec": {}, "status": {"phase": "Pending"}}, ""), None)

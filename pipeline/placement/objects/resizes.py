@@ -11,16 +11,16 @@ from pipeline.placement.objects.quantities import Amounts, amounts_of
 from pipeline.placement.objects.requests import Container, Demand, Pairs, total_of
 
 
-class _Held(Struct, frozen=True, gc=False):
+class _Reported(Struct, frozen=True, gc=False):
     # What the kubelet has set aside, and what the runtime has been told. None if the status does not say.
     allocated: Pairs | None
     actuated: Pairs | None
 
 
-def held_while_resizing(demand: Demand, status: Json) -> tuple[Amounts, Amounts] | None:
+def counted_while_resizing(demand: Demand, status: Json) -> tuple[Amounts, Amounts] | None:
     """What the scheduler counts for the pod until 1.36, and from 1.37. None if the status has no amounts."""
     states = [*mappings(status.get("initContainerStatuses")), *mappings(status.get("containerStatuses"))]
-    containers = tuple((word(state.get("name")), held) for state in states if (held := _read(state)))
+    containers = tuple((word(state.get("name")), amounts) for state in states if (amounts := _read(state)))
     of_pod = _read(status)
     if not containers and not of_pod:
         return None
@@ -31,15 +31,15 @@ def held_while_resizing(demand: Demand, status: Json) -> tuple[Amounts, Amounts]
     return _totals(demand, containers, of_pod, cannot_grow)
 
 
-def _read(status: Json) -> _Held | None:
+def _read(status: Json) -> _Reported | None:
     values = (status.get("allocatedResources"), mapping(status, "resources").get("requests"))
     allocated, actuated = (tuple(amounts_of(each).items()) if isinstance(each, dict) else None for each in values)
-    return None if allocated is None and actuated is None else _Held(allocated, actuated)
+    return None if allocated is None and actuated is None else _Reported(allocated, actuated)
 
 
 @lru_cache(maxsize=8192)
 def _totals(
-    demand: Demand, containers: tuple[tuple[str, _Held], ...], of_pod: _Held | None, cannot_grow: bool
+    demand: Demand, containers: tuple[tuple[str, _Reported], ...], of_pod: _Reported | None, cannot_grow: bool
 ) -> tuple[Amounts, Amounts]:
     if of_pod and of_pod.actuated is not None and demand.pod_level:
         largest = _largest([() if cannot_grow else demand.pod_level, of_pod.allocated, of_pod.actuated])
@@ -49,17 +49,17 @@ def _totals(
     )
 
 
-def _largest_of_each_container(demand: Demand, states: dict[str, _Held], cannot_grow: bool) -> Amounts:
-    def held(container: Container) -> Pairs:
+def _largest_of_each_container(demand: Demand, states: dict[str, _Reported], cannot_grow: bool) -> Amounts:
+    def amounts(container: Container) -> Pairs:
         state = states.get(container.name)
         if state is None or state.actuated is None or container.role == "init":
             return container.requests
         return _largest([() if cannot_grow else container.requests, state.allocated, state.actuated])
 
-    return _total_with(demand, map(held, demand.containers))
+    return _total_with(demand, map(amounts, demand.containers))
 
 
-def _largest_sum(demand: Demand, states: dict[str, _Held], of_pod: _Held | None, cannot_grow: bool) -> Amounts:
+def _largest_sum(demand: Demand, states: dict[str, _Reported], of_pod: _Reported | None, cannot_grow: bool) -> Amounts:
     """A pod whose containers trade an amount is then not counted for it twice."""
     sums = [] if cannot_grow else [total_of(demand)]
     if of_pod and of_pod.allocated is not None and of_pod.actuated is not None:
@@ -68,7 +68,7 @@ def _largest_sum(demand: Demand, states: dict[str, _Held], of_pod: _Held | None,
     else:
         allocated, actuated = [], []
         for container in demand.containers:
-            state = states.get(container.name, _Held(None, None))
+            state = states.get(container.name, _Reported(None, None))
             asked = () if cannot_grow else container.requests
             allocated.append(asked if state.allocated is None else state.allocated)
             actuated.append(allocated[-1] if state.actuated is None else state.actuated)

@@ -70,10 +70,10 @@ def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
 def unmet_in_closest(terms: tuple[Requirements, ...], labels: Labels, name: str | None) -> list[Requirement] | None:
     """What a node lacks for the term that it comes closest to. None if no term can match: an empty one never does."""
 
-    def holds(wanted: Requirement) -> bool:
+    def is_met(wanted: Requirement) -> bool:
         return (name is None or wanted.allows(name)) if wanted.of_name else wanted.allows(labels.get(wanted.key))
 
-    return min(([wanted for wanted in term if not holds(wanted)] for term in terms if term), key=len, default=None)
+    return min(([wanted for wanted in term if not is_met(wanted)] for term in terms if term), key=len, default=None)
 
 
 def describe_selector(selector: Selector) -> str:

@@ -47,7 +47,7 @@ class Disk(Struct, frozen=True, gc=False):
         return self.type == "awsElasticBlockStore" or not (self.read_only and other.read_only)
 
 
-class Claim(Struct, frozen=True, gc=False):
+class VolumeClaim(Struct, frozen=True, gc=False):
     namespace: str
     name: str
     uid: str
@@ -93,7 +93,7 @@ class StorageClass(Struct, frozen=True, gc=False):
     def provisions(self) -> bool:
         return self.provisioner not in ("", _NO_PROVISIONER)
 
-    def attachable(self, claim: Claim) -> Attachable:
+    def attachable(self, claim: VolumeClaim) -> Attachable:
         """The volume that will be made for this claim."""
         handle = f"claim {claim.namespace}/{claim.name}"
         if driver := _DRIVER_OF_PLUGIN.get(self.provisioner):
@@ -136,12 +136,12 @@ def read_disk(volume: Json) -> Disk | None:
     return None
 
 
-def read_claim(item: Json) -> Claim:
+def read_claim(item: Json) -> VolumeClaim:
     metadata, spec = mapping(item, "metadata"), mapping(item, "spec")
     annotations = mapping(metadata, "annotations")
     phase = mapping(item, "status").get("phase")
     owners = mappings(metadata.get("ownerReferences"))
-    return Claim(
+    return VolumeClaim(
         namespace=word(metadata.get("namespace")) or "default",
         name=word(metadata.get("name")),
         uid=word(metadata.get("uid")),

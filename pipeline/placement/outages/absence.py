@@ -9,7 +9,7 @@ from pipeline.model.records import OutageCause
 from pipeline.model.text import shorten
 from pipeline.model.times import parse_rfc3339
 from pipeline.parse.fields import Json, mapping, mappings, text_of
-from pipeline.placement.objects.nodes import CORDON, Node
+from pipeline.placement.objects.nodes import CORDON, CandidateNode
 
 # For each taint, what it means and the condition behind it.
 _TAINTS: dict[str, tuple[OutageCause, str]] = {
@@ -63,7 +63,7 @@ def read_absence(item: Json) -> Absence | None:
     return first._replace(is_down=any(each.cause == "not_ready" for each in found))
 
 
-def as_if_back(node: Node) -> Node:
+def as_if_back(node: CandidateNode) -> CandidateNode:
     return structs.replace(node, cordoned=False, taints=tuple(each for each in node.taints if each.key not in _TAINTS))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pipeline.model.records import NodeOutage, OutageCause
 from pipeline.model.times import MINUTE
 from pipeline.parse.fields import Json
-from pipeline.placement.objects.nodes import Node, read_node
+from pipeline.placement.objects.nodes import CandidateNode, read_node
 from pipeline.placement.objects.quantities import BadQuantity
 from pipeline.placement.outages.absence import Absence, read_absence
 
@@ -35,9 +35,9 @@ _MOST_NAMES = 20
 
 
 @dataclass
-class Outage:
+class AbsentNodes:
     key: str
-    nodes: list[Node] = field(default_factory=list)
+    nodes: list[CandidateNode] = field(default_factory=list)
     absences: list[Absence] = field(default_factory=list)
 
     @property
@@ -56,7 +56,7 @@ class Outage:
 class NodeTracker:
     def __init__(self) -> None:
         # With those that were removed lately.
-        self._nodes: dict[str, Node] = {}
+        self._nodes: dict[str, CandidateNode] = {}
         self._absences: dict[str, Absence] = {}
         self._removed_at: dict[str, float] = {}
         self._outage_of: dict[str, str] = {}
@@ -71,7 +71,7 @@ class NodeTracker:
         with suppress(BadQuantity):
             self.add_read(read_node(item), item, now)
 
-    def add_read(self, node: Node, item: Json, now: float | None = None) -> None:
+    def add_read(self, node: CandidateNode, item: Json, now: float | None = None) -> None:
         name, absence, before = node.name, read_absence(item), self._absences.get(node.name)
         if self._removed_at.pop(name, None) or absence is None:
             self._outage_of.pop(name, None)
@@ -105,9 +105,9 @@ class NodeTracker:
                 self._outage_of.pop(name, None)
                 self.version += 1
 
-    def outages(self) -> list[Outage]:
+    def outages(self) -> list[AbsentNodes]:
         """The latest first. A node stays in its outage while its cause changes, as from not ready to removed."""
-        outages: dict[str, Outage] = {}
+        outages: dict[str, AbsentNodes] = {}
         # For each sort of absence, the outage that a node was last put in, and that node's time.
         latest: dict[str, tuple[str, float]] = {}
         for name, absence in sorted(self._absences.items(), key=lambda item: (item[1].since or 0.0, item[0])):
@@ -118,12 +118,12 @@ class NodeTracker:
                 self._outage_of[name] = key if key and since - time <= _ONE_OUTAGE else f"{sort}@{since:.0f}"
             key = self._outage_of[name]
             latest[sort] = key, since
-            outage = outages.setdefault(key, Outage(key))
+            outage = outages.setdefault(key, AbsentNodes(key))
             outage.nodes.append(self._nodes[name])
             outage.absences.append(absence)
         return list(reversed(outages.values()))[:_MOST_OUTAGES]
 
-    def describe(self, outage: Outage) -> NodeOutage:
+    def describe(self, outage: AbsentNodes) -> NodeOutage:
         zones = Counter(filter(None, map(_zone_of, outage.nodes)))
         all_zones = Counter(map(_zone_of, self._nodes.values()))
         shared = [(key, value, self._count(key, value)) for key, value in _shared_labels(outage.nodes)]
@@ -147,11 +147,11 @@ class NodeTracker:
         return sum(node.labels.get(key) == value for node in self._nodes.values())
 
 
-def _zone_of(node: Node) -> str | None:
+def _zone_of(node: CandidateNode) -> str | None:
     return node.labels.get(ZONE_LABELS[0]) or node.labels.get(ZONE_LABELS[1])
 
 
-def _shared_labels(nodes: list[Node]) -> Iterable[tuple[str, str]]:
+def _shared_labels(nodes: list[CandidateNode]) -> Iterable[tuple[str, str]]:
     for key in (*ZONE_LABELS, *_POOL_LABELS):
         if (value := nodes[0].labels.get(key)) and all(node.labels.get(key) == value for node in nodes):
             yield key, value

@@ -14,10 +14,10 @@ from pipeline.model.times import DAY, is_later
 from pipeline.model.workloads import Workload
 from pipeline.parse.verdicts import parse_verdict
 from pipeline.placement.attempt import Attempt
-from pipeline.placement.objects.nodes import Node
-from pipeline.placement.objects.pods import Pod, Waiting
+from pipeline.placement.objects.nodes import CandidateNode
+from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.outages.absence import as_if_back
-from pipeline.placement.outages.tracker import Outage
+from pipeline.placement.outages.tracker import AbsentNodes
 from pipeline.placement.snapshot import Snapshot
 
 # A node's taint and a pod's refusal are dated by different machines, in whole seconds.
@@ -41,18 +41,18 @@ def refused_by_workload(pods: Iterable[Waiting]) -> dict[Workload, list[Waiting]
 class _Restored:
     """The cluster as it would be with the nodes of one outage back, and their evicted pods gone."""
 
-    def __init__(self, cluster: Snapshot, outage: Outage) -> None:
+    def __init__(self, cluster: Snapshot, outage: AbsentNodes) -> None:
         self.outage = outage
         self.since = outage.since
         self._is_drained = outage.cause == "drained"
         self._cluster = cluster
 
     @cached_property
-    def _nodes(self) -> list[Node]:
+    def _nodes(self) -> list[CandidateNode]:
         return [as_if_back(node) for node in self.outage.nodes]
 
     @cached_property
-    def _evicted(self) -> list[Pod]:
+    def _evicted(self) -> list[PodFootprint]:
         on_nodes = (self._cluster.placement.by_node.get(node.name, ()) for node in self.outage.nodes)
         return [pod for pods in on_nodes for pod in pods if pod.terminating]
 
@@ -65,7 +65,7 @@ class _Restored:
         nodes = self._cluster.nodes | {node.name: node for node in self._nodes}
         return replace(self._cluster, nodes=nodes).without(self._evicted)
 
-    def is_origin_of(self, pod: Pod) -> bool:
+    def is_origin_of(self, pod: PodFootprint) -> bool:
         return (pod.namespace, pod.owner_kind, pod.owner_name) in self._owners
 
     def would_take(self, waiting: Waiting) -> bool:
@@ -76,7 +76,7 @@ class _Restored:
 
 
 class OutageMatcher:
-    def __init__(self, cluster: Snapshot, outages: list[Outage]) -> None:
+    def __init__(self, cluster: Snapshot, outages: list[AbsentNodes]) -> None:
         self._restored = [_Restored(cluster, outage) for outage in outages]
 
     def outage_of(self, pods: list[Waiting]) -> str | None:
@@ -95,7 +95,7 @@ class OutageMatcher:
         return found.outage.key if found else None
 
 
-def with_stranded_pods(described: NodeOutage, outage: Outage, cluster: Snapshot) -> NodeOutage:
+def with_stranded_pods(described: NodeOutage, outage: AbsentNodes, cluster: Snapshot) -> NodeOutage:
     stranded = [
         StrandedPod(pod.namespace, pod.name, node, pod.deletion_time)
         for node in outage.down_nodes

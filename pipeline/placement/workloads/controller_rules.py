@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from pipeline.placement.objects.controllers import Strategy
-from pipeline.placement.objects.pods import Pod, Waiting
+from pipeline.placement.objects.pods import PodFootprint, Waiting
 
 
-class Replica(Struct, frozen=True):
+class PlayedPod(Struct, frozen=True):
     # Its ordinal in a StatefulSet. Otherwise just a number.
     number: int
     # One of the two is set.
     waiting: Waiting | None
-    placed: Pod | None
+    placed: PodFootprint | None
     # Of a template that its controller is replacing.
     is_old: bool = False
     revision: int = 0
@@ -26,18 +26,18 @@ class ControllerRules(ABC):
         self.desired, self.strategy = desired, strategy
 
     @abstractmethod
-    def to_create(self, replicas: Sequence[Replica]) -> list[int]:
+    def to_create(self, replicas: Sequence[PlayedPod]) -> list[int]:
         """The numbers of the pods that it creates now."""
 
     @abstractmethod
-    def may_delete(self, replicas: Sequence[Replica]) -> list[Replica]:
+    def may_delete(self, replicas: Sequence[PlayedPod]) -> list[PlayedPod]:
         """It deletes one of these next. Which one depends on things that cannot be foreseen."""
 
 
 class DeploymentRules(ControllerRules):
     """Also for the kinds that only keep a number of pods, none of which is ever old."""
 
-    def to_create(self, replicas: Sequence[Replica]) -> list[int]:
+    def to_create(self, replicas: Sequence[PlayedPod]) -> list[int]:
         new = sum(not each.is_old for each in replicas)
         count = self.desired - new
         if new < len(replicas):
@@ -49,7 +49,7 @@ class DeploymentRules(ControllerRules):
         first = max((each.number for each in replicas), default=-1) + 1
         return list(range(first, first + count))
 
-    def may_delete(self, replicas: Sequence[Replica]) -> list[Replica]:
+    def may_delete(self, replicas: Sequence[PlayedPod]) -> list[PlayedPod]:
         old = [each for each in replicas if each.is_old]
         if not old or self.strategy.type == "Recreate":
             return old[:1]
@@ -69,13 +69,13 @@ class StatefulSetRules(ControllerRules):
         super().__init__(desired, strategy)
         self._ordinals, self._stranded = range(first_ordinal, first_ordinal + desired), stranded
 
-    def to_create(self, replicas: Sequence[Replica]) -> list[int]:
+    def to_create(self, replicas: Sequence[PlayedPod]) -> list[int]:
         present = {each.number: each for each in replicas}
         unplaced = [number for number in self._ordinals if number not in present or present[number].placed is None]
         wanted = unplaced[:1] if self.strategy.is_ordered else unplaced
         return [number for number in wanted if number not in present and number not in self._stranded]
 
-    def may_delete(self, replicas: Sequence[Replica]) -> list[Replica]:
+    def may_delete(self, replicas: Sequence[PlayedPod]) -> list[PlayedPod]:
         if sum(each.placed is not None for each in replicas) < self.desired:
             return []
         return sorted((each for each in replicas if each.is_old), key=lambda each: each.number)[-1:]

@@ -7,10 +7,10 @@ from pipeline.placement.filters import node_choice
 from pipeline.placement.filters.blockers import Blocker
 from pipeline.placement.objects.controllers import Strategy
 from pipeline.placement.objects.devices import only_node
-from pipeline.placement.objects.nodes import Node
+from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.snapshot import Snapshot
-from pipeline.placement.workloads.outcome import Effort, Outcome
+from pipeline.placement.workloads.outcome import Effort, RolloutOutcome
 from pipeline.placement.workloads.replicas import Replicas
 from pipeline.placement.workloads.rollout import MOST_RECREATED
 from pipeline.placement.workloads.templates import is_edited
@@ -35,7 +35,7 @@ def for_any_node(waiting: Waiting, replicas: Replicas) -> Waiting:
     return structs.replace(waiting, wishes=structs.replace(waiting.wishes, node_affinity=written))
 
 
-def _why_not_for(cluster: Snapshot, template: Waiting, nodes: list[Node]) -> dict[str, list[Blocker]]:
+def _why_not_for(cluster: Snapshot, template: Waiting, nodes: list[CandidateNode]) -> dict[str, list[Blocker]]:
     """For each node, why the controller creates no pod for it."""
     checks = [node_choice.node_name(cluster, template), node_choice.node_affinity(cluster, template)]
     checks.append(node_choice.taints(cluster, template))
@@ -69,7 +69,7 @@ def nodes_lacking_a_pod(cluster: Snapshot, replicas: Replicas) -> list[Judged]:
 
 def play_daemon_set(
     cluster: Snapshot, replicas: Replicas, template: Waiting, strategy: Strategy, effort: Effort
-) -> Outcome:
+) -> RolloutOutcome:
     edited, template = is_edited(replicas.current, template), for_any_node(template, replicas)
     pending = {node_of(each): index for index, each in enumerate(replicas.pending)}
     running = {pod.node: pod for pod in replicas.running}
@@ -90,7 +90,7 @@ def play_daemon_set(
     worst_first = closest_first(list(map(attempt.judge, unfit)))[::-1]
     # The worst node may be beyond help, so some that are nearer are named too.
     sample = worst_first[:: len(worst_first) // _MOST_STUCK + 1]
-    return Outcome(
+    return RolloutOutcome(
         wanted=len(nodes),
         placed_before=len(nodes) - len(unserved),
         placed=len(nodes) - len(failing),

@@ -18,7 +18,7 @@ class Effort:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class RolloutOutcome:
     # Replicas of the wanted template: how many there should be, and how many have a node at first and in the end.
     wanted: int
     placed_before: int

@@ -8,7 +8,7 @@ from msgspec import structs
 from pipeline.model.workloads import workload_of
 from pipeline.placement.admission import admit
 from pipeline.placement.objects.controllers import Controller, Strategy
-from pipeline.placement.objects.pods import Mount, Pod, Waiting, read_waiting
+from pipeline.placement.objects.pods import Mount, PodFootprint, Waiting, read_waiting
 from pipeline.placement.objects.quantities import BadQuantity
 from pipeline.placement.snapshot import Snapshot
 
@@ -26,8 +26,8 @@ class Replicas:
     name: str
     controller: Controller | None
     # Those that have a node and stay, those that are shutting down, and those that have no node.
-    running: list[Pod]
-    terminating: list[Pod]
+    running: list[PodFootprint]
+    terminating: list[PodFootprint]
     pending: list[Waiting]
     # A Deployment's ReplicaSets, each with its revision. The newest has the highest.
     revisions: dict[str, int]
@@ -54,10 +54,10 @@ class Replicas:
         )
 
     @cached_property
-    def old_running(self) -> list[Pod]:
+    def old_running(self) -> list[PodFootprint]:
         return [pod for pod in self.running if not self.is_current(pod)]
 
-    def is_current(self, pod: Pod) -> bool:
+    def is_current(self, pod: PodFootprint) -> bool:
         """Whether it was made from the present template."""
         if self.kind == "Deployment" and pod.owner_kind == "ReplicaSet":
             return self._newest_replica_set in (None, pod.owner_name)
@@ -108,7 +108,7 @@ class Replicas:
         return self.sample.pod.owner_name if self.sample.pod.owner_kind == "ReplicaSet" else None
 
 
-def ordinal_of(pod: Pod) -> int:
+def ordinal_of(pod: PodFootprint) -> int:
     """Of a StatefulSet's pod."""
     suffix = pod.name.rpartition("-")[2]
     return int(suffix) if suffix.isascii() and suffix.isdigit() and len(suffix) <= _LONGEST_ORDINAL else -1

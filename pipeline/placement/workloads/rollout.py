@@ -13,11 +13,11 @@ from msgspec import structs
 
 from pipeline.placement.attempt import Attempt
 from pipeline.placement.objects.controllers import Strategy
-from pipeline.placement.objects.nodes import Node
-from pipeline.placement.objects.pods import Pod, Waiting
+from pipeline.placement.objects.nodes import CandidateNode
+from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.snapshot import Snapshot
-from pipeline.placement.workloads.controller_rules import ControllerRules, DeploymentRules, Replica, StatefulSetRules
-from pipeline.placement.workloads.outcome import Effort, Outcome
+from pipeline.placement.workloads.controller_rules import ControllerRules, DeploymentRules, PlayedPod, StatefulSetRules
+from pipeline.placement.workloads.outcome import Effort, RolloutOutcome
 from pipeline.placement.workloads.replicas import Replicas, ordinal_of
 from pipeline.placement.workloads.templates import edited_like, in_revision, is_edited
 
@@ -34,7 +34,7 @@ _AWAY = "node.kubernetes.io/unreachable"
 @dataclass(frozen=True)
 class _State:
     cluster: Snapshot
-    replicas: tuple[Replica, ...]
+    replicas: tuple[PlayedPod, ...]
 
 
 class _OutOfEffort(Exception):
@@ -48,7 +48,7 @@ class Rollout:
         replicas: Replicas,
         template: Waiting,
         strategy: Strategy,
-        nodes: list[Node],
+        nodes: list[CandidateNode],
         effort: Effort,
     ) -> None:
         """`nodes` are all that could take a pod of the template, now or once the workload's own pods have moved."""
@@ -65,7 +65,7 @@ class Rollout:
         self._next_node = 0
         self._preparation = _PREPARATION + self._pods_counted(cluster) // _PODS_PER_UNIT
 
-    def play(self) -> Outcome:
+    def play(self) -> RolloutOutcome:
         state = self._start
         try:
             state = self._created(state)
@@ -80,35 +80,35 @@ class Rollout:
         stuck = self._find_stuck()
         return replace(self._outcome(stuck), depends_on_order=True) if stuck else self._outcome(state)
 
-    def _choose_rules(self, stranded: list[Pod]) -> ControllerRules:
+    def _choose_rules(self, stranded: list[PodFootprint]) -> ControllerRules:
         workload = self._workload
         if self._is_stateful and workload.controller:
             first = workload.controller.first_ordinal
             return StatefulSetRules(workload.desired, self._strategy, first, set(map(ordinal_of, stranded)))
         return DeploymentRules(workload.desired, self._strategy)
 
-    def _present(self) -> Iterator[Replica]:
+    def _present(self) -> Iterator[PlayedPod]:
         workload = self._workload
         is_deployment = workload.kind == "Deployment" and workload.controller is not None
         for index, pod in enumerate(workload.running):
             number = ordinal_of(pod) if self._is_stateful else index
             is_old = self._is_outdated(pod) and self._strategy.type != "OnDelete"
             if is_old or self._is_stateful or workload.controller or workload.is_current(pod):
-                yield Replica(number, None, pod, is_old, workload.revisions.get(pod.owner_name, 0), pod.is_ready)
+                yield PlayedPod(number, None, pod, is_old, workload.revisions.get(pod.owner_name, 0), pod.is_ready)
         for index, waiting in enumerate(workload.pending):
             pod = waiting.pod
             number = ordinal_of(pod) if self._is_stateful else len(workload.running) + index
             if not self._is_outdated(pod):
-                yield Replica(number, waiting, None)
+                yield PlayedPod(number, waiting, None)
             elif is_deployment:
-                yield Replica(number, waiting, None, True, workload.revisions.get(pod.owner_name, 0))
+                yield PlayedPod(number, waiting, None, True, workload.revisions.get(pod.owner_name, 0))
             elif index >= MOST_RECREATED:
-                yield Replica(number, waiting, None)
+                yield PlayedPod(number, waiting, None)
             elif not workload.controller:
                 # Without its controller at hand, the pod itself shows best what its replacement will be.
-                yield Replica(number, edited_like(waiting, self._template), None)
+                yield PlayedPod(number, edited_like(waiting, self._template), None)
 
-    def _is_outdated(self, pod: Pod) -> bool:
+    def _is_outdated(self, pod: PodFootprint) -> bool:
         if self._is_stateful and self._is_kept_back(ordinal_of(pod)):
             return False
         return self._is_edited or not self._workload.is_current(pod)
@@ -125,7 +125,7 @@ class Rollout:
         for number in self._rules.to_create(state.replicas):
             model = self._workload.current if self._is_stateful and self._is_kept_back(number) else self._template
             name = f"{self._workload.name}-{number}" if self._is_stateful else f"{self._workload.name} (new {number})"
-            new.append(Replica(number, self._workload.another(model, name), None))
+            new.append(PlayedPod(number, self._workload.another(model, name), None))
         return _State(state.cluster, (*state.replicas, *new)) if new else state
 
     def _following(self, state: _State, most_nodes: int) -> Iterator[_State]:
@@ -143,16 +143,16 @@ class Rollout:
                     _State(cluster, tuple(placed if each is replica else each for each in state.replicas))
                 )
 
-    def _unlike_pending(self, state: _State) -> list[tuple[Replica, Waiting]]:
+    def _unlike_pending(self, state: _State) -> list[tuple[PlayedPod, Waiting]]:
         """One of each sort. A StatefulSet's pods all differ if they have claims."""
-        unlike: dict[object, tuple[Replica, Waiting]] = {}
+        unlike: dict[object, tuple[PlayedPod, Waiting]] = {}
         for each in state.replicas:
             if waiting := each.waiting:
                 claims = tuple(mount.claim for mount in waiting.pod.mounts if not mount.ephemeral)
                 unlike.setdefault((each.is_old, each.revision, id(waiting.wishes), claims), (each, waiting))
         return list(unlike.values())
 
-    def _fitting(self, attempt: Attempt) -> Iterator[Node]:
+    def _fitting(self, attempt: Attempt) -> Iterator[CandidateNode]:
         """It goes on from the node that was taken last, which spares a look at those that are full."""
         start = self._next_node
         for offset in range(len(self._nodes)):
@@ -210,7 +210,7 @@ class Rollout:
         return None
 
     def _signature(self, state: _State) -> tuple[tuple[object, ...], ...]:
-        def of(replica: Replica) -> tuple[object, ...]:
+        def of(replica: PlayedPod) -> tuple[object, ...]:
             node = replica.placed.node if replica.placed else ""
             return replica.number if self._is_stateful else 0, replica.is_old, replica.revision, replica.is_ready, node
 
@@ -219,11 +219,11 @@ class Rollout:
     def _count_placed(self, state: _State) -> int:
         return sum(each.placed is not None and not each.is_old for each in state.replicas)
 
-    def _outcome(self, state: _State) -> Outcome:
+    def _outcome(self, state: _State) -> RolloutOutcome:
         def old_running(of: _State) -> int:
             return sum(each.is_old and each.placed is not None for each in of.replicas)
 
-        return Outcome(
+        return RolloutOutcome(
             wanted=self._rules.desired,
             placed_before=self._count_placed(self._start),
             placed=self._count_placed(state),
@@ -234,6 +234,6 @@ class Rollout:
         )
 
 
-def _is_on_lost_node(pod: Pod, cluster: Snapshot) -> bool:
+def _is_on_lost_node(pod: PodFootprint, cluster: Snapshot) -> bool:
     node = cluster.nodes.get(pod.node)
     return node is not None and any(taint.key == _AWAY for taint in node.taints)

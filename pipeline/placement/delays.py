@@ -12,7 +12,7 @@ from pipeline.placement.fixes.workload_edit import kubectl
 from pipeline.placement.fixes.writing import CheckedFix
 from pipeline.placement.objects.controllers import QUEUE_LABEL
 from pipeline.placement.objects.pods import Waiting
-from pipeline.placement.objects.storage import Claim, StorageClass
+from pipeline.placement.objects.storage import StorageClass, VolumeClaim
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.replicas import Replicas
 
@@ -39,7 +39,7 @@ _REFUSALS = [
 ]
 
 
-class Hold(Struct, frozen=True):
+class Delay(Struct, frozen=True):
     cause: Literal["not_created", "queued", "gated", "provisioning", "preparing_devices"]
     # It reads on from the name of the pod or workload.
     headline: str
@@ -47,11 +47,11 @@ class Hold(Struct, frozen=True):
     advice: list[CheckedFix]
 
 
-def find_hold(
+def find_delay(
     cluster: Snapshot, waiting: Waiting, replicas: Replicas, attempt: Attempt, admission: Admission | None
-) -> Hold | None:
-    if waiting.is_new and (hold := _suspended(cluster, replicas) or _not_created(cluster, replicas, admission)):
-        return hold
+) -> Delay | None:
+    if waiting.is_new and (delay := _suspended(cluster, replicas) or _not_created(cluster, replicas, admission)):
+        return delay
     if waiting.wishes.gates:
         return _gated(cluster, waiting, replicas)
     if waiting.wishes.node_name or waiting.is_new:
@@ -64,7 +64,7 @@ def find_hold(
             name = key.partition("/")[2]
             summary = f"The ResourceClaim {name} has devices, whose driver has yet to report {listing(conditions)}."
             advice = _advice("See what the driver says of them.", "describe", "resourceclaim", name, _of(replicas))
-            return Hold("preparing_devices", "waits for its devices to be prepared", summary, [advice])
+            return Delay("preparing_devices", "waits for its devices to be prepared", summary, [advice])
     return None
 
 
@@ -80,7 +80,7 @@ def has_shown_itself(cluster: Snapshot, class_name: str, of_class: StorageClass)
     )
 
 
-def _suspended(cluster: Snapshot, replicas: Replicas) -> Hold | None:
+def _suspended(cluster: Snapshot, replicas: Replicas) -> Delay | None:
     controller = replicas.controller
     if controller is None or not controller.is_suspended or controller.kind == "CronJob":
         return None
@@ -88,34 +88,34 @@ def _suspended(cluster: Snapshot, replicas: Replicas) -> Hold | None:
         return _queued(cluster, replicas, controller.queue, (controller.kind, controller.key))
     patch = ("patch", "job", controller.name, _of(replicas), "--patch", '{"spec":{"suspend":false}}')
     advice = _advice("Resume the Job, unless a queue or another controller is meant to.", *patch)
-    return Hold("queued", "is suspended", "The Job is suspended, so it creates no pods.", [advice])
+    return Delay("queued", "is suspended", "The Job is suspended, so it creates no pods.", [advice])
 
 
-def _queued(cluster: Snapshot, replicas: Replicas, queue: str, about: tuple[str, str]) -> Hold:
+def _queued(cluster: Snapshot, replicas: Replicas, queue: str, about: tuple[str, str]) -> Delay:
     summary = "Kueue has not admitted it" + (f" from the queue {queue}" if queue else "")
     remark = cluster.last_remark(*about)
     summary += f": {remark.message.rstrip('.')}." if remark and remark.source == "Kueue" else "."
     advice = _advice("See what the queue waits for.", "describe", "workloads.kueue.x-k8s.io", _of(replicas))
-    return Hold("queued", "is queued", summary, [advice])
+    return Delay("queued", "is queued", summary, [advice])
 
 
-def _gated(cluster: Snapshot, waiting: Waiting, replicas: Replicas) -> Hold:
+def _gated(cluster: Snapshot, waiting: Waiting, replicas: Replicas) -> Delay:
     pod, gates = waiting.pod, waiting.wishes.gates
     summary = f"The scheduler will not try the pod while it has the gate {listing(gates)}."
     if any(gate.startswith(_KUEUE_GATE) for gate in gates):
         queued = _queued(cluster, replicas, pod.labels.get(QUEUE_LABEL, ""), ("Pod", pod.key))
-        return Hold("queued", queued.headline, f"{summary} {queued.summary}", queued.advice)
+        return Delay("queued", queued.headline, f"{summary} {queued.summary}", queued.advice)
     text = f"Find out why the controller behind {listing(gates)} keeps it. Removing it by hand skips that check."
-    return Hold("gated", "is gated", summary, [CheckedFix(summary=printable(text))])
+    return Delay("gated", "is gated", summary, [CheckedFix(summary=printable(text))])
 
 
-def _not_created(cluster: Snapshot, replicas: Replicas, admission: Admission | None) -> Hold | None:
+def _not_created(cluster: Snapshot, replicas: Replicas, admission: Admission | None) -> Delay | None:
     controller = replicas.controller
     foreseen = "; ".join(admission.refusals[:3]) if admission else ""
     if controller is None or controller.is_unapplied:
         if not foreseen:
             return None
-        return Hold(
+        return Delay(
             "not_created",
             "would be refused",
             f"The API server would not create the pod: {foreseen}.",
@@ -125,7 +125,7 @@ def _not_created(cluster: Snapshot, replicas: Replicas, admission: Admission | N
         return None
     if said := _refusal_reported(cluster, replicas) or foreseen:
         summary = f"The API server refuses to create its pods: {said.rstrip('.')}."
-        return Hold("not_created", "has pods that cannot be created", summary, _for(said, replicas))
+        return Delay("not_created", "has pods that cannot be created", summary, _for(said, replicas))
     unready = [pod.name for pod in replicas.running if not pod.is_ready]
     leaving = [pod.name for pod in replicas.terminating]
     strategy = replicas.strategy
@@ -139,7 +139,7 @@ def _not_created(cluster: Snapshot, replicas: Replicas, admission: Admission | N
         why = f"it waits for {listing(unready, 3)} to be ready"
     else:
         why = "nothing at hand says why. If that lasts, check that kube-controller-manager runs"
-    return Hold(
+    return Delay(
         "not_created",
         "has pods that were not created",
         f"The {controller.kind} has not created all its pods: {why}.",
@@ -170,7 +170,7 @@ def _for(refusal: str, replicas: Replicas) -> list[CheckedFix]:
     return [_advice(text, *command, _of(replicas))]
 
 
-def _provisioning(cluster: Snapshot, claim: Claim, of_class: StorageClass) -> Hold:
+def _provisioning(cluster: Snapshot, claim: VolumeClaim, of_class: StorageClass) -> Delay:
     name = of_class.provisioner
     summary = f"The scheduler has chosen {claim.selected_node}, and waits for the provisioner {name} "
     summary += f"to make the volume for the claim {claim.name}."
@@ -180,7 +180,7 @@ def _provisioning(cluster: Snapshot, claim: Claim, of_class: StorageClass) -> Ho
         summary += " Nothing shows that this provisioner is installed: it has no CSIDriver, and has made no volume."
     text = f"Check that the provisioner {name} runs, and read the claim's events."
     advice = _advice(text, "describe", "pvc", claim.name, f"--namespace={claim.namespace}")
-    return Hold("provisioning", "waits for its volume", summary, [advice])
+    return Delay("provisioning", "waits for its volume", summary, [advice])
 
 
 def _of(replicas: Replicas) -> str:
