@@ -1,6 +1,6 @@
 """Every Prometheus metric. The names are public: docs/operations.md lists them, and none is ever renamed."""
 
-from collections import Counter as Tally
+import collections
 from collections.abc import Iterable
 
 from prometheus_client import Counter, Gauge, disable_created_metrics
@@ -52,7 +52,7 @@ def lines_in(record: Record) -> int:
     return sum(count_lines(part.text) for part in record.parts if isinstance(part, LogText))
 
 
-def count_processed(record: Record, unknown_errors: Tally[str]) -> None:
+def count_processed(record: Record, unknown_errors: collections.Counter[str]) -> None:
     """Call it after the engine has applied the record. It empties the engine's tally of unknown errors."""
     PROCESSED_RECORDS.inc()
     PROCESSED_LINES.inc(lines_in(record))

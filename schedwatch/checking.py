@@ -19,7 +19,7 @@ Section = tuple[str, list[Outcome]]
 
 
 async def run_checks(settings: Settings, assigned: list[Assignment]) -> list[Section]:
-    """All at once, so that what does not answer costs its timeout only once."""
+    """The checks run together, so that services which do not answer cost one timeout in all."""
     checks = {f"Cluster {assignment.cluster}": _check_assignment(assignment) for assignment in assigned}
     if settings.kafka:
         checks["Kafka"] = _check_kafka(settings)

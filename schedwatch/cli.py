@@ -14,7 +14,7 @@ from schedwatch.commands.process import process
 from schedwatch.commands.repartition import repartition
 from schedwatch.commands.serve import serve
 from schedwatch.commands.watch import watch
-from schedwatch.errors import CommandError, UsageError
+from schedwatch.errors import CommandError, UsageError, failures_reported
 from schedwatch.notices import notice
 
 app = Typer(
@@ -46,7 +46,8 @@ def _before_any_command(
 
 def main() -> None:
     try:
-        app()
+        with failures_reported():
+            app()
     except CommandError as error:
         notice(str(error))
         sys.exit(error.exit_status)

@@ -1,4 +1,4 @@
-"""What an input could show of scheduling, and what in it no detector knew. An all-clear rests on this."""
+"""Which sorts of input were read, and which warnings no detector knew. Both limit what an all-clear may claim."""
 
 from collections import Counter, defaultdict
 from typing import Literal
@@ -22,7 +22,7 @@ class Coverage:
 
     @property
     def sorts(self) -> set[Sort]:
-        """Those that every cluster had."""
+        """The sorts of input that every cluster had."""
         return set.intersection(*self._by_cluster.values()) if self._by_cluster else set()
 
     def see(self, record: Record) -> None:

@@ -7,16 +7,16 @@ import logging
 import os
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
-from connectors.sinks.base import Sink, SinkError, SinkSettingError
+from connectors.sinks.base import Sink, SinkError
 from connectors.sinks.endpoints import OtlpEndpoint, alertmanager_endpoint, otlp_endpoint, webhook_endpoint
 from connectors.sinks.filtering import WATCHDOG, FilteredSink, Selection
 from connectors.sinks.settings import SinkFilter, SinkSettings
 from pipeline.health import Health
 from pipeline.model.diagnosis import Diagnosis
-from schedwatch.errors import ServiceError, UsageError
+from schedwatch.errors import ServiceError, UsageError, failures_reported
 from schedwatch.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -51,9 +51,9 @@ def deliver_once(diagnoses: list[Diagnosis], settings: Settings) -> None:
 
 
 async def deliver_live(diagnoses: AsyncIterable[Diagnosis], settings: Settings) -> None:
-    """Deliver revisions as they come, never holding their source up, and retry a sink for as long as it is away.
+    """Deliver revisions as they come, never making their source wait, and retry a sink for as long as it is away.
 
-    When the source ends, what was held back is sent, and ServiceError names the sinks that did not take it.
+    When the source ends, what the sinks still have is sent, and ServiceError names the sinks that did not take it.
     Cancelling sends nothing more, so a clean stop is to end the source.
     """
     from connectors.sinks.pump import pump_live
@@ -113,7 +113,7 @@ async def _failures(calls: dict[str, Awaitable[None]]) -> dict[str, str | None]:
 async def _open_sinks(settings: Settings) -> AsyncIterator[list[Sink]]:
     sinks: list[Sink] = []
     try:
-        with _setting_errors_reported():
+        with failures_reported():
             for sink, selection in _each_sink(_endpoints(settings), settings.sinks):
                 sinks.append(FilteredSink(sink, selection))
         if len({sink.name for sink in sinks}) < len(sinks):
@@ -146,11 +146,11 @@ def _each_sink(endpoints: _Endpoints, settings: SinkSettings) -> Iterator[tuple[
 
 def _endpoints(settings: Settings) -> _Endpoints:
     filters = settings.sinks.filters
-    # Only where those sinks are in use, since one file of settings may serve commands that are given no sink.
+    # This check needs a sink in use, since one file of settings may also serve commands that are given none.
     given = {*settings.alertmanager, *settings.webhook}
     if given and not given >= filters.by_url.keys():
         raise UsageError("sinks.filters.by_url names a URL that is not among the Alertmanagers and webhooks")
-    with _setting_errors_reported():
+    with failures_reported():
         return _Endpoints(
             {
                 alertmanager_endpoint(url): filters.by_url.get(url, filters.alertmanager)
@@ -160,11 +160,3 @@ def _endpoints(settings: Settings) -> _Endpoints:
             otlp_endpoint(settings.otlp, os.environ),
             otlp_endpoint(settings.sinks.otlp_logs, os.environ, "logs"),
         )
-
-
-@contextmanager
-def _setting_errors_reported() -> Iterator[None]:
-    try:
-        yield
-    except SinkSettingError as error:
-        raise UsageError(str(error)) from error

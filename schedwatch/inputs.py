@@ -1,4 +1,4 @@
-"""Saved input, from the paths on the command line to records, with a word about whatever could not be used."""
+"""Saved input, from the paths on the command line to records, with a notice of whatever could not be used."""
 
 import time
 from collections import defaultdict
@@ -7,7 +7,6 @@ from itertools import chain
 
 from connectors.sources.files import READ_ERRORS, Document, find_documents, read_texts
 from pipeline.model.records import Part, Record
-from pipeline.parse.klog import zone_named
 from pipeline.parse.objects import Json
 from pipeline.parse.packed import PackedPod, WholeObject, kind_of_saved, unpacked
 from pipeline.parse.saved.chunks import NotReadable, read_chunks
@@ -110,7 +109,7 @@ class SavedInput:
         return []
 
     def _texts(self, document: Document) -> Iterator[str]:
-        """What came before a read error, such as the end of a cut-off gzip file, is still good."""
+        """The text before a read error is still used, as of a gzip file that is cut off."""
         try:
             yield from read_texts(document)
         except (*READ_ERRORS, NotReadable) as error:
@@ -121,10 +120,6 @@ def open_saved_input(
     paths: list[str], settings: Settings, cluster: str, *, is_only_cluster: bool = False
 ) -> SavedInput:
     """Records that name their own cluster keep it, unless `is_only_cluster`."""
-    try:
-        zone_named(settings.tz)
-    except ValueError as error:
-        raise UsageError(str(error)) from error
     return SavedInput(paths, settings, cluster, is_only_cluster=is_only_cluster)
 
 

@@ -12,10 +12,8 @@ from connectors.sources.live.intended import intended_configs
 from connectors.sources.live.single_read import SingleRead, read_once
 from pipeline.model.records import Event, Heartbeat, IntendedConfig, Lease, LogText, Record
 from pipeline.model.text import counted, listing
-from pipeline.parse.klog import zone_named
 from pipeline.parse.yaml_text import UnreadableYaml
-from schedwatch.commands.cluster_support import cluster_failures_reported
-from schedwatch.errors import ServiceError, UsageError
+from schedwatch.errors import ServiceError, UsageError, failures_reported
 from schedwatch.notices import notice, progress
 from schedwatch.settings import Settings
 
@@ -25,11 +23,7 @@ def assignments(settings: Settings) -> list[Assignment]:
     live = settings.live
     if not live.api and not live.log_files:
         raise UsageError("nothing to read: --no-api needs --log-file GLOB")
-    try:
-        zone_named(settings.tz)
-    except ValueError as error:
-        raise UsageError(str(error)) from error
-    with cluster_failures_reported():
+    with failures_reported():
         targets: list[Target | None] = [*find_targets(settings.kubeconfig, settings.contexts)] if live.api else [None]
     if len(targets) > 1 and settings.cluster:
         raise UsageError("--cluster names one cluster: name several contexts with the setting live.context_names")
@@ -69,9 +63,9 @@ class LiveInput:
         self._leases: set[tuple[str, str]] = set()
 
     def records(self) -> Iterator[Record]:
-        """Each cluster's end in EndOfInput. Raises ServiceError, before the first, if no cluster could be read."""
+        """Each cluster's records end in EndOfInput. Raises ServiceError at once if no cluster could be read."""
         names = [assignment.cluster for assignment in self._assignments]
-        # The sources' word that they are retrying is not true of a single read, whose problems are told at its end.
+        # The sources' warnings say that they will retry. A single read does not, and reports its problems at its end.
         logging.getLogger("connectors.sources").setLevel(logging.ERROR)
         with progress() as show:
             show(f"Looking at {listing(names)}")

@@ -25,11 +25,11 @@ logger = logging.getLogger(__name__)
 class Service:
     def __init__(self) -> None:
         self.health = Health()
-        # Set by SIGTERM or Ctrl-C.
+        # SIGTERM or Ctrl-C sets this event.
         self.stop = asyncio.Event()
 
     async def until_stopped(self, job: Coroutine[Any, Any, object]) -> None:
-        """For a job whose clean stop is to be cancelled."""
+        """Runs the job, and cancels it when the service is told to stop."""
         work, stopped = asyncio.create_task(job), asyncio.create_task(self.stop.wait())
         await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
         stopped.cancel()

@@ -17,6 +17,7 @@ from connectors.sources.live_settings import LiveSettings
 from connectors.sources.shipper_settings import ShipperSettings
 from pipeline.model.policy import FleetPolicy, Policy
 from pipeline.model.site_rules import SiteRule, check_rules
+from pipeline.parse.klog import zone_named
 from schedwatch.errors import UsageError
 from schedwatch.web.settings import WebSettings
 
@@ -54,6 +55,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         if self.thresholds.rules:
             raise ValueError("`rules` belongs at the top of the file, not under `thresholds`")
         check_rules(self.rules)
+        zone_named(self.tz)
 
     @property
     def brokers(self) -> Brokers:

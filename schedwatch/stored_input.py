@@ -10,7 +10,6 @@ from pipeline.model.records import Record
 from pipeline.model.text import counted
 from pipeline.model.times import DAY, HOUR, MINUTE, parse_rfc3339
 from pipeline.model.wire import Telemetry, Tick, WireError
-from schedwatch.commands.kafka_support import kafka_failures_reported
 from schedwatch.errors import UsageError
 from schedwatch.settings import Settings
 
@@ -38,7 +37,7 @@ class StoredInput:
                 self._records += 1
                 is_live |= item.collector is not None
                 yield item
-            # Ticks show a collector's silence. All they would do to saved input is expire it.
+            # Ticks show a collector's silence. Saved input gets none, because they would only expire its diagnoses.
             elif is_live:
                 yield item
         if not self._records:
@@ -50,7 +49,7 @@ class StoredInput:
 
     def _replay(self) -> Iterator[Telemetry | WireError]:
         settings = self._settings
-        with kafka_failures_reported(), asyncio.Runner() as runner:
+        with asyncio.Runner() as runner:
             items = replay_telemetry(settings.brokers, settings.topics, self._cluster, self._since, self._until)
             while (item := runner.run(_next(items))) is not None:
                 yield item

@@ -23,8 +23,7 @@ from connectors.tasks import run_until_one_ends
 from pipeline.model.records import EndOfInput, Heartbeat, Lease, LogText, NodeOutages, Part, Pod, Record
 from pipeline.model.times import is_dated
 from pipeline.parse.klog import STAMP, Calendar, read_entry
-from schedwatch.commands.kafka_support import kafka_failures_reported
-from schedwatch.errors import CommandError
+from schedwatch.errors import CommandError, failures_reported
 from schedwatch.inputs import open_saved_input
 from schedwatch.service import Service, run_service
 from schedwatch.settings import Settings, load_settings
@@ -120,7 +119,7 @@ def main() -> None:
     folders = [path for path in sorted(Path(sys.argv[1]).iterdir()) if path.is_dir()]
     try:
         settings = load_settings(None)
-        with kafka_failures_reported():
+        with failures_reported():
             run_service(lambda service: service.until_stopped(_play_all(folders, settings, service)), settings.listen)
     except CommandError as error:
         sys.exit(str(error))

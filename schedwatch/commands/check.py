@@ -5,10 +5,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from schedwatch.commands import options
-from schedwatch.commands.cluster_support import LogFiles, SchedulerConfig, SchedulerPods
-from schedwatch.commands.kafka_support import kafka_failures_reported
 from schedwatch.errors import ServiceError, UsageError
-from schedwatch.settings import load_settings
 
 _MARKS = {"ok": ("ok    ", "green"), "note": ("note  ", "yellow"), "failed": ("FAILED", "bold red")}
 
@@ -17,9 +14,9 @@ def check(
     kubeconfig: options.Kubeconfig = None,
     contexts: options.Contexts = None,
     cluster: options.Cluster = None,
-    scheduler_pods: SchedulerPods = None,
-    scheduler_config: SchedulerConfig = None,
-    log_files: LogFiles = None,
+    scheduler_pods: options.SchedulerPods = None,
+    scheduler_config: options.SchedulerConfig = None,
+    log_files: options.LogFiles = None,
     no_api: Annotated[bool, Option("--no-api", help="Try no API server, as on a hub.")] = False,
     kafka: options.Kafka = None,
     alertmanager: options.Alertmanager = None,
@@ -28,20 +25,7 @@ def check(
     config: options.Config = None,
 ) -> None:
     """Try the settings, the rights in each cluster, Kafka and each sink, and say what to fix."""
-    settings = load_settings(
-        config,
-        kubeconfig=kubeconfig,
-        contexts=contexts,
-        cluster=cluster,
-        live__scheduler_pods=scheduler_pods,
-        live__scheduler_config=scheduler_config,
-        live__log_files=log_files,
-        live__api=False if no_api else None,
-        kafka=kafka,
-        alertmanager=alertmanager,
-        otlp=otlp,
-        webhook=webhook,
-    )
+    settings = options.settings_from(locals())
     import asyncio
 
     from connectors.checks import Outcome
@@ -59,8 +43,7 @@ def check(
             f"{error} (to check no cluster, give --no-api)" if settings.live.api else str(error)
         ) from error
     start_logging()
-    with kafka_failures_reported():
-        sections = [("Settings", [Outcome("ok", "are valid")]), *asyncio.run(run_checks(settings, assigned))]
+    sections = [("Settings", [Outcome("ok", "are valid")]), *asyncio.run(run_checks(settings, assigned))]
     page = Page()
     for title, outcomes in sections:
         page.line((title, "bold"))

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,17 +10,16 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from pipeline.model.records import Record
+from pipeline.model.text import counted
 from schedwatch.commands import options
-from schedwatch.commands.cluster_support import LogFiles, NoApi, SchedulerConfig, SchedulerPods
-from schedwatch.commands.kafka_support import Listen, Partitions, Replication, kafka_failures_reported, relay_job
 from schedwatch.errors import UsageError
-from schedwatch.settings import Settings, load_settings, parse_pairs
+from schedwatch.settings import Settings
 
 if TYPE_CHECKING:
     from connectors.sources.live.collector import Collector
     from schedwatch.service import Service
 
-# Long enough for a broker to restart or a leader to move.
+# This wait is long enough for a broker to restart or a leader to move.
 _PATIENCE_SECONDS = 60.0
 _RECORDS_AT_ONCE = 8
 _UNNAMED = "name the cluster with --cluster NAME: under a shared default, clusters would be merged"
@@ -34,10 +34,10 @@ def collect(
     kafka: options.Kafka = None,
     kubeconfig: options.Kubeconfig = None,
     contexts: options.Contexts = None,
-    scheduler_pods: SchedulerPods = None,
-    scheduler_config: SchedulerConfig = None,
-    log_files: LogFiles = None,
-    no_api: NoApi = False,
+    scheduler_pods: options.SchedulerPods = None,
+    scheduler_config: options.SchedulerConfig = None,
+    log_files: options.LogFiles = None,
+    no_api: options.NoApi = False,
     state_dir: Annotated[
         str | None, Option(metavar="DIR", help="Keep positions here, so that a restart repeats little.")
     ] = None,
@@ -48,9 +48,9 @@ def collect(
     labels: options.Labels = None,
     year: options.Year = None,
     tz: options.Zone = None,
-    partitions: Partitions = None,
-    replication: Replication = None,
-    listen: Listen = None,
+    partitions: options.Partitions = None,
+    replication: options.Replication = None,
+    listen: options.Listen = None,
     config: options.Config = None,
 ) -> None:
     """Follow clusters and ship what they say to Kafka, until stopped. With paths, ship that saved input and exit."""
@@ -58,30 +58,11 @@ def collect(
         (kubeconfig, contexts, scheduler_pods, scheduler_config, log_files, no_api, state_dir, from_topics)
     ):
         raise UsageError("give either paths of saved input or the options of live sources, not both")
-    settings = load_settings(
-        config,
-        cluster=cluster,
-        kafka=kafka,
-        kubeconfig=kubeconfig,
-        contexts=contexts,
-        live__scheduler_pods=scheduler_pods,
-        live__scheduler_config=scheduler_config,
-        live__log_files=log_files,
-        live__api=False if no_api else None,
-        live__state_dir=state_dir,
-        shippers__topics=from_topics,
-        labels=parse_pairs(labels),
-        year=year,
-        tz=tz,
-        topics__partitions=partitions,
-        topics__replication=replication,
-        listen=listen,
-    )
-    with kafka_failures_reported():
-        if paths:
-            _collect_saved(paths, settings)
-        else:
-            _collect_live(settings)
+    settings = options.settings_from(locals())
+    if paths:
+        _collect_saved(paths, settings)
+    else:
+        _collect_live(settings)
 
 
 def _collect_saved(paths: list[str], settings: Settings) -> None:
@@ -99,7 +80,7 @@ def _collect_saved(paths: list[str], settings: Settings) -> None:
     start_logging()
     sent = asyncio.run(_ship_saved(chain([first], records), settings))
     print(saved.describe(), file=sys.stderr)
-    print(f"Sent {sent:,} {'record' if sent == 1 else 'records'} to {settings.topics.telemetry}.", file=sys.stderr)
+    print(f"Sent {counted(sent, 'record')} to {settings.topics.telemetry}.", file=sys.stderr)
 
 
 async def _ship_saved(records: Iterator[Record], settings: Settings) -> int:
@@ -134,7 +115,7 @@ def _collect_live(settings: Settings) -> None:
     async def work(service: "Service") -> None:
         collectors = [Collector(each, state_dir, idle_seconds=settings.live.idle_seconds) for each in assigned]
         jobs = [_ship_live(collectors, settings, service)] if collectors else []
-        jobs += [relay_job(settings, service.health)] if settings.shippers.topics else []
+        jobs += [_relay(settings, service)] if settings.shippers.topics else []
         await service.until_stopped(run_until_one_ends(*jobs))
 
     run_service(work, settings.listen)
@@ -147,3 +128,11 @@ async def _ship_live(collectors: list["Collector"], settings: Settings, service:
     async with kafka_delivery(settings.brokers, settings.topics, service.health) as deliver:
         service.health.ready = True
         await run_until_one_ends(*(collector.run(deliver) for collector in collectors))
+
+
+async def _relay(settings: Settings, service: "Service") -> None:
+    from connectors.sources.relay.relay import Relay
+    from connectors.sources.relay.translation import Translator
+
+    translator = partial(Translator, settings.cluster, settings.shippers.cluster_field, settings.pass_labels)
+    await Relay(settings.brokers, settings.topics, settings.shippers, settings.labels, translator, service.health).run()

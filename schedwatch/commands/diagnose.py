@@ -13,7 +13,6 @@ from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis
 from pipeline.model.records import Record
 from pipeline.model.wire import Tick
 from schedwatch.commands import options
-from schedwatch.commands.cluster_support import SchedulerConfig, SchedulerPods
 from schedwatch.coverage import Coverage
 from schedwatch.delivery import deliver_once, has_sinks
 from schedwatch.errors import ServiceError, UsageError
@@ -21,7 +20,6 @@ from schedwatch.fleet_input import FleetInput
 from schedwatch.garbage import collect_garbage_rarely
 from schedwatch.inputs import open_saved_input
 from schedwatch.notices import notice
-from schedwatch.settings import load_settings, parse_pairs
 from schedwatch.views.conclusion import Conclusion, conclude
 from schedwatch.views.incidents import group_incidents, in_reading_order
 from schedwatch.views.json_lines import json_line
@@ -60,13 +58,13 @@ def diagnose(
     ] = ReportFormat.text,
     fail_on: Annotated[Level | None, Option(help="Exit with 1 if something this severe is firing.")] = None,
     cluster: options.Cluster = None,
-    label: options.Labels = None,
+    labels: options.Labels = None,
     year: options.Year = None,
     tz: options.Zone = None,
     kubeconfig: options.Kubeconfig = None,
     contexts: options.Contexts = None,
-    scheduler_pods: SchedulerPods = None,
-    scheduler_config: SchedulerConfig = None,
+    scheduler_pods: options.SchedulerPods = None,
+    scheduler_config: options.SchedulerConfig = None,
     alertmanager: options.Alertmanager = None,
     otlp: options.Otlp = None,
     webhook: options.Webhook = None,
@@ -77,21 +75,7 @@ def diagnose(
         raise UsageError("give one input: PATH..., --fleet DIR, --live, or --kafka with --since and --until")
     if not live and (kubeconfig or contexts or scheduler_pods or scheduler_config):
         raise UsageError("--kubeconfig, --context, --scheduler-pods and --scheduler-config go with --live")
-    settings = load_settings(
-        config,
-        cluster=cluster,
-        labels=parse_pairs(label),
-        year=year,
-        tz=tz,
-        kubeconfig=kubeconfig,
-        contexts=contexts,
-        live__scheduler_pods=scheduler_pods,
-        live__scheduler_config=scheduler_config,
-        kafka=kafka,
-        alertmanager=alertmanager,
-        otlp=otlp,
-        webhook=webhook,
-    )
+    settings = options.settings_from(locals())
     # A malformed sink is reported before any input is read.
     has_sinks(settings)
     source: _RecordSource

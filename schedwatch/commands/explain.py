@@ -80,14 +80,13 @@ def _read_cluster(inventory: "Inventory", choice: "Choice", settings: Settings) 
     from connectors.sources.kubernetes.client import KubeClient
     from connectors.sources.kubernetes.kubeconfig import Target, find_targets, read_context
     from connectors.sources.kubernetes.pod_context import read_for
-    from schedwatch.commands.cluster_support import cluster_failures_reported
 
     async def read(target: Target, show: Callable[[str], None]) -> "Chosen":
         usual = None if target.in_cluster else read_context(target)["contexts"][0]["context"].get("namespace")
         async with KubeClient(target) as client:
             return await read_for(choice, usual or "default", inventory, client, show)
 
-    with cluster_failures_reported(), progress() as show:
+    with progress() as show:
         target, *others = find_targets(settings.kubeconfig, settings.contexts)
         if others:
             raise UsageError("the settings name several clusters: choose one with --context")

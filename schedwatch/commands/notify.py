@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from schedwatch.commands import options
-from schedwatch.commands.kafka_support import Listen, Partitions, Replication, kafka_failures_reported
 from schedwatch.commands.options import Format
 from schedwatch.delivery import deliver_from_kafka, has_sinks
 from schedwatch.errors import UsageError
-from schedwatch.settings import Settings, load_settings
+from schedwatch.settings import Settings
 
 if TYPE_CHECKING:
     from connectors.sinks.tally import AlertCount
@@ -25,31 +24,21 @@ def notify(
         bool, Option("--dry-run", help="Send nothing: count the alerts in the topic, and stop.")
     ] = False,
     output: Annotated[Format, Option("--format", help="Of the counts: text, or JSON Lines.")] = Format.text,
-    listen: Listen = None,
-    partitions: Partitions = None,
-    replication: Replication = None,
+    listen: options.Listen = None,
+    partitions: options.Partitions = None,
+    replication: options.Replication = None,
     config: options.Config = None,
 ) -> None:
     """Deliver diagnoses from Kafka as alerts, traces, log records and webhooks, until stopped."""
-    settings = load_settings(
-        config,
-        kafka=kafka,
-        alertmanager=alertmanager,
-        otlp=otlp,
-        webhook=webhook,
-        listen=listen,
-        topics__partitions=partitions,
-        topics__replication=replication,
-    )
+    settings = options.settings_from(locals())
     if not has_sinks(settings) and not dry_run:
         raise UsageError("nowhere to deliver to: give --alertmanager URL, --otlp URL or --webhook URL")
-    with kafka_failures_reported():
-        if dry_run:
-            _print_counts(settings, output)
-        else:
-            from schedwatch.service import run_service
+    if dry_run:
+        _print_counts(settings, output)
+    else:
+        from schedwatch.service import run_service
 
-            run_service(lambda run: run.until_stopped(deliver_from_kafka(settings, run.health)), settings.listen)
+        run_service(lambda run: run.until_stopped(deliver_from_kafka(settings, run.health)), settings.listen)
 
 
 def _print_counts(settings: Settings, output: Format) -> None:

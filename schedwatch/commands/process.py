@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from schedwatch.commands import options
-from schedwatch.commands.kafka_support import Listen, Partitions, Replication, kafka_failures_reported
-from schedwatch.settings import Settings, load_settings
+from schedwatch.settings import Settings
 
 if TYPE_CHECKING:
     from schedwatch.service import Service
@@ -14,21 +13,18 @@ if TYPE_CHECKING:
 
 def process(
     kafka: options.Kafka = None,
-    listen: Listen = None,
-    partitions: Partitions = None,
-    replication: Replication = None,
+    listen: options.Listen = None,
+    partitions: options.Partitions = None,
+    replication: options.Replication = None,
     config: options.Config = None,
 ) -> None:
     """Turn the telemetry in Kafka into diagnoses. Run several to share the work."""
     from schedwatch.service import run_service
 
-    settings = load_settings(
-        config, kafka=kafka, listen=listen, topics__partitions=partitions, topics__replication=replication
-    )
+    settings = options.settings_from(locals())
     # The engine makes no cycles, and each full search for them goes through every cluster's state.
     gc.set_threshold(20_000)
-    with kafka_failures_reported():
-        run_service(lambda service: _work(service, settings), settings.listen)
+    run_service(lambda service: _work(service, settings), settings.listen)
 
 
 async def _work(service: "Service", settings: Settings) -> None:

@@ -5,8 +5,6 @@ from typing import Annotated
 from typer import Option
 
 from schedwatch.commands import options
-from schedwatch.commands.kafka_support import kafka_failures_reported
-from schedwatch.settings import load_settings
 
 
 def repartition(
@@ -22,7 +20,6 @@ def repartition(
     from connectors.kafka import repartition as moving
     from schedwatch.logs import start_logging
 
-    settings = load_settings(config, kafka=kafka, topics__partitions=partitions)
+    settings = options.settings_from(locals())
     start_logging()
-    with kafka_failures_reported():
-        print(asyncio.run(moving.repartition(settings.brokers, settings.topics, settings.worker, settings.policy)))
+    print(asyncio.run(moving.repartition(settings.brokers, settings.topics, settings.worker, settings.policy)))

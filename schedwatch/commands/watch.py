@@ -5,10 +5,8 @@ from typing import Annotated
 from typer import Option
 
 from schedwatch.commands import options
-from schedwatch.commands.cluster_support import LogFiles, NoApi, SchedulerConfig, SchedulerPods
 from schedwatch.commands.options import Format
 from schedwatch.delivery import has_sinks
-from schedwatch.settings import load_settings, parse_pairs
 
 
 def watch(
@@ -16,10 +14,10 @@ def watch(
     contexts: options.Contexts = None,
     cluster: options.Cluster = None,
     output: Annotated[Format, Option("--format", help="text is for people; json is every revision.")] = Format.text,
-    scheduler_pods: SchedulerPods = None,
-    scheduler_config: SchedulerConfig = None,
-    log_files: LogFiles = None,
-    no_api: NoApi = False,
+    scheduler_pods: options.SchedulerPods = None,
+    scheduler_config: options.SchedulerConfig = None,
+    log_files: options.LogFiles = None,
+    no_api: options.NoApi = False,
     labels: options.Labels = None,
     tz: options.Zone = None,
     alertmanager: options.Alertmanager = None,
@@ -31,22 +29,7 @@ def watch(
     config: options.Config = None,
 ) -> None:
     """Follow clusters, print each change and send alerts, until stopped. It needs no Kafka."""
-    settings = load_settings(
-        config,
-        kubeconfig=kubeconfig,
-        contexts=contexts,
-        cluster=cluster,
-        live__scheduler_pods=scheduler_pods,
-        live__scheduler_config=scheduler_config,
-        live__log_files=log_files,
-        live__api=False if no_api else None,
-        labels=parse_pairs(labels),
-        tz=tz,
-        alertmanager=alertmanager,
-        otlp=otlp,
-        webhook=webhook,
-        listen=listen,
-    )
+    settings = options.settings_from(locals())
     # A malformed sink is reported before any cluster is touched.
     has_sinks(settings)
     from schedwatch.service import run_service
