@@ -32,3 +32,26 @@ def count_of(value: object) -> int:
     """Shippers that go through protobuf write a whole number as 15.0 or "15". Anything else is 0."""
     text = str(value).removesuffix(".0") if isinstance(value, int | float | str) else ""
     return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else 0
+
+
+def condition_of(item: Json, name: str) -> Json:
+    """The condition of this type in the object's status. It is empty if there is none."""
+    for condition in mappings(mapping(item, "status").get("conditions")):
+        if condition.get("type") == name:
+            return condition
+    return {}
+
+
+def is_true(condition: Json) -> bool:
+    # YAML that was written by hand has no quotes around the status.
+    return condition.get("status") in ("True", True)
+
+
+def is_false(condition: Json) -> bool:
+    return condition.get("status") in ("False", False)
+
+
+def controller_of(metadata: Json) -> Json:
+    """The owner reference that is marked as the controller, or else the first."""
+    owners = mappings(metadata.get("ownerReferences"))
+    return next((owner for owner in owners if owner.get("controller")), owners[0] if owners else {})

@@ -19,7 +19,7 @@ from pipeline.model.times import UNDATED_NOW, epoch_time, parse_rfc3339
 from pipeline.parse.controllers import CONTROLLER_KINDS, read_status
 from pipeline.parse.events import RELEVANT_REASONS, is_relevant
 from pipeline.parse.fields import Json as Json
-from pipeline.parse.fields import are_all_text, count_of
+from pipeline.parse.fields import are_all_text, condition_of, controller_of, count_of, is_true
 from pipeline.parse.fields import mapping as mapping
 from pipeline.parse.fields import mappings as mappings
 from pipeline.parse.fields import text_of as text_of
@@ -49,8 +49,7 @@ def kind_of(item: Json) -> str:
         return kind
     if "reason" in item and ("involvedObject" in item or "regarding" in item):
         return "Event"
-    conditions = mappings(mapping(item, "status").get("conditions"))
-    if any(condition.get("type") == "PodScheduled" for condition in conditions):
+    if condition_of(item, "PodScheduled"):
         return "Pod"
     return "Lease" if "renewTime" in mapping(item, "spec") else ""
 
@@ -156,12 +155,11 @@ def _may_wait_silently(item: Json) -> bool:
 
 def _pod(item: Json, where: Json, labels: dict[str, str], *, deleted: bool) -> Iterator[Pod]:
     metadata, spec, status = mapping(item, "metadata"), mapping(item, "spec"), mapping(item, "status")
-    owners = mappings(metadata.get("ownerReferences"))
-    owner = next((owner for owner in owners if owner.get("controller")), owners[0] if owners else {})
+    owner = controller_of(metadata)
     # A manifest that was never applied is not waiting, and no scheduler placed a static pod.
     if not status or owner.get("kind") == "Node":
         return
-    scheduled = next((c for c in mappings(status.get("conditions")) if c.get("type") == "PodScheduled"), {})
+    scheduled = condition_of(item, "PodScheduled")
     changed = parse_rfc3339(scheduled.get("lastTransitionTime"))
     created = parse_rfc3339(metadata.get("creationTimestamp")) or changed or UNDATED_NOW
     pod = Pod(
@@ -187,7 +185,7 @@ def _pod(item: Json, where: Json, labels: dict[str, str], *, deleted: bool) -> I
         pod.owner_kind, pod.owner_name = "Pod", prefix
     elif "uid" in metadata:
         pod.owner_kind, pod.owner_name = "Pod", pod.name
-    if spec.get("nodeName") or scheduled.get("status") in ("True", True):
+    if spec.get("nodeName") or is_true(scheduled):
         pod.state = "bound"
     elif deleted or metadata.get("deletionTimestamp") or status.get("phase") in ("Succeeded", "Failed"):
         pod.state, pod.time = "gone", parse_rfc3339(metadata.get("deletionTimestamp")) or pod.time

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pipeline.model.records import DEFAULT_SCHEDULER, Claim, Condition
 from pipeline.model.times import UNDATED_NOW, parse_rfc3339
 from pipeline.model.workloads import PodRef
-from pipeline.parse.fields import Json, mapping, mappings, text_of
+from pipeline.parse.fields import Json, condition_of, controller_of, is_false, is_true, mapping, mappings, text_of
 from pipeline.parse.reporters import kubelet, scheduler_pods
 
 _PROVISIONER_ANNOTATIONS = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
@@ -48,18 +48,8 @@ def _created(item: Json) -> float:
     return parse_rfc3339(mapping(item, "metadata").get("creationTimestamp")) or UNDATED_NOW
 
 
-def condition_of(item: Json, name: str) -> Json:
-    return next((each for each in mappings(mapping(item, "status").get("conditions")) if each.get("type") == name), {})
-
-
-def is_true(condition: Json) -> bool:
-    # YAML that was written by hand has no quotes around it.
-    return condition.get("status") in ("True", True)
-
-
 def _from_condition(kind: str, item: Json, where: Json, condition: Json, *, is_failing: bool) -> Condition:
-    owners = mappings(mapping(item, "metadata").get("ownerReferences"))
-    owner = next((owner for owner in owners if owner.get("controller")), owners[0] if owners else {})
+    owner = controller_of(mapping(item, "metadata"))
     return Condition(
         **where,
         stand_in="" if where["name"] else f"{where['source']}:{where['line']}",
@@ -89,10 +79,8 @@ def _volume_claim(item: Json, where: Json) -> Claim:
 
 
 def _kueue_workload(item: Json, where: Json) -> Condition | None:
-    reserved, finished = (
-        condition_of(item, "QuotaReserved") or condition_of(item, "Admitted"),
-        condition_of(item, "Finished"),
-    )
+    reserved = condition_of(item, "QuotaReserved") or condition_of(item, "Admitted")
+    finished = condition_of(item, "Finished")
     if not reserved and not finished:
         return None
     # An inactive Workload was taken out of its queue on purpose.
@@ -129,7 +117,7 @@ def _cluster_operator(item: Json, where: Json) -> Condition | None:
     available, degraded = condition_of(item, "Available"), condition_of(item, "Degraded")
     if not available and not degraded:
         return None
-    is_down = available.get("status") in ("False", False)
+    is_down = is_false(available)
     condition = available if is_down or not degraded else degraded
     found = _from_condition("ClusterOperator", item, where, condition, is_failing=is_down or is_true(degraded))
     if found.state == "failing":

@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from pipeline.model.commands import kubectl
 from pipeline.model.text import listing, printable
 from pipeline.placement.admission import Admission
 from pipeline.placement.attempt import Attempt
-from pipeline.placement.fixes.workload_edit import kubectl
 from pipeline.placement.fixes.writing import CheckedFix
 from pipeline.placement.objects.controllers import QUEUE_LABEL
 from pipeline.placement.objects.pods import Waiting
@@ -63,7 +63,7 @@ def find_delay(
         if resource_claim.allocation and (conditions := resource_claim.allocation.awaited_conditions):
             name = key.partition("/")[2]
             summary = f"The ResourceClaim {name} has devices, whose driver has yet to report {listing(conditions)}."
-            advice = _advice("See what the driver says of them.", "describe", "resourceclaim", name, _of(replicas))
+            advice = _advice("See what the driver says of them.", replicas.namespace, "describe", "resourceclaim", name)
             return Delay("preparing_devices", "waits for its devices to be prepared", summary, [advice])
     return None
 
@@ -86,8 +86,8 @@ def _suspended(cluster: Snapshot, replicas: Replicas) -> Delay | None:
         return None
     if controller.queue or cluster.last_remark(controller.kind, controller.key):
         return _queued(cluster, replicas, controller.queue, (controller.kind, controller.key))
-    patch = ("patch", "job", controller.name, _of(replicas), "--patch", '{"spec":{"suspend":false}}')
-    advice = _advice("Resume the Job, unless a queue or another controller is meant to.", *patch)
+    patch = ("patch", "job", controller.name, "--patch", '{"spec":{"suspend":false}}')
+    advice = _advice("Resume the Job, unless a queue or another controller is meant to.", replicas.namespace, *patch)
     return Delay("queued", "is suspended", "The Job is suspended, so it creates no pods.", [advice])
 
 
@@ -95,7 +95,7 @@ def _queued(cluster: Snapshot, replicas: Replicas, queue: str, about: tuple[str,
     summary = "Kueue has not admitted it" + (f" from the queue {queue}" if queue else "")
     remark = cluster.last_remark(*about)
     summary += f": {remark.message.rstrip('.')}." if remark and remark.source == "Kueue" else "."
-    advice = _advice("See what the queue waits for.", "describe", "workloads.kueue.x-k8s.io", _of(replicas))
+    advice = _advice("See what the queue waits for.", replicas.namespace, "describe", "workloads.kueue.x-k8s.io")
     return Delay("queued", "is queued", summary, [advice])
 
 
@@ -115,12 +115,8 @@ def _not_created(cluster: Snapshot, replicas: Replicas, admission: Admission | N
     if controller is None or controller.is_unapplied:
         if not foreseen:
             return None
-        return Delay(
-            "not_created",
-            "would be refused",
-            f"The API server would not create the pod: {foreseen}.",
-            _for(foreseen, replicas),
-        )
+        summary = f"The API server would not create the pod: {foreseen}."
+        return Delay("not_created", "would be refused", summary, _for(foreseen, replicas))
     if admission is None:
         return None
     if said := _refusal_reported(cluster, replicas) or foreseen:
@@ -129,22 +125,20 @@ def _not_created(cluster: Snapshot, replicas: Replicas, admission: Admission | N
     unready = [pod.name for pod in replicas.running if not pod.is_ready]
     leaving = [pod.name for pod in replicas.terminating]
     strategy = replicas.strategy
-    advice = _advice("Read its events.", "describe", controller.kind.lower(), controller.name, _of(replicas))
+    advice = _advice("Read its events.", replicas.namespace, "describe", controller.kind.lower(), controller.name)
     if strategy.is_paused:
         why = "its rollout is paused"
-        advice = _advice("Resume the rollout.", "rollout", "resume", f"deployment/{controller.name}", _of(replicas))
+        advice = _advice(
+            "Resume the rollout.", replicas.namespace, "rollout", "resume", f"deployment/{controller.name}"
+        )
     elif leaving and (controller.kind != "Deployment" or strategy.type == "Recreate"):
         why = f"it waits for {listing(leaving, 3)} to finish terminating"
     elif unready and (strategy.is_ordered or replicas.old_running):
         why = f"it waits for {listing(unready, 3)} to be ready"
     else:
         why = "nothing at hand says why. If that lasts, check that kube-controller-manager runs"
-    return Delay(
-        "not_created",
-        "has pods that were not created",
-        f"The {controller.kind} has not created all its pods: {why}.",
-        [advice],
-    )
+    summary = f"The {controller.kind} has not created all its pods: {why}."
+    return Delay("not_created", "has pods that were not created", summary, [advice])
 
 
 def _refusal_reported(cluster: Snapshot, replicas: Replicas) -> str:
@@ -167,7 +161,7 @@ def _for(refusal: str, replicas: Replicas) -> list[CheckedFix]:
     if not matches:
         return [CheckedFix(summary="Change the pod's template so that it passes, or mend what refuses it.")]
     _, text, command = min(matches)
-    return [_advice(text, *command, _of(replicas))]
+    return [_advice(text, replicas.namespace, *command)]
 
 
 def _provisioning(cluster: Snapshot, claim: VolumeClaim, of_class: StorageClass) -> Delay:
@@ -179,13 +173,9 @@ def _provisioning(cluster: Snapshot, claim: VolumeClaim, of_class: StorageClass)
     elif "CSIDriver" in cluster.kinds and not has_shown_itself(cluster, claim.storage_class, of_class):
         summary += " Nothing shows that this provisioner is installed: it has no CSIDriver, and has made no volume."
     text = f"Check that the provisioner {name} runs, and read the claim's events."
-    advice = _advice(text, "describe", "pvc", claim.name, f"--namespace={claim.namespace}")
+    advice = _advice(text, claim.namespace, "describe", "pvc", claim.name)
     return Delay("provisioning", "waits for its volume", summary, [advice])
 
 
-def _of(replicas: Replicas) -> str:
-    return f"--namespace={replicas.namespace}"
-
-
-def _advice(text: str, *words: str) -> CheckedFix:
-    return CheckedFix(summary=printable(text), command=printable(kubectl(*words)))
+def _advice(text: str, namespace: str, *words: str) -> CheckedFix:
+    return CheckedFix(summary=printable(text), command=printable(kubectl(*words, namespace=namespace)))

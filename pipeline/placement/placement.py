@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import cache, cached_property
 from typing import Any
 
+from pipeline.model.groups import grouped
 from pipeline.placement.objects.fields import Labels
 from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.quantities import Amounts
@@ -23,10 +24,7 @@ def sum_requests(pods: Iterable[PodFootprint]) -> Amounts:
 
 
 def group_by_node(pods: Iterable[PodFootprint]) -> dict[str, list[PodFootprint]]:
-    by_node = defaultdict(list)
-    for pod in pods:
-        by_node[pod.node].append(pod)
-    return dict(by_node)
+    return grouped((pod.node, pod) for pod in pods)
 
 
 class Placement:
@@ -61,12 +59,8 @@ class Placement:
 
     @cached_property
     def claim_users(self) -> dict[tuple[str, str], list[PodFootprint]]:
-        users = defaultdict(list)
-        for pod in self.placed:
-            for mount in pod.mounts:
-                if not mount.ephemeral:
-                    users[pod.namespace, mount.claim].append(pod)
-        return dict(users)
+        mounts = ((pod, mount) for pod in self.placed for mount in pod.mounts if not mount.ephemeral)
+        return grouped(((pod.namespace, mount.claim), pod) for pod, mount in mounts)
 
     def used(self, node: str) -> Amounts:
         return self._used.get(node, {})

@@ -1,10 +1,10 @@
 """The pods that have a node, kept sorted in the ways that the filters ask for them."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from pipeline.model.groups import grouped
 from pipeline.placement.objects.pods import PodFootprint
 from pipeline.placement.objects.quantities import Amounts
 from pipeline.placement.objects.selectors import PodTerm
@@ -25,22 +25,16 @@ class PodIndex:
     by_anti_affinity: dict[PodTerm, list[PodFootprint]] = field(default_factory=dict)
 
     def copy(self) -> "PodIndex":
-        return PodIndex(
-            dict(self.by_node),
-            dict(self.daemons_by_node),
-            dict(self.used),
-            dict(self.alike),
-            dict(self.by_anti_affinity),
-        )
+        return PodIndex(**{name: dict(table) for name, table in vars(self).items()})
 
     def add(self, *pods: PodFootprint) -> None:
         """Each list is copied once, however many pods there are."""
-        by_node = _grouped((pod.node, pod) for pod in pods)
+        by_node = grouped((pod.node, pod) for pod in pods)
         _file_under(self.by_node, by_node)
-        _file_under(self.alike, _grouped(zip(map(_likeness, pods), pods, strict=True)))
-        _file_under(self.daemons_by_node, _grouped((pod.node, pod) for pod in pods if pod.belongs_to_node))
+        _file_under(self.alike, grouped(zip(map(_likeness, pods), pods, strict=True)))
+        _file_under(self.daemons_by_node, grouped((pod.node, pod) for pod in pods if pod.belongs_to_node))
         repelling = (pod for pod in pods if pod.anti_affinity)
-        _file_under(self.by_anti_affinity, _grouped((t, pod) for pod in repelling for t in set(pod.anti_affinity)))
+        _file_under(self.by_anti_affinity, grouped((t, pod) for pod in repelling for t in set(pod.anti_affinity)))
         for node, arrivals in by_node.items():
             self._count(node, arrivals, 1)
 
@@ -63,13 +57,6 @@ class PodIndex:
 
 def _likeness(pod: PodFootprint) -> Hashable:
     return pod.namespace, id(pod.labels), pod.owner_kind, pod.owner_name, pod.priority
-
-
-def _grouped(pairs: Iterable[tuple[_Key, PodFootprint]]) -> dict[_Key, list[PodFootprint]]:
-    groups = defaultdict(list)
-    for key, pod in pairs:
-        groups[key].append(pod)
-    return groups
 
 
 def _file_under(table: dict[_Key, list[PodFootprint]], groups: dict[_Key, list[PodFootprint]]) -> None:

@@ -1,6 +1,6 @@
 """A cluster at one moment. A fix is tried on a changed copy, which shares all the costly look-ups with the original."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
+from pipeline.model.groups import grouped
 from pipeline.placement.devices.catalogue import DeviceCatalogue
 from pipeline.placement.objects.controllers import Controller
 from pipeline.placement.objects.nodes import CandidateNode
@@ -62,17 +63,11 @@ class Storage:
 
     @cached_property
     def volumes_by_class(self) -> dict[str, list[Volume]]:
-        by_class = defaultdict(list)
-        for volume in self.volumes.values():
-            by_class[volume.storage_class].append(volume)
-        return dict(by_class)
+        return grouped((volume.storage_class, volume) for volume in self.volumes.values())
 
     @cached_property
     def attachments_by_node(self) -> dict[str, list[Attachment]]:
-        by_node = defaultdict(list)
-        for attachment in self.attachments:
-            by_node[attachment.node].append(attachment)
-        return dict(by_node)
+        return grouped((attachment.node, attachment) for attachment in self.attachments)
 
     @cached_property
     def installed_drivers(self) -> set[str]:

@@ -157,7 +157,7 @@ def test_a_stateful_sets_pod_of_a_template_that_was_mended_only_has_to_be_delete
     found = answer("sts/web", node("a"), web, pod_of(web, "web-0", revision=OLD, nodeSelector={"disk": "typo"}))
     assert "made from an older template" in found["summary"]
     first = found["fixes"][0]
-    assert first["command"] == "kubectl delete pod web-0 --namespace=shop --ignore-not-found --wait=false"
+    assert first["command"] == "kubectl delete pod web-0 --ignore-not-found --wait=false --namespace=shop"
     assert first["enough"]
 
 

@@ -2,13 +2,13 @@
 
 import re
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
 import orjson
 
+from pipeline.model.groups import grouped
 from pipeline.model.json_text import parse_json
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Claim, Condition, Event, IntendedConfig, KubernetesObject, Pod, WorkloadStatus
@@ -199,10 +199,7 @@ class DocumentReader:
 
     def _take_entries(self, entries: list[Line]) -> None:
         self._tally.log_entries += len(entries)
-        by_replica: defaultdict[tuple[str | None, str], list[Line]] = defaultdict(list)
-        for entry in entries:
-            by_replica[entry.cluster, entry.replica].append(entry)
-        for (cluster, replica), lines in by_replica.items():
+        for (cluster, replica), lines in grouped(((each.cluster, each.replica), each) for each in entries).items():
             source = f"{self._source} ({replica})" if replica else self._source
             numbers = [line.number for line in lines]
             self.reading.runs.append(Run(source, text_of_entries(lines), numbers, calendar_of(lines), cluster))

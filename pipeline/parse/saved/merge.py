@@ -9,7 +9,8 @@ from math import inf
 
 import msgspec
 
-from pipeline.model.records import EndOfInput, KubernetesObject, LogText, Part, Record
+from pipeline.model.groups import grouped
+from pipeline.model.records import EndOfInput, LogText, Part, Record
 from pipeline.parse.components import component_of
 from pipeline.parse.log_batches import NumberedLog
 from pipeline.parse.saved.cursors import LogCursor, ObjectCursor, in_time_order
@@ -34,10 +35,7 @@ class _OpenInput:
         cursors: list[_Cursor] = []
         while not cursors and (reading := self.reading or next(self.rest, None)):
             self.reading = None
-            objects: defaultdict[str | None, list[KubernetesObject]] = defaultdict(list)
-            for cluster, found in reading.objects:
-                objects[cluster].append(found)
-            cursors += [ObjectCursor(cluster, found) for cluster, found in objects.items()]
+            cursors += [ObjectCursor(cluster, found) for cluster, found in grouped(reading.objects).items()]
             for run in reading.runs:
                 known = self.logs.get((run.cluster, run.source))
                 calendar = run.calendar or (known.calendar if known else dater.calendar(run))

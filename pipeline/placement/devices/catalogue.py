@@ -1,11 +1,13 @@
 """All devices of a cluster, and which claims hold them. Each look-up is built when it is first needed."""
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from msgspec import structs
 
+from pipeline.model.groups import grouped
 from pipeline.placement.devices.cel import DeviceSelector
 from pipeline.placement.objects.devices import Device, DeviceId, Reach, ResourceSlice, TaintRule
 from pipeline.placement.objects.nodes import CandidateNode
@@ -14,6 +16,10 @@ from pipeline.placement.reach import ByReach
 
 # Every class can be asked for as an extended resource of this prefix and its name.
 CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
+
+
+def uses_by_device(claims: Iterable[ResourceClaim]) -> dict[DeviceId, list[DeviceUse]]:
+    return grouped((use.device, use) for claim in claims if claim.allocation for use in claim.allocation.uses)
 
 
 @dataclass(eq=False)
@@ -76,11 +82,7 @@ class DeviceCatalogue:
 
     @cached_property
     def uses(self) -> dict[DeviceId, list[DeviceUse]]:
-        uses = defaultdict(list)
-        for claim in self.claims.values():
-            for use in claim.allocation.uses if claim.allocation else ():
-                uses[use.device].append(use)
-        return dict(uses)
+        return uses_by_device(self.claims.values())
 
     @cached_property
     def _by_resource(self) -> dict[str, DeviceClass]:
@@ -90,15 +92,10 @@ class DeviceCatalogue:
 
     @cached_property
     def _groups(self) -> ByReach[DeviceGroup]:
-        by_pool = defaultdict(list)
-        for each in self.slices:
-            by_pool[each.driver, each.pool].append(each)
         groups = []
-        for pool in map(self._pool, by_pool.values()):
-            by_reach = defaultdict(list)
-            for device in pool.devices:
-                # The devices of a slice share one object for it.
-                by_reach[id(device.reach)].append(device)
+        for pool in map(self._pool, grouped(((each.driver, each.pool), each) for each in self.slices).values()):
+            # The devices of a slice share one object for their reach.
+            by_reach = grouped((id(device.reach), device) for device in pool.devices)
             groups += [DeviceGroup(pool, devices[0].reach, devices) for devices in by_reach.values()]
         return ByReach(groups, lambda group: group.reach, by_name=True)
 

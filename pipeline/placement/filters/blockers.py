@@ -41,12 +41,12 @@ Rule = Literal[
 ]
 
 
-class Blocker(Struct, frozen=True, kw_only=True):
+class Blocker(Struct, frozen=True):
     rule: Rule
-    cause: str
     # The same for all nodes that fail in the same way; the detail has this node's figures.
     heading: str
     detail: str
+    cause: str
     # It would still be there if the node were in service and every workload had left it.
     lasting: bool = False
     # The part of the pod or node that is at fault; its type goes with the rule.

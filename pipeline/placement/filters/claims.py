@@ -90,4 +90,4 @@ def _why_unbound(claim: VolumeClaim, of_class: StorageClass | None) -> str:
 
 def _refusal(mount: Mount, cause: str, fault: str) -> Blocker:
     heading, detail = f"waiting for the claim {mount.claim}", f"the claim {mount.claim} {fault}"
-    return Blocker(rule="claim", cause=cause, heading=heading, detail=detail, subject=mount.claim)
+    return Blocker("claim", heading, detail, cause=cause, subject=mount.claim)

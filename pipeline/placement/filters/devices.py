@@ -1,16 +1,15 @@
 """Resource claims, and the extended resources that a DeviceClass serves."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec import structs
 
 from pipeline.model.text import counted, listing, shorten
 from pipeline.placement.devices.allocation import Allocator, Pick, Supply, TooManyCombinations, UsesOf
-from pipeline.placement.devices.catalogue import CLASS_PREFIX, DeviceGroup
+from pipeline.placement.devices.catalogue import CLASS_PREFIX, DeviceGroup, uses_by_device
 from pipeline.placement.devices.cel import CannotEvaluate
-from pipeline.placement.filters.blockers import Blocker, Gap, Rule
+from pipeline.placement.filters.blockers import Blocker, Gap
 from pipeline.placement.objects.devices import DeviceId, only_node
 from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import Waiting
@@ -29,6 +28,7 @@ from pipeline.placement.snapshot import Snapshot
 # For all nodes together.
 _MOST_STEPS = 200_000
 _FIRST_WITH_EXTENDED_RESOURCES = 36
+_blocker = partial(Blocker, cause="resource_claim")
 
 
 def served_by_devices(cluster: Snapshot, waiting: Waiting) -> set[str]:
@@ -204,11 +204,7 @@ class DeviceNeeds:
 
     @cached_property
     def _supposed_uses(self) -> dict[DeviceId, list[DeviceUse]]:
-        uses: dict[DeviceId, list[DeviceUse]] = defaultdict(list)
-        for key, claim in self._cluster.allocated.items():
-            for use in claim.allocation.uses if claim.allocation and self._is_in_use(key, claim) else ():
-                uses[use.device].append(use)
-        return uses
+        return uses_by_device(claim for key, claim in self._cluster.allocated.items() if self._is_in_use(key, claim))
 
     def _is_in_use(self, key: str, claim: ResourceClaim) -> bool:
         """A claim gives its devices back when its last pod has gone."""
@@ -275,20 +271,6 @@ def _too_few(request: DeviceRequest, supply: Supply, groups: list[DeviceGroup], 
     return _blocker("devices", heading, detail, subject=request, lasting=is_lasting, shortfall=shortfall)
 
 
-def _blocker(
-    rule: Rule, heading: str, detail: str, *, subject: object, lasting: bool = False, shortfall: float = 0.0
-) -> Blocker:
-    return Blocker(
-        rule=rule,
-        cause="resource_claim",
-        heading=heading,
-        detail=detail,
-        subject=subject,
-        lasting=lasting,
-        shortfall=shortfall,
-    )
-
-
 def _absent(kind: str, name: str, fault: str) -> Blocker:
     return _blocker(
         "device_claim", f"waiting for the {kind} {name}", f"the {kind} {name} {fault}", subject=(kind, name)
@@ -296,4 +278,4 @@ def _absent(kind: str, name: str, fault: str) -> Blocker:
 
 
 def _doubt(text: str) -> Blocker:
-    return _blocker("unchecked", "not checked", text, subject=None)
+    return _blocker("unchecked", "not checked", text)

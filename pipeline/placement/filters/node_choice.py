@@ -21,7 +21,7 @@ _MEANINGS = {"cordoned": "being drained", "node_not_ready": "not ready", "node_p
 
 
 def cordon(_: Snapshot, waiting: Waiting) -> Check:
-    blocker = Blocker(rule="cordon", cause="cordoned", heading="cordoned", detail="cordoned")
+    blocker = Blocker("cordon", "cordoned", "cordoned", cause="cordoned")
     is_tolerated = waiting.wishes.tolerate(CORDON)
     return lambda node: [blocker] if node.cordoned and not is_tolerated else []
 
@@ -30,7 +30,7 @@ def node_name(_: Snapshot, waiting: Waiting) -> Check | None:
     if not (name := waiting.wishes.node_name):
         return None
     text = f"not {name}, which the pod's nodeName asks for"
-    blocker = Blocker(rule="node_name", cause="node_selector", heading=f"not {name}", detail=text, lasting=True)
+    blocker = Blocker("node_name", f"not {name}", text, cause="node_selector", lasting=True)
     return lambda node: [blocker] if node.name != name else []
 
 
@@ -54,7 +54,7 @@ def _taint_blocker(taint: Taint) -> Blocker:
         cause = meaning
     heading = _MEANINGS.get(cause, f"tainted {taint}")
     detail = f"{taint} is not tolerated" if cause == "taint" else f"{heading} ({taint})"
-    return Blocker(rule="taint", cause=cause, heading=heading, detail=detail, lasting=cause == "taint", subject=taint)
+    return Blocker("taint", heading, detail, cause=cause, lasting=cause == "taint", subject=taint)
 
 
 def unmet_requirements(wishes: Wishes, node: CandidateNode) -> list[Requirement | None]:
@@ -71,9 +71,7 @@ def node_affinity(_: Snapshot, waiting: Waiting) -> Check | None:
         for wanted in unmet_requirements(waiting.wishes, node):
             heading = f"without {wanted}" if wanted else "ruled out by an empty node affinity"
             detail = describe_unmet(wanted, node) if wanted else "the node affinity has no term, so it matches no node"
-            yield Blocker(
-                rule="label", cause="node_selector", heading=heading, detail=detail, lasting=True, subject=wanted
-            )
+            yield Blocker("label", heading, detail, cause="node_selector", lasting=True, subject=wanted)
 
     return check if waiting.wishes.node_selector or waiting.wishes.node_affinity is not None else None
 
@@ -82,14 +80,9 @@ def declared_features(cluster: Snapshot, waiting: Waiting) -> Check | None:
     def check(node: CandidateNode) -> Iterator[Blocker]:
         for feature in waiting.wishes.features:
             if feature not in node.features and not node.is_new:
-                heading, detail = (
-                    f"without the feature {feature}",
-                    f"its kubelet does not declare the feature {feature}",
-                )
-                cause = cause_of(LACKS_FEATURES)
-                yield Blocker(
-                    rule="feature", cause=cause, heading=heading, detail=detail, lasting=True, subject=feature
-                )
+                heading, cause = f"without the feature {feature}", cause_of(LACKS_FEATURES)
+                detail = f"its kubelet does not declare the feature {feature}"
+                yield Blocker("feature", heading, detail, cause=cause, lasting=True, subject=feature)
 
     if not waiting.wishes.features:
         return None

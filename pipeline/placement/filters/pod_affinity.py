@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
 
+from pipeline.model.groups import grouped
 from pipeline.placement.filters.blockers import Blocker, Check, name_pods
 from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import PodFootprint, Waiting
@@ -57,11 +58,11 @@ def pod_affinity(cluster: Snapshot, waiting: Waiting) -> Check | None:
             if domain is None or (not domains[domain] and not is_first):
                 yield Blocker(
                     rule="affinity",
-                    cause="pod_affinity",
                     heading=f"not beside a pod with {wanted}",
                     detail=f"has no label {key}, which the pod affinity goes by"
                     if domain is None
                     else f"{key}={domain} has no pod with {wanted}",
+                    cause="pod_affinity",
                     lasting=domain is None,
                 )
                 break
@@ -69,18 +70,18 @@ def pod_affinity(cluster: Snapshot, waiting: Waiting) -> Check | None:
             if domains[domain := node.labels.get(term.topology_key)]:
                 yield Blocker(
                     rule="anti_affinity",
-                    cause="pod_anti_affinity",
                     heading=f"beside a pod with {describe_selector(term.selector)}",
                     detail=f"{term.topology_key}={domain} has {_name_some(domains[domain])}, which the pod avoids",
+                    cause="pod_anti_affinity",
                     subject=term.topology_key,
                 )
         for key, domains in repelling.items():
             if domains[domain := node.labels.get(key)]:
                 yield Blocker(
                     rule="repelled",
-                    cause="pod_anti_affinity",
                     heading="beside a pod that avoids it",
                     detail=f"{key}={domain} has {_name_some(domains[domain])}, whose anti-affinity keeps the pod out",
+                    cause="pod_anti_affinity",
                     subject=key,
                     holders=tuple(domains[domain]) if len(domains[domain]) <= _MOST_HOLDERS else (),
                 )
@@ -107,13 +108,10 @@ def _matching_by_domain(cluster: Snapshot, key: str, *terms: PodTerm) -> _PodsBy
 def repelling_by_domain(cluster: Snapshot, pod: PodFootprint) -> dict[str, _PodsByDomain]:
     """By topology key, the pods whose own anti-affinity covers this one."""
     placed = cluster.placement.repelling(pod)
-    added: defaultdict[str, list[PodFootprint]] = defaultdict(list)
-    for other in cluster.added:
-        for term in other.anti_affinity:
-            if cluster.placement.covers(term, pod):
-                added[term.topology_key].append(other)
+    terms = ((term, other) for other in cluster.added for term in other.anti_affinity)
+    added = grouped((term.topology_key, other) for term, other in terms if cluster.placement.covers(term, pod))
     alike = (pod.namespace, *pod.labels.items())
     return {
-        key: _PodsByDomain(cluster, key, ("repelling", key, alike), placed.get(key, ()), added[key])
+        key: _PodsByDomain(cluster, key, ("repelling", key, alike), placed.get(key, ()), added.get(key, []))
         for key in placed | added
     }

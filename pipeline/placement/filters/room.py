@@ -18,9 +18,9 @@ def host_ports(cluster: Snapshot, waiting: Waiting) -> Check | None:
             if holders := tuple(other for other in neighbours if other.ports and any(map(port.collides, other.ports))):
                 yield Blocker(
                     rule="port",
-                    cause="host_ports",
                     heading=f"using host port {port}",
                     detail=f"host port {port} is taken by {name_pods(holders)}",
+                    cause="host_ports",
                     lasting=any(holder.belongs_to_node for holder in holders),
                     subject=port,
                     holders=holders,
@@ -37,7 +37,7 @@ def resources(cluster: Snapshot, waiting: Waiting) -> Check:
         limit = node.allocatable.get("pods", 0) // ONE
         if len(neighbours) >= limit:
             detail = f"has {len(neighbours)} of at most {limit} pods"
-            yield Blocker(rule="pod_count", cause="too_many_pods", heading="at the pod limit", detail=detail)
+            yield Blocker("pod_count", "at the pod limit", detail, cause="too_many_pods")
         for name, free in cluster.free(node, pod, neighbours).items():
             if pod.requests[name] > free and (name not in delegated or node.allocatable.get(name)):
                 is_too_small = pod.requests[name] > _room_when_empty(name, node, cluster)
@@ -61,9 +61,9 @@ def _shortage(name: str, needed: int, free: int, allocatable: int, is_too_small:
         detail = f"needs {needs}, {has} free of {describe_number(name, allocatable)}"
     return Blocker(
         rule="resource",
-        cause="insufficient_resources",
         heading=heading,
         detail=detail,
+        cause="insufficient_resources",
         lasting=is_too_small,
         subject=name,
         shortfall=1 - free / needed,

@@ -127,9 +127,9 @@ def topology_spread(cluster: Snapshot, waiting: Waiting) -> Check | None:
             if key not in node.labels:
                 yield Blocker(
                     rule="spread_label",
-                    cause="topology_spread",
                     heading=f"without {key}",
                     detail=f"has no label {key}, over which the pod spreads",
+                    cause="topology_spread",
                     lasting=True,
                     subject=constraint,
                 )
@@ -138,11 +138,11 @@ def topology_spread(cluster: Snapshot, waiting: Waiting) -> Check | None:
             if (skew := count + counts_itself - tally.least) > constraint.max_skew:
                 yield Blocker(
                     rule="skew",
-                    cause="topology_spread",
                     heading=f"over the allowed skew by {key}",
                     detail=f"{key}={node.labels[key]} has {counted(count, 'pod')} with "
                     f"{describe_selector(constraint.selector)} and {tally.describe_emptiest()}; "
                     f"maxSkew is {constraint.max_skew}",
+                    cause="topology_spread",
                     subject=Skew(tally, skew),
                 )
 

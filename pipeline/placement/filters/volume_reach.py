@@ -92,9 +92,9 @@ def volume_binding(cluster: Snapshot, waiting: Waiting) -> Check | None:
             if (volume := cluster.storage.volumes.get(claim.volume)) is None:
                 yield Blocker(
                     rule="volume_gone",
-                    cause="volume_missing",
                     heading=f"waiting for the claim {claim.name}",
                     detail=f"the claim {claim.name} is bound to {claim.volume}, which does not exist",
+                    cause="volume_missing",
                     subject=OutOfReach(claim),
                 )
             elif (unmet := unmet_to_reach(volume.node_affinity, node)) != []:
@@ -151,9 +151,9 @@ def _conflict(claim: VolumeClaim, unmet: list[Requirement], node: CandidateNode)
     why = describe_unmet(unmet[0], node) if unmet else "matches no node"
     return Blocker(
         rule="volume_affinity",
-        cause="volume_conflict",
         heading=f"out of reach of the claim {claim.name}",
         detail=f"the volume {claim.volume} of the claim {claim.name} {why}",
+        cause="volume_conflict",
         lasting=True,
         subject=OutOfReach(claim, tuple(unmet)),
     )
@@ -161,6 +161,4 @@ def _conflict(claim: VolumeClaim, unmet: list[Requirement], node: CandidateNode)
 
 def _unbound(rule: Rule, claim: VolumeClaim, detail: str, unmet: list[Requirement] | None = None) -> Blocker:
     heading, subject = f"without a volume for the claim {claim.name}", OutOfReach(claim, tuple(unmet or ()))
-    return Blocker(
-        rule=rule, cause="volume_unbound", heading=heading, detail=detail, lasting=bool(unmet), subject=subject
-    )
+    return Blocker(rule, heading, detail, cause="volume_unbound", lasting=bool(unmet), subject=subject)

@@ -18,9 +18,9 @@ def exclusive_volumes(cluster: Snapshot, waiting: Waiting) -> Check | None:
     in_use = [
         Blocker(
             rule="claim_in_use",
-            cause="volume_conflict",
             heading=f"waiting for the claim {claim.name}",
             detail=f"the claim {claim.name} is ReadWriteOncePod and in use by {name_pods(holders)}",
+            cause="volume_conflict",
             holders=tuple(holders),
         )
         for claim in cluster.claims_of(waiting)
@@ -32,9 +32,9 @@ def exclusive_volumes(cluster: Snapshot, waiting: Waiting) -> Check | None:
             if holders := tuple(each for each in cluster.neighbours(node, pod) if any(map(disk.collides, each.disks))):
                 yield Blocker(
                     rule="disk",
-                    cause="volume_conflict",
                     heading=f"using the disk {disk.name}",
                     detail=f"the disk {disk.name} is mounted by {name_pods(holders)}",
+                    cause="volume_conflict",
                     holders=holders,
                 )
         yield from in_use
@@ -53,7 +53,7 @@ def attach_limits(cluster: Snapshot, waiting: Waiting) -> Check | None:
         if required and not node.is_new:
             for driver in sorted({driver for driver, _ in _counting(required, drivers)}.difference(drivers.installed)):
                 heading, detail = f"without the CSI driver {driver}", f"the CSI driver {driver} is not installed on it"
-                yield Blocker(rule="no_driver", cause="volume_limit", heading=heading, detail=detail, subject=driver)
+                yield Blocker("no_driver", heading, detail, cause="volume_limit", subject=driver)
         if not drivers.limits:
             return
         neighbours = [other for other in cluster.neighbours(node, waiting.pod) if other.mounts or other.disks]
@@ -64,10 +64,10 @@ def attach_limits(cluster: Snapshot, waiting: Waiting) -> Check | None:
             if new[driver] and attached[driver] + new[driver] > limit:
                 yield Blocker(
                     rule="attach_limit",
-                    cause="volume_limit",
                     heading=f"at the volume limit of {driver}",
                     detail=f"needs {counted(new[driver], 'volume')} of {driver}, has {attached[driver]} "
                     f"of at most {limit} attached",
+                    cause="volume_limit",
                     lasting=new[driver] > limit,
                     subject=driver,
                 )

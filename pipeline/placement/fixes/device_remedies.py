@@ -1,7 +1,6 @@
 """Ways to get a pod its devices."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from pipeline.model.text import listing
 from pipeline.placement.filters.blockers import Blocker
@@ -10,12 +9,10 @@ from pipeline.placement.fixes import room_remedies
 from pipeline.placement.fixes.plan import Cost, Plan, Step
 from pipeline.placement.snapshot import in_namespace
 
-_MOST_MOVED = 3
-
 
 def for_shortage(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
     """One holder at a time, those that are leaving anyway first."""
-    if blocker.lasting or sum(step.action == "delete_pod" for step in plan.steps) >= _MOST_MOVED:
+    if blocker.lasting or sum(step.action == "delete_pod" for step in plan.steps) >= room_remedies.MOST_MOVED:
         return
     keys = DeviceNeeds(plan.cluster, plan.waiting).holders_on(plan.node, blocker.subject)
     holders = [other for other in room_remedies.movable(plan) if other.key in keys]
@@ -31,5 +28,4 @@ def for_absent_object(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
     elif kind == "ResourceClaimTemplate":
         existing = sorted(in_namespace(devices.templates, namespace))
     text = f"create the {kind} {name}" + (f", or name one that exists: {listing(existing, 8)}" if existing else "")
-    cluster = replace(plan.cluster, provided=plan.cluster.provided | {f"{kind}/{name}"})
-    yield plan.then(Cost.PROVIDE_DEVICES, Step("provide_devices", name, text), cluster=cluster)
+    yield plan.provide(Cost.PROVIDE_DEVICES, Step("provide_devices", name, text), f"{kind}/{name}")

@@ -27,7 +27,7 @@ def relabel(plan: Plan, wanted: Requirement, *, cost: Cost | None = None) -> Ite
     node, key = plan.node, wanted.key
     if wanted.of_name or is_identity(key) or key in plan.settled_labels:
         return
-    if _STATES_A_FACT.match(key) and not plan.is_new_node:
+    if _STATES_A_FACT.match(key) and not plan.node.is_new:
         return
     plan = replace(plan, settled_labels=plan.settled_labels | {key})
     labels = {name: value for name, value in node.labels.items() if name != key}
@@ -41,7 +41,7 @@ def relabel(plan: Plan, wanted: Requirement, *, cost: Cost | None = None) -> Ite
         return
     usual = Cost.CHANGE_LABEL if key in node.labels else Cost.ADD_LABEL
     yield plan.change_node(
-        Cost.LABEL_NEW_NODE if plan.is_new_node else cost or usual, "label_node", text, labels=labels
+        Cost.LABEL_NEW_NODE if plan.node.is_new else cost or usual, "label_node", text, labels=labels
     )
 
 

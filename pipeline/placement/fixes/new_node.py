@@ -54,7 +54,7 @@ def _next_name(cluster: Snapshot) -> str:
 
 def in_new_domain(plan: Plan, key: str) -> Iterator[Plan]:
     """Such as a zone that the cluster does not use yet."""
-    if plan.is_new_node and plan.node.labels.get(key) != plan.node.name and key not in plan.settled_labels:
+    if plan.node.is_new and plan.node.labels.get(key) != plan.node.name and key not in plan.settled_labels:
         node = structs.replace(plan.node, labels=plan.node.labels | {key: plan.node.name})
         yield plan.then(Cost.NEW_DOMAIN, None, node=node, settled_labels=plan.settled_labels | {key})
 

@@ -89,10 +89,6 @@ class Plan:
     settled_labels: frozenset[str] = frozenset()
 
     @property
-    def is_new_node(self) -> bool:
-        return self.node.is_new
-
-    @property
     def supposed_cluster(self) -> Snapshot:
         if self.cluster.nodes.get(self.node.name) is self.node:
             return self.cluster
@@ -103,21 +99,24 @@ class Plan:
             changes |= {"steps": (*self.steps, step), "kinds": self.kinds | {cost}}
         return replace(self, cost=self.cost + cost, **changes)
 
+    def provide(self, cost: Cost, step: Step, name: str) -> "Plan":
+        """Supposes that something which the pod lacks now exists. `name` is as in Snapshot.provided."""
+        return self.then(cost, step, cluster=replace(self.cluster, provided=self.cluster.provided | {name}))
+
     def dearer(self, extra: int) -> "Plan":
         return replace(self, cost=self.cost + extra)
 
     def change_node(self, cost: Cost, action: Action, text: str, topic: str = "", **fields: Any) -> "Plan":
-        step = None if self.is_new_node else Step(action, self.node.name, text, topic)
+        step = None if self.node.is_new else Step(action, self.node.name, text, topic)
         return self.then(cost, step, node=structs.replace(self.node, **fields))
 
     def change_wishes(self, cost: Cost, text: str, topic: str = "", **fields: Any) -> "Plan":
-        wishes = structs.replace(self.waiting.wishes, **fields)
         step = Step("edit_pod", self.template.made.pod.key, text, topic)
-        return self.then(cost, step, waiting=structs.replace(self.waiting, wishes=wishes))
+        return self.then(cost, step, waiting=self.waiting.with_wishes(**fields))
 
     def change_pod(self, **fields: Any) -> "Plan":
         """For what other pods see of it. It goes with a change of its wishes, which is the step."""
-        return replace(self, waiting=structs.replace(self.waiting, pod=structs.replace(self.waiting.pod, **fields)))
+        return replace(self, waiting=self.waiting.with_pod(**fields))
 
     def change_demand(self, cost: Cost, text: str, demand: Demand, topic: str = "") -> "Plan":
         changed = self.change_wishes(cost, text, topic, demand=demand)

@@ -70,8 +70,7 @@ def _holders(cost: Cost) -> Callable[[Plan, Blocker], Iterator[Plan]]:
 
 
 def _provide(plan: Plan, claim: str, cost: Cost, text: str) -> Plan:
-    cluster = replace(plan.cluster, provided=plan.cluster.provided | {claim})
-    return plan.then(cost, Step("provide_volume", claim, text), cluster=cluster)
+    return plan.provide(cost, Step("provide_volume", claim, text), claim)
 
 
 def _claim(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
@@ -97,8 +96,8 @@ def _for_unbound(plan: Plan, claim: VolumeClaim) -> Plan:
     )
     if (of_class := classes.get(claim.storage_class)) is None and claim.storage_class:
         text = f"create the StorageClass {claim.storage_class}{other_class or '; the cluster has none'}"
-        cluster = replace(plan.cluster, provided=plan.cluster.provided | {f"StorageClass/{claim.storage_class}"})
-        return plan.then(Cost.PROVIDE_VOLUME, Step("provide_volume", claim.name, text), cluster=cluster)
+        step = Step("provide_volume", claim.name, text)
+        return plan.provide(Cost.PROVIDE_VOLUME, step, f"StorageClass/{claim.storage_class}")
     text = f"create a {write_quantity('storage', claim.size)} PersistentVolume for the claim {claim.name}"
     if of_class is None:
         text += other_class
@@ -124,9 +123,9 @@ def _feature(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
 def _no_volume(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
     reach: OutOfReach = blocker.subject
     claim = reach.claim
-    if reach.unmet and plan.is_new_node:
+    if reach.unmet and plan.node.is_new:
         yield from label_remedies.relabel(plan, reach.unmet[0])
-    where = "the new node" if plan.is_new_node else plan.node.name
+    where = "the new node" if plan.node.is_new else plan.node.name
     text = f"reserve for the claim {claim.name} a {write_quantity('storage', claim.size)} volume that {where} can reach"
     if claim.selected_node:
         text = f"create the claim {claim.name} anew, with a volume that {where} can reach"
@@ -137,7 +136,7 @@ def _no_volume(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
 
 def _volume_elsewhere(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
     reach: OutOfReach = blocker.subject
-    if reach.unmet and plan.is_new_node:
+    if reach.unmet and plan.node.is_new:
         yield from label_remedies.relabel(plan, reach.unmet[0])
     text = f"create the claim {reach.claim.name} anew, WITHOUT the data on {reach.claim.volume}"
     yield _provide(plan, reach.claim.name, Cost.ABANDON_VOLUME, text)

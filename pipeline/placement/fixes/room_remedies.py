@@ -15,7 +15,7 @@ from pipeline.placement.objects.pods import PodFootprint
 from pipeline.placement.objects.quantities import MEBI, ONE, describe_number, is_bytes, resource_name
 from pipeline.placement.objects.requests import Demand, Pairs, total_of
 
-_MOST_MOVED = 3
+MOST_MOVED = 3
 _TEN_MILLICORES = 10
 
 
@@ -32,7 +32,7 @@ def for_resource(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
 def _free_up(plan: Plan, name: str, lacking: int, candidates: list[PodFootprint]) -> Iterator[Plan]:
     """By as few and as small pods as will do. The candidates are in the order of their size."""
     moved: list[PodFootprint] = []
-    while lacking > 0 and candidates and len(moved) < _MOST_MOVED:
+    while lacking > 0 and candidates and len(moved) < MOST_MOVED:
         moved.append(next((other for other in candidates if other.requests.get(name, 0) >= lacking), candidates[-1]))
         candidates.remove(moved[-1])
         lacking -= moved[-1].requests.get(name, 0)

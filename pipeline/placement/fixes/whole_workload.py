@@ -173,7 +173,7 @@ class Fixer:
         change, outcome = played.change, played.outcome
         count = outcome.wanted - outcome.placed
         last = change.plans[-1] if change.plans else None
-        if last and last.is_new_node and not outcome.old_left and not change.template.wishes.spread:
+        if last and last.node.is_new and not outcome.old_left and not change.template.wishes.spread:
             if not self._effort.spend(count * (1 + len(change.cluster.nodes) // 1000)):
                 return
             for _ in range(count):
@@ -198,7 +198,7 @@ class Fixer:
     def _going_on(self, played: Played, kinds: frozenset[Cost]) -> Iterator[WorkloadChange]:
         """With a plan for a pod that is left over."""
         cluster = played.outcome.cluster
-        touched = [plan.node.name for plan in played.change.plans if not plan.is_new_node]
+        touched = [plan.node.name for plan in played.change.plans if not plan.node.is_new]
         untouched = (judged.node.name for judged in self._nodes if judged.node.name not in touched)
         names = dict.fromkeys(
             [*touched[-3:], *islice(untouched, _NODES_TO_GO_ON), *sorted(self._own_nodes)[:_NODES_TO_GO_ON]]
@@ -220,7 +220,7 @@ class Fixer:
         cluster = change.cluster
         # What an edit of the pod alone opens up was open to the others all along.
         opening = [
-            plan for plan in change.plans if plan.is_new_node or {step.action for step in plan.steps} - {"edit_pod"}
+            plan for plan in change.plans if plan.node.is_new or {step.action for step in plan.steps} - {"edit_pod"}
         ]
         nodes = [cluster.nodes[name] for name in dict.fromkeys(plan.node.name for plan in opening)][:_NODES_TO_GO_ON]
         if not played.outcome.is_finished or not nodes:

@@ -1,11 +1,12 @@
 """The commands that change a workload. Of a pod only the tolerations can be changed, so the rest goes to its maker."""
 
-import shlex
 from collections.abc import Iterator
+from functools import partial
 
 import orjson
 import yaml
 
+from pipeline.model.commands import kubectl
 from pipeline.parse.objects import Json
 from pipeline.placement.fixes.change import WorkloadChange
 from pipeline.placement.fixes.pod_patch import spec_patch, written_tolerations
@@ -27,10 +28,6 @@ _SPEC_PATHS = {
 _KEEPS_ITS_PODS = ("StatefulSet", "ReplicaSet", "ReplicationController")
 
 
-def kubectl(*words: str) -> str:
-    return shlex.join(["kubectl", *words])
-
-
 class WorkloadEdit:
     def __init__(self, replicas: Replicas, template: Template, change: WorkloadChange) -> None:
         self._replicas, self._change, made = replicas, change, template.made
@@ -40,7 +37,6 @@ class WorkloadEdit:
         )
         if self.kind == "Job" and owner[0] == "CronJob":
             self.kind, self._name = owner
-        self._namespace = f"--namespace={replicas.namespace}"
         own = written_tolerations(template, change.cluster) if self.kind else made.wishes.tolerations
         self._patch = spec_patch(made, change.template, own)
         self._is_unapplied = replicas.controller.is_unapplied if replicas.controller else made.is_new
@@ -87,16 +83,17 @@ class WorkloadEdit:
         return [pod.name for pod in pods]
 
     def commands(self) -> Iterator[str]:
+        command = partial(kubectl, namespace=self._replicas.namespace)
         if self._can_be_patched and (patch := self._of_workload()):
-            yield kubectl("patch", self.kind.lower(), self._name, self._namespace, "--patch", _json(patch))
+            yield command("patch", self.kind.lower(), self._name, "--patch", _json(patch))
         elif self._patch and (self._is_in_place or self._can_be_copied):
             names = [each.pod.name for each in self._replicas.pending[:MOST_RECREATED]]
-            words = ("patch", "pod", *names, self._namespace, "--patch", _json({"spec": self._patch}))
-            copy = kubectl(*words, "--dry-run=client", "--output=json")
-            yield kubectl(*words) if self._is_in_place else f"{copy} | {kubectl('replace', '--force', '--filename=-')}"
+            words = ("patch", "pod", *names, "--patch", _json({"spec": self._patch}))
+            copy = command(*words, "--dry-run=client", "--output=json")
+            yield command(*words) if self._is_in_place else f"{copy} | {kubectl('replace', '--force', '--filename=-')}"
         if names := self.recreated:
             # From 1.37 a StatefulSet may have deleted one already. kubectl would then wait for its successor to go.
-            yield kubectl("delete", "pod", *names, self._namespace, "--ignore-not-found", "--wait=false")
+            yield command("delete", "pod", *names, "--ignore-not-found", "--wait=false")
 
     def manifest(self) -> str | None:
         """Where no command can make the change: what to merge into the pod's manifest or template."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from pipeline.model.commands import kubectl
 from pipeline.model.text import listing, printable
 from pipeline.placement.fixes.change import WorkloadChange
 from pipeline.placement.fixes.consequences import caveats, describe_outcome, risks
@@ -12,7 +13,7 @@ from pipeline.placement.fixes.new_node import describe_new_nodes, labels_to_stat
 from pipeline.placement.fixes.plan import Action, Plan
 from pipeline.placement.fixes.template import template_of
 from pipeline.placement.fixes.whole_workload import Played
-from pipeline.placement.fixes.workload_edit import WorkloadEdit, kubectl
+from pipeline.placement.fixes.workload_edit import WorkloadEdit
 from pipeline.placement.objects.fields import Labels
 from pipeline.placement.objects.quantities import write_quantity
 from pipeline.placement.snapshot import Snapshot
@@ -66,7 +67,7 @@ def write_fix(cluster: Snapshot, replicas: Replicas, played: Played, doubt: str 
     if (pods := edit.recreated) and not any(step.action == "edit_pod" for step in steps):
         text = f"delete the pending {listing(pods)}, so that the {edit.kind} uses its present template"
         steps.append(WrittenStep("recreate_pod", f"{replicas.namespace}/{pods[0]}", text))
-    first = change.plans[0].node if change.plans and not change.plans[0].is_new_node else None
+    first = change.plans[0].node if change.plans and not change.plans[0].node.is_new else None
     what, result = _summarise(steps, edit), describe_outcome(played, replicas)
     if first and first.name not in what and not result:
         what += f": it then fits on {first.name}"
@@ -101,7 +102,7 @@ def _additions(change: WorkloadChange) -> list[tuple[str, NewNode]]:
     """Nodes of one shape together."""
     shapes: dict[object, list[Plan]] = defaultdict(list)
     for plan in change.plans:
-        if plan.is_new_node:
+        if plan.node.is_new:
             labels = tuple((key, value) for key, value in plan.node.labels.items() if value != plan.node.name)
             shapes[labels, tuple(plan.node.allocatable.items())].append(plan)
     described: dict[str, list[Plan]] = defaultdict(list)
@@ -136,7 +137,7 @@ def _summarise(steps: list[WrittenStep], edit: WorkloadEdit) -> str:
 
 def _node_commands(cluster: Snapshot, change: WorkloadChange) -> Iterator[str]:
     relabelled, uncordoned = defaultdict(list), []
-    for name in dict.fromkeys(plan.node.name for plan in change.plans if not plan.is_new_node):
+    for name in dict.fromkeys(plan.node.name for plan in change.plans if not plan.node.is_new):
         old, new = cluster.nodes[name], change.cluster.nodes[name]
         changed = [key for key, value in new.labels.items() if old.labels.get(key) != value]
         words = [f"{key}={new.labels[key]}" for key in changed] + [
@@ -156,4 +157,4 @@ def _deletions(steps: list[WrittenStep]) -> Iterator[str]:
     for step in steps:
         if step.action == "delete_pod":
             namespace, _, name = step.target.partition("/")
-            yield kubectl("delete", "pod", name, f"--namespace={namespace}")
+            yield kubectl("delete", "pod", name, namespace=namespace)

@@ -7,8 +7,9 @@ import orjson
 from msgspec import Struct
 
 from pipeline.model.secrets import mask
+from pipeline.parse.fields import condition_of, controller_of, is_true
 from pipeline.parse.objects import Json, mapping, mappings
-from pipeline.placement.objects.fields import controller_of, is_unapplied, whole, word
+from pipeline.placement.objects.fields import is_unapplied, whole, word
 from pipeline.placement.objects.storage import VolumeClaim, read_claim
 
 CONTROLLER_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicationController")
@@ -73,14 +74,13 @@ def read_controller(item: Json) -> Controller:
     spec, status = mapping(item, "spec"), mapping(item, "status")
     namespace, owner = word(metadata.get("namespace")) or "default", controller_of(metadata)
     pods = mapping(spec, "jobTemplate", "spec") if kind == "CronJob" else spec
-    replicas = _pods_of_job(pods, status) if kind in ("Job", "CronJob") else whole(spec.get("replicas"), 1)
+    replicas = _pods_of_job(pods, item) if kind in ("Job", "CronJob") else whole(spec.get("replicas"), 1)
     annotations = mapping(metadata, "annotations")
     revisions = {
         "ReplicaSet": annotations.get("deployment.kubernetes.io/revision"),
         "StatefulSet": status.get("updateRevision"),
         "DaemonSet": annotations.get("deprecated.daemonset.template.generation"),
     }
-    failures = (each for each in mappings(status.get("conditions")) if each.get("type") == "ReplicaFailure")
     return Controller(
         kind=kind,
         namespace=namespace,
@@ -94,14 +94,14 @@ def read_controller(item: Json) -> Controller:
         first_ordinal=whole(mapping(spec, "ordinals").get("start")),
         is_suspended=spec.get("suspend") is True,
         queue=word(mapping(metadata, "labels").get(QUEUE_LABEL)),
-        failure=next((mask(word(each.get("message"))) for each in failures), ""),
+        failure=mask(word(condition_of(item, "ReplicaFailure").get("message"))),
         is_unapplied=is_unapplied(item),
     )
 
 
-def _pods_of_job(spec: Json, status: Json) -> int:
-    conditions = mappings(status.get("conditions"))
-    if any(each.get("type") in ("Complete", "Failed") and each.get("status") in ("True", True) for each in conditions):
+def _pods_of_job(spec: Json, job: Json) -> int:
+    status = mapping(job, "status")
+    if is_true(condition_of(job, "Complete")) or is_true(condition_of(job, "Failed")):
         return 0
     parallelism, succeeded = whole(spec.get("parallelism"), 1), whole(status.get("succeeded"))
     if "completions" not in spec:

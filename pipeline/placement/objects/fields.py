@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from pipeline.parse.fields import are_all_text
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.objects import Json, mapping
 
 _Value = TypeVar("_Value", bound=Hashable)
 
@@ -36,12 +36,6 @@ def whole(value: object, default: int = 0) -> int:
         # A number that a template has put in quotes.
         return int(value)
     return value if isinstance(value, int) else default
-
-
-def controller_of(metadata: Json) -> Json:
-    """The owner reference that is marked as the controller, or else the first."""
-    owners = mappings(metadata.get("ownerReferences"))
-    return next((owner for owner in owners if owner.get("controller")), owners[0] if owners else {})
 
 
 def is_unapplied(item: Json) -> bool:

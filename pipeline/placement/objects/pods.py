@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import inf
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -9,8 +10,9 @@ from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.records import Pod as PodRecord
 from pipeline.model.times import UNDATED_NOW, parse_rfc3339
 from pipeline.model.workloads import Workload, workload_of
+from pipeline.parse.fields import condition_of, controller_of, is_false, is_true
 from pipeline.parse.objects import Json, mapping, mappings, read_object
-from pipeline.placement.objects.fields import Labels, controller_of, is_unapplied, labels_of, shared, whole, word
+from pipeline.placement.objects.fields import Labels, is_unapplied, labels_of, shared, whole, word
 from pipeline.placement.objects.nodes import Taint, Toleration, read_toleration
 from pipeline.placement.objects.quantities import Amounts
 from pipeline.placement.objects.requests import Demand, HostPort, read_demand, total_of
@@ -117,6 +119,12 @@ class Waiting(Struct, frozen=True, gc=False):
     # It does not exist yet, and so neither do the claims that are made for it.
     is_new: bool = False
 
+    def with_wishes(self, **fields: Any) -> "Waiting":
+        return structs.replace(self, wishes=structs.replace(self.wishes, **fields))
+
+    def with_pod(self, **fields: Any) -> "Waiting":
+        return structs.replace(self, pod=structs.replace(self.pod, **fields))
+
 
 def has_finished(item: Json) -> bool:
     return mapping(item, "status").get("phase") in ("Succeeded", "Failed")
@@ -165,9 +173,8 @@ def read_waiting(item: Json) -> Waiting:
         runtime_class=word(spec.get("runtimeClassName")),
         has_label_keys=_has_label_keys([spec.get("affinity"), spec.get("topologySpreadConstraints")]),
     )
-    conditions = mappings(mapping(item, "status").get("conditions"))
-    scheduled = next((condition for condition in conditions if condition.get("type") == "PodScheduled"), {})
-    is_refused = scheduled.get("status") in ("False", False) and scheduled.get("reason") != "SchedulingGated"
+    scheduled = condition_of(item, "PodScheduled")
+    is_refused = is_false(scheduled) and scheduled.get("reason") != "SchedulingGated"
     since = parse_rfc3339(scheduled.get("lastTransitionTime")) or parse_rfc3339(metadata.get("creationTimestamp"))
     return Waiting(
         pod=pod,
@@ -186,7 +193,7 @@ def _pod(item: Json, demand: Demand) -> PodFootprint:
     namespace, name = word(metadata.get("namespace")) or "default", word(metadata.get("name"))
     labels, volumes = labels_of(metadata.get("labels")), mappings(spec.get("volumes"))
     owner, status = controller_of(metadata), mapping(item, "status")
-    readiness = (each.get("status") for each in mappings(status.get("conditions")) if each.get("type") == "Ready")
+    ready = condition_of(item, "Ready")
     repelling = mapping(spec, "affinity", "podAntiAffinity").get(REQUIRED)
     return PodFootprint(
         namespace=namespace,
@@ -204,7 +211,7 @@ def _pod(item: Json, demand: Demand) -> PodFootprint:
         owner_kind=word(owner.get("kind")),
         owner_name=word(owner.get("name")),
         started=start_of(status.get("startTime")),
-        is_ready=next(readiness, status.get("phase") == "Running") in ("True", True),
+        is_ready=is_true(ready) if ready else status.get("phase") == "Running",
     )
 
 

@@ -5,8 +5,9 @@ from msgspec import Struct
 from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
 from pipeline.model.times import parse_rfc3339
-from pipeline.parse.objects import Json, mapping, mappings
-from pipeline.placement.objects.fields import controller_of, word
+from pipeline.parse.fields import condition_of, controller_of, is_false
+from pipeline.parse.objects import Json, mapping
+from pipeline.placement.objects.fields import word
 
 _REASONS = ("FailedCreate", "FailedResourceClaimCreation", "ProvisioningFailed")
 _LONGEST_MESSAGE = 600
@@ -30,10 +31,9 @@ def read_event(item: Json) -> Remark | None:
 
 
 def read_kueue_workload(item: Json) -> Remark | None:
-    metadata = mapping(item, "metadata")
-    for condition in mappings(mapping(item, "status").get("conditions")):
-        if condition.get("type") == "QuotaReserved" and condition.get("status") in ("False", False):
-            return _remark(controller_of(metadata), metadata, "Kueue", condition.get("message"), 0.0)
+    metadata, reserved = mapping(item, "metadata"), condition_of(item, "QuotaReserved")
+    if is_false(reserved):
+        return _remark(controller_of(metadata), metadata, "Kueue", reserved.get("message"), 0.0)
     return None
 
 

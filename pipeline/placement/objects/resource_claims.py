@@ -3,9 +3,10 @@
 from msgspec import Struct
 
 from pipeline.model.times import parse_rfc3339
+from pipeline.parse.fields import controller_of, is_true
 from pipeline.parse.objects import Json, mapping, mappings
 from pipeline.placement.objects.devices import DeviceId, Reach
-from pipeline.placement.objects.fields import controller_of, shared, whole, word, words
+from pipeline.placement.objects.fields import shared, whole, word, words
 from pipeline.placement.objects.nodes import Toleration, read_toleration
 from pipeline.placement.objects.quantities import amounts_of
 from pipeline.placement.objects.requests import Pairs
@@ -170,7 +171,7 @@ def _allocation(status: Json, claim: str) -> Allocation:
         word(condition.get("type"))
         for device in mappings(status.get("devices"))
         for condition in mappings(device.get("conditions"))
-        if condition.get("status") in ("True", True)
+        if is_true(condition)
     }
     awaited = {name for each in results for name in words(each.get("bindingConditions"))} - reported
     return Allocation(shared(read_node_terms(allocation.get("nodeSelector"))), uses, tuple(sorted(awaited)))

@@ -1,6 +1,5 @@
 """Which pods each controller creates and deletes next, as in kube-controller-manager. A pod is ready once placed."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -21,35 +20,24 @@ class PlayedPod(Struct, frozen=True):
     is_ready: bool = True
 
 
-class ControllerRules(ABC):
-    def __init__(self, desired: int, strategy: Strategy) -> None:
-        self.desired, self.strategy = desired, strategy
+class DeploymentRules(Struct):
+    """The rules of a Deployment, and of the kinds that only keep a number of pods, none of which is ever old."""
 
-    @abstractmethod
-    def to_create(self, replicas: Sequence[PlayedPod]) -> list[int]:
-        """The numbers of the pods that it creates now."""
-
-    @abstractmethod
-    def may_delete(self, replicas: Sequence[PlayedPod]) -> list[PlayedPod]:
-        """It deletes one of these next. Which one depends on things that cannot be foreseen."""
-
-
-class DeploymentRules(ControllerRules):
-    """Also for the kinds that only keep a number of pods, none of which is ever old."""
+    desired: int
+    strategy: Strategy
 
     def to_create(self, replicas: Sequence[PlayedPod]) -> list[int]:
+        """The numbers of the pods that the controller creates now."""
         new = sum(not each.is_old for each in replicas)
         count = self.desired - new
         if new < len(replicas):
-            count = (
-                0
-                if self.strategy.type == "Recreate"
-                else min(count, self.desired + self.strategy.max_surge - len(replicas))
-            )
+            room = 0 if self.strategy.type == "Recreate" else self.desired + self.strategy.max_surge - len(replicas)
+            count = min(count, room)
         first = max((each.number for each in replicas), default=-1) + 1
         return list(range(first, first + count))
 
     def may_delete(self, replicas: Sequence[PlayedPod]) -> list[PlayedPod]:
+        """The controller deletes one of these pods next. Its choice among them cannot be foreseen."""
         old = [each for each in replicas if each.is_old]
         if not old or self.strategy.type == "Recreate":
             return old[:1]
@@ -63,17 +51,19 @@ class DeploymentRules(ControllerRules):
         return [each for each in candidates if each.placed is None][:1] or candidates
 
 
-class StatefulSetRules(ControllerRules):
-    def __init__(self, desired: int, strategy: Strategy, first_ordinal: int, stranded: set[int]) -> None:
-        """`stranded` are the ordinals whose pod cannot finish terminating, and so is not replaced."""
-        super().__init__(desired, strategy)
-        self._ordinals, self._stranded = range(first_ordinal, first_ordinal + desired), stranded
+class StatefulSetRules(Struct):
+    desired: int
+    strategy: Strategy
+    first_ordinal: int
+    # The ordinals whose pod cannot finish terminating, and so is not replaced.
+    stranded: set[int]
 
     def to_create(self, replicas: Sequence[PlayedPod]) -> list[int]:
         present = {each.number: each for each in replicas}
-        unplaced = [number for number in self._ordinals if number not in present or present[number].placed is None]
+        ordinals = range(self.first_ordinal, self.first_ordinal + self.desired)
+        unplaced = [number for number in ordinals if number not in present or present[number].placed is None]
         wanted = unplaced[:1] if self.strategy.is_ordered else unplaced
-        return [number for number in wanted if number not in present and number not in self._stranded]
+        return [number for number in wanted if number not in present and number not in self.stranded]
 
     def may_delete(self, replicas: Sequence[PlayedPod]) -> list[PlayedPod]:
         if sum(each.placed is not None for each in replicas) < self.desired:

@@ -1,7 +1,5 @@
 """A DaemonSet wants one pod on each node that suits it, so its nodes are judged one by one."""
 
-from msgspec import structs
-
 from pipeline.placement.attempt import Attempt, Judged, closest_first
 from pipeline.placement.filters import node_choice
 from pipeline.placement.filters.blockers import Blocker
@@ -23,7 +21,7 @@ def pinned_to(waiting: Waiting, node: str) -> Waiting:
     """The controller ties each pod to its node by name."""
     ((by_name,),) = only_node(node)
     terms = tuple((*term, by_name) for term in waiting.wishes.node_affinity or ((),))
-    return structs.replace(waiting, wishes=structs.replace(waiting.wishes, node_affinity=terms))
+    return waiting.with_wishes(node_affinity=terms)
 
 
 def node_of(waiting: Waiting) -> str | None:
@@ -32,7 +30,7 @@ def node_of(waiting: Waiting) -> str | None:
 
 def for_any_node(waiting: Waiting, replicas: Replicas) -> Waiting:
     written = replicas.written.wishes.node_affinity if replicas.written else None
-    return structs.replace(waiting, wishes=structs.replace(waiting.wishes, node_affinity=written))
+    return waiting.with_wishes(node_affinity=written)
 
 
 def _why_not_for(cluster: Snapshot, template: Waiting, nodes: list[CandidateNode]) -> dict[str, list[Blocker]]:
@@ -49,7 +47,7 @@ def nodes_lacking_a_pod(cluster: Snapshot, replicas: Replicas) -> list[Judged]:
     waiting = []
     for name, each in pending.items():
         if (is_current := replicas.is_current(each.pod)) not in attempts:
-            unpinned = structs.replace(each, wishes=structs.replace(each.wishes, node_affinity=None))
+            unpinned = each.with_wishes(node_affinity=None)
             attempts[is_current] = Attempt(cluster, unpinned)
         waiting.append(attempts[is_current].judge(cluster.nodes[name]))
     served = pending.keys() | {pod.node for pod in replicas.running}
@@ -57,7 +55,7 @@ def nodes_lacking_a_pod(cluster: Snapshot, replicas: Replicas) -> list[Judged]:
     absent = "no pod has been created for it" + (
         "" if replicas.controller else ", perhaps by the DaemonSet's node affinity"
     )
-    uncreated = [Blocker(rule="not_created", cause="other", heading="for which no pod was created", detail=absent)]
+    uncreated = [Blocker("not_created", "for which no pod was created", absent, cause="other")]
     why_not = _why_not_for(cluster, for_any_node(replicas.current, replicas), others)
     rest = [Judged(node, why_not[node.name][:1] or uncreated, why_not[node.name] or uncreated) for node in others]
     own = node_of(replicas.sample)

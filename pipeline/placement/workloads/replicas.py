@@ -84,7 +84,7 @@ class Replicas:
             return self.sample
         made = admit(self._cluster, self.controller.pod(self.sample.pod.name))[0]
         pinned = self.sample.wishes.node_affinity if self.kind == "DaemonSet" else made.wishes.node_affinity
-        made = structs.replace(made, wishes=structs.replace(made.wishes, node_affinity=pinned))
+        made = made.with_wishes(node_affinity=pinned)
         return self.another(made, self.sample.pod.name)
 
     def another(self, model: Waiting, name: str) -> Waiting:

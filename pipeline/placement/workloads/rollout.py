@@ -16,7 +16,7 @@ from pipeline.placement.objects.controllers import Strategy
 from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.snapshot import Snapshot
-from pipeline.placement.workloads.controller_rules import ControllerRules, DeploymentRules, PlayedPod, StatefulSetRules
+from pipeline.placement.workloads.controller_rules import DeploymentRules, PlayedPod, StatefulSetRules
 from pipeline.placement.workloads.outcome import Effort, RolloutOutcome
 from pipeline.placement.workloads.replicas import Replicas, ordinal_of
 from pipeline.placement.workloads.templates import edited_like, in_revision, is_edited
@@ -80,7 +80,7 @@ class Rollout:
         stuck = self._find_stuck()
         return replace(self._outcome(stuck), depends_on_order=True) if stuck else self._outcome(state)
 
-    def _choose_rules(self, stranded: list[PodFootprint]) -> ControllerRules:
+    def _choose_rules(self, stranded: list[PodFootprint]) -> DeploymentRules | StatefulSetRules:
         workload = self._workload
         if self._is_stateful and workload.controller:
             first = workload.controller.first_ordinal

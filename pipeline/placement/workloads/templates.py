@@ -12,13 +12,10 @@ _NEXT = " (next)"
 
 def edited_like(waiting: Waiting, model: Waiting) -> Waiting:
     """With the model's wishes, but its own name and claims. A DaemonSet's pod stays tied to its own node."""
-    wishes = model.wishes
+    edited = structs.replace(waiting, wishes=model.wishes)
     if waiting.pod.belongs_to_node:
-        wishes = structs.replace(wishes, node_affinity=waiting.wishes.node_affinity)
-    pod = structs.replace(
-        waiting.pod, requests=model.pod.requests, ports=model.pod.ports, anti_affinity=model.pod.anti_affinity
-    )
-    return structs.replace(waiting, pod=pod, wishes=wishes)
+        edited = edited.with_wishes(node_affinity=waiting.wishes.node_affinity)
+    return edited.with_pod(requests=model.pod.requests, ports=model.pod.ports, anti_affinity=model.pod.anti_affinity)
 
 
 def is_edited(before: Waiting, after: Waiting) -> bool:
@@ -44,8 +41,5 @@ def in_revision(waiting: Waiting, *, is_next: bool) -> Waiting:
         return tuple(structs.replace(term, selector=selector(term.selector)) for term in old)
 
     spread = tuple(structs.replace(each, selector=selector(each.selector)) for each in waiting.wishes.spread)
-    return structs.replace(
-        waiting,
-        pod=structs.replace(waiting.pod, labels=labels | hashes, anti_affinity=terms(waiting.pod.anti_affinity)),
-        wishes=structs.replace(waiting.wishes, spread=spread, affinity=terms(waiting.wishes.affinity)),
-    )
+    relabelled = waiting.with_pod(labels=labels | hashes, anti_affinity=terms(waiting.pod.anti_affinity))
+    return relabelled.with_wishes(spread=spread, affinity=terms(waiting.wishes.affinity))
