@@ -4,7 +4,7 @@ from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Component
 
 _SCHEDULER_NAME = lazy_pattern(r"schedul|volcano$|yunikorn")
-# OpenShift runs these beside its scheduler, and under its name.
+# OpenShift runs these helpers beside its scheduler, and under the scheduler's name.
 _HELPER_NAME = lazy_pattern(r"cert-syncer|recovery|operator|guard|pruner|installer|wait-for|admission|controller")
 _NAMED_AFTER_NODE = lazy_pattern(
     r"((?:openshift-)?kube-scheduler(?:(?<=openshift-kube-scheduler)-guard)?|etcd|kube-apiserver"
@@ -53,7 +53,7 @@ def is_autoscaler_pod(pod: str) -> bool:
 
 
 def is_other_unit(unit: str) -> bool:
-    """For a journal, where a scheduler may also run inside k3s, hyperkube or kubelite."""
+    """Whether a journal's unit is another program. A scheduler may also run inside k3s, hyperkube or kubelite."""
     return bool(_OTHER_UNIT.search(unit.lower()))
 
 

@@ -49,14 +49,14 @@ class Line(NamedTuple):
     time: float | None = None
     replica: str = ""
     cluster: str | None = None
-    # It had an envelope, so it is a program's output and not prose.
+    # The line had an envelope, so it is a program's output and not prose.
     is_logged: bool = False
     # CRI splits long lines; this one goes on in the next.
     is_partial: bool = False
 
 
 def peel(number: int, text: str) -> Line | None:
-    """None for a line of another program, unless it bears on scheduling."""
+    """The line without its envelope. None for a line of another program, unless it bears on scheduling."""
     found = _ENVELOPE.match(text)
     if not found or not found.end():
         return _peel_stern(number, text)

@@ -51,7 +51,7 @@ class Calendar(NamedTuple):
 
 
 def within_minute(start: float, seconds: str) -> float:
-    """For klog's own `ss.uuuuuu`. It is the same as rounding the sum to six digits, and much faster."""
+    """The time for klog's own `ss.uuuuuu`. The result equals the sum rounded to six digits, and is much faster."""
     return (int(start) * 1_000_000 + int(seconds.replace(".", ""))) / 1_000_000
 
 

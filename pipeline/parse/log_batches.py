@@ -12,7 +12,7 @@ from pipeline.model.text import count_lines
 from pipeline.parse.envelopes import Line, as_entry, calendar_from, fold_values, join_partials
 from pipeline.parse.klog import Calendar
 
-# A value that is never closed must not hold back the log for ever.
+# This bound keeps a value that is never closed from stopping the log for ever.
 _MOST_UNFINISHED_LINES = 2_000
 
 
@@ -42,7 +42,7 @@ class NumberedLog:
 
 
 def whole_entries(lines: list[Line]) -> int:
-    """How many of the lines are left without those of an entry that is still being written."""
+    """The number of lines that belong to finished entries. The last entry may still be being written."""
     end = _before_partial_lines(lines, len(lines))
     for index in range(end - 1, max(end - _MOST_UNFINISHED_LINES, 0) - 1, -1):
         text = lines[index].text
@@ -71,7 +71,7 @@ def text_of_entries(entries: Iterable[Line]) -> str:
 
 
 def calendar_of(entries: Iterable[Line], not_after: float = inf) -> Calendar | None:
-    """From the first entry that has both a klog header and an envelope's time."""
+    """The year and zone, from the first entry that has both a klog header and an envelope's time."""
     for entry in entries:
         if entry.time and entry.time < not_after and (calendar := calendar_from(entry.text, entry.time)):
             return calendar

@@ -51,7 +51,7 @@ class _Message:
 
     @property
     def pod(self) -> PodRef:
-        """From the `pod` key, which older versions follow with the pod's UID."""
+        """The pod in the `pod` key, which older versions follow with the pod's UID."""
         namespace, _, name = (self.field("pod") or "").partition("(")[0].rpartition("/")
         return PodRef(namespace or None, name or None, "" if name else "?")
 
@@ -103,7 +103,7 @@ def _logged_event(_message: _Message, match: re.Match[str]) -> Iterable[Observat
 
 
 def _group_refused(message: _Message, _match: re.Match[str]) -> Iterable[Observation]:
-    """For a while after a refusal, the plugin only says that there was one."""
+    """A gang's refusal. For a while after it, the plugin only repeats that there was one."""
     error = message.field("err") or ""
     is_echo = "last failed in" in error or "failed recently" in error
     return [seen.PodRefused(message.pod, parse_verdict(error), second_hand=is_echo)] if error else []
@@ -168,7 +168,7 @@ _WORDINGS: list[tuple[str, _Meaning]] = [
      lambda _, found: [seen.Started(found[1])]),
     (r"^\"?Requested to terminate", lambda *_: [seen.StoppedCleanly()]),
     (r"^\"?Caches populated", lambda *_: [seen.CachePopulated()]),
-    # Later versions say this only of their authentication ConfigMaps.
+    # Later versions log this line only for their authentication ConfigMaps.
     (r"^Caches are synced for scheduler controller", lambda *_: [seen.CachePopulated(is_last=True)]),
     (r"^\"Using component config\"", lambda m, _: [seen.ConfigInUse("document", m.field("config") or "")]),
     (r"^FLAG: --config=\"([^\"]*)\"", lambda _, found: [seen.ConfigInUse("flag", found[1])]),
@@ -179,7 +179,7 @@ _WORDINGS: list[tuple[str, _Meaning]] = [
      _fit_predicates),
     (r"(?:failed to (?:create listener|listen)|listen tcp).{0,300}address already in use",
      lambda m, _: [seen.Crashed("port_in_use", m.detail)]),
-    # Until 1.22 this ends an error that quotes the whole file.
+    # Until 1.22 these words ended an error that quoted the whole file.
     (r"\.ReadObject: found (unknown field: [^,]{1,200})", lambda _, found: [seen.ConfigInvalid(found[1])]),
     (_INVALID_CONFIG, lambda m, _: [seen.ConfigInvalid(m.detail)]),
     (r"^(?:panic: |fatal error: |\"?Observed a panic)", lambda m, _: [seen.Crashed("panic", m.detail)]),
@@ -187,7 +187,7 @@ _WORDINGS: list[tuple[str, _Meaning]] = [
      r"|cache mismatch|snapshot state is not consistent"
      r"|[Pp]od \S* ?was (?:assumed|added) (?:to be )?on .{0,300}but got",
      lambda m, _: [seen.CacheFault(m.detail)]),
-    # Known, and of no consequence.
+    # These messages are known, and have no consequence.
     (r"\"command failed\" err=\"finished without leader elect|broadcaster already stopped|series\.count"
      r"|^Unable to get configmap/extension-apiserver|^Continuing without authentication|^To require authentication"
      r"|^Auth\w+ is disabled|watch of \S+ ended with|\"Warning: watch ended with error\"|already present in"

@@ -31,14 +31,14 @@ NO_MESSAGE = "Unschedulable; the scheduler's reason is not in this input"
 SYSTEM_CRITICAL = ("system-node-critical", "system-cluster-critical")
 MAINTENANCE_ANNOTATION = "schedwatch/maintenance-until"
 _MOST_ITEMS = 200
-# These own their pods through a Job, a StatefulSet or another pod, and name themselves in a label.
+# These kinds own their pods through a Job, a StatefulSet or another pod, and name themselves in a label.
 _TOP_OWNERS = {
     "jobset.sigs.k8s.io/jobset-name": "JobSet",
     "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet",
     "sparkoperator.k8s.io/app-name": "SparkApplication",
     "tekton.dev/pipelineRun": "PipelineRun",
 }
-# Of the coscheduling plugin, which holds pods in Permit.
+# The labels of the coscheduling plugin, which keeps pods waiting in Permit.
 _GROUP_LABELS = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io")
 _CONFIGS = ("Policy", "KubeSchedulerConfiguration")
 
@@ -57,7 +57,7 @@ def kind_of(item: Json) -> str:
 def read_object(
     item: Json, source: str, line: int | None = None, *, deleted: bool = False, pass_labels: Collection[str] = ()
 ) -> Iterator[KubernetesObject]:
-    """Nothing, for an object that says nothing about scheduling."""
+    """The object's records. An object that says nothing about scheduling has none."""
     metadata = mapping(item, "metadata")
     where: Json = {
         "source": source,
@@ -146,7 +146,7 @@ def _key_of(reference: Json) -> str | None:
 
 
 def _may_wait_silently(item: Json) -> bool:
-    """Whether a PreEnqueue, Permit or PreBind plugin may hold the pod, with neither a node nor a reason."""
+    """Whether a PreEnqueue, Permit or PreBind plugin may keep the pod waiting, with neither a node nor a reason."""
     spec, labels = mapping(item, "spec"), mapping(item, "metadata", "labels")
     has_claim = any("persistentVolumeClaim" in each or "ephemeral" in each for each in mappings(spec.get("volumes")))
     is_in_group = spec.get("schedulingGroup") or spec.get("workloadRef") or not labels.keys().isdisjoint(_GROUP_LABELS)

@@ -15,13 +15,13 @@ class PackedObject(Struct, frozen=True, gc=False):
 
 
 class PackedPod(Struct, frozen=True, gc=False):
-    """A pod that has a node: what is its own, and two pods of its list that have the rest."""
+    """A placed pod, as its own few fields and two pods of its list that have the rest."""
 
     namespace: str
     name: str
     node: str
     start_time: str | None
-    # Equal to it in everything else but the resources and ports that it holds.
+    # `alike` equals this pod in all but resources and ports. `of_same_size` equals it in those.
     alike: PackedObject
     of_same_size: PackedObject
 

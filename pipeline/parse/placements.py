@@ -7,7 +7,7 @@ from pipeline.model.observations import Meaning
 from pipeline.parse.klog import Calendar
 
 _BOUND = 'bound pod to node" pod="'
-# These run over every line, so they are built from what the regex engine does fastest: literals and `.`.
+# These patterns run over every line, so they use what the regex engine does fastest: literals and `.`.
 # A placement with a header of another width is simply parsed like any other entry.
 _HEADER = "I.{29}"
 _WORDING = rf'schedule(?:_one|r)\.go:[0-9]++\] "Successfully {_BOUND}'
@@ -32,7 +32,7 @@ class PlacementLines(Meaning, frozen=True):
     text: str
     near: float
     zone: str
-    # Enough of their times to show every pause in the scheduler's work, in order.
+    # Enough of the placements' times to show every pause in the scheduler's work, in order.
     times: list[float]
 
     @property

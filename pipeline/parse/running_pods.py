@@ -42,7 +42,7 @@ class _Volume(_Fields, forbid_unknown_fields=True):
     """A pod with a volume of any other type is read in full."""
 
     persistent_volume_claim: Raw = _ABSENT
-    # These say nothing about scheduling.
+    # These volume types say nothing about scheduling.
     name: Raw = _ABSENT
     projected: Raw = _ABSENT
     config_map: Raw = _ABSENT
@@ -103,12 +103,12 @@ class RunningPod(_Fields, forbid_unknown_fields=True):
     metadata: _Metadata
     spec: _Spec
     status: _Status
-    # The items of the API server's own lists have none.
+    # The items of the API server's own lists have no kind.
     kind: Literal["Pod"] | None = None
     api_version: str = ""
 
     def likeness(self) -> tuple[bytes, bytes]:
-        """Pods with the same second value hold the same resources and ports. With the same first, all else is equal."""
+        """Two keys: one for everything but the pod's resources and ports, and one for those."""
         metadata, spec, status = self.metadata, self.spec, self.status
         conditions = [(each.type, each.status, each.reason) for each in status.conditions]
         general = (

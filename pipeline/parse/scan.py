@@ -62,7 +62,7 @@ class ScannedLog:
         self.next_position = log.position + self._scan()
 
     def observations(self, awaited: list[Set[str]] | None) -> list[Observed]:
-        """In order. The placements of pods that are neither `awaited` nor named by another entry come in bulk.
+        """The observations in order. Placements come in bulk, unless their pod is `awaited` or named by another entry.
 
         `awaited` are sets of pod keys, or None to have every placement on its own.
         """

@@ -39,7 +39,7 @@ class _Context(NamedTuple):
 
 
 def unpack(value: Any, cluster_field: str | None = None) -> Iterator[Shipped]:
-    """Nothing, if the value is of no known shape. `cluster_field` wins over the shape's own name for the cluster."""
+    """The lines and objects in a value of a known shape. `cluster_field` wins over the shape's own cluster name."""
     return _unpack(value, _Context(cluster_field, 0))
 
 
@@ -122,7 +122,7 @@ def _node_agent(record: Json, _context: _Context) -> Iterator[Shipped]:
     is_docker = record.keys() >= {"log", "stream", "time"} and not record.keys() & {"_p", "logtag", "kubernetes"}
     # Docker splits lines at 16 kB, and ends only the last piece with a newline.
     is_split = is_docker and isinstance(text, str) and len(text) >= 16_000 and not text.endswith("\n")
-    # `_p` is no guide: Fluent Bit's multiline parser has joined the pieces, and leaves the first one's P.
+    # Fluent Bit's `_p` is ignored: its multiline parser has joined the pieces, and leaves the first piece's P.
     yield found._replace(is_partial=is_split or record.get("logtag") == "P", cluster=_named_cluster(meta))
 
 

@@ -1,4 +1,4 @@
-"""What the status of an object says of pods that wait, where no event says it or none says when it is over."""
+"""What an object's status says about pending pods. Events may not say it, or not say when it is over."""
 
 from collections.abc import Iterator
 

@@ -30,12 +30,12 @@ _HISTOGRAM = lazy_pattern(r"(?<!preemption: )(?<!\d)(?:0/(\d{1,7})|all) nodes ar
 # Before 1.8: `No nodes are available that match all of the predicates: Insufficient cpu (3), HostName (1).`
 _PREDICATES = lazy_pattern(r"that match all of the (?:following )?predicates:+ |fit failure summary on nodes ?: ")
 _PREDICATE = lazy_pattern(r"\s*([^,()]{1,200}) \((\d{1,7})\)")
-# Before 1.5, a line for each node.
+# Before 1.5, the message had a line for each node.
 _NODE_FAILURE = lazy_pattern(r"fit failure on node \(\S{1,300}\): ")
 # KAI gives no total, and ends each entry with a full stop.
 _KAI_OPENING = lazy_pattern(r"[nN]o nodes with enough resources were found:")
 _KAI_ENTRY = lazy_pattern(r" (\d{1,7}) (.{1,500}?)(?:\.+(?= |$)|$)")
-# A device request may be called that too.
+# The look-behinds skip a device request that is named `preemption`.
 _PREEMPTION = lazy_pattern(r"preemption:(?<![\w-]preemption:)(?<!request preemption:)")
 _NEXT_ENTRY = lazy_pattern(r", ?(?=\d{1,7} [A-Za-z])")
 _ENTRY = lazy_pattern(r"(\d{1,7}) (.+)")
@@ -68,7 +68,7 @@ def parse_verdict(message: str) -> Verdict:
         return Verdict(NO_NODES.name, message[:_LONGEST_REASON], 0)
     filters, complete = _filter_part(message[histogram.end() :])
     if not _ENTRY.match(filters):
-        # A PreFilter speaks of the pod, so its message holds for every node.
+        # A PreFilter's message is about the pod, so it applies to every node.
         whole = _reason(total or 0, filters or message)
         return Verdict(whole.cause, whole.text, total, (whole,) if total and filters else (), not complete)
     entries = [entry for text in _NEXT_ENTRY.split(_CUT_MARK.sub("", filters)) if (entry := _ENTRY.match(text))]
@@ -119,7 +119,7 @@ def _reason(nodes: int, text: str) -> Reason:
 
 
 def _filter_part(text: str) -> tuple[str, bool]:
-    """The text before the PostFilter's, and whether its end was seen. Reasons may hold full stops of their own."""
+    """The text before the PostFilter's, and whether its end was seen. A reason may contain full stops of its own."""
     before, *preemption = _PREEMPTION.split(text, maxsplit=1)
     ends = list(_SENTENCE_END.finditer(_CUT_MARK.sub("", before)))
     if ends:

@@ -1,4 +1,4 @@
-"""One pod held against nodes, as in one attempt of the scheduler."""
+"""One attempt of the scheduler: the filters, run for one pod on each node."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -32,8 +32,8 @@ def _first_of_bound_and_of_unbound(found: list[Blocker]) -> list[Blocker]:
     return [blocker for blocker in found if blocker.cause != "volume_unbound"][:1] + unbound[:1]
 
 
-# In the scheduler's order, each with what the scheduler reports of its findings. A filter that has nothing to check
-# for a pod gives None. Devices and declared features come after these.
+# The filters in the scheduler's order, each with the part of its findings that the scheduler reports. A filter with
+# nothing to check for a pod gives None. Devices and declared features come after these.
 _FILTERS: list[tuple[Callable[[Snapshot, Waiting], Check | None], _Reported]] = [
     (node_choice.cordon, _first),
     (node_choice.node_name, _first),
@@ -60,12 +60,12 @@ class Judged(Struct, frozen=True):
 
     @property
     def is_suitable(self) -> bool:
-        """It could take the pod some day, with no change to either."""
+        """Whether the node could take the pod some day, with no change to either."""
         return not any(blocker.lasting for blocker in self.blockers)
 
     @property
     def distance(self) -> tuple[int, int, float]:
-        """How far from fitting."""
+        """The node's distance from fitting the pod, for sorting."""
         lasting, shortfall = 0, 0.0
         for blocker in self.blockers:
             lasting += blocker.lasting
@@ -114,7 +114,7 @@ class Attempt:
         return Judged(node, reasons, self._refusals + blockers, doubts)
 
     def fits(self, node: CandidateNode) -> bool:
-        """Quicker than `judge`, as it stops at the first blocker."""
+        """Whether the pod fits. This is quicker than `judge`, because it stops at the first blocker."""
         if self._refusals:
             return False
         return all(blocker.rule == "unchecked" for check, _ in self._checks for blocker in check(node))
@@ -126,7 +126,7 @@ class Attempt:
         return replace(
             cluster,
             added=(*cluster.added, structs.replace(pod, node=node.name, name=f"{pod.name} (placed)")),
-            # Room is no longer held for it as a nominated pod.
+            # The pod is no longer nominated, so no room is reserved for it.
             removed=cluster.removed | {pod.key},
             allocated=cluster.allocated | self.devices.allocations_on(node, holder=f"{pod.key} (placed)"),
             taken_volumes=cluster.taken_volumes | volume_reach.volumes_taken(cluster, self.claims, node),

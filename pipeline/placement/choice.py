@@ -32,14 +32,14 @@ class NoSuchPod(Exception):
 @dataclass(frozen=True)
 class Chosen:
     waiting: Waiting
-    # For a pod that does not exist yet.
+    # The admission is set only for a pod that does not exist yet.
     admission: Admission | None
     # How many pods the words could mean.
     among: int
 
 
 class Choice:
-    """Is shown every object, and keeps the pod that the words name."""
+    """The pod that the words name, picked from the objects that `see` is given."""
 
     def __init__(self, words: str, namespace: str | None) -> None:
         parts = words.split("/")
@@ -47,7 +47,7 @@ class Choice:
             raise NoSuchPod(f"expected NAMESPACE/POD or KIND/NAME, got {words!r}")
         self._words, self._name = words, parts[-1]
         self.namespace = parts[0] if len(parts) == 3 else namespace
-        # Whether the word before the name is a kind or a namespace shows only in what it matches.
+        # The word before the name may be a kind or a namespace, so both are tried.
         self._qualifier = parts[-2] if len(parts) > 1 else "pod"
         kind = self._qualifier.lower().partition(".")[0]
         self._kinds = {_SHORT_NAMES.get(kind, kind), kind.removesuffix("s")}
@@ -62,7 +62,7 @@ class Choice:
                 self._named[namespace] = item
 
     def choose_namespace(self, cluster: Snapshot, usual: str | None = None) -> str:
-        """Of several in which something waits, the usual one is taken."""
+        """The target's namespace. `usual` wins if pods wait in several."""
         waiting = {name for name, item in self._named.items() if not has_finished(item)}
         waiting |= {each.pod.namespace for each in self._pending(cluster)}
         idle = {each.namespace for each in self._controllers(cluster)}
@@ -78,7 +78,7 @@ class Choice:
         return namespaces[0]
 
     def choose(self, cluster: Snapshot, namespace: str) -> Chosen:
-        """Of a workload's pending pods, the one of its present template that was refused last."""
+        """The named pod, or the workload's last refused pod among those of its present template."""
         try:
             if item := self._named.get(namespace):
                 if has_finished(item):

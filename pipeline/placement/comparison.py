@@ -27,7 +27,7 @@ def compare(waiting: Waiting, judged: list[Judged]) -> SchedulerSaid | None:
     verdict = parse_verdict(waiting.refusal)
     theirs: Counter[str] = Counter()
     for reason in verdict.reasons:
-        # Where a message names a taint, it was read as what the taint stands for.
+        # The parser gives a named taint the cause that it stands for, but the scheduler counts every taint alike.
         theirs["taint" if " taint " in reason.text else reason.cause] += reason.nodes
     first = Counter(reason.cause for each in judged for reason in each.reasons)
     # Some releases of 1.25 run every filter on every node.

@@ -17,7 +17,7 @@ from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.replicas import Replicas
 
 _KUEUE_GATE = "kueue.x-k8s.io/"
-# Words of the API server's refusal, what to do about it, and what to look at. No name can hold such words.
+# Each entry has words of a refusal, the advice, and what to look at. No object's name can contain such words.
 _REFUSALS = [
     (
         r"(?:exceeded|failed) quota:|the ResourceQuota ",
@@ -41,7 +41,7 @@ _REFUSALS = [
 
 class Delay(Struct, frozen=True):
     cause: Literal["not_created", "queued", "gated", "provisioning", "preparing_devices"]
-    # It reads on from the name of the pod or workload.
+    # The headline follows the name of the pod or workload.
     headline: str
     summary: str
     advice: list[CheckedFix]

@@ -28,16 +28,16 @@ class Explanation:
     waiting: Waiting
     fit: Fit
     summary: str
-    # Closest to fitting first.
+    # The node that is closest to fitting comes first.
     nodes: list[Judged]
     fixes: list[CheckedFix]
-    # The decisive ones first.
+    # The decisive gaps come first.
     gaps: list[Gap]
     scheduler_said: SchedulerSaid | None
     replicas: Replicas
     delay: Delay | None
     preemption: Preemption | None
-    # For a DaemonSet.
+    # Only a DaemonSet has this list.
     nodes_lacking_a_pod: list[Judged] | None
 
     @property

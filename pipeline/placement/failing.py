@@ -30,7 +30,7 @@ _EFFORT_IN_ALL = 10 * MOST_EFFORT
 
 
 class SavedCluster:
-    """Is given the objects of saved input one by one."""
+    """A cluster that is put together from the objects of saved input."""
 
     def __init__(self) -> None:
         self._inventory = Inventory(is_whole=False)
@@ -56,7 +56,7 @@ class SavedCluster:
 
 
 def one_of_each_workload(pods: Iterable[Waiting]) -> list[Waiting]:
-    """The pod that was refused last, as a diagnosis goes by the newest message. The most important come first."""
+    """Each workload's last refused pod, because a diagnosis follows the newest message. High priorities come first."""
     chosen: dict[str, Waiting] = {}
     for each in pods:
         if each.refusal is not None and each.since >= chosen.get(each.workload.key, each).since:
@@ -88,7 +88,7 @@ def explain_briefly(cluster: Snapshot, waiting: Waiting, time: float, effort: in
 def _brief_fixes(fixes: list[CheckedFix]) -> list[Fix]:
     brief: list[Fix] = []
     for fix in fixes:
-        # Half a command is worse than none, and an alert is no place to suggest a deletion that may not help.
+        # A command that is cut off would do harm, and an alert must not suggest a deletion that may not help.
         is_too_long = len(fix.command or "") + len(fix.manifest or "") > _LONGEST_COMMAND
         if is_too_long or (not fix.enough and any(step.action == "delete_pod" for step in fix.steps)):
             continue
@@ -115,7 +115,7 @@ def _node_groups(found: Explanation) -> list[NodeGroup]:
 
 
 def _is_in_doubt(found: Explanation, cluster: Snapshot) -> bool:
-    """Counts may differ, as a message can be minutes old; but not the cause, and saved input must have every node."""
+    """Whether the scheduler names another cause, or more nodes than were saved. Counts may differ in an old message."""
     said = found.scheduler_said
     if said is None or said.agrees:
         return False
@@ -124,6 +124,6 @@ def _is_in_doubt(found: Explanation, cluster: Snapshot) -> bool:
 
 
 def _victims_gone_by(cluster: Snapshot, waiting: Waiting) -> float | None:
-    """A waiting pod has a node only if it is nominated for it."""
+    """When the pod's victims will have left its nominated node. None if it has no such node, or no victims."""
     neighbours = cluster.placement.by_node.get(waiting.pod.node, ())
     return max((pod.deletion_time for pod in neighbours if pod.priority < waiting.pod.priority), default=0.0) or None

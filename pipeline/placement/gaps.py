@@ -1,4 +1,4 @@
-"""What the scheduler goes by and we had no way to check."""
+"""The scheduler's rules that could not be checked."""
 
 from collections.abc import Iterator
 
@@ -17,10 +17,10 @@ _BEYOND_THE_FILTERS = ("gang", "extender", "bind_failed", "other")
 
 
 def find_gaps(cluster: Snapshot, waiting: Waiting, attempt: Attempt, nodes: list[Judged]) -> list[Gap]:
-    """The decisive ones first."""
-    # What seldom stops a pod becomes decisive once the scheduler has refused one that seems to fit.
+    """The gaps, with the decisive ones first."""
+    # A rule that seldom stops a pod becomes decisive once the scheduler has refused a pod that seems to fit.
     is_at_odds = waiting.refusal is not None and any(not judged.blockers for judged in nodes)
-    # What is in doubt on a node that fails anyway decides nothing.
+    # A doubt about a node that fails anyway decides nothing.
     doubts = [Gap(text) for judged in nodes if not judged.blockers for text in judged.doubts]
     gaps = [*attempt.gaps, *doubts[:1], *_of_scheduler(waiting, attempt), *_of_pods(cluster, waiting, is_at_odds)]
     gaps += [

@@ -61,7 +61,7 @@ NAMESPACED = frozenset(
 )
 _FIRST_TO_SKIP_INCOMPLETE_POOLS = 35
 _FIRST_TO_SUM_RESIZES = 37
-# Few enough that a collector's heartbeat is not held up.
+# Indexing this many pods at once is quick enough not to delay a collector's heartbeat.
 _MOST_UNINDEXED = 10_000
 
 
@@ -78,10 +78,10 @@ class Inventory:
         self._tables: dict[str, dict[str, Any]] = {}
         # The pods that have no node are not in the pods' table.
         self._waiting: dict[str, Waiting] = {}
-        # Those whose resize counts otherwise from 1.37, as they count then.
+        # The pods whose resize counts differently from Kubernetes 1.37 on, with their requests as counted then.
         self._resized: dict[str, PodFootprint] = {}
         self._index = PodIndex()
-        # They enter the index together, when it is next needed.
+        # These pods enter the index together, when it is next needed.
         self._unindexed: list[PodFootprint] = []
         self._packed_pods = PackedPodReader()
         self._unreadable: dict[tuple[str, str], str] = {}
@@ -148,7 +148,7 @@ class Inventory:
         return list(self._waiting.values())
 
     def snapshot(self) -> Snapshot:
-        """Quick, and independent of later changes, so that it can be worked on in another thread."""
+        """A cheap copy that later changes do not touch, so that another thread can work on it."""
 
         def table(kind: str) -> dict[str, Any]:
             return dict(self._tables.get(kind, {}))

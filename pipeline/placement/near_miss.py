@@ -38,14 +38,14 @@ def near_misses(wishes: Wishes, nodes: Iterable[CandidateNode]) -> dict[Requirem
     for wanted in asked:
         if not any(map(wanted.allows, values.get(wanted.key, ()))):
             meant = set(_alternatives(wanted, values))
-            # Several are a series, such as zones, of which the pod may well want one that is not there.
+            # Several similar labels are a series, such as zones, and the pod may well want one that is missing.
             if len(meant) == 1:
                 misses[wanted] = NearMiss(wanted, meant.pop())
     return misses
 
 
 def _alternatives(wanted: Requirement, values: dict[str, set[str]]) -> Iterator[Requirement]:
-    # In m5.large and m5.xlarge, one letter is meant.
+    # Instance types are left out, because m5.large and m5.xlarge differ by one letter on purpose.
     if wanted.key in values and not wanted.key.endswith(("instance-type", "instance-size")):
         for value in values[wanted.key]:
             if any(_is_slip(asked, value) for asked in wanted.values):
@@ -62,7 +62,7 @@ def _is_same_key(asked: str, key: str) -> bool:
 
 
 def _is_slip(asked: str, found: str) -> bool:
-    """Other case or punctuation; or in one word without digits, a letter added, lost, swapped or changed."""
+    """Whether the two differ only in case, in punctuation, or by one wrong letter in a word without digits."""
     ours, theirs = _SEPARATORS.split(asked.lower()), _SEPARATORS.split(found.lower())
     if "".join(ours) == "".join(theirs):
         return True
@@ -78,6 +78,6 @@ def _is_slip(asked: str, found: str) -> bool:
     if len(short) != len(long):
         return short[at:] == long[at + 1 :]
     is_swap = short[at : at + 2] == long[at : at + 2][::-1] and short[at + 2 :] == long[at + 2 :]
-    # In sdd for ssd, the wrong letter is doubled.
+    # A short word counts only if it has the same letters, as sdd has for ssd.
     may_differ = len(long) >= _SHORTEST_FOR_OTHER_LETTER or set(short) == set(long)
     return is_swap or (may_differ and short[at + 1 :] == long[at + 1 :])

@@ -36,7 +36,7 @@ class Placement:
         self._namespaces = namespaces
         self._matching: dict[tuple[PodTerm, ...], list[PodFootprint]] = {}
         self._repelling: dict[Hashable, dict[str, list[PodFootprint]]] = {}
-        # For the filters, which each keep here what they have found out about all nodes.
+        # A cache in which each filter keeps what it has found out about all nodes.
         self.about_nodes: dict[Hashable, Any] = {}
 
     @cached_property
@@ -76,7 +76,7 @@ class Placement:
         """The pods that all of the terms cover."""
         if terms not in self._matching:
             groups = list(self._alike) if terms else []
-            # One plain comparison rules out most.
+            # One plain comparison rules out most groups, before the full match.
             if wanted := next((each for term in terms for each in term.selector or () if each.operator == "In"), None):
                 groups = [alike for alike in groups if alike[0].labels.get(wanted.key) in wanted.values]
             covered = (alike for alike in groups if all(self.covers(term, alike[0]) for term in terms))

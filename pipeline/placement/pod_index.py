@@ -17,10 +17,10 @@ class PodIndex:
     """A list or a sum is replaced and never changed, so that a copy of the index need not copy them."""
 
     by_node: dict[str, list[PodFootprint]] = field(default_factory=dict)
-    # Those that are there even when the node is otherwise empty.
+    # DaemonSets' pods and static pods, which stay even when the node is otherwise empty.
     daemons_by_node: dict[str, list[PodFootprint]] = field(default_factory=dict)
     used: dict[str, Amounts] = field(default_factory=dict)
-    # Replicas share one object for their labels, so a selector need look at only one of each of these groups.
+    # Groups of pods that share one object for their labels. A selector needs to look at only one pod of each.
     alike: dict[Hashable, list[PodFootprint]] = field(default_factory=dict)
     by_anti_affinity: dict[PodTerm, list[PodFootprint]] = field(default_factory=dict)
 

@@ -14,7 +14,7 @@ from pipeline.placement.objects.selectors import selects
 from pipeline.placement.placement import sum_requests
 from pipeline.placement.snapshot import Snapshot
 
-# What a pod's going can change. Devices are not among it: the scheduler does not preempt for them.
+# The rules that evicting a pod can satisfy. Devices are not among them: the scheduler does not preempt for them.
 _CURABLE = (
     "port",
     "pod_count",
@@ -28,7 +28,7 @@ _CURABLE = (
 )
 # Each trial runs all filters on one node. The scheduler too looks at only a part of a large cluster.
 _MOST_TRIALS = 400
-# After each, every node is judged again.
+# Futile preemptions are bounded, because every node is judged again after each.
 _MOST_FUTILE = 3
 
 
@@ -44,13 +44,13 @@ class Preemption(Struct, frozen=True):
     summary: str
     node: str | None = None
     victims: list[str] = []
-    # What the scheduler does first, in order. The other fields tell what follows.
+    # The futile preemptions that the scheduler does first, in order. The other fields tell what follows them.
     futile: list[Futile] = []
 
 
 class _Candidate(Struct, frozen=True):
     node: str
-    # The most important first.
+    # The most important victim comes first.
     victims: list[PodFootprint]
     budgets_broken: int
 
@@ -62,13 +62,13 @@ class _Candidate(Struct, frozen=True):
 
 
 def consider_preemption(cluster: Snapshot, waiting: Waiting, nodes: list[Judged]) -> Preemption:
-    """For a pod that fits no node."""
+    """What preemption would do for a pod that fits no node."""
     if nominated := _as_nominated(cluster, waiting):
         return nominated
     futile: list[Futile] = []
     while node := (found := _next_choice(cluster, waiting, nodes)).node:
         victims = [pod for pod in cluster.pods_on(node) if pod.key in found.victims]
-        # The scheduler misjudges only what a terminating pod's going does to the skew.
+        # A preemption can be futile only if a victim is terminating already, so that the skew does not change.
         if not waiting.wishes.spread or not any(pod.terminating for pod in victims):
             break
         cluster = cluster.without(victims)
@@ -166,7 +166,7 @@ class _Trials:
         return Attempt(trial, self._waiting).fits(node)
 
     def _protected(self, pods: list[PodFootprint]) -> set[str]:
-        """Those whose going would break a disruption budget, if the more important ones went first."""
+        """The pods whose eviction would break a disruption budget, if the more important ones were evicted first."""
         protected: set[str] = set()
         for key, budget in self._cluster.policies.disruption_budgets.items():
             namespace = key.partition("/")[0]

@@ -15,12 +15,12 @@ _NAME = ""
 
 
 def unmet_to_reach(terms: Reach, node: CandidateNode, *, by_name: bool = False) -> list[Requirement] | None:
-    """None if no node can. For volumes the scheduler matches labels alone; for devices, the node's name too."""
+    """The node's unmet requirements, or None if no node can meet them. Only devices may go by the node's name."""
     return [] if terms is None else unmet_in_closest(terms, node.labels, node.name if by_name else None)
 
 
 class ByReach(Generic[_Item]):
-    """There can be as many as there are nodes, so they are found by label."""
+    """Items indexed by the node label that reaches them, because there can be as many items as nodes."""
 
     def __init__(self, items: Iterable[_Item], terms_of: Callable[[_Item], Reach], *, by_name: bool = False) -> None:
         self._terms_of, self._by_name = terms_of, by_name

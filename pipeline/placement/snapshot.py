@@ -33,7 +33,7 @@ _Item = TypeVar("_Item")
 
 
 def in_namespace(table: dict[str, _Item], namespace: str) -> dict[str, _Item]:
-    """By name."""
+    """The items of one namespace, by name."""
     prefix = f"{namespace}/"
     return {key.removeprefix(prefix): item for key, item in table.items() if key.startswith(prefix)}
 
@@ -49,7 +49,7 @@ class Storage:
     attachments: list[Attachment]
 
     def claim_of(self, pod: PodFootprint, mount: Mount, *, is_new: bool = True) -> VolumeClaim | None:
-        """For a pod that does not exist yet, a claim that will be made for it counts as well."""
+        """The mount's claim. A pod that does not exist yet also gets the claim that will be made for it."""
         claim = self.claims.get(f"{pod.namespace}/{mount.claim}")
         if claim is None and is_new and mount.template:
             claim = structs.replace(mount.template, namespace=pod.namespace, name=mount.claim, uid="")
@@ -100,17 +100,17 @@ class Snapshot:
     is_whole: bool
     unreadable: tuple[str, ...]
 
-    # The rest is what a fix supposes. Pods that are gone, by key; and those of them whose devices are free again.
+    # The fields below are what a fix supposes. These two have the pods that are gone, and those whose devices are free.
     removed: frozenset[str] = frozenset()
     released: frozenset[str] = frozenset()
-    # The waiting pod's claims that have a usable volume, by name, and as KIND/NAME what else it lacked.
+    # The names of the claims that now have a usable volume, and KIND/NAME of other objects that the pod lacked.
     provided: frozenset[str] = frozenset()
     # Pods that have been given a node since, with what they took: devices, volumes, and nodes chosen for claims.
     added: tuple[PodFootprint, ...] = ()
     allocated: dict[str, ResourceClaim] = field(default_factory=dict)
     taken_volumes: frozenset[str] = frozenset()
     chosen_nodes: dict[str, str] = field(default_factory=dict)
-    # Only in a trial of preemption: those of the removed pods that were terminating already.
+    # The removed pods that were terminating already. Only a trial of preemption sets this.
     terminating_victims: tuple[PodFootprint, ...] = ()
 
     def without(self, pods: Iterable[PodFootprint]) -> "Snapshot":
@@ -118,7 +118,7 @@ class Snapshot:
         return replace(self, removed=self.removed | keys, released=self.released | keys) if keys else self
 
     def remaining(self, pods: list[PodFootprint]) -> list[PodFootprint]:
-        """The same list if no pod that is gone has the name of one of them. Keys take longer to compare."""
+        """The pods that were not removed. Names are compared first, because keys take longer to build."""
         if not self.removed or self._removed_names.isdisjoint([pod.name for pod in pods]):
             return pods
         return [pod for pod in pods if pod.key not in self.removed]
@@ -128,7 +128,7 @@ class Snapshot:
         return present + added if self.added and (added := self._added_by_node.get(node)) else present
 
     def neighbours(self, node: CandidateNode, pod: PodFootprint) -> list[PodFootprint]:
-        """The pods on the node, and those for which room is held there against this one."""
+        """The pods on the node, and the nominated pods for which the scheduler reserves room there against this pod."""
         present = self.pods_on(node.name)
         if not (nominated := self.placement.nominated.get(node.name)):
             return present
@@ -136,7 +136,7 @@ class Snapshot:
         return present + [other for other in ahead if other.key != pod.key]
 
     def free(self, node: CandidateNode, pod: PodFootprint, neighbours: list[PodFootprint] | None = None) -> Amounts:
-        """Of each resource that the pod asks for. It is negative where a node has shrunk under its pods."""
+        """The free amount of each resource that the pod asks for. It is negative on an overfull node."""
         neighbours = self.neighbours(node, pod) if neighbours is None else neighbours
         is_unchanged = neighbours is self.placement.by_node.get(node.name)
         used = self.placement.used(node.name) if is_unchanged else sum_requests(neighbours)

@@ -38,7 +38,7 @@ def conclude(cluster: Snapshot, waiting: Waiting, closest_first: list[Judged], g
     if not only_full:
         return "blocked", f"{who} {_headings(suitable)}. {_closest(closest)}"
     others = [judged for judged in suitable if any(each.rule not in _ROOM for each in judged.blockers)]
-    # What is free on a node at its pod limit is of no use.
+    # A node at its pod limit is left out, because no pod can use its free resources.
     short = [judged for judged in only_full if all(each.rule == "resource" for each in judged.blockers)]
     if len(short) >= len(others) and (fragments := _fragments(cluster, waiting, short)):
         return "fragmented", f"There is room, but in fragments: {fragments}. {_closest(short[0])}"
@@ -48,7 +48,7 @@ def conclude(cluster: Snapshot, waiting: Waiting, closest_first: list[Judged], g
 
 
 def of_old_pods(cluster: Snapshot, waiting: Waiting, replicas: Replicas, nodes: list[Judged]) -> str | None:
-    """If the pod would fit but for the pods that it is meant to replace."""
+    """A sentence for a pod that would fit without the old pods that it is meant to replace."""
     old = replicas.old_running
     if (
         not old
@@ -80,7 +80,7 @@ def of_daemon_set(lacking: list[Judged], total: int) -> str:
 
 
 def of_spread(closest_first: list[Judged]) -> str | None:
-    """If the emptiest domain cannot be filled."""
+    """A sentence for a spread whose emptiest domain cannot take the pod."""
     tallies: list[SpreadCounts] = [
         each.subject.tally for judged in closest_first[:1] for each in judged.blockers if each.rule == "skew"
     ]
@@ -109,7 +109,7 @@ def _headings(nodes: list[Judged]) -> str:
 
 
 def _fragments(cluster: Snapshot, waiting: Waiting, usable: list[Judged]) -> str | None:
-    """If the nodes together have what none has alone."""
+    """A phrase for nodes that have enough room together, though none has it alone."""
     free = [cluster.free(judged.node, waiting.pod) for judged in usable]
     totals = {name: sum(max(each[name], 0) for each in free) for name in waiting.pod.requests}
     if not usable or any(totals[name] < needed for name, needed in waiting.pod.requests.items()):

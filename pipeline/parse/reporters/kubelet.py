@@ -12,12 +12,12 @@ Cause = Literal["insufficient_resources", "node_selector", "device", "other"]
 class PodRejected(Report, frozen=True):
     pod: PodRef
     cause: Cause
-    # The kubelet's own, such as OutOfcpu.
+    # The kubelet's own reason, such as OutOfcpu.
     reason: str
     message: str
     node: str | None = None
     resource: str | None = None
-    # Known only from the pod itself.
+    # The owner is known only from the pod itself, not from an event.
     workload: Workload | None = None
 
 
@@ -55,7 +55,7 @@ _RUNNING_POD_ENDED = lazy_pattern(r"was terminated in response|Node is shutting 
 
 
 def is_rejection(reason: str, message: str) -> bool:
-    """`Evicted` and `NodeShutdown` are also said of pods that ran."""
+    """Whether the kubelet refused the pod. It also gives `Evicted` and `NodeShutdown` for pods that have run."""
     if reason == "Evicted":
         return "he node had condition" in message and "was low on" not in message
     if reason in _CAUSES:

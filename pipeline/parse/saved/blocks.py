@@ -77,7 +77,7 @@ def _indent(line: str) -> int:
 
 
 def _json_end(lines: list[str], start: int, limit: int) -> int:
-    """By counting the brackets that end or begin lines, which holds even where a paste lost its indentation."""
+    """The end of a JSON block. Counting the brackets at the ends of lines works even without indentation."""
     depth = 0
     for index in range(start, limit):
         line = lines[index].strip()
@@ -147,7 +147,7 @@ def _yaml_blocks(lines: list[str], start: int, end: int, indent: int, refuse: Re
     items = [index for index in range(start, end) if lines[index][indent:].startswith("- apiVersion:")]
     if not items or "limit" in why:
         refuse(start, why)
-        # What is left may still hold a message that can be read as text.
+        # The block's lines are left in place, because they may still have a message that can be read as text.
         yield Block(start, end if "limit" in why else start, None)
         return
     for item_start, item_end in zip(items, [*items[1:], end], strict=True):
@@ -161,7 +161,7 @@ def _yaml_blocks(lines: list[str], start: int, end: int, indent: int, refuse: Re
 def _yaml(lines: list[str], indent: int) -> Any:
     documents = load_yaml("\n".join(line[indent:] for line in lines if line.strip() != "..."))
     try:
-        # As JSON would have it: no sets, bytes or keys that are not text.
+        # The round trip through JSON removes sets, bytes, and keys that are not text.
         return parse_json(orjson.dumps(documents, default=str, option=orjson.OPT_NON_STR_KEYS))
     except orjson.JSONEncodeError as error:
         raise UnreadableYaml(f"YAML that is no Kubernetes object ({error})") from error

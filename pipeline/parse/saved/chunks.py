@@ -23,7 +23,7 @@ _LIST_START = lazy_pattern(r'\s*\{\s*"(?:apiVersion|kind|items)"')
 
 
 class NotReadable(ValueError):
-    """Says what kind of file it is instead, to follow its name."""
+    """The file cannot be read. The message says what it is instead, and follows the file's name."""
 
 
 def read_chunks(texts: Iterator[str], source: str, tally: Tally, options: ReadOptions) -> Iterator[Reading]:
@@ -73,7 +73,7 @@ def _read_large_json(texts: Iterator[str], source: str, tally: Tally, options: R
 
 
 def _read_other_log(texts: Iterator[str], source: str, tally: Tally, options: ReadOptions) -> Reading:
-    """Only the lines that bear on scheduling, since its own failures would be taken for a scheduler's."""
+    """Reads only the lines that bear on scheduling. The program's own failures would be taken for a scheduler's."""
     kept: list[str] = []
     begun = ""
     for text in chain(texts, ["\n"]):
@@ -106,7 +106,7 @@ def _read_long_log(
 
 
 def _last_entry_start(text: str) -> int:
-    """Not within a value of several lines, nor after a partial line."""
+    """The last offset at which an entry starts: not within a value of several lines, nor after a partial line."""
     whole_lines = cut = text.rfind("\n") + 1
     for _ in range(2_000):
         cut = text.rfind("\n", 0, max(cut - 1, 0)) + 1

@@ -14,7 +14,7 @@ _ROW = lazy_pattern(
 
 
 def read_claim_tables(text: str, source: str, line_at: Callable[[int], int]) -> Iterator[Claim]:
-    """With neither a header nor its kind, a row could be of anything that has a phase."""
+    """A row counts only under a header or with its kind. Otherwise it could be any object that has a phase."""
     offset, is_under_header = 0, False
     for line in text.split("\n") if "Pending" in text else ():
         row = _ROW.match(line)

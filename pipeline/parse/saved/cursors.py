@@ -91,7 +91,7 @@ def in_time_order(run: Run, calendar: Calendar) -> Iterator[Run]:
         if not excerpts or time < excerpts[-1][-1][0] - _STEP_BACK:
             excerpts.append([])
         excerpts[-1].append((time, text, line))
-    # So many steps back are one log that is sorted newest first, or not at all.
+    # More than eight steps back mean one log that is sorted newest first, or not at all.
     if len(excerpts) > 8:
         excerpts = [sorted((entry for excerpt in excerpts for entry in excerpt), key=lambda entry: entry[0])]
     lanes: list[list[tuple[float, str, int]]] = []
@@ -109,7 +109,7 @@ def in_time_order(run: Run, calendar: Calendar) -> Iterator[Run]:
 
 
 def _timed_entries(texts: list[str], lines: list[int], calendar: Calendar) -> Iterator[tuple[float, str, int]]:
-    """An entry with no time takes its neighbour's. One that is there twice is given once."""
+    """An entry with no time takes its neighbour's. A repeated entry is given once."""
     times = []
     for text in texts:
         times.append(time := read_entry(text, calendar).time)

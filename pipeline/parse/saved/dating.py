@@ -72,7 +72,7 @@ class Dater:
             about = _ABOUT_POD.findall(run.text)
             pairs += [(stamp, self._verdicts[pod]) for stamp, pod in about if pod in self._verdicts][:_MOST_ANCHORS]
         votes = Counter(zone for stamp, time in pairs if (zone := _zone_if_same_moment(stamp, time)))
-        # A pod that is retried every five minutes matches more than one zone; then the stated one stands.
+        # A pod that is retried every five minutes matches several zones. The stated zone then wins, if it is one.
         return None if not votes else self._zone if self._zone in votes else votes.most_common(1)[0][0]
 
 

@@ -28,7 +28,7 @@ _CONTAINER_STATE = lazy_pattern(
     r"(?:\s+Exit Code:\s+(\d+))?",
     re.MULTILINE,
 )
-# Its health ports, its container or its image, in the events of a pod that the paste does not name.
+# The scheduler's health ports, container or image, in the events of a pod that the paste does not name.
 _OF_THE_SCHEDULER = lazy_pattern(r":1025[19]/(?:healthz|livez|readyz)|ontainer kube-scheduler(?!\S)|/kube-scheduler:v")
 _REPLICA_FAILURE = lazy_pattern(r"ReplicaFailure\s{1,40}True\s{1,40}FailedCreate")
 _NO_REASON = "pods are refused, and the events of the ReplicaSet say why: kubectl describe replicasets"
@@ -150,7 +150,7 @@ def _pod_conditions(section: Section, source: str, line: int) -> Iterator[Condit
         yield found
     elif scheduler := scheduler_pods.scheduler_run_by(pod):
         found.scheduler = scheduler
-        # The state of the moment comes first, and then the last exit, which says why.
+        # A container's current state comes first, and then its last exit, which says why.
         states = [
             state for state in _CONTAINER_STATE.findall(section.text)[:2] if state[0] in scheduler_pods.FAILING_STATES
         ]

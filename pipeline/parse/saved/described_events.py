@@ -79,7 +79,7 @@ def _share_subjects(rows: list[Row], events: list[Event]) -> None:
             pair for pair in zip(rows, events, strict=True) if (pair[0].reason not in _OF_OTHER_OBJECTS) == of_pods
         ]
         anchors = [(row, event) for row, event in pairs if not _is_quoted_aside(row)]
-        # With no such row, the quotations are all about one thing. Each FailedCreate names its own pod.
+        # If there is no such row, the quotations are all about one thing. Each FailedCreate names its own pod.
         anchors = anchors or pairs[:1]
         offsets = [row.offset for row, _ in anchors]
         for row, event in pairs:

@@ -116,7 +116,7 @@ class DocumentReader:
         return is_known
 
     def take_listings(self, value: Any, first: int) -> None:
-        """What the value proves if it is a list. Its objects are those from the index `first` on."""
+        """Adds what the value proves, if it is a list. Its objects are those from the index `first` on."""
         objects = self.reading.objects[first:]
         if len(objects) > 1 and isinstance(value, dict):
             listing = read_listing(value, [each for _, each in objects], self._source)

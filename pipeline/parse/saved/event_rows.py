@@ -77,7 +77,7 @@ class Row(NamedTuple):
     offset: int
     reason: str
     message: str
-    # In seconds before the paste; None if not given.
+    # The ages are in seconds before the paste, or None if not given.
     age: float | None = None
     first_age: float | None = None
     reporter: str | None = None
@@ -154,7 +154,7 @@ def _without_quoting(message: str, before: str) -> str:
 
 
 def _lines_of_message(lines: list[str], width: int) -> int:
-    """A wrapped list of reasons goes on to its full stop, and through the PostFilter's text if that follows."""
+    """The message's number of lines. A list of reasons runs to its full stop, and on through the PostFilter's text."""
     if "failed to fit in any node" in lines[0]:
         return 1 + len(list(takewhile(lambda line: "fit failure" in line, lines[1:])))
     if not _OPENS_LIST.search(" ".join(lines[:3])):

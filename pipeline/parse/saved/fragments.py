@@ -9,7 +9,7 @@ _MOST_ITEMS = 50
 
 
 def messages_in(value: object, depth: int = 0) -> Iterator[str]:
-    """Each as a row of an event table would have it."""
+    """The messages in the value, each written as a row of an event table."""
     if isinstance(value, dict):
         message, reason = " ".join(text_of(value.get("message")).split()), text_of(value.get("reason"))
         if message:

@@ -34,7 +34,7 @@ def _take_dumped(rows: list[str], first_line: int) -> Iterator[Line]:
 
 def _take_headed(rows: list[str], first_line: int) -> Iterator[Line]:
     headings = {index: found[1] for index, row in enumerate(rows) if "==> " in row and (found := _HEADING.match(row))}
-    # If none is named like a scheduler, the names say nothing.
+    # The headings say nothing if none of them is named like a scheduler.
     if not any(map(is_scheduler_container, headings.values())):
         return
     name = None

@@ -45,10 +45,10 @@ class _ListReader:
         self._document = DocumentReader(source, 1, tally, options)
         self._reading = self._document.reading
         self._lines: list[Line] = []
-        # By the two parts of a pod's likeness: the first such pod, and its records.
+        # The first pod with each of the two keys of `likeness`. A sort also has that pod's records.
         self._sorts: dict[bytes, tuple[PackedObject, list[KubernetesObject]]] = {}
         self._sizes: dict[bytes, PackedObject] = {}
-        # Enough of the items to show what the list is a list of. A pod is there if its namespace or node is new.
+        # Outlines of enough items to show what the list covers. A pod is outlined if its namespace or node is new.
         self._outlines: list[Json] = []
         self._namespaces: set[str] = set()
         self._nodes: dict[str, str] = {}
@@ -64,7 +64,7 @@ class _ListReader:
         return self._document.finish(self._lines)
 
     def _take_pod(self, pod: RunningPod, item: Raw) -> bool:
-        """False if its record is more than a copy of a replica's."""
+        """Takes the pod as a copy of one of its replicas. False if its record would differ by more than that."""
         general, size = pod.likeness()
         try:
             alike, records = self._sorts.get(general) or self._add_sort(general, item)
@@ -74,7 +74,7 @@ class _ListReader:
         match records:
             case []:
                 self._tally.other_records += 1
-            # One with no owner stands for itself, under its own name.
+            # A pod with no owner is its own workload, so its record cannot be copied.
             case [Pod() as record] if record.owner_kind != "Pod":
                 self._tally.objects["pod"] += 1
                 self._reading.objects.append((None, _copy_for(pod, record)))
@@ -99,7 +99,7 @@ class _ListReader:
 
     def _add_size(self, likeness: bytes, item: Raw) -> PackedObject:
         first = PackedObject("Pod", bytes(item))
-        # It must not fail later: this parser is the stricter one.
+        # The item is parsed now, because this parser is stricter and must not fail later.
         first.unpack()
         self._sizes[likeness] = first
         return first

@@ -1,4 +1,4 @@
-"""What a saved list proves about claims, queued workloads and controllers that events speak of and it does not hold."""
+"""What a saved list proves: that the claims, queued workloads and controllers which it lacks are gone."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ from pipeline.parse.fields import Json, mapping, mappings, text_of
 
 _KINDS = ("PersistentVolumeClaim", "Workload", "Deployment", "StatefulSet", "DaemonSet", "Job")
 _MOST_OBJECTS = 2_000
-# Later than everything else in the input, with or without a date.
+# This time is later than everything else in the input, with or without a date.
 _AT_THE_END = UNDATED_NOW + 2
 
 
 def read_listings(value: Json, source: str) -> Iterator[Listing]:
-    """One object may have been asked for by name, so it proves nothing about others."""
+    """A list of one object proves nothing about others, because that object may have been asked for by name."""
     items = mappings(value.get("items"))
     if len(items) < 2 or mapping(value, "metadata").get("continue"):
         return

@@ -91,7 +91,7 @@ def split_entries(lines: Iterable[Line]) -> tuple[list[Line], list[Line]]:
 
 
 def _quotes_an_event(text: str) -> bool:
-    """As another program's log does, such as a notebook spawner's or a test's."""
+    """Whether the line only quotes an event, as a notebook spawner's log or a test's log does."""
     return ("nodes are available" in text or "Successfully assigned" in text) and read_message("", text) is None
 
 
@@ -135,7 +135,7 @@ def _entry(line: Line, header: re.Match[str], message: str) -> Line:
 
 
 def _stands_alone(text: str, *, beside_a_log: bool) -> bool:
-    """Whether a line with no header is a scheduler's all the same. Beside a log, prose only quotes it."""
+    """Whether a line with no header is a scheduler's log entry. Beside a real log, such a line is only a quotation."""
     if (
         len(text) < 12
         or len(text) > 4000

@@ -1,4 +1,4 @@
-"""Several inputs as one series of records in the order of time, holding only a piece of each long log at once."""
+"""Several inputs as one series of records in the order of time. Only a piece of each long log is in memory at once."""
 
 import heapq
 from collections import defaultdict
@@ -18,7 +18,7 @@ from pipeline.parse.saved.dating import Dater, Fallback
 from pipeline.parse.saved.pod_lists import drop_refusals_of_running_pods
 from pipeline.parse.saved.reading import Reading, Run, Tally
 
-# Well under Kafka's default limit of 1 MB, even with one more part of the largest size.
+# A record stays well under Kafka's default limit of 1 MB, even with one more part of the largest size.
 _RECORD_SIZE = 250_000
 
 _Cursor = LogCursor | ObjectCursor
@@ -81,7 +81,7 @@ def merge(
 
 
 def _drop_repeated_logs(readings: list[Reading], tally: Tally) -> None:
-    """A bundle can hold one log twice, or a shorter copy beside a longer. The longest is kept."""
+    """A bundle can contain one log twice, or a shorter copy beside a longer one. The longest is kept."""
     longest: dict[tuple[str | None, str], Run] = {}
     for run in sorted((run for reading in readings for run in reading.runs), key=lambda run: -len(run.text)):
         kept = longest.setdefault((run.cluster, run.text[: run.text.find("\n")]), run)
@@ -109,7 +109,7 @@ def as_records(parts: Iterator[tuple[str | None, Part]], cluster: str, labels: d
 
 
 def size_of(part: Part) -> int:
-    """About its size on the wire, without encoding a log."""
+    """The part's approximate size on the wire, found without encoding a log."""
     if isinstance(part, LogText):
         return len(part.text) * (1 if part.text.isascii() else 3) + 8 * len(part.lines or ()) + 200
     return len(msgspec.json.encode(part))

@@ -1,4 +1,4 @@
-"""What a saved list of pods proves about pods that it does not hold, and about those that have a node."""
+"""What a saved list of pods proves about the pods that it lacks, and about those that have a node."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -37,7 +37,7 @@ _MANY_RESTARTS = 3
 class PodTables(NamedTuple):
     rows: int
     objects: list[KubernetesObject]
-    # The table does not say whether a scheduler has refused them.
+    # The Pending pods. The table does not say whether a scheduler has refused them.
     pending: list[Pod]
 
 

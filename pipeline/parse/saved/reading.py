@@ -42,7 +42,7 @@ class Tally:
     log_entries: int = 0
     events: int = 0
     objects: Counter[str] = field(default_factory=Counter)
-    # Well-formed, and empty or about something else.
+    # Records that are well-formed, but empty or about something else.
     other_records: int = 0
     unreadable: int = 0
     notices: list[str] = field(default_factory=list)
@@ -70,7 +70,7 @@ class Tally:
 @dataclass
 class Reading:
     runs: list[Run] = field(default_factory=list)
-    # Each with the cluster that its record named, if any.
+    # Each object comes with the cluster that its record named, if any.
     objects: list[tuple[str | None, KubernetesObject]] = field(default_factory=list)
-    # The same objects and more, whole, for what needs more of them than a record keeps.
+    # Every object in full, for explanations, which need more fields than a record keeps.
     whole_objects: list[tuple[str | None, WholeObject]] = field(default_factory=list)

@@ -14,7 +14,7 @@ _MOST_DEVICES_OF_A_CLAIM = 32
 _MOST_DEVICES_OF_A_POD = 256
 _MOST_STEPS = 5000
 
-# What the claims that are allocated already take of a device.
+# A function that gives the uses of a device by the claims that are allocated already.
 UsesOf = Callable[[DeviceId], list[DeviceUse]]
 
 
@@ -44,11 +44,11 @@ class Supply(Struct, frozen=True, gc=False):
 
 
 class Allocator:
-    """Its methods may raise CannotEvaluate."""
+    """The search for devices on one node. Its methods may raise CannotEvaluate."""
 
     def __init__(self, catalogue: DeviceCatalogue, groups: list[DeviceGroup], uses_of: UsesOf) -> None:
         self._catalogue, self._groups, self._uses_of = catalogue, groups, uses_of
-        # By the request's id, which is quicker to look up.
+        # Supplies are keyed by the request's id, which is quicker to hash than the request.
         self._supplies: dict[int, Supply] = {}
         self._counters_left: dict[Pool, dict[tuple[str, str], int]] = {}
         self._claims: list[ClaimSpec] = []
@@ -158,7 +158,7 @@ class Allocator:
             if any(taken[capacity.name] > capacity.total for capacity in device.capacities):
                 return False
             if uses:
-                # Its counters were taken with its first share.
+                # The device's counters were taken with its first share.
                 return True
         return not device.consumes or self._are_counters_left(device, pool, picks)
 

@@ -1,4 +1,4 @@
-"""All devices of a cluster, and which claims hold them. Each look-up is built when it is first needed."""
+"""All devices of a cluster, and which claims use them. Each look-up is built when it is first needed."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ def uses_by_device(claims: Iterable[ResourceClaim]) -> dict[DeviceId, list[Devic
 class Pool:
     name: str
     devices: list[Device]
-    # By counter set and counter.
+    # The amounts, by counter set and counter.
     counters: dict[tuple[str, str], int]
     # Why the scheduler takes no device from it.
     fault: str | None
@@ -40,7 +40,7 @@ class DeviceGroup:
     pool: Pool
     reach: Reach
     devices: list[Device]
-    # Those that pass a list of selectors.
+    # The devices that pass each list of selectors, once it has been evaluated.
     selected: dict[tuple[str, ...], list[Device]] = field(default_factory=dict)
 
 
@@ -86,7 +86,7 @@ class DeviceCatalogue:
 
     @cached_property
     def _by_resource(self) -> dict[str, DeviceClass]:
-        """Of several classes for one resource, the newest wins, and then the first by name."""
+        """Each extended resource's class. The newest class wins, and then the first by name."""
         by_name = sorted(self.classes.values(), key=lambda each: each.name, reverse=True)
         return {each.extended_resource: each for each in sorted(by_name, key=lambda each: each.created)}
 

@@ -16,7 +16,7 @@ _QUANTITY, _VERSION = b"q", b"v"
 _SEMVER = re.compile(r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(?:-([0-9A-Za-z.-]+))?(?:\+[0-9A-Za-z.-]+)?", re.ASCII)
 _WORD = re.compile(r"\w+")
 _STRING = re.compile(r"""(?=["']([\w.-]+)["'])""")
-# With any of these, an expression may read an attribute without spelling out its name.
+# These constructs let an expression read an attribute without spelling out its name.
 _READS_UNNAMED = re.compile(r"\b(?:all|exists\w*|filter|map|size|transform\w+)\s*\(|[+{\\]|\[\s*[^\s\"'?\d]")
 _FIELDS_OF_ONE_DEVICE = ("attributes", "capacity", "allowMultipleAllocations")
 # The API server's limit.
@@ -37,7 +37,7 @@ class DeviceSelector:
         self._answers: dict[object, bool | str] = {}
 
     def select(self, devices: list[Device]) -> list[Device]:
-        """Of devices of one driver. May raise CannotEvaluate."""
+        """The matching devices, which must all be of one driver. May raise CannotEvaluate."""
         reads_only_driver = self._names is not None and self._names.isdisjoint(_FIELDS_OF_ONE_DEVICE)
         if devices and reads_only_driver:
             return devices if self._matches(devices[0]) else []
@@ -103,13 +103,13 @@ def _first_line(error: object) -> str:
 
 @cache
 def _environment() -> Any:
-    # Imported here, so that a cluster without devices does not pay for loading it.
+    # The runtime is imported here, so that a cluster without devices does not pay for loading it.
     from cel_expr_python import cel
     from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
 
     types = cel.Type
     text, value, number, truth = types.STRING, types.BYTES, types.INT, types.BOOL
-    # Each as its name, its result, its parameters and what it does. A first parameter of our own types is the receiver.
+    # An entry has a name, a result, parameters and a body. A first parameter of our own types is the receiver.
     functions: list[tuple[str, Any, list[Any], Callable[..., object]]] = [
         ("quantity", value, [text], lambda written: _as_quantity(parse_quantity(written))),
         ("isQuantity", truth, [text], _is_quantity),

@@ -36,18 +36,18 @@ Rule = Literal[
     "devices_elsewhere",
     "feature",
     "not_created",
-    # No blocker, but a filter's word that it cannot tell.
+    # This rule blocks nothing. A filter reports it when it cannot tell.
     "unchecked",
 ]
 
 
 class Blocker(Struct, frozen=True):
     rule: Rule
-    # The same for all nodes that fail in the same way; the detail has this node's figures.
+    # The heading is the same for all nodes that fail in the same way. The detail has this node's figures.
     heading: str
     detail: str
     cause: str
-    # It would still be there if the node were in service and every workload had left it.
+    # A lasting blocker would remain if the node were in service and every workload had left it.
     lasting: bool = False
     # The part of the pod or node that is at fault; its type goes with the rule.
     subject: Any = None
@@ -61,7 +61,7 @@ class Gap(Struct, frozen=True):
     """Something that the scheduler goes by, and that could not be checked."""
 
     text: str
-    # False for what seldom stops a pod, so that a node which passes the rest can still be said to fit.
+    # A gap is not decisive if its rule seldom stops a pod. A node that passes the rest is then said to fit.
     is_decisive: bool = True
 
 

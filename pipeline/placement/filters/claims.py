@@ -13,11 +13,11 @@ _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 @dataclass
 class Claims:
     bound: list[VolumeClaim] = field(default_factory=list)
-    # They get their volume once the pod has a node.
+    # These claims get their volume once the pod has a node.
     delayed: list[tuple[VolumeClaim, StorageClass]] = field(default_factory=list)
-    # Another replica is supposed to have got them their volume, each on this node.
+    # These claims got their volume through a replica that a fix has placed. Each comes with that replica's node.
     settled: list[tuple[VolumeClaim, str]] = field(default_factory=list)
-    # Any of these makes the scheduler refuse the pod outright. The one that it reports comes first.
+    # Any one of these blockers makes the scheduler refuse the pod outright. The one that it reports comes first.
     refusals: list[Blocker] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 

@@ -25,14 +25,14 @@ from pipeline.placement.objects.resource_claims import (
 from pipeline.placement.reach import unmet_to_reach
 from pipeline.placement.snapshot import Snapshot
 
-# For all nodes together.
+# The bound on the search's steps, for all nodes together.
 _MOST_STEPS = 200_000
 _FIRST_WITH_EXTENDED_RESOURCES = 36
 _blocker = partial(Blocker, cause="resource_claim")
 
 
 def served_by_devices(cluster: Snapshot, waiting: Waiting) -> set[str]:
-    """The extended resources that are not counted on a node that lists none, as a DeviceClass serves them, or may."""
+    """The extended resources that a DeviceClass serves, or may serve. A node that lists none is not short of them."""
     extended = [name for name in waiting.pod.requests if "/" in name]
     if "DeviceClass" in cluster.kinds:
         return {name for name in extended if cluster.devices.class_for(name)}
@@ -64,11 +64,11 @@ class DeviceNeeds:
 
     def __init__(self, cluster: Snapshot, waiting: Waiting) -> None:
         self._cluster, self._waiting, self._catalogue = cluster, waiting, cluster.devices
-        # While a claim is absent the scheduler does not even try the pod. An absent class it reports for all nodes.
+        # The scheduler does not even try a pod whose claim is absent. It reports an absent class for all nodes.
         self.absent_claims: list[Blocker] = []
         self.absent_classes: list[Blocker] = []
         self.gaps: list[Gap] = []
-        # Both by the claim's key.
+        # Both tables go by the claim's key.
         self.allocated: dict[str, ResourceClaim] = {}
         self.wanted: dict[str, ClaimSpec] = {}
         self._extended: dict[str, ClaimSpec] = {}
@@ -127,7 +127,7 @@ class DeviceNeeds:
         return shared
 
     def holders_on(self, node: CandidateNode, request: DeviceRequest) -> set[str]:
-        """The keys of the pods that hold devices which could serve the request."""
+        """The keys of the pods that use devices which could serve the request."""
         devices = self._allocator(node, self._uses_of).supply(request).untainted
         keys = {use.claim for device, _ in devices for use in self._catalogue.uses.get(device.id, ())}
         return {holder for key in keys for holder in self._catalogue.claims[key].holders}
@@ -211,7 +211,7 @@ class DeviceNeeds:
         return key in self.allocated or not claim.holders or not self._cluster.released.issuperset(claim.holders)
 
     def _fails_when_empty(self, node: CandidateNode, allocator: Allocator, claims: list[ClaimSpec]) -> bool:
-        """Nodes of one type give the same answer."""
+        """Whether the node would fail even with all its devices free. Nodes of one type share the answer."""
         names = {each.attribute.rpartition("/")[2] for claim in claims for each in claim.constraints}
         requests = [each for claim in claims for alternatives in claim.requests for each in alternatives]
         shape = tuple(

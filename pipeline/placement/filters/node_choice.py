@@ -1,4 +1,4 @@
-"""Cordons, names, taints, labels and declared features: what holds whichever pods a node has."""
+"""Cordons, names, taints, labels and declared features: the filters that do not depend on a node's other pods."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -99,7 +99,7 @@ def describe_unmet(wanted: Requirement, node: CandidateNode) -> str:
 
 
 def named_nodes(wishes: Wishes) -> set[str] | None:
-    """If every term of the node affinity names its nodes, as for a DaemonSet's pod, the scheduler looks at no other."""
+    """The nodes that the node affinity names in every term, as for a DaemonSet's pod. The scheduler tries no other."""
     names: set[str] = set()
     for term in wishes.node_affinity or ():
         lists = [set(wanted.values) for wanted in term if wanted.of_name and wanted.operator == "In"]

@@ -12,12 +12,12 @@ from pipeline.placement.objects.selectors import PodTerm, describe_selector
 from pipeline.placement.placement import group_by_node
 from pipeline.placement.snapshot import Snapshot
 
-# A domain can hold thousands of pods; a few are enough to name, and too many to move.
+# A domain can have thousands of pods. Only this many are named, or offered for moving.
 _MOST_HOLDERS = 2
 
 
 class _PodsByDomain:
-    """Those that were placed already are grouped once, since each of hundreds of trials changes only a few."""
+    """Matching pods by domain. Placed pods are grouped once, since each of hundreds of trials changes only a few."""
 
     def __init__(
         self, cluster: Snapshot, key: str, question: Hashable, placed: Iterable[PodFootprint], added: list[PodFootprint]

@@ -24,7 +24,7 @@ class _Counted:
 
 
 class _Domains:
-    """Those that one constraint counts. A fix changes few nodes, so they are kept up to date node by node."""
+    """The domains that one constraint counts. A fix changes few nodes, so they are updated node by node."""
 
     def __init__(self, wishes: Wishes, constraint: Spread) -> None:
         self._wishes, self._constraint = wishes, constraint
@@ -75,7 +75,7 @@ class SpreadCounts:
         self.constraint = constraint
         self._cluster, self._wishes = cluster, waiting.wishes
         domains = _domains(cluster, waiting.wishes, constraint)
-        # Unlike elsewhere, an empty selector counts no pods.
+        # An empty selector counts no pods in a spread, though it matches all pods elsewhere.
         term = PodTerm(constraint.selector or None, "", (waiting.pod.namespace,))
         placement, known = cluster.placement, cluster.placement.about_nodes
         placed: _Counted = known.get(term) or known.setdefault(term, _Counted(placement, term))
@@ -97,7 +97,7 @@ class SpreadCounts:
 
     @cached_property
     def taint_of_emptiest(self) -> Taint | None:
-        """Set if the emptiest domains stay so because the pod tolerates none of their nodes."""
+        """The taint that keeps the emptiest domains empty, if the pod tolerates none of their nodes."""
         members = _domains(self._cluster, self._wishes, self.constraint).members
         if not self.emptiest or not all(all(members[domain].values()) for domain in self.emptiest):
             return None
@@ -150,7 +150,7 @@ def topology_spread(cluster: Snapshot, waiting: Waiting) -> Check | None:
 
 
 def _domains(cluster: Snapshot, wishes: Wishes, constraint: Spread) -> _Domains:
-    """Good only until the next call."""
+    """The constraint's domains. The result is shared, and valid only until the next call."""
     keys = frozenset(each.topology_key for each in wishes.spread)
     policies = (constraint.topology_key, constraint.honours_affinity, constraint.honours_taints)
     question = (policies, keys, wishes.node_selector, wishes.node_affinity, wishes.tolerations)

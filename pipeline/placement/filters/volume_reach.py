@@ -14,7 +14,7 @@ from pipeline.placement.objects.storage import StorageClass, Volume, VolumeClaim
 from pipeline.placement.reach import ByReach, unmet_to_reach
 from pipeline.placement.snapshot import Snapshot
 
-# Each with the label that stands in for it on a node.
+# A volume's zone labels, each with the label that stands in for it on a node.
 ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",

@@ -1,4 +1,4 @@
-"""Volumes that another pod holds, and whether a node can attach more."""
+"""Volumes that another pod uses, and whether a node can attach more."""
 
 from collections import Counter
 from collections.abc import Iterator

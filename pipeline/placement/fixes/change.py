@@ -13,7 +13,7 @@ from pipeline.placement.workloads.templates import edited_like, in_revision
 
 @dataclass(frozen=True)
 class WorkloadChange:
-    # All three as they would be afterwards.
+    # These three fields are as they would be after the change.
     cluster: Snapshot
     template: Waiting
     strategy: Strategy
@@ -41,7 +41,7 @@ class WorkloadChange:
         template = self.template
         if any(step.action == "edit_pod" for step in plan.steps):
             template = edited_like(template, in_revision(plan.waiting, is_next=False))
-        # More of the same asks less of someone than the first did.
+        # A further step of a kind that the change has already is less work than the first was.
         cost = plan.cost // 4 if plan.kinds <= self.kinds else plan.cost
         changed = replace(self, cluster=cluster, template=template, plans=(*self.plans, plan))
         return changed._with_steps(plan.steps, cost, plan.kinds)

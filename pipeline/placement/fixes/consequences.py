@@ -1,4 +1,4 @@
-"""What a fix says of itself: how far it gets the workload, and what it risks."""
+"""The sentences about a fix: how far it gets the workload, and what it risks."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,7 @@ def describe_outcome(played: Played, replicas: Replicas) -> str | None:
 
 
 def caveats(played: Played, replicas: Replicas) -> Iterator[str]:
-    """Why a fix that gets the workload to its end here may not do so in the cluster."""
+    """The reasons why a fix that is enough in the simulation may not be enough in the cluster."""
     change = played.change
     moved = {step.target for step in change.steps if step.action == "delete_pod"}
     if moved and any(pod.owner_kind and pod.key in moved for pod in change.cluster.placement.placed):

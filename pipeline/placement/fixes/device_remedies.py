@@ -11,7 +11,7 @@ from pipeline.placement.snapshot import in_namespace
 
 
 def for_shortage(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
-    """One holder at a time, those that are leaving anyway first."""
+    """Moves one pod that uses the devices. A pod that is terminating anyway goes first."""
     if blocker.lasting or sum(step.action == "delete_pod" for step in plan.steps) >= room_remedies.MOST_MOVED:
         return
     keys = DeviceNeeds(plan.cluster, plan.waiting).holders_on(plan.node, blocker.subject)

@@ -9,13 +9,13 @@ from pipeline.placement.near_miss import NearMiss
 from pipeline.placement.objects.nodes import HOSTNAME
 from pipeline.placement.objects.selectors import Requirement, Requirements
 
-# These say what a node is or which pool made it. Setting one by hand would only make it lie.
+# These labels say what a node is, or which pool made it. Setting one by hand would only make it untrue.
 _STATES_A_FACT = re.compile(
     r"(?:[^/]+\.)?(?<!node-role\.)(?<!node-restriction\.)(?:kubernetes\.io|k8s\.io|k8s\.aws|karpenter\.sh|gke\.io"
     r"|eks\.amazonaws\.com|cloud\.google\.com|azure\.com|nvidia\.com)/"
     r"|node-role\.kubernetes\.io/(?:control-plane|master)$|topology\.[^/]+/"
 )
-# No new node shares these with an old one.
+# These labels identify one node, so no new node shares their values with an old one.
 _IDENTITY = re.compile(rf"{re.escape(HOSTNAME)}$|[^/]+/(?:node|nodename|nodeid|hostname)$")
 
 

@@ -48,12 +48,12 @@ def another_like(plan: Plan, cluster: Snapshot) -> Plan:
 
 
 def _next_name(cluster: Snapshot) -> str:
-    """No real node can have it. It also stands for any label value that no other node has."""
+    """A name that no real node can have. It also stands for any label value that no other node has."""
     return f"(new node {len(cluster.nodes)})"
 
 
 def in_new_domain(plan: Plan, key: str) -> Iterator[Plan]:
-    """Such as a zone that the cluster does not use yet."""
+    """Puts a new node in a domain that the cluster does not use yet, such as a new zone."""
     if plan.node.is_new and plan.node.labels.get(key) != plan.node.name and key not in plan.settled_labels:
         node = structs.replace(plan.node, labels=plan.node.labels | {key: plan.node.name})
         yield plan.then(Cost.NEW_DOMAIN, None, node=node, settled_labels=plan.settled_labels | {key})
@@ -64,7 +64,7 @@ def new_domains(plan: Plan) -> list[str]:
 
 
 def labels_to_state(plan: Plan) -> Labels:
-    """Those that decide whether the pod fits, and those in which the node differs from its model."""
+    """The labels that decide whether the pod fits, and those in which the node differs from its model."""
     keys, usual = _keys_that_matter(plan.cluster, plan.waiting), plan.model.labels if plan.model else {}
     labels = [(key, value) for key, value in sorted(plan.node.labels.items()) if value != plan.node.name]
     return {key: value for key, value in labels if key in keys or usual.get(key) != value}

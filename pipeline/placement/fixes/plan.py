@@ -59,7 +59,7 @@ class Cost(IntEnum):
     ABANDON_VOLUME = 300
 
 
-# These delete running pods or their data, use a control-plane node, or undo a drain. They are offered last.
+# These steps delete running pods or their data, use a control-plane node, or undo a drain. They are offered last.
 HARMFUL = frozenset(
     [Cost.UNCORDON, Cost.FREE_CLAIM, Cost.ALLOW_OUTAGE, Cost.MOVE_POD, Cost.TOLERATE_CONTROL_PLANE, Cost.ABANDON_VOLUME]
 )
@@ -80,7 +80,7 @@ class Plan:
     waiting: Waiting
     node: CandidateNode
     template: Template
-    # For a node that does not exist yet, the one that it is modelled on, if any.
+    # The existing node that a new node is modelled on, if any.
     model: CandidateNode | None = None
     steps: tuple[Step, ...] = ()
     cost: int = 0
@@ -115,7 +115,7 @@ class Plan:
         return self.then(cost, step, waiting=self.waiting.with_wishes(**fields))
 
     def change_pod(self, **fields: Any) -> "Plan":
-        """For what other pods see of it. It goes with a change of its wishes, which is the step."""
+        """Changes what other pods see of this pod. It adds no step, so it goes with a call of `change_wishes`."""
         return replace(self, waiting=self.waiting.with_pod(**fields))
 
     def change_demand(self, cost: Cost, text: str, demand: Demand, topic: str = "") -> "Plan":

@@ -61,7 +61,7 @@ def _node_terms(terms: tuple[Requirements, ...] | None) -> Json | None:
 
 
 def written_tolerations(template: Template, cluster: Snapshot) -> Sequence[Toleration]:
-    """Without those that admission or the DaemonSet controller has added to the pod."""
+    """The pod's tolerations, without those that admission or the DaemonSet controller has added."""
     if template.written:
         return template.written.wishes.tolerations
     made = template.made
@@ -89,7 +89,7 @@ def _container(old: Container, new: Container) -> Json:
 
 def _resources(old: Pairs, new: Pairs) -> Json:
     requests = {name: write_quantity(name, amount) for name, amount in new if (name, amount) not in old}
-    # For any other resource, the limit must equal the request.
+    # The limit must equal the request, for any resource that cannot be overcommitted.
     limits = {name: amount for name, amount in requests.items() if name not in _OVERCOMMITTABLE}
     return {field: value for field, value in (("requests", requests), ("limits", limits)) if value}
 

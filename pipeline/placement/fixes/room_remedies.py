@@ -30,7 +30,7 @@ def for_resource(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
 
 
 def _free_up(plan: Plan, name: str, lacking: int, candidates: list[PodFootprint]) -> Iterator[Plan]:
-    """By as few and as small pods as will do. The candidates are in the order of their size."""
+    """Frees the amount by moving as few and as small pods as possible. The candidates are sorted by size."""
     moved: list[PodFootprint] = []
     while lacking > 0 and candidates and len(moved) < MOST_MOVED:
         moved.append(next((other for other in candidates if other.requests.get(name, 0) >= lacking), candidates[-1]))
@@ -89,7 +89,7 @@ def move(plan: Plan, pods: Sequence[PodFootprint], cost: Cost = Cost.MOVE_POD) -
 
 
 def movable(plan: Plan) -> list[PodFootprint]:
-    """Just to make room, only pods that are leaving anyway, or that a controller will start again."""
+    """The pods that may be moved to make room: those that are terminating, or that a controller will start again."""
     present = plan.cluster.remaining(plan.cluster.placement.by_node.get(plan.node.name, []))
     return [other for other in present if (other.owner_kind or other.terminating) and _may_move(other, plan)]
 
@@ -101,11 +101,11 @@ def _may_move(other: PodFootprint, plan: Plan) -> bool:
 
 
 def lower_for(plan: Plan, nodes: list[CandidateNode], count: int) -> Plan:
-    """With requests low enough for that many pods to fit on the nodes together."""
+    """The plan with requests that are low enough for that many pods to fit on the nodes together."""
     free = [plan.cluster.free(node, plan.waiting.pod) for node in nodes]
     for name, asked in plan.waiting.pod.requests.items():
         amounts = [max(each[name], 0) for each in free]
-        # The largest request of which the nodes hold enough.
+        # The search finds the largest request at which the nodes have room for that many pods.
         largest = bisect_left(
             range(1, min(asked, max(amounts), sys.maxsize - 1) + 1),
             True,

@@ -40,7 +40,7 @@ class PlanSearch:
         kinds: frozenset[Cost] = frozenset(Cost),
         with_new_nodes: bool = True,
     ) -> list[Plan]:
-        """Cheapest first. A plan is taken only once the filters, run afresh on its outcome, find nothing."""
+        """The plans, cheapest first. A plan is taken only once the filters, run again on its outcome, find nothing."""
         queue: list[tuple[int, int, int, Plan, list[Blocker] | None]] = []
         order = count()
 
@@ -58,7 +58,7 @@ class PlanSearch:
         tries = tries or min(max(_NODE_VISITS // (len(cluster.nodes) + 1), _FEWEST_TRIES), _MOST_TRIES)
         while queue and tries and len(found) < MOST_PLANS:
             *_, plan, blockers = heapq.heappop(queue)
-            # The same steps for another node or amount, with or without more on top, are no further choice.
+            # A plan that repeats a found plan's steps, for another node or with more added, is no new choice.
             if any(known <= plan.kinds for known in found):
                 continue
             if blockers is None:
@@ -73,7 +73,7 @@ class PlanSearch:
         return _worth_offering(sorted(found.values(), key=lambda plan: plan.cost))
 
     def _cheapest(self, plan: Plan, blocker: Blocker) -> int:
-        # Without a remedy of its own, a blocker may still go with another.
+        # A blocker that has no remedy of its own may still go away with another blocker's.
         costs = (each.cost - plan.cost for each in remedies(plan, blocker, self.misses))
         return min(costs, default=Cost.ABANDON_VOLUME)
 
@@ -82,7 +82,7 @@ class PlanSearch:
 
 
 def _starts(closest_first: list[Judged], misses: dict[Requirement, NearMiss]) -> list[Judged]:
-    """Of nodes that fail in the same ways, the closest; but one with a label that the pod may have meant is special."""
+    """The closest of each set of nodes that fail alike. A node with a label that the pod may have meant is kept too."""
     starts: dict[tuple[object, ...], Judged] = {}
     for judged in closest_first:
         meant = (miss.meant.allows(judged.node.labels.get(miss.meant.key)) for miss in misses.values())
@@ -94,5 +94,5 @@ def _starts(closest_first: list[Judged], misses: dict[Requirement, NearMiss]) ->
 
 
 def _worth_offering(plans: list[Plan]) -> list[Plan]:
-    """Next to a simple fix, a far-fetched one is only noise."""
+    """The plans that are not far dearer than the cheapest. Beside a simple fix, the others are only noise."""
     return [plan for plan in plans if plan.cost <= plans[0].cost + Cost.TOLERATE_CONTROL_PLANE]

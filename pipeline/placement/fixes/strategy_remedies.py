@@ -8,7 +8,7 @@ from pipeline.placement.workloads.replicas import Replicas
 
 
 def looser_strategies(change: WorkloadChange, replicas: Replicas) -> Iterator[WorkloadChange]:
-    """The mildest first."""
+    """The change with each looser strategy, the mildest first."""
     strategy, target = change.strategy, f"{replicas.namespace}/{replicas.name}"
     if strategy.type != "RollingUpdate":
         return

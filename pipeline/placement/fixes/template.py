@@ -16,7 +16,7 @@ class Template:
     written: Waiting | None
     # The keys that the pod's RuntimeClass puts into its selector.
     runtime_keys: frozenset[str]
-    # The least that a LimitRange lets a container request. None of a resource may be cut if its ratio is limited.
+    # The least that a LimitRange lets a container request, and the resources whose ratio it limits, which stay as is.
     least: Amounts
     fixed_resources: frozenset[str]
     # The workload's own pods, which no fix moves: their replacements would only wait in turn.

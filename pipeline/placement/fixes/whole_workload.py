@@ -23,7 +23,7 @@ from pipeline.placement.workloads.replicas import Replicas
 from pipeline.placement.workloads.rollout import Rollout
 from pipeline.placement.workloads.templates import is_edited
 
-# For one fix. In a large cluster, less is left once every node has been judged.
+# The effort for one fix. In a large cluster, less of it is left once every node has been judged.
 MOST_EFFORT, _LEAST_EFFORT = 14_000, 3_000
 _EFFORT_OF_A_TRY = 8
 _MOST_ROUNDS = 12
@@ -38,7 +38,7 @@ _LOCAL_RULES = frozenset(["cordon", "taint", "label", "port", "resource", "pod_c
 class Played:
     change: WorkloadChange
     outcome: RolloutOutcome
-    # It would be enough, but for pods of other workloads that wait for the same room.
+    # The change would be enough, if pods of other workloads did not wait for the same room.
     has_rivals: bool = False
 
     @property
@@ -62,14 +62,14 @@ class Fixer:
         self._most_effort, self._effort = effort, Effort(0)
 
     def changes(self) -> list[Played]:
-        """The least harmful first, and of those the ones that are enough."""
+        """The changes, least harmful first. Among those, the ones that are enough come first."""
         nothing = WorkloadChange(self._cluster, self._replicas.current, self._replicas.strategy)
         starts = [nothing, *map(nothing.with_plan, self._first_plans())]
         played = [self._complete(change) for change in starts]
         useful = [each for each in played if self._is_useful(each)]
         chosen: list[Played] = []
         for each in sorted(useful, key=lambda each: (not each.outcome.is_finished, each.change.cost)):
-            # More steps that get no further are no further choice.
+            # A change with more steps is no new choice unless it gets the workload further.
             if not any(other.change.kinds <= each.change.kinds and other.progress >= each.progress for other in chosen):
                 chosen.append(each)
         checked = [replace(each, has_rivals=self._has_rivals(each)) for each in chosen[:MOST_PLANS]]
@@ -98,7 +98,7 @@ class Fixer:
         return outcome.is_finished or outcome.is_cut_short or outcome.placed > outcome.placed_before
 
     def _has_outdated_pending(self) -> bool:
-        """Such a pod is not replaced by itself, though its template has been mended."""
+        """Whether a pending pod of an old template stays, because its controller does not replace it by itself."""
         replicas = self._replicas
         is_kept = replicas.kind == "StatefulSet" or replicas.strategy.type == "OnDelete"
         return (
@@ -134,7 +134,7 @@ class Fixer:
         )
 
     def _hopeful_nodes(self, change: WorkloadChange) -> list[CandidateNode]:
-        """Leaves out those that the first look at all nodes has ruled out for reasons that the change leaves alone."""
+        """The nodes to try. A node is left out if a rule that the change does not touch has blocked it before."""
         before, after = self._replicas.current.wishes, change.template.wishes
         rules = set(_LOCAL_RULES)
         if before.tolerations != after.tolerations:
@@ -154,7 +154,7 @@ class Fixer:
         return [change.cluster.nodes[name] for name in touched | dict.fromkeys(hopeful)]
 
     def _longer(self, played: Played) -> Iterator[WorkloadChange]:
-        """More of the same first, so that each fix stays one idea."""
+        """The change with one more step. Steps of its own kinds come first, so that each fix stays one idea."""
         change, outcome = played.change, played.outcome
         is_daemon_set = self._replicas.kind == "DaemonSet"
         if change.kinds and not is_daemon_set:
@@ -169,7 +169,7 @@ class Fixer:
             yield from self._going_on(played, frozenset(Cost).difference(HARMFUL, [Cost.ADD_NODE]) | change.kinds)
 
     def _more_new_nodes(self, played: Played) -> Iterator[WorkloadChange]:
-        """As many as there are replicas left, unless they need other zones or can take the room of old pods."""
+        """Adds a node for each replica left, unless replicas need other zones or can take the room of old pods."""
         change, outcome = played.change, played.outcome
         count = outcome.wanted - outcome.placed
         last = change.plans[-1] if change.plans else None
@@ -181,7 +181,7 @@ class Fixer:
             yield change
 
     def _lower_requests(self, change: WorkloadChange) -> Iterator[WorkloadChange]:
-        """Far enough for all replicas to fit side by side, and then with room for more, as a surge needs."""
+        """Lowers requests until all replicas fit side by side, and then further, to leave room for a surge."""
         replicas, template = self._replicas, change.template
         stay = replicas.strategy.type == "OnDelete"
         cluster = change.cluster.without(replicas.terminating if stay else [*replicas.running, *replicas.terminating])
@@ -196,7 +196,7 @@ class Fixer:
                 yield change.with_plan(plan)
 
     def _going_on(self, played: Played, kinds: frozenset[Cost]) -> Iterator[WorkloadChange]:
-        """With a plan for a pod that is left over."""
+        """Adds a plan for a pod that the change leaves without a node."""
         cluster = played.outcome.cluster
         touched = [plan.node.name for plan in played.change.plans if not plan.node.is_new]
         untouched = (judged.node.name for judged in self._nodes if judged.node.name not in touched)
@@ -215,10 +215,10 @@ class Fixer:
                     yield played.change.with_plan(plan)
 
     def _has_rivals(self, played: Played) -> bool:
-        """Whether it falls short if other pods that wait get to the changed nodes first."""
+        """Whether the change falls short if other pending pods get to the changed nodes first."""
         change = played.change
         cluster = change.cluster
-        # What an edit of the pod alone opens up was open to the others all along.
+        # A plan that only edits the pod makes no new room, so it has no rivals.
         opening = [
             plan for plan in change.plans if plan.node.is_new or {step.action for step in plan.steps} - {"edit_pod"}
         ]

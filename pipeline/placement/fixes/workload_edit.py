@@ -24,7 +24,7 @@ _SPEC_PATHS = {
     "ReplicationController": _TEMPLATE,
     "CronJob": ("jobTemplate", "spec", *_TEMPLATE),
 }
-# These leave a pending pod as it is when their template changes.
+# These kinds leave a pending pod as it is when their template changes.
 _KEEPS_ITS_PODS = ("StatefulSet", "ReplicaSet", "ReplicationController")
 
 
@@ -96,7 +96,7 @@ class WorkloadEdit:
             yield command("delete", "pod", *names, "--ignore-not-found", "--wait=false")
 
     def manifest(self) -> str | None:
-        """Where no command can make the change: what to merge into the pod's manifest or template."""
+        """The text to merge into the pod's manifest or template, if no command can make the change."""
         if self._patch and not (self._can_be_patched or self._is_in_place or self._can_be_copied):
             return yaml.safe_dump({"spec": self._patch}, sort_keys=False)
         return None

@@ -19,7 +19,7 @@ from pipeline.placement.objects.quantities import write_quantity
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.replicas import Replicas
 
-# No command can do these.
+# No command can do these actions.
 BY_HAND = frozenset(["add_node", "repair_node", "raise_pod_limit", "provide_volume", "provide_devices"])
 
 _OF_WORKLOAD = ("edit_pod", "edit_strategy")
@@ -49,7 +49,7 @@ class CheckedFix(Struct, frozen=True, kw_only=True):
     new_node: NewNode | None = None
     new_nodes: list[NewNode] = []
     steps: list[WrittenStep] = []
-    # With it alone, every replica gets a node and the rollout finishes.
+    # The fix is enough if it alone gives every replica a node, and lets the rollout finish.
     enough: bool = False
     # How many replicas then have a node and the wanted template, and how many should.
     placed: int | None = None
@@ -99,7 +99,7 @@ def write_fix(cluster: Snapshot, replicas: Replicas, played: Played, doubt: str 
 
 
 def _additions(change: WorkloadChange) -> list[tuple[str, NewNode]]:
-    """Nodes of one shape together."""
+    """The nodes to add, with those of one shape counted together."""
     shapes: dict[object, list[Plan]] = defaultdict(list)
     for plan in change.plans:
         if plan.node.is_new:

@@ -15,7 +15,7 @@ from pipeline.placement.objects.storage import VolumeClaim, read_claim
 CONTROLLER_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicationController")
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
-# Of a template, only what bears on admission or scheduling is kept.
+# Only the fields of a template that bear on admission or scheduling are kept.
 _POD_FIELDS = (
     *("affinity", "hostNetwork", "hostUsers", "nodeName", "nodeSelector", "overhead", "preemptionPolicy", "priority"),
     *("priorityClassName", "resourceClaims", "resources", "runtimeClassName", "schedulerName", "schedulingGates"),
@@ -31,7 +31,7 @@ class Strategy(Struct, frozen=True, gc=False):
     max_surge: int = 0
     max_unavailable: int = 1
     is_paused: bool = False
-    # Of a StatefulSet.
+    # Only a StatefulSet sets these two.
     partition: int = 0
     is_ordered: bool = False
 
@@ -47,7 +47,7 @@ class Controller(Struct, frozen=True, gc=False, kw_only=True):
     strategy: Strategy
     # A ReplicaSet's number in its Deployment; or what marks the current pods of a StatefulSet or DaemonSet.
     revision: str
-    # As JSON. A Deployment's ReplicaSets go without.
+    # The pod template as JSON. It is empty for a Deployment's ReplicaSets.
     template: bytes
     volume_claims: tuple[VolumeClaim, ...]
     first_ordinal: int
@@ -105,7 +105,7 @@ def _pods_of_job(spec: Json, job: Json) -> int:
         return 0
     parallelism, succeeded = whole(spec.get("parallelism"), 1), whole(status.get("succeeded"))
     if "completions" not in spec:
-        # A work queue: once one pod has succeeded, no other is started.
+        # A Job without completions is a work queue: once one pod has succeeded, no other is started.
         return whole(status.get("active")) if succeeded else parallelism
     return min(parallelism, whole(spec["completions"]) - succeeded)
 
@@ -126,7 +126,7 @@ def _strategy(kind: str, spec: Json, replicas: int) -> Strategy:
         return Strategy()
     return Strategy(
         "OnDelete" if chosen.get("type") == "OnDelete" else "RollingUpdate",
-        # For a DaemonSet it only matters whether there is any.
+        # A DaemonSet's surge matters only as zero or not.
         max_surge=_scaled(rolling.get("maxSurge"), 1, round_up=True),
         partition=whole(rolling.get("partition")),
         is_ordered=kind == "StatefulSet" and spec.get("podManagementPolicy") != "Parallel",
@@ -150,5 +150,5 @@ def _template(template: Json) -> bytes:
     try:
         return orjson.dumps({"metadata": {"labels": labels}, "spec": kept}, default=str, option=orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError:
-        # Saved YAML can hold what no API server would accept, such as a number of 30 digits.
+        # Saved YAML can contain what no API server would accept, such as a number of 30 digits.
         return b""

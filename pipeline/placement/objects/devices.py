@@ -55,7 +55,7 @@ class Device(Struct, frozen=True, gc=False):
     attributes: tuple[Attribute, ...]
     capacities: tuple[DeviceCapacity, ...]
     taints: tuple[Taint, ...]
-    # What it takes of the hardware that it shares with other devices, as a partition of a GPU does.
+    # The device's share of hardware that other devices use too, as with a partition of a GPU.
     consumes: Counters
     is_shareable: bool
     binds_to_node: bool

@@ -23,7 +23,7 @@ def word(value: object) -> str:
 
 @lru_cache(maxsize=32_768)
 def _shared_text(text: str) -> str:
-    """Not sys.intern, which on Python 3.12 keeps every pod's name for ever."""
+    """A bounded cache replaces sys.intern, which on Python 3.12 keeps every pod's name for ever."""
     return text
 
 
@@ -39,7 +39,7 @@ def whole(value: object, default: int = 0) -> int:
 
 
 def is_unapplied(item: Json) -> bool:
-    """A manifest, which no API server has seen."""
+    """Whether the object is a manifest that no API server has seen."""
     metadata = mapping(item, "metadata")
     return not (metadata.get("uid") or metadata.get("creationTimestamp") or any(mapping(item, "status").values()))
 

@@ -44,14 +44,14 @@ class Toleration(Struct, frozen=True, gc=False, omit_defaults=True, rename={"sec
 class CandidateNode(Struct, frozen=True, gc=False):
     name: str
     labels: Labels
-    # Only those that keep pods off.
+    # Only the taints that keep pods off are kept.
     taints: tuple[Taint, ...]
     cordoned: bool
     allocatable: Amounts
     # What its kubelet declares that it can do, and the kubelet's minor version, which is 0 if unknown.
     features: tuple[str, ...] = ()
     minor: int = 0
-    # One that a fix would add. It is taken to have the drivers, devices and features that the pod needs.
+    # A new node is one that a fix would add. It is taken to have the drivers, devices and features that the pod needs.
     is_new: bool = False
 
 
@@ -71,7 +71,7 @@ def read_node(item: Json) -> CandidateNode:
 
 
 def read_taints(value: object) -> tuple[Taint, ...]:
-    """Of a node or a device. Only those that keep pods off."""
+    """The taints of a node or a device that keep pods off."""
     return tuple(
         Taint(word(taint.get("key")), word(taint.get("value")), word(taint["effect"]))
         for taint in mappings(value)

@@ -1,4 +1,4 @@
-"""Pods. One that has a node keeps only what can stand in another's way; one that waits also keeps its wishes."""
+"""Pods. A placed pod keeps only what can stand in another's way. A pending pod also keeps what it asks for."""
 
 from collections.abc import Iterator
 from math import inf
@@ -42,7 +42,7 @@ class Mount(Struct, frozen=True, gc=False):
 class PodFootprint(Struct, frozen=True, gc=False):
     namespace: str
     name: str
-    # Where it runs; or, while it waits, where the scheduler is making room for it by preemption.
+    # The pod's node. While the pod is pending, it is the node on which the scheduler preempts for it.
     node: str
     labels: Labels
     requests: Amounts
@@ -58,7 +58,7 @@ class PodFootprint(Struct, frozen=True, gc=False):
     is_ready: bool = False
     # When its grace period ends, if it is terminating.
     deletion_time: float = 0.0
-    # Set only where a resize makes it differ from `requests`.
+    # These requests are set only where a resize makes them differ from `requests`.
     requests_from_1_37: Amounts | None = None
 
     @property
@@ -100,7 +100,7 @@ class Wishes(Struct, frozen=True, gc=False):
     features: tuple[str, ...]
     is_in_gang: bool
     runtime_class: str
-    # The API server merges these into the selectors, and then refuses the result as a new pod.
+    # The API server merges matchLabelKeys into the selectors, and then refuses a copy of the result as a new pod.
     has_label_keys: bool
 
     def tolerate(self, taint: Taint) -> bool:
@@ -116,7 +116,7 @@ class Waiting(Struct, frozen=True, gc=False):
     refusal: str | None
     since: float
     resource_claims: tuple[ClaimReference, ...] = ()
-    # It does not exist yet, and so neither do the claims that are made for it.
+    # A new pod does not exist yet, and neither do the claims that are made for it.
     is_new: bool = False
 
     def with_wishes(self, **fields: Any) -> "Waiting":
@@ -254,7 +254,7 @@ def _has_label_keys(value: object) -> bool:
 
 
 def _workload(item: Json, pod: PodFootprint) -> Workload:
-    """The one that the engine files this pod under."""
-    # Asked as for a waiting pod: a manifest without a status would give no record.
+    """The workload that the engine files this pod under."""
+    # The pod is given the status Pending, because a manifest without a status would give no record.
     record = next(read_object(item | {"spec": {}, "status": {"phase": "Pending"}}, ""), None)
     return record.workload if isinstance(record, PodRecord) else workload_of(pod.namespace, pod.name)

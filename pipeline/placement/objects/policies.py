@@ -29,7 +29,7 @@ class Limits(Struct, frozen=True):
     most: Amounts
     default_limits: Amounts
     default_requests: Amounts
-    # Of a limit to its request, in thousandths.
+    # The largest ratio of a limit to its request, in thousandths.
     largest_ratio: Amounts
 
 

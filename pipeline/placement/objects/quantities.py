@@ -1,4 +1,4 @@
-"""Resource quantities, held as thousandths, which is the precision that the API server keeps."""
+"""Resource quantities in thousandths, which is the precision that the API server keeps."""
 
 import re
 from fractions import Fraction
@@ -48,7 +48,7 @@ def is_bytes(resource: str) -> bool:
 
 
 def write_quantity(resource: str, amount: int) -> str:
-    """Exact, as in a manifest."""
+    """The exact amount, as a manifest writes it."""
     if amount % ONE:
         return f"{amount}m"
     if amount and is_bytes(resource):
@@ -59,7 +59,7 @@ def write_quantity(resource: str, amount: int) -> str:
 
 
 def describe_number(resource: str, amount: int, *, up: bool = False) -> str:
-    """For reading. It is rounded down unless `up`."""
+    """The amount for a person to read. It is rounded down unless `up`."""
     if is_bytes(resource):
         for suffix, factor in _BINARY.items():
             if amount >= factor * ONE:

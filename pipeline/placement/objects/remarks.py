@@ -1,4 +1,4 @@
-"""What other controllers have said about an object that holds a pod up: warning Events, and Kueue's Workloads."""
+"""What other controllers have said about an object that delays a pod: warning Events, and Kueue's Workloads."""
 
 from msgspec import Struct
 

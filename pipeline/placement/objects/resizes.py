@@ -1,4 +1,4 @@
-"""While a pod is resized in place, it can hold more than its spec asks for."""
+"""The resources that count for a pod while it is resized in place, which can be more than its spec asks for."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -60,7 +60,7 @@ def _largest_of_each_container(demand: Demand, states: dict[str, _Reported], can
 
 
 def _largest_sum(demand: Demand, states: dict[str, _Reported], of_pod: _Reported | None, cannot_grow: bool) -> Amounts:
-    """A pod whose containers trade an amount is then not counted for it twice."""
+    """The largest of the pod's sums. An amount that moves between its containers is then not counted twice."""
     sums = [] if cannot_grow else [total_of(demand)]
     if of_pod and of_pod.allocated is not None and of_pod.actuated is not None:
         for pairs in (of_pod.allocated, of_pod.actuated):

@@ -15,7 +15,7 @@ from pipeline.placement.objects.selectors import read_node_terms
 
 class DeviceClass(Struct, frozen=True, gc=False):
     name: str
-    # CEL expressions, all of which must hold.
+    # CEL expressions, all of which must be true.
     selectors: tuple[str, ...]
     extended_resource: str
     created: float
@@ -36,7 +36,7 @@ class DeviceRequest(Struct, frozen=True, gc=False):
 class Constraint(Struct, frozen=True, gc=False):
     attribute: str
     must_differ: bool
-    # None of them means all.
+    # An empty list means all of the claim's requests.
     requests: tuple[str, ...]
 
     def covers(self, request: DeviceRequest) -> bool:
@@ -44,7 +44,7 @@ class Constraint(Struct, frozen=True, gc=False):
 
 
 class ClaimSpec(Struct, frozen=True, gc=False):
-    # Each request as its alternatives, of which the first that can be met is taken.
+    # Each request is a list of alternatives, of which the first that can be met is taken.
     requests: tuple[tuple[DeviceRequest, ...], ...]
     constraints: tuple[Constraint, ...] = ()
 
@@ -67,7 +67,7 @@ class Allocation(Struct, frozen=True, gc=False):
 class ResourceClaim(Struct, frozen=True, gc=False):
     spec: ClaimSpec
     allocation: Allocation | None = None
-    # The pods that hold it, as NAMESPACE/NAME.
+    # The pods that use the claim, as NAMESPACE/NAME.
     holders: tuple[str, ...] = ()
     terminating: bool = False
     controller_uid: str = ""

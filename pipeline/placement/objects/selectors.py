@@ -15,7 +15,7 @@ class Requirement(Struct, frozen=True, gc=False):
     key: str
     operator: str
     values: tuple[str, ...] = ()
-    # From `matchFields`: about the node's name, not a label.
+    # A requirement from `matchFields` is about the node's name, not about a label.
     of_name: bool = False
 
     def allows(self, value: str | None) -> bool:
@@ -42,7 +42,7 @@ class Requirement(Struct, frozen=True, gc=False):
         return f"{key}{sign}{self.values[0]}"
 
 
-# All must hold.
+# A match must meet all of the requirements.
 Requirements = tuple[Requirement, ...]
 # An absent selector matches nothing; an empty one, everything.
 Selector = Requirements | None
@@ -91,7 +91,7 @@ def read_selector(value: object) -> Selector:
 
 
 def read_pod_selector(holder: Json, own_labels: Labels) -> Selector:
-    """With `matchLabelKeys` and `mismatchLabelKeys`, unless the API server has merged them in already."""
+    """The selector with its `matchLabelKeys` and `mismatchLabelKeys`, unless the API server has merged them in."""
     selector = read_selector(holder.get("labelSelector"))
     if selector is None:
         return None
@@ -105,7 +105,7 @@ def read_pod_selector(holder: Json, own_labels: Labels) -> Selector:
 
 
 def read_node_terms(required: object) -> tuple[Requirements, ...] | None:
-    """Any one term is enough. None if nothing is required."""
+    """The terms, of which a node must match any one. None if nothing is required."""
     if not isinstance(required, dict):
         return None
     return tuple(

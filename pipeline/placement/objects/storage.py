@@ -26,7 +26,7 @@ class Attachable(Struct, frozen=True, gc=False):
 
     driver: str
     handle: str
-    # If set, it counts only on nodes that have handed this built-in plugin over to the driver.
+    # A volume of a built-in plugin counts only on nodes that have handed the plugin over to the driver.
     plugin: str = ""
 
 
@@ -64,7 +64,7 @@ class VolumeClaim(Struct, frozen=True, gc=False):
     selector: Requirements
     selected_node: str
     controller_uid: str
-    # With no class named, not even an empty one, it gets the default class.
+    # A claim that names no class, not even an empty one, gets the default class.
     names_class: bool
 
 
@@ -109,7 +109,7 @@ class NodeDrivers(Struct, frozen=True, gc=False):
 
 class Driver(Struct, frozen=True, gc=False):
     reports_capacity: bool
-    # From 1.37, it can keep pods that use it off the nodes where it is not installed.
+    # From 1.37, a driver can keep the pods that use it off the nodes where it is not installed.
     must_be_installed: bool
 
 

@@ -33,14 +33,14 @@ class Absence(NamedTuple):
     cause: OutageCause
     since: float | None
     detail: str
-    # Its kubelet may be gone, so that nothing confirms the end of its pods.
+    # The node's kubelet may be gone, so that nothing confirms the end of its pods.
     is_down: bool = False
-    # Every node is not ready when it is new.
+    # The node has only just joined. Every new node is not ready for a while.
     is_joining: bool = False
 
 
 def read_absence(item: Json) -> Absence | None:
-    """Of several causes the earliest counts: a node that is drained and then rebooted is under maintenance."""
+    """The earliest of the node's causes counts, so a node that is drained and then rebooted is under maintenance."""
     spec = mapping(item, "spec")
     conditions = {text_of(each.get("type")): each for each in mappings(mapping(item, "status").get("conditions"))}
     found = []

@@ -27,7 +27,7 @@ _POOL_LABELS = (
 )
 # Nodes that go away within this time of each other, for one cause, are one outage.
 _ONE_OUTAGE = 10 * MINUTE
-# Nodes are deleted all day, so one is missed only for this long, unless pods wait for it.
+# Nodes are deleted all day, so a deleted node counts as absent only for this long, unless pods wait for it.
 _MISSED_FOR = 10 * MINUTE
 _MOST_REMOVED = 5_000
 _MOST_OUTAGES = 20
@@ -55,12 +55,12 @@ class AbsentNodes:
 
 class NodeTracker:
     def __init__(self) -> None:
-        # With those that were removed lately.
+        # The nodes, including those that were removed lately.
         self._nodes: dict[str, CandidateNode] = {}
         self._absences: dict[str, Absence] = {}
         self._removed_at: dict[str, float] = {}
         self._outage_of: dict[str, str] = {}
-        # Rises whenever the outages may have changed.
+        # The version rises whenever the outages may have changed.
         self.version = 0
 
     def __len__(self) -> int:
@@ -106,12 +106,12 @@ class NodeTracker:
                 self.version += 1
 
     def outages(self) -> list[AbsentNodes]:
-        """The latest first. A node stays in its outage while its cause changes, as from not ready to removed."""
+        """The outages, latest first. A node stays in its outage if its cause changes, as from not ready to removed."""
         outages: dict[str, AbsentNodes] = {}
         # For each sort of absence, the outage that a node was last put in, and that node's time.
         latest: dict[str, tuple[str, float]] = {}
         for name, absence in sorted(self._absences.items(), key=lambda item: (item[1].since or 0.0, item[0])):
-            # The replacements of lost nodes are not among the lost.
+            # Joining nodes are kept apart, so that the replacements of lost nodes do not count as lost.
             sort, since = "joining" if absence.is_joining else absence.cause, absence.since or 0.0
             if name not in self._outage_of:
                 key, time = latest.get(sort, ("", 0.0))
@@ -127,7 +127,7 @@ class NodeTracker:
         zones = Counter(filter(None, map(_zone_of, outage.nodes)))
         all_zones = Counter(map(_zone_of, self._nodes.values()))
         shared = [(key, value, self._count(key, value)) for key, value in _shared_labels(outage.nodes)]
-        # The label that fewest other nodes have says most.
+        # The scope is the shared label that the fewest other nodes have, since it describes these nodes best.
         scope = min(shared, key=lambda label: label[2], default=None)
         return NodeOutage(
             key=outage.key,

@@ -1,4 +1,4 @@
-"""Which outage a workload waits for. One that would not fit with those nodes back has a problem of its own."""
+"""The outage that a workload waits for. A workload that would not fit with those nodes back has its own problem."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ _MOST_STRANDED = 20
 
 
 def refused_by_workload(pods: Iterable[Waiting]) -> dict[Workload, list[Waiting]]:
-    """Of each revision of each workload, the pod that has been refused for longest."""
+    """The pod that has been refused for longest, for each revision of each workload."""
     oldest: defaultdict[Workload, dict[str, Waiting]] = defaultdict(dict)
     for each in pods:
         if each.refusal is not None:
@@ -80,7 +80,7 @@ class OutageMatcher:
         self._restored = [_Restored(cluster, outage) for outage in outages]
 
     def outage_of(self, pods: list[Waiting]) -> str | None:
-        """`pods` has one of each revision. If any has a problem of its own, so has the workload."""
+        """`pods` has one pod of each revision. If any of them has a problem of its own, so has the workload."""
         keys = [self._outage_of_pod(each) for each in pods]
         return keys[0] if all(keys) else None
 
@@ -88,7 +88,7 @@ class OutageMatcher:
         # A pod that was refused while the nodes were still there is not waiting for them.
         earlier = [each for each in self._restored if not is_later((each.since or 0.0) - _CLOCK_SLACK, waiting.since)]
         found = next((each for each in earlier if each.is_origin_of(waiting.pod)), None)
-        # What another plugin refused, it might refuse on those nodes too.
+        # A refusal by a plugin that is not modelled here might also apply to the absent nodes.
         cause = refusal_cause(parse_verdict(waiting.refusal or "").cause)
         if found is None and (cause.filter is not Filter.OTHER or cause.cured_by_a_new_node):
             found = next((each for each in earlier if each.would_take(waiting)), None)

@@ -9,12 +9,12 @@ from pipeline.placement.objects.pods import PodFootprint, Waiting
 
 
 class PlayedPod(Struct, frozen=True):
-    # Its ordinal in a StatefulSet. Otherwise just a number.
+    # The pod's ordinal in a StatefulSet. In other workloads it only tells the pods apart.
     number: int
-    # One of the two is set.
+    # Exactly one of these two fields is set.
     waiting: Waiting | None
     placed: PodFootprint | None
-    # Of a template that its controller is replacing.
+    # An old pod is of a template that its controller is replacing.
     is_old: bool = False
     revision: int = 0
     is_ready: bool = True

@@ -41,7 +41,7 @@ def _why_not_for(cluster: Snapshot, template: Waiting, nodes: list[CandidateNode
 
 
 def nodes_lacking_a_pod(cluster: Snapshot, replicas: Replicas) -> list[Judged]:
-    """Those whose pod waits come first, and those that the DaemonSet is not for come last."""
+    """The nodes without a pod. Those whose pod is pending come first, and those that are not meant to have one last."""
     pending = {node: each for each in replicas.pending if (node := node_of(each)) and node in cluster.nodes}
     attempts: dict[bool, Attempt] = {}
     waiting = []
@@ -86,7 +86,7 @@ def play_daemon_set(
     kept = [node for node in unserved if edited and not is_replacing and pending.get(node.name, 0) >= MOST_RECREATED]
     failing = {node.name for node in (*unfit, *kept)}
     worst_first = closest_first(list(map(attempt.judge, unfit)))[::-1]
-    # The worst node may be beyond help, so some that are nearer are named too.
+    # The worst node may be beyond help, so the sample also has nodes that are closer to fitting.
     sample = worst_first[:: len(worst_first) // _MOST_STUCK + 1]
     return RolloutOutcome(
         wanted=len(nodes),

@@ -8,7 +8,7 @@ from pipeline.placement.snapshot import Snapshot
 
 @dataclass
 class Effort:
-    """Counted in nodes held against a pod, so that the same input always gives the same answer."""
+    """Work is counted in filter runs on one node, not in time, so that the same input always gives the same answer."""
 
     left: int
 

@@ -25,7 +25,7 @@ class Replicas:
     namespace: str
     name: str
     controller: Controller | None
-    # Those that have a node and stay, those that are shutting down, and those that have no node.
+    # The pods that have a node and stay, those that are shutting down, and those that have no node.
     running: list[PodFootprint]
     terminating: list[PodFootprint]
     pending: list[Waiting]
@@ -45,7 +45,7 @@ class Replicas:
 
     @property
     def desired(self) -> int:
-        """Not of a DaemonSet, whose nodes decide."""
+        """The number of pods that the workload wants. It does not apply to a DaemonSet, whose nodes decide that."""
         if self.controller and self.kind in ("Deployment", "StatefulSet"):
             return self.controller.replicas
         return max(
@@ -58,7 +58,7 @@ class Replicas:
         return [pod for pod in self.running if not self.is_current(pod)]
 
     def is_current(self, pod: PodFootprint) -> bool:
-        """Whether it was made from the present template."""
+        """Whether the pod was made from the present template."""
         if self.kind == "Deployment" and pod.owner_kind == "ReplicaSet":
             return self._newest_replica_set in (None, pod.owner_name)
         label = _REVISION_LABELS.get(self.kind, "")
@@ -109,7 +109,7 @@ class Replicas:
 
 
 def ordinal_of(pod: PodFootprint) -> int:
-    """Of a StatefulSet's pod."""
+    """The ordinal of a StatefulSet's pod, or -1."""
     suffix = pod.name.rpartition("-")[2]
     return int(suffix) if suffix.isascii() and suffix.isdigit() and len(suffix) <= _LONGEST_ORDINAL else -1
 
@@ -153,7 +153,7 @@ def replicas_of(cluster: Snapshot, waiting: Waiting) -> Replicas:
         running=[each for each in placed if not each.terminating],
         terminating=[each for each in placed if each.terminating],
         pending=sorted(pending, key=lambda each: each.pod.name),
-        # With some of its ReplicaSets missing, as from saved input, the newest may be among those.
+        # Saved input may lack some ReplicaSets. The revisions are then left out, since the newest may be missing.
         revisions=revisions if waiting.is_new or pod.owner_name in revisions else {},
         sample=waiting,
         _cluster=cluster,

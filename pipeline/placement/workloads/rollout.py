@@ -21,7 +21,7 @@ from pipeline.placement.workloads.outcome import Effort, RolloutOutcome
 from pipeline.placement.workloads.replicas import Replicas, ordinal_of
 from pipeline.placement.workloads.templates import edited_like, in_revision, is_edited
 
-# As many pending pods as one command names.
+# The most pending pods that one command names.
 MOST_RECREATED = 50
 
 _MOST_NODES_TRIED = 8
@@ -59,7 +59,7 @@ class Rollout:
         stranded = [pod for pod in replicas.terminating if _is_on_lost_node(pod, cluster)]
         self._rules = self._choose_rules(stranded)
         cluster = cluster.without(pod for pod in replicas.terminating if pod not in stranded)
-        # The room that is held for a nominated replica is as good for any other.
+        # The room that is reserved for a nominated replica can go to any other replica.
         cluster = replace(cluster, removed=cluster.removed | {each.pod.key for each in replicas.pending})
         self._start = _State(cluster, tuple(self._present()))
         self._next_node = 0
@@ -144,7 +144,7 @@ class Rollout:
                 )
 
     def _unlike_pending(self, state: _State) -> list[tuple[PlayedPod, Waiting]]:
-        """One of each sort. A StatefulSet's pods all differ if they have claims."""
+        """One pending pod of each sort. A StatefulSet's pods all differ if they have claims."""
         unlike: dict[object, tuple[PlayedPod, Waiting]] = {}
         for each in state.replicas:
             if waiting := each.waiting:
@@ -153,7 +153,7 @@ class Rollout:
         return list(unlike.values())
 
     def _fitting(self, attempt: Attempt) -> Iterator[CandidateNode]:
-        """It goes on from the node that was taken last, which spares a look at those that are full."""
+        """The nodes that fit. The search goes on after the node taken last, which skips those that are full."""
         start = self._next_node
         for offset in range(len(self._nodes)):
             index = (start + offset) % len(self._nodes)
@@ -177,7 +177,7 @@ class Rollout:
         return any(each.is_old for each in self._start.replicas)
 
     def _can_order_matter(self) -> bool:
-        """Alike pods that only take up room fill the same nodes in whatever order."""
+        """Whether order can matter. Equal pods that only take up room fill the same nodes in any order."""
         template = self._template
         has_rules = template.wishes.spread or template.wishes.affinity or template.pod.anti_affinity
         to_place = self._rules.desired - self._count_placed(self._start)
@@ -186,11 +186,11 @@ class Rollout:
         )
 
     def _find_stuck(self) -> _State | None:
-        """Each run goes to its end, and the next starts from a choice that an earlier run did not take."""
+        """A state in which the rollout is stuck. Each run starts from a choice that no earlier run has taken."""
         turns, seen = count(), set()
 
         def take_any(states: list[_State]) -> _State:
-            # As good as chance, and the same every time.
+            # A checksum spreads the choices as chance would, and gives the same ones every time.
             return states.pop(crc32(b"%d" % next(turns)) % len(states))
 
         try:

@@ -6,12 +6,12 @@ from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.selectors import PodTerm, Selector
 
 _HASH_LABELS = ("pod-template-hash", "controller-revision-hash")
-# No label can have this in its value.
+# No real label's value can have this suffix.
 _NEXT = " (next)"
 
 
 def edited_like(waiting: Waiting, model: Waiting) -> Waiting:
-    """With the model's wishes, but its own name and claims. A DaemonSet's pod stays tied to its own node."""
+    """The pod with the model's wishes, but its own name and claims. A DaemonSet's pod stays tied to its own node."""
     edited = structs.replace(waiting, wishes=model.wishes)
     if waiting.pod.belongs_to_node:
         edited = edited.with_wishes(node_affinity=waiting.wishes.node_affinity)
