@@ -1,4 +1,4 @@
-"""The one schedule for trying again: from half a second, doubling up to 15 s, unless the server names a time."""
+"""The schedule for trying again: the pause doubles from half a second up to 15 s, unless the server names a time."""
 
 import time
 from collections.abc import AsyncIterable, Callable
@@ -16,12 +16,14 @@ stamina.instrumentation.set_on_retry_hooks([])
 
 
 def attempts(
-    on: type[Exception] | Callable[[BaseException], bool | float], most: int | None = None
+    on: type[Exception] | tuple[type[Exception], ...] | Callable[[BaseException], bool | float],
+    most: int | None = None,
+    *,
+    first: float = 0.5,
+    longest: float = LONGEST_WAIT_SECONDS,
 ) -> AsyncIterable[stamina.Attempt]:
-    """Use each as a context manager. A function says whether to try again, or after how many seconds."""
-    return stamina.retry_context(
-        on, attempts=most, timeout=None, wait_initial=0.5, wait_max=LONGEST_WAIT_SECONDS, wait_jitter=0.5
-    )
+    """Use each attempt as a context manager. If `on` is a function, it says whether to try again, or how soon."""
+    return stamina.retry_context(on, attempts=most, timeout=None, wait_initial=first, wait_max=longest, wait_jitter=0.5)
 
 
 def requested_wait(seconds: float) -> float:

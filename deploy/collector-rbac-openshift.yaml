@@ -4,14 +4,17 @@ kind: ClusterRole
 metadata:
   name: schedwatch-openshift
 rules:
-  - apiGroups: [config.openshift.io]
-    resources: [schedulers]
-    resourceNames: [cluster]
-    verbs: [get]
+  # Written by `python -m tests.system.deploy.roles` from connectors/sources/kubernetes/resources.
+  # Optional, for the scheduler's operator.
   - apiGroups: [config.openshift.io]
     resources: [clusteroperators]
     resourceNames: [kube-scheduler]
     verbs: [list, watch]
+  # Optional, for the intended configuration.
+  - apiGroups: [config.openshift.io]
+    resources: [schedulers]
+    resourceNames: [cluster]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

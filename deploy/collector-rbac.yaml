@@ -1,4 +1,5 @@
 # All that `schedwatch watch` and `schedwatch collect` need. Nothing here changes the cluster or reads a Secret.
+# The one `create` is of an access review, which is a question and is not stored.
 # On OpenShift, apply collector-rbac-openshift.yaml as well.
 apiVersion: v1
 kind: Namespace
@@ -16,22 +17,41 @@ kind: ClusterRole
 metadata:
   name: schedwatch
 rules:
+  # Written by `python -m tests.system.deploy.roles` from connectors/sources/kubernetes/resources.
+  # Required, for refusals and placements.
   - apiGroups: [""]
-    resources: [events, namespaces, nodes, pods]
+    resources: [events]
+    verbs: [list, watch]
+  # Required, for pending pods and the scheduler's own.
+  - apiGroups: [""]
+    resources: [pods]
     verbs: [get, list, watch]
+  # Required, for leader election.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch]
-  # Optional: to say how many replicas a workload still has, and to see that a CronJob was suspended or deleted.
+  # Optional, for the maintenance marker and the cluster's identity.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  # Optional, for lost nodes and the names of taints.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # Optional, for knowing when a claim is bound or deleted.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch]
+  # Optional, for the impact on a workload, and whether a CronJob is suspended.
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]
     verbs: [list, watch]
   - apiGroups: [batch]
     resources: [cronjobs]
     verbs: [list, watch]
-  # Optional: to see that a workload whose pods were refused is gone, and that a pod's ResourceClaim is missing.
+  # Optional, for knowing that a refused workload was deleted, or that a ResourceClaim is missing.
   - apiGroups: [apps]
-    resources: [replicasets]
+    resources: [daemonsets, replicasets, statefulsets]
     verbs: [list]
   - apiGroups: [batch]
     resources: [jobs]
@@ -39,32 +59,19 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [list]
-  # Optional: to see when a claim is bound, why Kueue holds a workload, and why Karpenter cannot launch a node.
-  - apiGroups: [""]
-    resources: [persistentvolumeclaims]
-    verbs: [list, watch]
-  - apiGroups: [kueue.x-k8s.io]
-    resources: [workloads]
-    verbs: [list, watch]
+  # Optional, for Karpenter's launch errors.
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims]
     verbs: [list, watch]
-  # Optional: to explain pods that wait for a volume.
-  - apiGroups: [""]
-    resources: [persistentvolumes]
+  # Optional, for Kueue's missing queues, and the end of a wait.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
     verbs: [list, watch]
-  - apiGroups: [storage.k8s.io]
-    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
-    verbs: [list, watch]
-  # Optional: to explain pods that wait for devices, such as GPUs.
-  - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
-    verbs: [list, watch]
-  # Optional: to check that a fix lets a rollout finish, with the workloads above.
-  - apiGroups: [apps]
-    resources: [replicasets]
-    verbs: [list, watch]
-  # Optional: to tell what admission adds to a pod, and whom it could preempt.
+  # Optional, for confirming a scheduler's denials.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # Optional, for explanations of admission and preemption.
   - apiGroups: [""]
     resources: [limitranges]
     verbs: [list, watch]
@@ -77,10 +84,29 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
-  # Optional: to ask whether a scheduler really lacks a right. A review is a question, and is not stored.
-  - apiGroups: [authorization.k8s.io]
-    resources: [subjectaccessreviews]
-    verbs: [create]
+  # Optional, for explanations of affinity across namespaces.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  # Optional, for explanations.
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+  # Optional, for explanations of volumes.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  # Optional, for explanations of rollouts.
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+  # Optional, for explanations of devices.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -5,7 +5,7 @@ import json
 import subprocess
 from contextlib import suppress
 
-from connectors.sources.kubernetes.inventory import PATHS
+from connectors.sources.kubernetes.resources import RESOURCES
 from pipeline.placement.explanation import explain
 from pipeline.placement.inventory import Inventory
 from pipeline.placement.objects.pods import read_waiting
@@ -45,6 +45,9 @@ def run_printed(command, control_plane):
     return subprocess.Popen(
         shell, env=clean_environment() | variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
+
+
+PATHS = {resource.kind: resource.path for resource in RESOURCES if resource.is_in_inventory}
 
 
 def _path(kind, name=None, namespace="shop"):

@@ -1,38 +1,92 @@
-"""A watcher for objects that refine a diagnosis. None depends on them, so it is no gap if they cannot be read."""
+"""Readers of objects that only refine a diagnosis. It is no telemetry gap if these cannot be read."""
 
+import logging
 from collections.abc import Iterable, Iterator
 
-from connectors.sources.kubernetes.watcher import ClusterAccess, Watcher, key_of
-from pipeline.model.records import KubernetesObject, Part
+from msgspec import structs
+
+from connectors.sources.kubernetes.errors import ApiError
+from connectors.sources.kubernetes.reader import ClusterAccess, Reader, key_of
+from connectors.sources.kubernetes.resource import Resource, Use
+from pipeline.model.records import Claim, Condition, KubernetesObject, Listing, Part, WorkloadStatus
 from pipeline.parse.fields import Json
 from pipeline.parse.objects import read_object
 
+_MOST_LISTED = 2_000
 
-class ChangeWatcher(Watcher):
-    """Sends an object when something that its record holds has changed."""
+logger = logging.getLogger(__name__)
 
-    def __init__(self, cluster: ClusterAccess, path: str, **query: str) -> None:
-        super().__init__(cluster, cluster.feeds.add(path.rpartition("/")[2], None), path, **query)
-        self._sent: dict[str, tuple[str, KubernetesObject]] = {}
+
+class ChangeReader(Reader):
+    """Sends a wanted object whenever its record changes, and once more when it is gone or no longer wanted."""
+
+    def __init__(self, cluster: ClusterAccess, resource: Resource) -> None:
+        super().__init__(cluster, resource)
+        self.field_selector = f"metadata.name={resource.name}" if resource.name else ""
+        self.sent: dict[str, KubernetesObject] = {}
 
     def is_wanted(self, part: KubernetesObject) -> bool:
-        """One that is not is sent only to say that it no longer is."""
         return True
+
+    def last_part(self, before: KubernetesObject, part: KubernetesObject | None) -> KubernetesObject | None:
+        """The part that tells the engine to forget an object. `part` is the object's record now, if it has one."""
+        return part if part != before else None
 
     def read(self, item: Json, *, deleted: bool, listed: bool) -> Iterator[Part]:
         key = key_of(item)
-        _, before = self._sent.pop(key, (None, None))
-        for part in read_object(item, self.feed.what, deleted=deleted, pass_labels=self.cluster.pass_labels):
-            is_wanted = self.is_wanted(part)
-            if is_wanted and not deleted:
-                self._sent[key] = item["kind"], part
-            if (is_wanted or before) and (listed or part != before):
+        before = self.sent.pop(key, None)
+        part = next(
+            read_object(item, self.resource.plural, deleted=deleted, pass_labels=self.cluster.pass_labels), None
+        )
+        if part and not deleted and self.is_wanted(part):
+            self.sent[key] = part
+            if listed or part != before:
                 yield part
+        elif before and (last := self.last_part(before, part)):
+            yield last
 
     async def list_ended(self, keys: set[str]) -> Iterable[Part]:
         gone = [
-            {"kind": kind, "metadata": {"namespace": part.namespace, "name": part.name}}
-            for key, (kind, part) in self._sent.items()
+            {"kind": self.resource.kind, "metadata": {"namespace": part.namespace, "name": part.name}}
+            for key, part in self.sent.items()
             if key not in keys
         ]
         return [part for item in gone for part in self.read(item, deleted=True, listed=False)]
+
+
+class WorkloadStatuses(ChangeReader):
+    """Sends CronJobs, and the workloads that lack a replica or are being updated."""
+
+    def is_wanted(self, part: KubernetesObject) -> bool:
+        return isinstance(part, WorkloadStatus) and part.is_worth_keeping
+
+
+IMPACT = Use("the impact on a workload, and whether a CronJob is suspended", WorkloadStatuses)
+
+
+class Obstacles(ChangeReader):
+    """Sends the objects that wait or fail. Without the right to read them, the collector goes by events alone."""
+
+    is_optional = True
+    _has_warned = False
+
+    def is_wanted(self, part: KubernetesObject) -> bool:
+        return isinstance(part, Claim | Condition) and part.state in ("pending", "failing")
+
+    def last_part(self, before: KubernetesObject, part: KubernetesObject | None) -> KubernetesObject:
+        return structs.replace(part or structs.replace(before, state="gone"), time=self.cluster.client.now())
+
+    async def list_ended(self, keys: set[str]) -> Iterable[Part]:
+        parts = list(await super().list_ended(keys))
+        if len(self.sent) <= _MOST_LISTED:
+            now = self.cluster.client.now()
+            parts.append(Listing(source=self.resource.plural, kind=self.resource.kind, time=now, keys=list(self.sent)))
+        return parts
+
+    def note_refusal(self, error: ApiError, count: int) -> None:
+        super().note_refusal(error, count)
+        if error.status == 403 and count > 1 and not self._has_warned:
+            self._has_warned = True
+            purpose = next(use.purpose for use in self.resource.uses if use.reader)
+            cluster = self.cluster.feeds.cluster
+            logger.warning("%s: may not read %s, so it goes without %s", cluster, self.resource.plural, purpose)

@@ -15,7 +15,7 @@ from math import inf
 from typing import NamedTuple
 
 from connectors.sources.kubernetes.errors import ApiError, NotFoundError, UnreachableError
-from connectors.sources.kubernetes.watcher import ClusterAccess
+from connectors.sources.kubernetes.reader import ClusterAccess
 from connectors.sources.lines import LineSplitter
 from connectors.sources.live.entries import as_log_text
 from connectors.sources.live.positions import ContainerPosition
@@ -96,26 +96,26 @@ class ContainerLog:
             since = overlap.last[0] if overlap.last[0] < now + MINUTE else now - HOUR
             query["sinceTime"] = _whole_second(since)
         splitter = LineSplitter(LONGEST_ENTRY)
-        held: list[tuple[str, str]] = []
+        unsent: list[tuple[str, str]] = []
         is_first = True
         with _absence_ignored():
             async with self._cluster.client.open(
                 "GET",
                 self._container.log_path,
                 query,
-                read_seconds=self._cluster.stall_seconds + _SILENCE_MARGIN_SECONDS,
+                read_seconds=self._cluster.settings.stall_seconds + _SILENCE_MARGIN_SECONDS,
             ) as response:
                 async for chunk in response.content.iter_any():
                     # The kubelet writes its own errors into the answer, without a timestamp.
                     rows = (_STAMPED.fullmatch(row.decode(errors="replace")) for row in splitter.feed(chunk))
-                    held += [(row[1], row[2]) for row in rows if row and not overlap.repeats(row[1])]
-                    if held and only_to_continue and not overlap.was_found:
+                    unsent += [(row[1], row[2]) for row in rows if row and not overlap.repeats(row[1])]
+                    if unsent and only_to_continue and not overlap.was_found:
                         return False
-                    if count := whole_entries([Line(0, text) for _, text in held]):
-                        await self._ship(held[:count], is_new_log=is_first and not overlap.was_found)
-                        held, is_first = held[count:], False
-        if held and (previous or self.is_over):
-            await self._ship(held, is_new_log=is_first and not overlap.was_found)
+                    if count := whole_entries([Line(0, text) for _, text in unsent]):
+                        await self._ship(unsent[:count], is_new_log=is_first and not overlap.was_found)
+                        unsent, is_first = unsent[count:], False
+        if unsent and (previous or self.is_over):
+            await self._ship(unsent, is_new_log=is_first and not overlap.was_found)
         return overlap.was_found
 
     async def _ship(self, rows: list[tuple[str, str]], *, is_new_log: bool) -> None:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from connectors.sources.kubernetes.errors import DeniedError
-from connectors.sources.kubernetes.inventory import ESSENTIAL, PATHS, InventoryWatcher
-from connectors.sources.kubernetes.watcher import ClusterAccess
+from connectors.sources.kubernetes.inventory import InventoryReader
+from connectors.sources.kubernetes.reader import ClusterAccess
+from connectors.sources.kubernetes.resources import RESOURCES
 from pipeline.model.records import Part, Pod
 from pipeline.model.times import MINUTE
 from pipeline.parse.verdicts import parse_verdict
@@ -20,14 +21,14 @@ _ROUND_SECONDS = 1.0
 # A round stops taking on workloads after this time, and is followed by a rest of several times its length.
 _WORK_SECONDS = 1.0
 _REST_FACTOR = 4
-# The pause before a workload is explained again doubles from the one to the other, while its cause stays the same.
+# The pause before a workload is explained again. It doubles while the cause stays the same.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 10.0, 5 * MINUTE
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
-class _Last:
+class _LastExplanation:
     cause: str
     at: float
     pause: float
@@ -42,23 +43,23 @@ class Explanations:
     def __init__(self, cluster: ClusterAccess) -> None:
         self._cluster = cluster
         self.inventory = Inventory(is_whole=True)
-        self._watchers = [InventoryWatcher(cluster, self.inventory, kind) for kind in PATHS]
+        self._readers = [InventoryReader(cluster, each, self.inventory) for each in RESOURCES if each.is_in_inventory]
         self._is_needed = asyncio.Event()
-        self._last: dict[str, _Last] = {}
+        self._last: dict[str, _LastExplanation] = {}
         self._has_caught_up = False
         self._said_to_lack: set[str] = set()
 
     @property
     def cannot_read(self) -> bool:
-        return any(watcher.feed.error for watcher in self._watchers if watcher.kind in ESSENTIAL)
+        return any(reader.feed.error for reader in self._readers if not reader.is_optional)
 
     @property
     def has_inventory(self) -> bool:
-        return all(watcher.has_answered for watcher in self._watchers)
+        return all(reader.has_answered for reader in self._readers)
 
     @property
     def is_settled(self) -> bool:
-        """Nothing more is to be expected soon. One look at a cluster waits for this."""
+        """Whether no more explanations are due soon. `diagnose --live` waits for this."""
         return self.cannot_read or self._has_caught_up or not self._is_needed.is_set()
 
     def start(self) -> None:
@@ -71,8 +72,8 @@ class Explanations:
     async def run(self) -> None:
         await self._is_needed.wait()
         async with asyncio.TaskGroup() as tasks:
-            for watcher in self._watchers:
-                tasks.create_task(watcher.run())
+            for reader in self._readers:
+                tasks.create_task(reader.run())
             while True:
                 began = time.monotonic()
                 if self.has_inventory:
@@ -81,7 +82,7 @@ class Explanations:
                 await asyncio.sleep(max(_ROUND_SECONDS, _REST_FACTOR * (time.monotonic() - began)))
 
     def _say_what_is_lacking(self) -> None:
-        denied = [watcher.resource for watcher in self._watchers if isinstance(watcher.refusal, DeniedError)]
+        denied = [reader.resource.plural for reader in self._readers if isinstance(reader.refusal, DeniedError)]
         if not self._said_to_lack.issuperset(denied):
             self._said_to_lack.update(denied)
             logger.warning(
@@ -115,7 +116,7 @@ class Explanations:
     def _note(self, waiting: Waiting) -> None:
         last, cause = self._last.get(waiting.workload.key), _cause(waiting)
         pause = min(2 * last.pause, _LONGEST_PAUSE) if last and last.cause == cause else _SHORTEST_PAUSE
-        self._last[waiting.workload.key] = _Last(cause, time.monotonic(), pause)
+        self._last[waiting.workload.key] = _LastExplanation(cause, time.monotonic(), pause)
 
 
 def _cause(waiting: Waiting) -> str:

@@ -1,30 +1,22 @@
-"""Asks after the objects that no event will tell of: a controller that was refused pods, or a pod's ResourceClaim."""
+"""Looks up the objects that no event tells of: a controller that was refused pods, or a pod's ResourceClaim."""
 
 import asyncio
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
-from urllib.parse import quote
 
 from connectors.sources.kubernetes.errors import ApiError, NotFoundError
-from connectors.sources.kubernetes.watcher import ClusterAccess
+from connectors.sources.kubernetes.reader import ClusterAccess
+from connectors.sources.kubernetes.resource import LOOKUPS
+from connectors.sources.kubernetes.resources import BY_KIND, BY_USE
 from pipeline.model.records import Claim, Condition, Event, Part, Pod, WorkloadStatus
 from pipeline.model.times import MINUTE
 from pipeline.parse.fields import Json
 from pipeline.parse.objects import read_object
 
-# By kind: the API group and version, and the resource.
-LOOKED_UP = {
-    "ReplicaSet": ("apps/v1", "replicasets"),
-    "StatefulSet": ("apps/v1", "statefulsets"),
-    "DaemonSet": ("apps/v1", "daemonsets"),
-    "Job": ("batch/v1", "jobs"),
-    "ResourceClaim": ("resource.k8s.io/v1", "resourceclaims"),
-}
-PURPOSE = "knowing that a refused workload was deleted, or that a ResourceClaim is missing"
-
-# Most are over by then, and a controller has had the time to set its condition.
+_KINDS = {resource.kind for resource in BY_USE[LOOKUPS]}
+# By the end of this delay most refusals are over, and a controller has set its condition.
 _DELAY_SECONDS = 5.0
 _REPEAT_SECONDS = 15.0
 _GIVE_UP_AFTER = 45 * MINUTE
@@ -34,7 +26,7 @@ _MOST_QUESTIONS = 100
 logger = logging.getLogger(__name__)
 
 
-class _Object(NamedTuple):
+class _ObjectName(NamedTuple):
     kind: str
     namespace: str
     name: str
@@ -45,7 +37,7 @@ class _Question:
     due: float
     until: float
     was_asked: bool = False
-    # The pod that waits for it, if it is a ResourceClaim.
+    # The pod that waits for the object, if the object is a ResourceClaim.
     pod: str | None = None
 
 
@@ -54,25 +46,25 @@ class Lookups:
         self._cluster = cluster
         self._feed = cluster.feeds.add("refused workloads and resource claims", None)
         self._feed.caught_up()
-        self._questions: dict[_Object, _Question] = {}
+        self._questions: dict[_ObjectName, _Question] = {}
         self._forbidden_until: dict[str, float] = {}
 
     @property
     def is_settled(self) -> bool:
-        """Each has been asked about once. One look at a cluster waits for this."""
+        """Whether each object has been looked up once. `diagnose --live` waits for this."""
         return all(question.was_asked for question in self._questions.values())
 
     def see(self, parts: Sequence[Part]) -> None:
         for part in parts:
-            if isinstance(part, Event) and part.reason == "FailedCreate" and part.kind in LOOKED_UP:
-                self._add(_Object(part.kind or "", part.namespace or "", part.name or ""), part.time)
+            if isinstance(part, Event) and part.reason == "FailedCreate" and part.kind in _KINDS:
+                self._add(_ObjectName(part.kind or "", part.namespace or "", part.name or ""), part.time)
             elif isinstance(part, Pod) and part.state == "waiting":
                 for claim in part.resource_claims:
-                    self._add(_Object("ResourceClaim", part.namespace or "", claim), part.time, part.ref.key)
+                    self._add(_ObjectName("ResourceClaim", part.namespace or "", claim), part.time, part.ref.key)
             elif isinstance(part, Pod) and self._questions:
                 self._questions = {each: asked for each, asked in self._questions.items() if asked.pod != part.ref.key}
 
-    def _add(self, about: _Object, since: float, pod: str | None = None) -> None:
+    def _add(self, about: _ObjectName, since: float, pod: str | None = None) -> None:
         now = self._cluster.client.now()
         if known := self._questions.get(about):
             known.until = now + _GIVE_UP_AFTER
@@ -95,32 +87,30 @@ class Lookups:
             if all(question.was_asked or question.due > now for question in self._questions.values()):
                 self._feed.caught_up()
 
-    async def _ask(self, about: _Object, question: _Question) -> bool:
-        """Says whether to ask again. A list by name needs no right beyond those of a watch."""
-        client, (group, plural) = self._cluster.client, LOOKED_UP[about.kind]
-        path = f"/apis/{group}/namespaces/{quote(about.namespace, safe='')}/{plural}"
+    async def _ask(self, about: _ObjectName, question: _Question) -> bool:
+        """Says whether to ask again."""
+        client, resource = self._cluster.client, BY_KIND[about.kind]
         try:
-            items = [item async for item in client.items(path, fieldSelector=f"metadata.name={about.name}")]
+            item = await resource.find(client, about.namespace, about.name)
         except NotFoundError:
             return False
         except ApiError as error:
             if error.status == 403:
                 if not self._forbidden_until:
-                    logger.warning(
-                        "%s: may not list %s, so it goes without %s", self._cluster.feeds.cluster, plural, PURPOSE
-                    )
+                    message = "%s: may not list %s, so it goes without %s"
+                    logger.warning(message, self._cluster.feeds.cluster, resource.plural, LOOKUPS.purpose)
                 self._forbidden_until[about.kind] = client.now() + _PAUSE_WHEN_FORBIDDEN
             return error.status != 403
-        answer = _answer(about, items[0] if items else None, client.now())
+        answer = _answer(about, item, client.now())
         is_missing_claim = isinstance(answer, Claim) and answer.state == "gone"
         if answer and not (is_missing_claim and question.was_asked):
             self._cluster.feeds.outbox.add(None, [answer])
         return answer is None or is_missing_claim
 
 
-def _answer(about: _Object, item: Json | None, now: float) -> Claim | Condition | None:
-    """None while a controller may still be refused."""
-    where: Json = {"source": LOOKED_UP[about.kind][1], "namespace": about.namespace, "name": about.name, "time": now}
+def _answer(about: _ObjectName, item: Json | None, now: float) -> Claim | Condition | None:
+    """The part that ends a question, or None while the controller's pods may still be refused."""
+    where: Json = {"source": BY_KIND[about.kind].plural, "namespace": about.namespace, "name": about.name, "time": now}
     if about.kind == "ResourceClaim":
         return Claim(**where, kind="ResourceClaim", state="ready" if item else "gone")
     if item is None:

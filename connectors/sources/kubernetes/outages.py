@@ -8,8 +8,8 @@ from math import inf
 from typing import NamedTuple
 
 from connectors.sources.kubernetes.explanations import Explanations
-from connectors.sources.kubernetes.nodes import Nodes
-from connectors.sources.kubernetes.watcher import ClusterAccess
+from connectors.sources.kubernetes.reader import ClusterAccess
+from connectors.sources.kubernetes.resources.nodes import Nodes
 from pipeline.model.records import NodeOutage, NodeOutages, OutageCheck, Part
 from pipeline.model.times import MINUTE
 from pipeline.model.workloads import Workload
@@ -23,7 +23,7 @@ _WORK_SECONDS = 1.0
 _STRANDED_SECONDS = 10.0
 # A workload that waits for no outage is checked again, as its volumes or its neighbours may have changed.
 _RECHECK_SECONDS = MINUTE
-# For an engine that has lost its state, or started later.
+# Reports are repeated this often, for an engine that has lost its state or started later.
 _REPEAT_SECONDS = 5 * MINUTE
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class _Checked(NamedTuple):
 
 class OutageReports:
     def __init__(self, cluster: ClusterAccess, nodes: Nodes, explanations: Explanations | None) -> None:
-        """Without `explanations`, which has the pods, it can only say which nodes are away."""
+        """The pods come from `explanations`. Without it, a report only says which nodes are away."""
         self._cluster = cluster
         self._nodes = nodes
         self._explanations = explanations
@@ -55,7 +55,7 @@ class OutageReports:
         return self._has_caught_up or self._nodes.feed.error is not None
 
     def see(self, parts: Sequence[Part]) -> None:
-        """It needs only the nodes and the inventory."""
+        """The parts are of no use here: the nodes and the inventory say all that is needed."""
 
     async def run(self) -> None:
         while True:
@@ -64,7 +64,7 @@ class OutageReports:
                 try:
                     await self._round()
                 except Exception:
-                    # This is an extra: it must not take the collector's other sources with it.
+                    # A fault in this report must not stop the collector's other sources.
                     logger.exception("%s: cannot tell what waits for missing nodes", self._cluster.feeds.cluster)
                     await asyncio.sleep(MINUTE)
             await asyncio.sleep(max(_ROUND_SECONDS, time.monotonic() - began))
@@ -135,7 +135,7 @@ class OutageReports:
         return age > _REPEAT_SECONDS
 
     def _match(self, cluster: Snapshot, due: dict[Workload, list[Waiting]]) -> dict[Workload, str | None]:
-        """Those that were never checked go first, since their alerts wait for it."""
+        """Workloads that were never checked go first, since their alerts wait for the check."""
         matcher, deadline = OutageMatcher(cluster, self._outages), time.monotonic() + _WORK_SECONDS
         found = {}
         for workload in sorted(due, key=lambda each: known.at if (known := self._checked.get(each)) else -inf):

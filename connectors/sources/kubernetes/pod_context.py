@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 
 from connectors.sources.kubernetes.client import KubeClient
-from connectors.sources.kubernetes.inventory import PATHS_BY_PURPOSE, list_into
+from connectors.sources.kubernetes.errors import DeniedError, NotFoundError
+from connectors.sources.kubernetes.resource import DEVICES, EXPLANATIONS, VOLUMES
+from connectors.sources.kubernetes.resources import BY_KIND, BY_USE
 from pipeline.placement.choice import Choice, Chosen
-from pipeline.placement.inventory import Inventory
+from pipeline.placement.inventory import NAMESPACED, Inventory, key_of
 from pipeline.placement.objects.controllers import CONTROLLER_KINDS
 
 _OF_THE_NAMESPACE = (*CONTROLLER_KINDS, "LimitRange", "ResourceQuota", "RuntimeClass", "PriorityClass")
@@ -17,27 +19,38 @@ async def read_for(
 ) -> Chosen:
     count = 0
 
-    async def read(kinds: Iterable[str], namespace: str | None = None) -> None:
+    async def read(kinds: Iterable[str], namespace: str | None = None, **query: str) -> None:
         nonlocal count
-        async for item in list_into(inventory, client, kinds, namespace):
-            choice.see(item)
-            if (count := count + 1) % _OBJECTS_BETWEEN_NEWS == 0:
-                show(f"Read {count:,} objects")
+        for kind in kinds:
+            resource, keys = BY_KIND[kind], set()
+            try:
+                path = await resource.served_path(client, namespace if kind in NAMESPACED else None)
+                async for item in client.items(path, **query):
+                    inventory.add(item)
+                    keys.add(key_of(kind, item))
+                    choice.see(item)
+                    if (count := count + 1) % _OBJECTS_BETWEEN_NEWS == 0:
+                        show(f"Read {count:,} objects")
+                inventory.keep_only(kind, keys)
+            except (DeniedError, NotFoundError):
+                # An explanation needs nodes and pods. Without another kind, it says what it could not check.
+                if EXPLANATIONS in resource.uses:
+                    raise
 
-    await read(PATHS_BY_PURPOSE["nodes and pods"])
+    await read(["Node", "Pod", "Namespace"])
     await read(filter(None, [choice.controller_kind]), choice.namespace)
     namespace = choice.choose_namespace(inventory.snapshot(), usual_namespace)
     await read(_OF_THE_NAMESPACE, namespace)
     chosen = choice.choose(cluster := inventory.snapshot(), namespace)
     waiting, pod = chosen.waiting, chosen.waiting.pod
     if pod.mounts or pod.disks:
-        await read(PATHS_BY_PURPOSE["volumes"])
+        await read(resource.kind for resource in BY_USE[VOLUMES])
     if waiting.resource_claims or any("/" in resource for resource in pod.requests):
-        await read(PATHS_BY_PURPOSE["devices"])
+        await read(resource.kind for resource in BY_USE[DEVICES])
     if pod.priority > (cluster.placement.lowest_priority or 0):
         await read(["PodDisruptionBudget"])
     if waiting.is_new or pod.mounts:
-        await read(["Event"], namespace)
+        await read(["Event"], namespace, fieldSelector="type=Warning")
     if waiting.is_new or waiting.wishes.gates:
         await read(["Workload"], namespace)
     return chosen

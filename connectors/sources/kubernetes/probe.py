@@ -7,7 +7,7 @@ from contextlib import suppress
 from math import inf
 
 from connectors.sources.kubernetes.errors import ApiError, DeniedError, UnreachableError
-from connectors.sources.kubernetes.watcher import ClusterAccess
+from connectors.sources.kubernetes.reader import ClusterAccess
 from pipeline.model.text import shorten
 from pipeline.parse.objects import mapping, text_of
 

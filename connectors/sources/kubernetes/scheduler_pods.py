@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from msgspec import structs
 
 from connectors.sources.kubernetes.container_log import ContainerLog, LoggedContainer
-from connectors.sources.kubernetes.watcher import ClusterAccess, Watcher, key_of
+from connectors.sources.kubernetes.reader import ClusterAccess, Reader, key_of
+from connectors.sources.kubernetes.resources import pods
 from pipeline.model.records import DEFAULT_SCHEDULER, Component, Condition, Part
 from pipeline.parse.components import is_scheduler_container
 from pipeline.parse.objects import Json, mapping, mappings, text_of
@@ -21,14 +23,16 @@ def scheduler_containers(pod: Json) -> list[str]:
     return [name for name in names if is_scheduler_container("", name)] or names[:1]
 
 
-class SchedulerPods(Watcher):
+class SchedulerPods(Reader):
+    """Each selector has a watch of its own. Sharing that of pending pods would mean watching all pods all the time."""
+
     def __init__(self, cluster: ClusterAccess, selector: str, component: Component) -> None:
         namespace, _, labels = selector.partition(":")
         feed = cluster.feeds.add(f"{component} pods in {namespace}", "logs")
-        super().__init__(cluster, feed, f"/api/v1/namespaces/{namespace}/pods", labelSelector=labels)
+        super().__init__(cluster, replace(pods.RESOURCE, path=f"/api/v1/namespaces/{namespace}/pods"), feed, labels)
         self._component = component
         self._statuses: dict[str, Condition] = {}
-        # By pod, also of one that has no node yet. None until there has been a pod.
+        # The names of each pod's logs, even if the pod has no node yet. None until there has been a pod.
         self.log_sources: dict[str, list[str]] | None = None
         self._uids: dict[str, str] = {}
         self._logs: dict[str, dict[ContainerLog, asyncio.Task[None]]] = {}
@@ -50,7 +54,7 @@ class SchedulerPods(Watcher):
         return self._status(item, deleted=deleted, listed=listed) if self._component == "scheduler" else ()
 
     def _status(self, item: Json, *, deleted: bool, listed: bool) -> list[Part]:
-        """Whether its container stays up. A scheduler that is killed for memory logs nothing of it."""
+        """The state of the pod's container. A scheduler that is killed for memory logs nothing about that."""
         key = key_of(item)
         if deleted:
             return self._gone(key)
@@ -87,7 +91,7 @@ class SchedulerPods(Watcher):
         self._uids.pop(key, None)
         (self.log_sources or {}).pop(key, None)
         for log, task in self._logs.pop(key, {}).items():
-            # What the open connection still holds, such as the words of a clean stop, is read first.
+            # The delay lets the last lines arrive, such as those that tell of a clean stop.
             log.is_over = True
             asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._forget, log, task)
 

@@ -80,15 +80,13 @@ class Collector:
     async def _open_api(self, target: Target, stack: AsyncExitStack) -> "ApiSources":
         # The client library would double the memory of a collector that reads only files.
         from connectors.sources.kubernetes.client import KubeClient
+        from connectors.sources.kubernetes.reader import ClusterAccess
         from connectors.sources.kubernetes.sources import ApiSources
-        from connectors.sources.kubernetes.watcher import ClusterAccess
 
-        settings = self._assignment.settings
         client = await stack.enter_async_context(KubeClient(target))
         self.feeds.now = client.now
-        return ApiSources(
-            ClusterAccess(client, self.feeds, settings.stall_seconds, self._assignment.pass_labels), settings
-        )
+        settings, pass_labels = self._assignment.settings, self._assignment.pass_labels
+        return ApiSources(ClusterAccess(client, self.feeds, settings, pass_labels, informers={}))
 
     async def _ship(self, deliver: Deliver) -> None:
         beat_due = 0.0

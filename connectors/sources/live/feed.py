@@ -54,17 +54,17 @@ class Feed:
         self._has_delivered = False
         self._is_logged = False
         self._current_from = inf
-        self._held_until = 0.0
+        self._waiting_until = 0.0
 
     @property
     def is_current(self) -> bool:
         """Whether everything up to now is in the outbox."""
-        return time.monotonic() >= max(self._current_from, self._held_until)
+        return time.monotonic() >= max(self._current_from, self._waiting_until)
 
     @property
     def is_waiting(self) -> bool:
         """Whether it is waiting for room in the outbox."""
-        return self._held_until == inf
+        return self._waiting_until == inf
 
     @property
     def error(self) -> ApiError | None:
@@ -100,12 +100,13 @@ class Feed:
         outbox = self._feeds.outbox
         outbox.add(self.stream, parts)
         outbox.batch.positions.update(positions or {})
-        if outbox.is_full(self.stream):
-            self._held_until = inf
+        # A reader with nothing to send must not wait, since it would stop a watch that it shares.
+        if parts and outbox.is_full(self.stream):
+            self._waiting_until = inf
             try:
                 await outbox.emptied()
             finally:
-                self._held_until = time.monotonic() + SETTLE_SECONDS
+                self._waiting_until = time.monotonic() + SETTLE_SECONDS
 
     def lose(self, since: float, detail: str) -> None:
         assert self.stream

@@ -220,6 +220,19 @@ def test_the_charts_role_is_the_one_that_is_shipped_as_a_file(helm):
     assert rules(helm("template", rbac={"openshift": True, "openshiftPolicy": "scheduler-policy"})) == rules(files)
 
 
+@pytest.mark.parametrize(
+    ("setting", "resource"), [("explain", "resourceslices"), ("access_reviews", "subjectaccessreviews")]
+)
+def test_a_feature_that_is_switched_off_is_given_no_rights(helm, setting, resource):
+    def granted(**values):
+        (role,) = (each for each in yaml.safe_load_all(helm("template", **values)) if each["kind"] == "ClusterRole")
+        return {name for rule in role["rules"] for name in rule["resources"]}
+
+    without = granted(settings={"live": {setting: False}})
+    assert resource in granted() - without
+    assert {"events", "pods", "leases", "nodes", "deployments"} <= without
+
+
 @pytest.mark.kubernetes
 def test_standalone_runs_restricted_under_its_own_account(install, cluster):
     (watch,) = install("standalone", "restricted", cluster="prod", monitoring={"dashboard": True}).values()

@@ -16,41 +16,6 @@ subjects:
   - {kind: ServiceAccount, name: {{ include "schedwatch.name" .root }}, namespace: {{ .root.Release.Namespace | quote }}}
 {{- end }}
 
-{{- define "schedwatch.clusterRules" }}
-{{- $live := .Values.settings.live | default dict }}
-- {apiGroups: [""], resources: [events, namespaces, nodes, pods], verbs: [get, list, watch]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
-- {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
-- {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
-- {apiGroups: [apps], resources: [replicasets], verbs: [list]}
-- {apiGroups: [batch], resources: [jobs], verbs: [list]}
-- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
-- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
-- {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch]}
-- {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch]}
-{{- if dig "explain" true $live }}
-- {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
-- apiGroups: [storage.k8s.io]
-  resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
-  verbs: [list, watch]
-- apiGroups: [resource.k8s.io]
-  resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
-  verbs: [list, watch]
-- {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
-- {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
-- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
-- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
-{{- end }}
-{{- if dig "access_reviews" true $live }}
-- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-{{- end }}
-{{- if .Values.rbac.openshift }}
-- {apiGroups: [config.openshift.io], resources: [schedulers], resourceNames: [cluster], verbs: [get]}
-- {apiGroups: [config.openshift.io], resources: [clusteroperators], resourceNames: [kube-scheduler], verbs: [list, watch]}
-{{- end }}
-{{- end }}
-
 {{- if ne .Values.shape "hub" }}
 {{- range $suffix := ternary (list "" "-node-logs") (list "") (and (eq .Values.shape "agent") .Values.nodeLogs.enabled) }}
 ---

@@ -1,7 +1,7 @@
 """The schedulers' Leases.
 
-That a Lease has stopped changing pages someone, and a watch that has stalled looks just the same. So does a scheduler
-whose clock is behind. An expired Lease is therefore vouched for only after it has been asked for again, unchanged.
+A Lease that stops changing pages someone. A stalled watch looks the same, and so does a scheduler whose clock is
+behind. So an expired Lease is vouched for only after it has been fetched again and found unchanged.
 """
 
 import asyncio
@@ -10,12 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from connectors.sources.kubernetes.errors import ApiError
-from connectors.sources.kubernetes.watcher import ClusterAccess, Watcher, key_of
+from connectors.sources.kubernetes.reader import ClusterAccess, Reader, key_of
+from connectors.sources.kubernetes.resource import Resource, Use
+from connectors.tasks import run_until_one_ends
 from pipeline.model.records import Lease, Part
 from pipeline.model.times import MINUTE
 from pipeline.parse.objects import Json, read_object
 
-_API = "/apis/coordination.k8s.io/v1"
 _CHECK_SECONDS = 0.25
 _CONFIRM_SECONDS = 2.0
 _CONFIRMATION_LIFE_SECONDS = 6.0
@@ -23,18 +24,23 @@ _WIDEST_SKEW = 10 * MINUTE
 
 
 @dataclass
-class _Known:
+class _SeenLease:
     lease: Lease
-    # By then a live holder would have renewed it, whatever its own clock says.
+    # The time by which a running leader must have renewed the Lease, whatever its own clock says.
     overdue_at: float
     confirmed_at: float = 0.0
 
 
-class Leases(Watcher):
-    def __init__(self, cluster: ClusterAccess) -> None:
-        feed = cluster.feeds.add("leases", "leases")
-        super().__init__(cluster, feed, f"{_API}/leases", fieldSelector="metadata.namespace!=kube-node-lease")
-        self._known: dict[str, _Known] = {}
+class Leases(Reader):
+    stream = "leases"
+    field_selector = "metadata.namespace!=kube-node-lease"
+
+    def __init__(self, cluster: ClusterAccess, resource: Resource) -> None:
+        super().__init__(cluster, resource)
+        self._known: dict[str, _SeenLease] = {}
+
+    async def run(self) -> None:
+        await run_until_one_ends(super().run(), self._confirm_expired())
 
     def can_vouch(self, now: float) -> bool:
         return all(
@@ -53,9 +59,9 @@ class Leases(Watcher):
             if before is None:
                 # Holders renew at least three times in a lease's duration.
                 wait = lease.duration / 3 if now - lease.renewed < _WIDEST_SKEW else 0.0
-                self._known[key] = _Known(lease, now + wait)
+                self._known[key] = _SeenLease(lease, now + wait)
             elif before.lease != lease:
-                self._known[key] = _Known(lease, now + lease.duration)
+                self._known[key] = _SeenLease(lease, now + lease.duration)
             elif not listed:
                 continue
             yield lease
@@ -64,7 +70,7 @@ class Leases(Watcher):
         self._known = {key: known for key, known in self._known.items() if key in keys}
         return ()
 
-    async def confirm_expired(self) -> None:
+    async def _confirm_expired(self) -> None:
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             for key, known in list(self._known.items()):
@@ -76,15 +82,17 @@ class Leases(Watcher):
                         continue
                     await asyncio.sleep(_CONFIRM_SECONDS)
 
-    async def _confirm(self, key: str, known: _Known, now: float) -> None:
-        # A list needs no right that the watch does not.
-        path, name = f"{_API}/namespaces/{known.lease.namespace}/leases", f"metadata.name={known.lease.name}"
-        items = [item async for item in self.cluster.client.items(path, fieldSelector=name)]
+    async def _confirm(self, key: str, known: _SeenLease, now: float) -> None:
+        item = await self.resource.find(self.cluster.client, known.lease.namespace, known.lease.name)
         # The watch may have brought something newer meanwhile.
         if self._known.get(key) is not known:
             return
         known.confirmed_at = now
-        if items:
-            await self.feed.put(list(self.read(items[0], deleted=False, listed=False)))
+        if item:
+            await self.feed.put(list(self.read(item, deleted=False, listed=False)))
         else:
             del self._known[key]
+
+
+_USE = Use("leader election", Leases, is_required=True)
+RESOURCE = Resource("Lease", "/apis/coordination.k8s.io/v1/leases", (_USE,))

@@ -4,7 +4,9 @@ import time
 from collections.abc import Iterable
 from math import inf
 
-from connectors.sources.kubernetes.watcher import ClusterAccess, Watcher, key_of, version_of
+from connectors.sources.kubernetes.informer import version_of
+from connectors.sources.kubernetes.reader import ClusterAccess, Reader, key_of
+from connectors.sources.kubernetes.resource import Resource, Use
 from connectors.sources.live.positions import EventsPosition, Position
 from pipeline.model.records import Part
 from pipeline.model.times import HOUR, describe_duration
@@ -15,11 +17,12 @@ _EVENT_LIFE = HOUR
 _KEY = "events"
 
 
-class Events(Watcher):
+class Events(Reader):
+    stream = "events"
     relist_seconds = inf
 
-    def __init__(self, cluster: ClusterAccess) -> None:
-        super().__init__(cluster, cluster.feeds.add("events", "events"), "/api/v1/events")
+    def __init__(self, cluster: ClusterAccess, resource: Resource) -> None:
+        super().__init__(cluster, resource)
         self._sent: dict[str, str] = {}
         if isinstance(saved := cluster.feeds.saved.get(_KEY), EventsPosition):
             self.version, self.followed_at = saved.resource_version, saved.time
@@ -42,3 +45,6 @@ class Events(Watcher):
 
     def positions(self) -> dict[str, Position]:
         return {_KEY: EventsPosition(self.version, self.followed_at)} if self.version and self.followed_at else {}
+
+
+RESOURCE = Resource("Event", "/api/v1/events", (Use("refusals and placements", Events, is_required=True),))

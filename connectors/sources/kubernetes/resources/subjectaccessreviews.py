@@ -6,15 +6,18 @@ from collections.abc import Iterator, Sequence
 from msgspec import structs
 
 from connectors.sources.kubernetes.errors import ApiError, DeniedError
-from connectors.sources.kubernetes.watcher import ClusterAccess
+from connectors.sources.kubernetes.reader import ClusterAccess
+from connectors.sources.kubernetes.resource import Resource, Use
 from pipeline.model.observations import Denied, Right
 from pipeline.model.records import AccessReview, LogText, Part
 from pipeline.model.times import MINUTE
 from pipeline.parse.objects import mapping
 from pipeline.parse.scan import ScannedLog
 
-_PATH = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-# A start-up race is over by then, so a "no" means that the right is really missing.
+_USE = Use("confirming a scheduler's denials", verbs=("create",), setting="access_reviews")
+RESOURCE = Resource("SubjectAccessReview", "/apis/authorization.k8s.io/v1/subjectaccessreviews", (_USE,))
+
+# The delay outlasts a race at the API server's start, so a "no" means that the right is really missing.
 _DELAY_SECONDS = 6.0
 _REPEAT_SECONDS = 30.0
 # Today's answer says nothing about an older denial.
@@ -23,21 +26,21 @@ _PAUSE_WHEN_FORBIDDEN = 10 * MINUTE
 _MOST_QUESTIONS = 64
 _MOST_LINES = 200
 
-_Question = tuple[str, Right]
+_UsersRight = tuple[str, Right]
 
 
 class AccessReviews:
-    """Without the right to create reviews it stays silent, and verdicts rest on the log alone."""
+    """Without the right to create reviews, nothing is sent, and diagnoses rest on the log alone."""
 
     def __init__(self, cluster: ClusterAccess) -> None:
         self._cluster = cluster
-        self._due: dict[_Question, float] = {}
-        self._asked: dict[_Question, float] = {}
+        self._due: dict[_UsersRight, float] = {}
+        self._asked: dict[_UsersRight, float] = {}
         self._forbidden_until = 0.0
 
     @property
     def is_settled(self) -> bool:
-        """Every right has been asked about once. One look at a cluster waits for this."""
+        """Whether every right has been asked about once. `diagnose --live` waits for this."""
         return self._due.keys() <= self._asked.keys()
 
     def see(self, parts: Sequence[Part]) -> None:
@@ -72,7 +75,7 @@ class AccessReviews:
         attributes = structs.asdict(right) | {"resource": resource, "subresource": subresource}
         spec = {"user": user, "groups": groups or ["system:authenticated"], "resourceAttributes": attributes}
         body = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec}
-        allowed = mapping(await client.post(_PATH, body), "status").get("allowed") is True
+        allowed = mapping(await client.post(RESOURCE.path, body), "status").get("allowed") is True
         # A user could have the right through a group that we do not know of, so only a "yes" is sure then.
         if allowed or groups:
             review = AccessReview(
@@ -89,7 +92,7 @@ class AccessReviews:
             self._cluster.feeds.outbox.add(None, [review])
 
 
-def _denials(log: LogText) -> Iterator[tuple[_Question, float]]:
+def _denials(log: LogText) -> Iterator[tuple[_UsersRight, float]]:
     lines = [line + "\n" for line in log.text.split("\n") if " cannot " in line][-_MOST_LINES:]
     scanned = ScannedLog(structs.replace(log, text="".join(lines), lines=None))
     for observation, excerpt in scanned.observations([]):
@@ -98,7 +101,7 @@ def _denials(log: LogText) -> Iterator[tuple[_Question, float]]:
 
 
 def _groups_of(user: str) -> list[str] | None:
-    """A log does not name them, but for some users they follow from the name."""
+    """The user's groups, if they follow from its name. A log does not name them."""
     if user.startswith("system:serviceaccount:"):
         return ["system:serviceaccounts", f"system:serviceaccounts:{user.split(':')[2]}", "system:authenticated"]
     return {"system:kube-scheduler": ["system:authenticated"], "system:anonymous": ["system:unauthenticated"]}.get(user)

@@ -1,4 +1,4 @@
-"""Pods that have no node, whichever scheduler they ask for."""
+"""Pods. Those that have no node are sent on, whichever scheduler they ask for."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -6,31 +6,38 @@ from collections.abc import Iterable, Iterator
 from msgspec import structs
 
 from connectors.sources.kubernetes.errors import ApiError
-from connectors.sources.kubernetes.watcher import ClusterAccess, Watcher, key_of
+from connectors.sources.kubernetes.reader import ClusterAccess, Reader, key_of
+from connectors.sources.kubernetes.resource import EXPLANATIONS, Resource, Use
 from pipeline.model.records import Part, Pod
-from pipeline.parse.objects import Json, read_object
+from pipeline.parse.objects import Json, mapping, read_object
 
-# Of the pods that left while nobody watched, this many are looked up. Events tell of the others' placement.
+# The most pods that are looked up when a new list no longer has them. Events tell where the others were placed.
 _MOST_LOOKUPS = 50
 
 
-class PendingPods(Watcher):
-    def __init__(self, cluster: ClusterAccess) -> None:
-        super().__init__(cluster, cluster.feeds.add("pods", "pods"), "/api/v1/pods", fieldSelector="spec.nodeName=")
-        # By the key of their workload.
+class PendingPods(Reader):
+    stream = "pods"
+    field_selector = "spec.nodeName="
+
+    def __init__(self, cluster: ClusterAccess, resource: Resource) -> None:
+        super().__init__(cluster, resource)
+        # The number of pending pods, by the key of their workload.
         self.counts: Counter[str] = Counter()
         self._pods: dict[str, Pod] = {}
 
     def read(self, item: Json, *, deleted: bool, listed: bool) -> Iterator[Pod]:
+        # A watch that is shared with the inventory brings every running pod, and reading those would be costly.
+        if mapping(item, "spec").get("nodeName") and key_of(item) not in self._pods:
+            return
         pod = self._as_pod(item)
         if pod is None:
             return
         before = self._remove(key_of(item))
         if before and before.created != pod.created:
             yield structs.replace(before, state="gone", message="", time=max(before.time, pod.created - 1))
-        if deleted and pod.state != "gone":
-            # A pod that is bound leaves the selection, and is reported as deleted in its state before that.
-            # One that really is deleted has a deletionTimestamp by then.
+        if pod.state == "bound" or (deleted and pod.state != "gone"):
+            # A watch of pending pods reports a binding as a deletion, with the pod's state before the binding.
+            # A pod that really is deleted has a deletionTimestamp, so its state is "gone".
             when = self.cluster.client.now() if self.feed.is_current else pod.time
             pod = structs.replace(pod, state="bound", message="", time=max(when, pod.time))
         is_pending = pod.state not in ("bound", "gone")
@@ -63,3 +70,14 @@ class PendingPods(Watcher):
             if not self.counts[pod.workload.key]:
                 del self.counts[pod.workload.key]
         return pod
+
+
+RESOURCE = Resource(
+    "Pod",
+    "/api/v1/pods",
+    (
+        Use("pending pods and the scheduler's own", PendingPods, ("get", "list", "watch"), is_required=True),
+        EXPLANATIONS,
+    ),
+    inventory_selector="status.phase!=Succeeded,status.phase!=Failed",
+)

@@ -1,0 +1,5 @@
+"""Jobs."""
+
+from connectors.sources.kubernetes.resource import LOOKUPS, Resource
+
+RESOURCE = Resource("Job", "/apis/batch/v1/jobs", (LOOKUPS,))
