@@ -1,23 +1,18 @@
 """What aiokafka has no setting for, or gets wrong. These reach into it, which is why its version is pinned."""
 
-from functools import partial
 from typing import Any
 
-from aiokafka.codec import zstd_encode
 from aiokafka.conn import AIOKafkaProtocol
 from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.errors import GroupCoordinatorNotAvailableError, NotCoordinatorForGroupError, for_code
 from aiokafka.protocol.commit import OffsetFetchRequest
-from aiokafka.record._crecords import default_records
 
 _send_to_coordinator = GroupCoordinator._send_req
 _connection_lost = AIOKafkaProtocol.connection_lost
 
 
 def patch_aiokafka() -> None:
-    # On logs, level 1 is a third faster than its level 3, and no larger.
-    default_records.zstd_encode = partial(zstd_encode, level=1)
     GroupCoordinator._send_req = _send_and_check
     AIOKafkaProtocol.connection_lost = _connection_lost_and_read
     # If fetched records are not taken within this many seconds, it fetches for the broker's other partitions alone.

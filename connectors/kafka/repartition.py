@@ -1,11 +1,10 @@
 """Adds partitions to the telemetry topic, and moves each cluster's state to the partition that its records now go to.
 
-No worker may run meanwhile. Collectors go on: one engine here takes their records until all have found the new
-partitions. The whole result is stored as a plan before any snapshot is replaced, so an interrupted run can be finished.
+No worker may run meanwhile. Collectors go on, and one engine here takes the records that no worker has read. The
+whole result is stored as a plan before any snapshot is replaced, so an interrupted run can be finished.
 """
 
 import asyncio
-import logging
 import time
 from contextlib import aclosing
 
@@ -21,20 +20,14 @@ from pipeline.engine import EngineState
 from pipeline.engine.clocks import without_impossible_times
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import Record
-from pipeline.model.text import listing
 from pipeline.model.wire import WireError, decode_telemetry
 from pipeline.stream.ports import Source, Stored, worker_group
 from pipeline.stream.snapshot import StateSnapshot, decode_snapshot, encode_snapshot
 from pipeline.stream.stages import Clusters
 
-# A collector writes every second, and a relay every five. One that has not written to an old partition for this long
-# has found the new ones, or is not running.
+# Collectors and relays look for new partitions every 3 s. After this time, none writes to a cluster's old partition.
 _SETTLE_SECONDS = 10.0
-# Collectors of release 0.1 look for new partitions every five minutes.
-_LONGEST_WAIT_SECONDS = 420.0
 _GROWTH_SECONDS = 60.0
-
-logger = logging.getLogger(__name__)
 
 
 class _Plan(Struct):
@@ -108,19 +101,7 @@ class _Mover:
         self._stage = Clusters(policy, state)
 
     async def plan(self) -> _Plan:
-        began = lagged_at = time.monotonic()
-        while time.monotonic() - lagged_at < _SETTLE_SECONDS:
-            if lagging := await self._catch_up():
-                lagged_at = time.monotonic()
-                logger.info("waiting for the collectors of %s to use the new partitions", listing(sorted(lagging)))
-                if lagged_at - began > _LONGEST_WAIT_SECONDS:
-                    advice = "restart them, and run this again"
-                    raise KafkaUnavailableError(f"the collectors of {listing(lagging)} use an old partition: {advice}")
-            await asyncio.sleep(_SETTLE_SECONDS / 5)
-        return _Plan([self._snapshot(index) for index in range(len(self._sources))])
-
-    async def _catch_up(self) -> set[str]:
-        """Returns the clusters that had records in a partition that is no longer theirs."""
+        await asyncio.sleep(_SETTLE_SECONDS)
         unread = {}
         for source, next_offset in zip(self._sources, self._next_offsets, strict=True):
             held = await self._topics.offsets(source)
@@ -128,22 +109,19 @@ class _Mover:
                 self._stage.note_missed("some of its telemetry expired in Kafka before a worker had read it")
             unread[source] = range(max(held.start, next_offset), held.stop)
         # A cluster's records in its old partition are older than those in its new one.
-        lagging = await self._apply(unread, are_at_home=False)
+        await self._apply(unread, are_at_home=False)
         await self._apply(unread, are_at_home=True)
         self._next_offsets = [offsets.stop for offsets in unread.values()]
-        return lagging
+        return _Plan([self._snapshot(index) for index in range(len(self._sources))])
 
-    async def _apply(self, unread: dict[Source, range], *, are_at_home: bool) -> set[str]:
-        clusters = set()
+    async def _apply(self, unread: dict[Source, range], *, are_at_home: bool) -> None:
         for source, offsets in unread.items():
             async with aclosing(self._topics.read(source, offsets)) as values:
                 async for stored in values:
                     record = _record_in(stored)
                     if record and (self._home_of(record.cluster) == source.partition) == are_at_home:
-                        clusters.add(record.cluster)
                         self._known_in.add((record.cluster, source.partition))
                         await self._topics.publish(*self._stage.apply_or_set_aside(record))
-        return clusters
 
     def _snapshot(self, index: int) -> StateSnapshot[EngineState]:
         own = {
