@@ -24,6 +24,7 @@ from connectors.kafka.topics import (
     ensure_telemetry_topic,
     existing_partitions,
 )
+from connectors.retrying import attempts
 from connectors.sources.relay.roster import Roster
 from connectors.sources.relay.translation import Message, Timed, Translator
 from connectors.sources.shipper_settings import ShipperSettings
@@ -33,7 +34,7 @@ from pipeline.model.records import Part, Record
 
 _ROUND_RECORDS = 2_000
 _ROUND_SECONDS = 60.0
-_RETRY_SECONDS = 5.0
+_LONGEST_RETRY_SECONDS = 5.0
 _JOB = "relaying"
 
 logger = logging.getLogger(__name__)
@@ -63,16 +64,18 @@ class Relay:
         own = {self._topics.telemetry, self._topics.dead_letters, self._topics.snapshots}
         if self._foreign is self._brokers and (looped := own.intersection(self._shippers.topics)):
             raise KafkaSettingError(f"cannot relay {min(looped)}: the relay itself writes to it")
-        while True:
-            try:
-                await self._relay()
-            except (KafkaUnavailableError, TimeoutError) as error:
-                if not self._has_started:
-                    raise
-                logger.warning("%s; starting again from the committed offsets", str(error) or "Kafka does not answer")
-            self._health.ready = False
-            self._health.progressed(_JOB)
-            await asyncio.sleep(_RETRY_SECONDS)
+        async for attempt in attempts(on=self._can_start_again, longest=_LONGEST_RETRY_SECONDS):
+            with attempt:
+                try:
+                    await self._relay()
+                finally:
+                    self._health.ready = False
+                    self._health.progressed(_JOB)
+
+    def _can_start_again(self, error: BaseException) -> bool:
+        if can := self._has_started and isinstance(error, KafkaUnavailableError | TimeoutError):
+            logger.warning("%s; starting again from the committed offsets", str(error) or "Kafka does not answer")
+        return can
 
     async def _relay(self) -> None:
         async with AsyncExitStack() as opened:
