@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator, Iterator
 
 from connectors.checks import Outcome
-from connectors.kafka.connection import named_failures, open_admin
+from connectors.kafka.connection import open_admin
 from connectors.kafka.errors import KafkaUnavailableError
 from connectors.sources.kubernetes.checks import check_cluster
 from connectors.sources.kubernetes.client import KubeClient
@@ -54,9 +54,8 @@ def _check_files(patterns: list[str]) -> Iterator[Outcome]:
 async def _check_kafka(settings: Settings) -> AsyncIterator[Outcome]:
     topics = settings.topics
     try:
-        with named_failures(settings.brokers):
-            async with open_admin(settings.brokers) as admin:
-                found = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
+        async with open_admin(settings.brokers) as admin:
+            found = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
     except KafkaUnavailableError as error:
         yield Outcome("failed", str(error), "Check --kafka, the broker's advertised address, and kafka_security.")
         return

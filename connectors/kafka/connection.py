@@ -62,7 +62,8 @@ async def open_admin(brokers: Brokers) -> AsyncIterator[AIOKafkaAdminClient]:
             if brokers.security.mechanism in ("OAUTHBEARER", "AWS_MSK_IAM"):
                 why = "it refused the login in kafka_security, or is still starting"
             raise KafkaUnavailableError(f"cannot reach Kafka at {brokers}: {why}")
-        yield admin
+        with named_failures(brokers):
+            yield admin
     finally:
         await admin.close()
 

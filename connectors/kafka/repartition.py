@@ -11,7 +11,7 @@ from contextlib import aclosing
 from aiokafka.admin import NewPartitions
 from msgspec import Struct, structs
 
-from connectors.kafka.connection import named_failures, open_admin
+from connectors.kafka.connection import open_admin
 from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
 from connectors.kafka.settings import Brokers, TopicSettings, WorkerSettings
 from connectors.kafka.topics import existing_partitions, partition_of
@@ -147,9 +147,8 @@ def _record_in(stored: Stored) -> Record | None:
 
 
 async def _check_no_worker_runs(brokers: Brokers, names: TopicSettings) -> None:
-    with named_failures(brokers):
-        async with open_admin(brokers) as admin:
-            [response] = await admin.describe_consumer_groups([worker_group(names.telemetry)])
+    async with open_admin(brokers) as admin:
+        [response] = await admin.describe_consumer_groups([worker_group(names.telemetry)])
     if members := response.to_object()["groups"][0]["members"]:
         raise KafkaSettingError(
             f"stop every worker first; in the group {worker_group(names.telemetry)}: {len(members)}"
@@ -159,9 +158,8 @@ async def _check_no_worker_runs(brokers: Brokers, names: TopicSettings) -> None:
 async def _grow(brokers: Brokers, topic: str, total: int) -> None:
     if await existing_partitions(brokers, topic) >= total:
         return
-    with named_failures(brokers):
-        async with open_admin(brokers) as admin:
-            await admin.create_partitions({topic: NewPartitions(total)})
+    async with open_admin(brokers) as admin:
+        await admin.create_partitions({topic: NewPartitions(total)})
     deadline = time.monotonic() + _GROWTH_SECONDS
     while await existing_partitions(brokers, topic) < total:
         if time.monotonic() > deadline:

@@ -14,7 +14,7 @@ from aiokafka.errors import (
 )
 from aiokafka.partitioner import DefaultPartitioner
 
-from connectors.kafka.connection import named_failures, open_admin
+from connectors.kafka.connection import open_admin
 from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
 from connectors.kafka.settings import Brokers, TopicSettings
 
@@ -71,11 +71,10 @@ async def ensure_dead_letters_topic(brokers: Brokers, topics: TopicSettings) -> 
 
 async def existing_partitions(brokers: Brokers, name: str) -> int:
     """For a topic that is only read, and that it would be a mistake to create."""
-    with named_failures(brokers):
-        async with open_admin(brokers) as admin:
-            if not (found := await _partition_count(admin, name)):
-                raise KafkaSettingError(f"Kafka at {brokers} has no topic {name}, or does not let this user see it")
-            return found
+    async with open_admin(brokers) as admin:
+        if not (found := await _partition_count(admin, name)):
+            raise KafkaSettingError(f"Kafka at {brokers} has no topic {name}, or does not let this user see it")
+        return found
 
 
 def partition_of(cluster: str, partitions: int) -> int:
@@ -101,21 +100,20 @@ async def _ensure(
     brokers: Brokers, topics: TopicSettings, name: str, partitions: int | None, needed: dict[str, str]
 ) -> int:
     config = _with_tuning(topics, name, needed)
-    with named_failures(brokers):
-        async with open_admin(brokers) as admin:
-            try:
-                async with asyncio.timeout(_READY_SECONDS):
-                    if not await _partition_count(admin, name):
-                        await _create(admin, name, partitions or DEFAULT_PARTITIONS, topics.replication, config)
-                    # Brokers learn of a new topic a moment after the controller has accepted it.
-                    while not (found := await _partition_count(admin, name)):  # noqa: ASYNC110
-                        await asyncio.sleep(0.1)
-                    return found
-            except TimeoutError as error:
-                raise KafkaUnavailableError(
-                    f"Kafka at {brokers} did not provide topic {name} in {_READY_SECONDS:g} s: "
-                    "check that the addresses it advertises can be reached from here"
-                ) from error
+    async with open_admin(brokers) as admin:
+        try:
+            async with asyncio.timeout(_READY_SECONDS):
+                if not await _partition_count(admin, name):
+                    await _create(admin, name, partitions or DEFAULT_PARTITIONS, topics.replication, config)
+                # Brokers learn of a new topic a moment after the controller has accepted it.
+                while not (found := await _partition_count(admin, name)):  # noqa: ASYNC110
+                    await asyncio.sleep(0.1)
+                return found
+        except TimeoutError as error:
+            raise KafkaUnavailableError(
+                f"Kafka at {brokers} did not provide topic {name} in {_READY_SECONDS:g} s: "
+                "check that the addresses it advertises can be reached from here"
+            ) from error
 
 
 async def _partition_count(admin: AIOKafkaAdminClient, name: str) -> int:
