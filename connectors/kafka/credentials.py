@@ -62,7 +62,7 @@ class TokenFile(TokenSource):
         return self._token.strip()
 
 
-class _Grant(msgspec.Struct):
+class _AccessToken(msgspec.Struct):
     access_token: str
     expires_in: float = 60.0
 
@@ -76,7 +76,7 @@ class _ExpiringTokens(TokenSource):
         self._renew_at = 0.0
 
     @abstractmethod
-    async def _request(self) -> _Grant: ...
+    async def _request(self) -> _AccessToken: ...
 
     async def token(self) -> str:
         if time.monotonic() >= self._renew_at:
@@ -103,7 +103,7 @@ class AwsSigner(_ExpiringTokens):
         self._sign = MSKAuthTokenProvider.generate_auth_token
         self._region = region
 
-    async def _request(self) -> _Grant:
+    async def _request(self) -> _AccessToken:
         try:
             token, _ = await asyncio.to_thread(self._sign, self._region)
         # The signer fails in this way when the SDK has found nothing.
@@ -113,7 +113,7 @@ class AwsSigner(_ExpiringTokens):
         except Exception as error:
             raise TokenError(f"cannot load the AWS credentials: {' '.join(str(error).split())}") from None
         # A token is good for 15 minutes, but not beyond the end of the temporary credentials that signed it.
-        return _Grant(token, expires_in=60.0)
+        return _AccessToken(token, expires_in=60.0)
 
 
 class ClientCredentials(_ExpiringTokens):
@@ -126,7 +126,7 @@ class ClientCredentials(_ExpiringTokens):
         self._login = b64encode(f"{quote_plus(client_id)}:{quote_plus(secret)}".encode()).decode()
         self._form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
 
-    async def _request(self) -> _Grant:
+    async def _request(self) -> _AccessToken:
         import aiohttp
 
         failed = "kafka_security.token_url gave no token"
@@ -145,6 +145,6 @@ class ClientCredentials(_ExpiringTokens):
             ):
                 if response.status != 200:
                     raise TokenError(f"{failed}: HTTP {response.status}")
-                return msgspec.json.decode(await response.read(), type=_Grant, strict=False)
+                return msgspec.json.decode(await response.read(), type=_AccessToken, strict=False)
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
             raise TokenError(f"{failed}: {type(error).__name__}") from None

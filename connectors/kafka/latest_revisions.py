@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _Known:
+class _SeenRevisions:
     highest: int
     # When any record of it was last stored.
     seen_at: float
@@ -47,13 +47,13 @@ class LatestRevisions:
         """An id that is not seen for `memory_seconds` is forgotten."""
         self._memory_seconds = memory_seconds
         # Least recently seen first.
-        self._known: OrderedDict[str, _Known] = OrderedDict()
+        self._known: OrderedDict[str, _SeenRevisions] = OrderedDict()
         self._open: dict[str, _Open] = {}
         self._watchdog_times: deque[float] = deque(maxlen=_MOST_WATCHDOGS)
 
     def take(self, stored: Diagnosis, time: float) -> Diagnosis | None:
         """None for a repeat or a stale revision."""
-        known = self._known.setdefault(stored.id, _Known(-1, time))
+        known = self._known.setdefault(stored.id, _SeenRevisions(-1, time))
         self._known.move_to_end(stored.id)
         known.seen_at = max(known.seen_at, time)
         self._forget_before(time - self._memory_seconds)

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from connectors.kafka.connection import named_failures, open_consumer
-from connectors.kafka.ranges import held_offsets, offset_at, read_range
+from connectors.kafka.ranges import offset_at, read_range, stored_offsets
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_fleet_topic
 from pipeline import metrics
@@ -34,9 +34,13 @@ async def follow_profiles(
 
 async def _start_of_last(consumer: AIOKafkaConsumer, partition: TopicPartition, seconds: float) -> int:
     """Counted from the last record and not from now, since the workers may be down."""
-    held = await held_offsets(consumer, partition)
-    last = [record async for record in read_range(consumer, partition, held[-1:])]
-    return await offset_at(consumer, partition, last[0].timestamp / 1000 - seconds, held.stop) if last else held.start
+    offsets = await stored_offsets(consumer, partition)
+    last = [record async for record in read_range(consumer, partition, offsets[-1:])]
+    return (
+        await offset_at(consumer, partition, last[0].timestamp / 1000 - seconds, offsets.stop)
+        if last
+        else offsets.start
+    )
 
 
 def _profile_in(value: bytes | None, topic: str) -> ClusterProfile | None:

@@ -55,7 +55,7 @@ class GroupProgress:
             passed = self._marks.popleft().time
         if self._marks and now - max(self._marks[0].time, self._logged_at) >= _WORTH_LOGGING_SECONDS:
             self._logged_at = now
-            message = "the watchdog is held back: the workers are behind or stuck in %s, partitions %s"
+            message = "no watchdog is sent: the workers are behind or stuck in %s, partitions %s"
             logger.warning(message, self._topic, listing(behind, 12))
         return passed
 

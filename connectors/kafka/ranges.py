@@ -7,7 +7,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from pipeline import metrics
 
 
-async def held_offsets(consumer: AIOKafkaConsumer, partition: TopicPartition) -> range:
+async def stored_offsets(consumer: AIOKafkaConsumer, partition: TopicPartition) -> range:
     first = await consumer.beginning_offsets([partition])
     end = await consumer.end_offsets([partition])
     return range(first[partition], end[partition])

@@ -104,10 +104,10 @@ class _Mover:
         await asyncio.sleep(_SETTLE_SECONDS)
         unread = {}
         for source, next_offset in zip(self._sources, self._next_offsets, strict=True):
-            held = await self._topics.offsets(source)
-            if held.start > next_offset:
+            stored_range = await self._topics.offsets(source)
+            if stored_range.start > next_offset:
                 self._stage.note_missed("some of its telemetry expired in Kafka before a worker had read it")
-            unread[source] = range(max(held.start, next_offset), held.stop)
+            unread[source] = range(max(stored_range.start, next_offset), stored_range.stop)
         # A cluster's records in its old partition are older than those in its new one.
         await self._apply(unread, are_at_home=False)
         await self._apply(unread, are_at_home=True)

@@ -7,7 +7,7 @@ from math import inf
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from connectors.kafka.connection import named_failures, open_consumer
-from connectors.kafka.ranges import held_offsets, offset_at, read_range
+from connectors.kafka.ranges import offset_at, read_range, stored_offsets
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import existing_partitions, partition_of
 from pipeline.engine.clocks import without_impossible_times
@@ -31,9 +31,9 @@ async def replay_telemetry(
             has_begun = False
             for index in (*earlier, home):
                 partition = TopicPartition(topics.telemetry, index)
-                held = await held_offsets(consumer, partition)
-                start = held.start if since is None else await offset_at(consumer, partition, since, held.stop)
-                stop = held.stop if until is None else await offset_at(consumer, partition, until, held.stop)
+                offsets = await stored_offsets(consumer, partition)
+                start = offsets.start if since is None else await offset_at(consumer, partition, since, offsets.stop)
+                stop = offsets.stop if until is None else await offset_at(consumer, partition, until, offsets.stop)
                 async with aclosing(read_range(consumer, partition, range(start, stop))) as records:
                     own = _own_records(records, cluster, from_first=has_begun, to_last=index != home)
                     async for record in own:
@@ -51,10 +51,10 @@ async def _partitions_of(
     homes, oldest = [], inf
     for index in range(count):
         partition = TopicPartition(topic, index)
-        held = await held_offsets(consumer, partition)
-        first = [record.timestamp / 1000 async for record in read_range(consumer, partition, held[:1])]
+        offsets = await stored_offsets(consumer, partition)
+        first = [record.timestamp / 1000 async for record in read_range(consumer, partition, offsets[:1])]
         begun = first[0] if first else inf
-        if held.start == 0 and begun > max(oldest + _TICK_SPREAD_SECONDS, since or 0.0):
+        if offsets.start == 0 and begun > max(oldest + _TICK_SPREAD_SECONDS, since or 0.0):
             homes.append(partition_of(cluster, index))
         oldest = min(oldest, begun)
     home = partition_of(cluster, count)

@@ -13,7 +13,7 @@ import math
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from msgspec import Struct
 
-from connectors.kafka.ranges import held_offsets, read_range
+from connectors.kafka.ranges import read_range, stored_offsets
 from connectors.kafka.sending import Outgoing, send_acknowledged
 from pipeline.model import wire
 
@@ -41,18 +41,18 @@ class KafkaSnapshotStore:
 
     async def load(self, partition: int) -> bytes | None:
         """Searches from the end, so that the time it takes does not depend on how soon the broker compacts."""
-        held = await held_offsets(self._consumer, TopicPartition(self._topic, partition))
+        offsets = await stored_offsets(self._consumer, TopicPartition(self._topic, partition))
         count = _FIRST_SEARCH_RECORDS
-        while (snapshot := await self._last_in(partition, held, count)) is None and count < len(held):
+        while (snapshot := await self._last_in(partition, offsets, count)) is None and count < len(offsets):
             count *= 8
         return snapshot
 
-    async def _last_in(self, partition: int, held: range, last_records: int) -> bytes | None:
+    async def _last_in(self, partition: int, offsets: range, last_records: int) -> bytes | None:
         source = TopicPartition(self._topic, partition)
         self._free_slot[partition] = "a"
         snapshot = None
         chunks: dict[str, bytes] = {}
-        async for record in read_range(self._consumer, source, held[-last_records:]):
+        async for record in read_range(self._consumer, source, offsets[-last_records:]):
             key = (record.key or b"").decode(errors="replace")
             if not key.startswith((f"{self._prefix}a", f"{self._prefix}b")):
                 continue
@@ -60,7 +60,7 @@ class KafkaSnapshotStore:
                 chunks[key] = record.value or b""
             elif whole := assemble(key, record.value, chunks):
                 snapshot, self._free_slot[partition] = whole, _OTHER_SLOT[key]
-        if chunks and snapshot is None and last_records >= len(held):
+        if chunks and snapshot is None and last_records >= len(offsets):
             logger.warning("partition %d of %s holds no whole snapshot", partition, self._topic)
         return snapshot
 

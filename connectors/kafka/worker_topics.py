@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError
 from connectors.kafka.connection import named_failures, open_consumer, open_producer
 from connectors.kafka.errors import KafkaSettingError
 from connectors.kafka.progress import GroupProgress
-from connectors.kafka.ranges import held_offsets, read_range
+from connectors.kafka.ranges import read_range, stored_offsets
 from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
 from connectors.kafka.settings import Brokers, TopicSettings, WorkerSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
@@ -70,7 +70,7 @@ class KafkaTopics:
             )
 
     async def offsets(self, source: Source) -> range:
-        return await held_offsets(self._consumer, TopicPartition(*source))
+        return await stored_offsets(self._consumer, TopicPartition(*source))
 
     async def read(self, source: Source, offsets: range) -> AsyncGenerator[Stored]:
         async with aclosing(read_range(self._consumer, TopicPartition(*source), offsets)) as records:

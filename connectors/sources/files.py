@@ -20,8 +20,8 @@ from pipeline.parse.payloads import otlp_file_as_json
 from pipeline.parse.saved.chunks import NotReadable
 
 LARGEST_UNPACKED = 16 << 30
-# An archive's relevant members are held in memory, so that they can be merged by time.
-LARGEST_HELD = 2 << 30
+# An archive's relevant members are kept in memory, so that they can be merged by time.
+LARGEST_IN_MEMORY = 2 << 30
 # Small enough to stay in the processor's cache through every pass over it, and for two to share a record.
 _BLOCK = 120 << 10
 _ARCHIVE = re.compile(r"(.+)\.(?:zip|tgz|tar(?:\.(?:gz|bz2|xz))?)", re.IGNORECASE)
@@ -79,12 +79,12 @@ def without_archive_suffix(name: str) -> str | None:
 
 
 def _members(path: Path) -> Iterator[Document]:
-    held = 0
+    kept = 0
     for name, size, read in _zip_members(path) if path.suffix.lower() == ".zip" else _tar_members(path):
         if is_relevant(name):
-            if (held := held + size) > LARGEST_HELD:
+            if (kept := kept + size) > LARGEST_IN_MEMORY:
                 raise NotReadable(
-                    f"holds more relevant data than the limit of {LARGEST_HELD >> 30} GiB; unpack it first"
+                    f"has more relevant data than the limit of {LARGEST_IN_MEMORY >> 30} GiB; unpack it first"
                 )
             yield Document(f"{path}/{name}", partial(io.BytesIO, read()), is_named=False)
 

@@ -28,7 +28,7 @@ def check(
     settings = options.settings_from(locals())
     import asyncio
 
-    from connectors.checks import Outcome
+    from connectors.checks import CheckResult
     from schedwatch.checking import run_checks
     from schedwatch.live_inputs import assignments
     from schedwatch.logs import start_logging
@@ -43,13 +43,13 @@ def check(
             f"{error} (to check no cluster, give --no-api)" if settings.live.api else str(error)
         ) from error
     start_logging()
-    sections = [("Settings", [Outcome("ok", "are valid")]), *asyncio.run(run_checks(settings, assigned))]
+    sections = [("Settings", [CheckResult("ok", "are valid")]), *asyncio.run(run_checks(settings, assigned))]
     page = Page()
-    for title, outcomes in sections:
+    for title, results in sections:
         page.line((title, "bold"))
-        for outcome in outcomes:
-            page.line("  ", _MARKS[outcome.status], "  ", outcome.text)
-            if outcome.fix:
-                page.paragraph(outcome.fix, 10, "cyan")
-    if any(outcome.status == "failed" for _, outcomes in sections for outcome in outcomes):
+        for result in results:
+            page.line("  ", _MARKS[result.status], "  ", result.text)
+            if result.fix:
+                page.paragraph(result.fix, 10, "cyan")
+    if any(result.status == "failed" for _, results in sections for result in results):
         raise Exit(ServiceError.exit_status)

@@ -45,7 +45,7 @@ def test_unpacking_stops_at_the_limit(paste, monkeypatch, tmp_path):
     outcome = paste(gzip.compress(b"a" * 2 * chunks.CHUNK))
     assert (outcome.status, "unpacks to more than the limit" in outcome.err) == (2, True)
 
-    monkeypatch.setattr(files, "LARGEST_HELD", 1000)
+    monkeypatch.setattr(files, "LARGEST_IN_MEMORY", 1000)
     with zipfile.ZipFile(tmp_path / "bundle.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("scheduler.log", GOOD * 10)
     assert "unpack it first" in run("diagnose", tmp_path / "bundle.zip").err

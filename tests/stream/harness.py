@@ -14,7 +14,7 @@ from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
 
 from connectors.kafka.connection import open_admin, open_consumer, open_producer
-from connectors.kafka.ranges import held_offsets, read_range
+from connectors.kafka.ranges import read_range, stored_offsets
 from connectors.kafka.sending import Outgoing, send_acknowledged
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
@@ -124,7 +124,7 @@ class Stream:
             records = []
             for index in range(count):
                 partition = TopicPartition(topic, index)
-                held = await held_offsets(consumer, partition)
+                held = await stored_offsets(consumer, partition)
                 records += [record async for record in read_range(consumer, partition, held)]
             return records
 
@@ -132,7 +132,7 @@ class Stream:
         return self._with_consumer(read)
 
     def offsets(self, topic):
-        return self._with_consumer(lambda consumer: held_offsets(consumer, TopicPartition(topic, 0)))
+        return self._with_consumer(lambda consumer: stored_offsets(consumer, TopicPartition(topic, 0)))
 
     def diagnoses(self, *, watchdog=False):
         """The watchdog's revisions, or all the others."""

@@ -45,7 +45,7 @@ class _Discovery(Struct):
     token_endpoint: str
 
 
-class _Grant(Struct):
+class _RenewedTokens(Struct):
     id_token: str = ""
     refresh_token: str = ""
 
@@ -107,10 +107,10 @@ async def _refresh(config: Json) -> dict[str, str]:
         # Some providers take the client's login only in the header, and others only in the form. kubectl tries both.
         login = {"Authorization": "Basic " + b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()}
         try:
-            grant = await _ask(session, "POST", endpoint, _Grant, data=form, headers=login)
+            grant = await _ask(session, "POST", endpoint, _RenewedTokens, data=form, headers=login)
         except LoginError:
             form |= {"client_id": client} | ({"client_secret": secret} if secret else {})
-            grant = await _ask(session, "POST", endpoint, _Grant, data=form)
+            grant = await _ask(session, "POST", endpoint, _RenewedTokens, data=form)
     tokens = {"refresh-token": grant.refresh_token or config["refresh-token"]}
     return tokens | ({"id-token": grant.id_token} if grant.id_token else {})
 
@@ -132,7 +132,7 @@ async def _locked(file: Path) -> AsyncIterator[None]:
     lock, deadline = file.with_name(f"{file.name}.lock"), time.monotonic() + _LOCK_SECONDS
     while (is_mine := _take(lock)) is None:
         if time.monotonic() > deadline:
-            raise LoginError(f"{lock} is held: delete it if no kubectl is running")
+            raise LoginError(f"{lock} exists: delete it if no kubectl is running")
         await asyncio.sleep(0.1)
     try:
         yield

@@ -97,4 +97,4 @@ class SchedulerPods(Reader):
 
     def _forget(self, log: ContainerLog, task: asyncio.Task[None]) -> None:
         task.cancel()
-        self.cluster.feeds.outbox.batch.positions[log.key] = None
+        self.cluster.feeds.outbox.unsent.positions[log.key] = None

@@ -99,7 +99,7 @@ class Feed:
         self._has_delivered = True
         outbox = self._feeds.outbox
         outbox.add(self.stream, parts)
-        outbox.batch.positions.update(positions or {})
+        outbox.unsent.positions.update(positions or {})
         # A reader with nothing to send must not wait, since it would stop a watch that it shares.
         if parts and outbox.is_full(self.stream):
             self._waiting_until = inf
@@ -111,7 +111,7 @@ class Feed:
     def lose(self, since: float, detail: str) -> None:
         assert self.stream
         logger.warning("%s: %s", self._feeds.cluster, detail)
-        self._feeds.outbox.batch.losses.append(SourceFault(self.stream, "lost", since, detail))
+        self._feeds.outbox.unsent.losses.append(SourceFault(self.stream, "lost", since, detail))
 
     def fail(self, error: ApiError) -> None:
         now = self._feeds.now()

@@ -14,7 +14,7 @@ _ROOM_BYTES = 1 << 20
 _OBJECT_BYTES = 300
 
 
-class Batch(NamedTuple):
+class Unsent(NamedTuple):
     parts: list[Part]
     positions: dict[str, Position | None]
     losses: list[SourceFault]
@@ -22,13 +22,13 @@ class Batch(NamedTuple):
 
 class Outbox:
     def __init__(self) -> None:
-        self.batch = Batch([], {}, [])
+        self.unsent = Unsent([], {}, [])
         self._sizes: Counter[Stream | None] = Counter()
         self._emptied = asyncio.Event()
         self._filled = asyncio.Event()
 
     def add(self, stream: Stream | None, parts: Sequence[Part]) -> None:
-        self.batch.parts.extend(parts)
+        self.unsent.parts.extend(parts)
         self._sizes[stream] += sum(len(part.text) if isinstance(part, LogText) else _OBJECT_BYTES for part in parts)
         if self.is_full(stream):
             self._filled.set()
@@ -44,10 +44,10 @@ class Outbox:
     async def emptied(self) -> None:
         await self._emptied.wait()
 
-    def take(self) -> Batch:
-        batch, self.batch = self.batch, Batch([], {}, [])
+    def take(self) -> Unsent:
+        taken, self.unsent = self.unsent, Unsent([], {}, [])
         self._sizes.clear()
         self._filled.clear()
         self._emptied.set()
         self._emptied.clear()
-        return batch
+        return taken

@@ -97,7 +97,7 @@ def test_what_was_read_but_not_delivered_is_read_again(follow, log):
         first.accepting.clear()
         wait_until(lambda: first.is_waiting)
         append(log, "two")
-        wait_until(lambda: first.collector.feeds.outbox.batch.parts)
+        wait_until(lambda: first.collector.feeds.outbox.unsent.parts)
 
     with follow() as second:
         second.wait_for_messages(["two"])
