@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 import stamina
 
 LONGEST_WAIT_SECONDS = 15.0
-# Half the default lifetime of an alert, which must be sent again before it lapses.
+# This limit is half the default lifetime of an alert, which must be sent again before it lapses.
 _LONGEST_REQUESTED_WAIT_SECONDS = 120.0
 _SHORTEST_REQUESTED_WAIT_SECONDS = 0.1
 

@@ -6,7 +6,7 @@ from typing import Any
 
 
 async def run_until_one_ends(*jobs: Coroutine[Any, Any, object]) -> None:
-    """The others are then cancelled. Unlike a TaskGroup, it raises a failure as it is."""
+    """Runs the jobs until one ends, and cancels the others. Unlike a TaskGroup, it does not wrap a failure."""
     tasks = [asyncio.create_task(job) for job in jobs]
     try:
         ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -4,7 +4,7 @@ import ssl
 
 
 def trusting(ca_file: str | None = None, ca_text: str | None = None) -> ssl.SSLContext:
-    """With neither, the system's authorities. Raises OSError if one cannot be loaded."""
+    """A context that trusts the given authority, or else the system's. Raises OSError if it cannot be loaded."""
     context = ssl.create_default_context(cafile=ca_file, cadata=ca_text)
     # By default OpenSSL trusts only a root, and not an intermediate certificate that is given as the authority.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

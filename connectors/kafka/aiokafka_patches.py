@@ -1,4 +1,4 @@
-"""What aiokafka has no setting for, or gets wrong. These reach into it, which is why its version is pinned."""
+"""Patches for what aiokafka gets wrong or has no setting for. They use its internals, so its version is pinned."""
 
 from typing import Any
 
@@ -15,8 +15,8 @@ _connection_lost = AIOKafkaProtocol.connection_lost
 def patch_aiokafka() -> None:
     GroupCoordinator._send_req = _send_and_check
     AIOKafkaProtocol.connection_lost = _connection_lost_and_read
-    # If fetched records are not taken within this many seconds, it fetches for the broker's other partitions alone.
-    # Those may be idle, and the busy one then waits until that fetch times out. Its 0.1 s is less than a burst takes.
+    # aiokafka waits this long for fetched records to be taken, and then fetches only the broker's other partitions.
+    # If those are idle, the busy partition waits until that fetch times out. A burst outlasts the default of 0.1 s.
     Fetcher.__init__.__kwdefaults__["prefetch_backoff"] = 2.0
 
 

@@ -22,7 +22,7 @@ _CLIENT_ID = "schedwatch"
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):(?P<port>\d{1,5})")
 _CONNECT_SECONDS = 15.0
 _CLOSE_SECONDS = 5.0
-# Left alone, a client learns of a new partition after five minutes.
+# By default, a client learns of a new partition after five minutes.
 _PARTITIONS_CHECK_MS = 3_000
 # Azure drops a connection that is idle for four minutes, and tells neither side.
 _IDLE_MS = 180_000
@@ -89,7 +89,7 @@ async def open_producer(brokers: Brokers) -> AsyncIterator[AIOKafkaProducer]:
 async def open_consumer(
     brokers: Brokers, group: str | None = None, fetch_wait_ms: int = 500, *, follows_partitions: bool = False
 ) -> AsyncIterator[AIOKafkaConsumer]:
-    """`group` names where it commits. It joins that group only if it is subscribed to topics."""
+    """The consumer commits under `group`, but joins that group only if it subscribes to topics."""
     consumer = AIOKafkaConsumer(
         **client_arguments(brokers),
         group_id=group,

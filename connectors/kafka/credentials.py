@@ -1,4 +1,4 @@
-"""Passwords and OAuth tokens. No message here holds one."""
+"""Passwords and OAuth tokens. No error message here contains one."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 class TokenError(OSError):
-    """As an OSError, it makes aiokafka try the connection again."""
+    """A token could not be had. This is an OSError, so that aiokafka tries the connection again."""
 
 
 def read_secret(path: str, setting: str) -> str:
@@ -46,7 +46,7 @@ class TokenSource(AbstractTokenProvider):  # type: ignore[misc]
 
 
 class TokenFile(TokenSource):
-    """Read for each new connection, so that whatever writes the file can renew the token."""
+    """The file is read for each new connection, so that whatever writes the file can renew the token."""
 
     def __init__(self, path: str, extensions: dict[str, str]) -> None:
         super().__init__(extensions)
@@ -57,7 +57,7 @@ class TokenFile(TokenSource):
         try:
             self._token = read_secret(self._path, "token_file")
         except KafkaSettingError as error:
-            # It may be in the middle of being written.
+            # The file may be in the middle of being written.
             logger.warning("%s; using the last token", error)
         return self._token.strip()
 

@@ -30,22 +30,22 @@ class DiagnosisReader:
     """Reads every partition, from the position committed under `name`, or else from the oldest record."""
 
     def __init__(self, brokers: Brokers, topics: TopicSettings, name: str) -> None:
-        # As of entering: the highest revision of each diagnosis before the committed position, resolved ones too.
+        # The highest revision of each diagnosis, open or resolved, that came before the position committed at start.
         self.delivered: list[Diagnosis] = []
         self._brokers = brokers
         self._topics = topics
         self._group = f"{topics.diagnoses}.{name}"
         self._uncommitted: dict[TopicPartition, int] = {}
-        # Where reading began, in each partition.
+        # The offset at which reading began, in each partition.
         self._starts: dict[TopicPartition, int] = {}
-        # A worker can replay only what the telemetry topic still holds, so an id unseen for longer cannot return.
+        # A worker can replay only what the telemetry topic still has, so an id unseen for longer cannot return.
         self._revisions = LatestRevisions(topics.telemetry_retention_hours * HOUR)
         self._watchdog_copies = WatchdogCopies()
 
     async def __aenter__(self) -> Self:
         count = await ensure_diagnoses_topic(self._brokers, self._topics)
         async with AsyncExitStack() as stack:
-            # It has no group, since aiokafka's consumer can fail if it is given other partitions while it has one.
+            # This consumer has no group, since aiokafka can fail when a consumer with a group is given new partitions.
             self._consumer = await stack.enter_async_context(open_consumer(self._brokers, follows_partitions=True))
             with named_failures(self._brokers):
                 await self._read_delivered([TopicPartition(self._topics.diagnoses, index) for index in range(count)])
@@ -70,7 +70,7 @@ class DiagnosisReader:
         if not partitions or partitions == self._consumer.assignment():
             return
         logger.info("%s now has %d partitions", topic, len(partitions))
-        # There are fewer only if the topic was made anew.
+        # A partition can be missing only if the topic was deleted and made again.
         self._uncommitted = {each: offset for each, offset in self._uncommitted.items() if each in partitions}
         self._consumer.assign(partitions)
         for partition in partitions:

@@ -6,4 +6,4 @@ class KafkaUnavailableError(Exception):
 
 
 class KafkaSettingError(Exception):
-    """A setting is malformed, or contradicts what the cluster already holds."""
+    """A setting is malformed, or contradicts what the cluster already has."""

@@ -1,4 +1,4 @@
-"""Turns what the diagnoses topic holds into each diagnosis's revisions, in order and once each.
+"""Turns the records of the diagnoses topic into each diagnosis's revisions, in order and once each.
 
 Workers repeat what is open. A diagnosis that they have stopped repeating, because their state was lost, would never be
 resolved, so it is ended here. Only time in which the watchdog arrived counts: dead workers repeat nothing either.
@@ -27,10 +27,10 @@ logger = logging.getLogger(__name__)
 @dataclass(slots=True)
 class _SeenRevisions:
     highest: int
-    # When any record of it was last stored.
+    # The time of the diagnosis's latest record.
     seen_at: float
     has_lapsed: bool = False
-    # Added to the workers' numbers, where they began again below one that was already passed on.
+    # The amount added to each stored revision, if the workers began again below a revision that was passed on.
     shift: int = 0
 
 
@@ -38,7 +38,7 @@ class _SeenRevisions:
 class _Open:
     diagnosis: Diagnosis
     repeated_at: float
-    # The last lower revision since then: a replay, or the same problem found again by workers that lost their state.
+    # The last lower revision since the repeat. It comes from a replay, or from workers that lost their state.
     lower: Diagnosis | None = None
 
 
@@ -46,7 +46,7 @@ class LatestRevisions:
     def __init__(self, memory_seconds: float) -> None:
         """An id that is not seen for `memory_seconds` is forgotten."""
         self._memory_seconds = memory_seconds
-        # Least recently seen first.
+        # The id that was seen longest ago comes first.
         self._known: OrderedDict[str, _SeenRevisions] = OrderedDict()
         self._open: dict[str, _Open] = {}
         self._watchdog_times: deque[float] = deque(maxlen=_MOST_WATCHDOGS)

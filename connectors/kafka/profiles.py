@@ -33,7 +33,7 @@ async def follow_profiles(
 
 
 async def _start_of_last(consumer: AIOKafkaConsumer, partition: TopicPartition, seconds: float) -> int:
-    """Counted from the last record and not from now, since the workers may be down."""
+    """The offset `seconds` before the last record. The present time is no guide, since the workers may be down."""
     offsets = await stored_offsets(consumer, partition)
     last = [record async for record in read_range(consumer, partition, offsets[-1:])]
     return (

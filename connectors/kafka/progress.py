@@ -30,11 +30,11 @@ class _Mark(NamedTuple):
 
 class GroupProgress:
     def __init__(self, consumer: AIOKafkaConsumer, topic: str, partitions: int) -> None:
-        """The consumer has the workers' group, and does not join it."""
+        """The consumer is opened with the workers' group to read its offsets, and does not join it."""
         self._consumer = consumer
         self._topic = topic
         self._partitions = [TopicPartition(topic, index) for index in range(partitions)]
-        # Those that the workers have not passed yet, oldest first.
+        # The end offsets that the workers have not passed yet, oldest first.
         self._marks: deque[_Mark] = deque(maxlen=_MOST_MARKS)
         self._logged_at = 0.0
 

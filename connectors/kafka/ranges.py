@@ -14,7 +14,7 @@ async def stored_offsets(consumer: AIOKafkaConsumer, partition: TopicPartition) 
 
 
 async def offset_at(consumer: AIOKafkaConsumer, partition: TopicPartition, time: float, end: int) -> int:
-    """That of the first record stamped at or after the time, or `end` if there is none before it."""
+    """The offset of the first record at or after the time, but no more than `end`."""
     found = (await consumer.offsets_for_times({partition: max(int(time * 1000), 0)}))[partition]
     return min(int(found.offset), end) if found else end
 
@@ -22,7 +22,7 @@ async def offset_at(consumer: AIOKafkaConsumer, partition: TopicPartition, time:
 async def read_range(
     consumer: AIOKafkaConsumer, partition: TopicPartition, offsets: range
 ) -> AsyncGenerator[ConsumerRecord]:
-    """Takes the consumer over for the length of the read."""
+    """The consumer is assigned to this partition alone until the read ends."""
     if not offsets:
         return
     consumer.assign([partition])
@@ -36,7 +36,7 @@ async def read_range(
 
 async def read_until(consumer: AIOKafkaConsumer, partition: TopicPartition, end: int) -> AsyncGenerator[ConsumerRecord]:
     """The records from the consumer's position up to, but not including, offset `end`."""
-    # Offsets have holes, so it is the position that says when the end is reached.
+    # Offsets have holes, so only the consumer's position shows that the end is reached.
     while await consumer.position(partition) < end:
         for record in (await consumer.getmany(partition, timeout_ms=1000)).get(partition, []):
             if record.offset < end:

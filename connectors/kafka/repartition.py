@@ -31,12 +31,12 @@ _GROWTH_SECONDS = 60.0
 
 
 class _Plan(Struct):
-    # One for each partition, or none once they have all been saved.
+    # The new snapshot of each partition. The list is emptied once all have been saved.
     snapshots: list[StateSnapshot[EngineState]] = []
 
 
 async def repartition(brokers: Brokers, names: TopicSettings, worker: WorkerSettings, policy: FleetPolicy) -> str:
-    """To `names.partitions`, or else to as many as either topic has already. Returns what was done, for a person."""
+    """Grows the topics to `names.partitions`, or else to the larger one's count. Returns a message for a person."""
     before = await existing_partitions(brokers, names.snapshots)
     least = max(before, await existing_partitions(brokers, names.telemetry))
     if (total := names.partitions or least) < least:
@@ -51,7 +51,7 @@ async def repartition(brokers: Brokers, names: TopicSettings, worker: WorkerSett
             if before == total and all(each.partitions in (None, total) for each in old):
                 return f"{names.telemetry} and its state have {total} partitions already."
             for index, snapshot in enumerate(old):
-                # From now on, a worker that is started too early refuses them.
+                # The old count is stored in each snapshot, so that a worker that is started too early refuses it.
                 snapshot.partitions = snapshot.partitions or before
                 await topics.cluster_snapshots.save(index, encode_snapshot(snapshot))
             plan = await _Mover(topics, names.telemetry, policy, old).plan()
@@ -89,13 +89,13 @@ class _Mover:
         self._next_offsets = [each.next_offset for each in old] + [0] * (topics.partitions - len(old))
         state = EngineState(revision_floor=max(each.state.revision_floor for each in old))
         state.last_tick = max((each.state.last_tick for each in old if each.state.last_tick), default=None)
-        # Each cluster, with a partition that it is known in.
+        # Pairs of a cluster and a partition that has had its state or its records.
         self._known_in: set[tuple[str, int]] = set()
         for index, snapshot in enumerate(old):
             for name, cluster in snapshot.state.clusters.items():
                 key = cluster.detectors.telemetry.shared_name or name
                 self._known_in.add((key, index))
-                # A worker may have begun a second state for it, in the moments before it noticed the new partitions.
+                # A worker may have begun a second state for the cluster before it noticed the new partitions.
                 if name not in state.clusters or partition_of(key, snapshot.partitions or len(old)) == index:
                     state.clusters[name] = cluster
         self._stage = Clusters(policy, state)

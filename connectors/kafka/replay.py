@@ -1,4 +1,4 @@
-"""Reads back what the telemetry topic holds of one cluster. It creates nothing and commits nothing."""
+"""Reads back what the telemetry topic has of one cluster. It creates nothing and commits nothing."""
 
 from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
@@ -44,7 +44,7 @@ async def replay_telemetry(
 async def _partitions_of(
     consumer: AIOKafkaConsumer, topic: str, cluster: str, count: int, since: float | None
 ) -> list[int]:
-    """Those that the cluster may have been in before partitions were added, and last the one that it is in now.
+    """The partitions that the cluster may have been in before the topic grew, and last its present one.
 
     Kafka does not say when a partition was added, but its first record is later than those of the partitions before it.
     """
@@ -64,7 +64,7 @@ async def _partitions_of(
 async def _own_records(
     records: AsyncIterable[ConsumerRecord], cluster: str, *, from_first: bool, to_last: bool
 ) -> AsyncGenerator[ConsumerRecord]:
-    """With the ticks among them. In a partition that the cluster has come to or left, only those of its time there."""
+    """The cluster's records, and the ticks from the time that the cluster spent in this partition."""
     ticks: list[ConsumerRecord] = []
     is_here = not (from_first or to_last)
     async for record in records:

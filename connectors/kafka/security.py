@@ -56,7 +56,7 @@ def faust_credentials(security: KafkaSecurity) -> object:
 
 
 def explain_refusal(error: Exception) -> str | None:
-    """None if nothing answered."""
+    """Why a broker refused the connection, or None if no broker answered."""
     match error:
         case TokenError():
             return str(error)

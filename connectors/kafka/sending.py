@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 class Outgoing(NamedTuple):
     value: bytes
     key: str | None = None
-    # Chosen by the key unless given.
+    # The key chooses the partition, unless one is given.
     partition: int | None = None
     headers: list[tuple[str, bytes]] | None = None
 
@@ -32,7 +32,7 @@ async def send_acknowledged(producer: AIOKafkaProducer, topic: str, records: Ite
         while not (await asyncio.wait([acknowledged], timeout=_REMINDER_SECONDS))[0]:
             logger.warning("still waiting for Kafka to acknowledge records for %s", topic)
     except asyncio.CancelledError:
-        # Nobody is left to hear how it ends, which asyncio would log as a mistake.
+        # The result is read here, since asyncio logs an exception that nobody has read.
         acknowledged.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         raise
     acknowledged.result()

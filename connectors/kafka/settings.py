@@ -19,7 +19,7 @@ class TopicSettings(Struct, frozen=True, forbid_unknown_fields=True):
     snapshots: TopicName = "schedwatch.snapshots"
     fleet: TopicName = "schedwatch.fleet"
     dead_letters: TopicName = "schedwatch.dead-letters"
-    # Unset, an existing topic is taken as it is, and a new one gets a default.
+    # Without these two, an existing topic is taken as it is, and a new one gets a default.
     partitions: Count | None = None
     replication: Count | None = None
     telemetry_retention_hours: Duration = 168.0
@@ -86,7 +86,7 @@ class KafkaSecurity(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
 
 class Brokers(Struct, frozen=True):
-    """Where the cluster is, how to be let in, and what it takes."""
+    """The brokers' addresses, the login, and the codec of all that is written."""
 
     addresses: list[str]
     security: KafkaSecurity = KafkaSecurity()

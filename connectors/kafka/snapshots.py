@@ -61,7 +61,7 @@ class KafkaSnapshotStore:
             elif whole := assemble(key, record.value, chunks):
                 snapshot, self._free_slot[partition] = whole, _OTHER_SLOT[key]
         if chunks and snapshot is None and last_records >= len(offsets):
-            logger.warning("partition %d of %s holds no whole snapshot", partition, self._topic)
+            logger.warning("partition %d of %s has no whole snapshot", partition, self._topic)
         return snapshot
 
     async def save(self, partition: int, snapshot: bytes) -> None:

@@ -53,7 +53,7 @@ async def open_telemetry_writer(brokers: Brokers, topics: TopicSettings) -> Asyn
 
 def _encode_to_fit(record: Record) -> Iterator[bytes]:
     """Halves a record that is too large, so that one huge part does not take its neighbours with it."""
-    # Not worth encoding to find that out, as a busy collector's records always are.
+    # A busy collector's records are always too large, and the length of their text shows it without encoding them.
     has_too_much_text = sum(len(part.text) for part in record.parts if isinstance(part, LogText)) > MAX_VALUE_BYTES
     value = b"" if has_too_much_text and len(record.parts) > 1 else encode_telemetry(record)
     if 0 < len(value) <= MAX_VALUE_BYTES:

@@ -25,7 +25,7 @@ _READY_SECONDS = 30.0
 # Kafka 4 refuses a record whose sender's clock is an hour ahead, and expires early those of one that is behind.
 _BROKERS_CLOCK = {"message.timestamp.type": "LogAppendTime"}
 
-# What to do about a telemetry topic that has more partitions than the state was made for.
+# The advice for a telemetry topic that has more partitions than the state was made for.
 REPARTITION_ADVICE = "a cluster's state is tied to its partition, so stop every worker and run `schedwatch repartition`"
 
 
@@ -47,7 +47,7 @@ async def ensure_snapshots_topic(brokers: Brokers, topics: TopicSettings, teleme
 
 
 async def ensure_diagnoses_topic(brokers: Brokers, topics: TopicSettings) -> int:
-    """Returns its number of partitions. Any will do, since no state is tied to them."""
+    """Returns its number of partitions. Any number works, since no state is tied to them."""
     config = _kept_for(topics.diagnoses_retention_hours)
     return await _ensure(brokers, topics, topics.diagnoses, topics.partitions, config)
 
@@ -70,7 +70,7 @@ async def ensure_dead_letters_topic(brokers: Brokers, topics: TopicSettings) -> 
 
 
 async def existing_partitions(brokers: Brokers, name: str) -> int:
-    """For a topic that is only read, and that it would be a mistake to create."""
+    """The number of partitions of a topic that must exist already."""
     async with open_admin(brokers) as admin:
         if not (found := await _partition_count(admin, name)):
             raise KafkaSettingError(f"Kafka at {brokers} has no topic {name}, or does not let this user see it")
@@ -78,7 +78,7 @@ async def existing_partitions(brokers: Brokers, name: str) -> int:
 
 
 def partition_of(cluster: str, partitions: int) -> int:
-    """The one that a producer chooses for this key."""
+    """The partition that a producer chooses for the cluster's records."""
     numbers = list(range(partitions))
     return int(DefaultPartitioner()(cluster.encode(), numbers, numbers))
 
@@ -128,7 +128,7 @@ async def _create(
     response = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=config)])
     _, code, *detail = response.topic_errors[0]
     error = for_code(code)
-    # Another command may have been first.
+    # Another command may have created the topic meanwhile.
     if error not in (NoError, TopicAlreadyExistsError):
         reason = next(filter(None, detail), error.__name__)
         if error in (PolicyViolationError, InvalidConfigurationError):

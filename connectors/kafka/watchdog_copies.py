@@ -10,13 +10,13 @@ from aiokafka import ConsumerRecord
 
 from connectors.kafka.sending import Outgoing
 
-# Three days of them. A reader that starts takes the partitions one after another.
+# The bound is three days of watchdogs, since a reader that starts reads the partitions one after another.
 _MOST_INCOMPLETE = 10_000
 
 
 class WatchdogHeaders(NamedTuple):
     copies: int
-    # The longest that a working worker leaves an open diagnosis unrepeated.
+    # The longest time between two repeats of an open diagnosis by a healthy worker.
     repeat_seconds: float
 
 
@@ -36,7 +36,7 @@ def headers_of(record: ConsumerRecord) -> WatchdogHeaders | None:
 
 class WatchdogCopies:
     def __init__(self) -> None:
-        # By revision, the partitions in which it was read.
+        # The partitions in which each revision has been read so far.
         self._incomplete: dict[int, set[int]] = {}
 
     def completes(self, revision: int, partition: int, copies: int) -> bool:

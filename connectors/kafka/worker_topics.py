@@ -39,7 +39,7 @@ logger = logging.getLogger(__name__)
 
 
 class KafkaTopics:
-    """It shares one consumer with its snapshot stores, so only one of them may read at a time."""
+    """This object and its snapshot stores share one consumer, so only one of them may read at a time."""
 
     def __init__(
         self,
@@ -154,10 +154,10 @@ async def open_worker_topics(
 async def open_topics(
     brokers: Brokers, names: TopicSettings, worker: WorkerSettings, partitions: int
 ) -> AsyncIterator[KafkaTopics]:
-    """It creates and checks nothing."""
+    """Opens the clients. No topic is created or checked."""
     async with (
         open_producer(brokers) as producer,
-        # A fetch left waiting at the end of one range holds up the first request for the next.
+        # A fetch left waiting at the end of one range delays the first request for the next.
         open_consumer(brokers, fetch_wait_ms=20) as consumer,
         open_consumer(brokers, worker_group(names.telemetry)) as onlooker,
     ):
@@ -170,7 +170,7 @@ async def open_topics(
             except OtherLayoutError as error:
                 raise KafkaSettingError(f"{error}: {REPARTITION_ADVICE}") from error
             except Exception:
-                # Faust may have met new partitions first, and has no better word for them than a failed assertion.
+                # Faust reports new partitions as a failed assertion. This check turns that into advice.
                 with suppress(TimeoutError, KafkaError):
                     async with asyncio.timeout(_LAST_CHECK_SECONDS):
                         await producer.client.force_metadata_update()

@@ -1,4 +1,4 @@
-"""Which files of a folder or an archive are worth reading. Support bundles hold every container's log."""
+"""Which files of a folder or an archive are worth reading. Support bundles contain every container's log."""
 
 from pipeline.model.patterns import lazy_pattern
 from pipeline.parse.components import is_scheduler_container

@@ -22,7 +22,7 @@ from pipeline.parse.saved.chunks import NotReadable
 LARGEST_UNPACKED = 16 << 30
 # An archive's relevant members are kept in memory, so that they can be merged by time.
 LARGEST_IN_MEMORY = 2 << 30
-# Small enough to stay in the processor's cache through every pass over it, and for two to share a record.
+# A block stays in the processor's cache through every pass over it, and two blocks fit in one record.
 _BLOCK = 120 << 10
 _ARCHIVE = re.compile(r"(.+)\.(?:zip|tgz|tar(?:\.(?:gz|bz2|xz))?)", re.IGNORECASE)
 READ_ERRORS = (OSError, EOFError, zlib.error, LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
@@ -31,7 +31,7 @@ READ_ERRORS = (OSError, EOFError, zlib.error, LZMAError, tarfile.TarError, zipfi
 class Document(NamedTuple):
     name: str
     open: Callable[[], AbstractContextManager[IO[bytes]]]
-    # Named by the user, who should hear if it is of no use; not merely found in a folder or an archive.
+    # Whether the user named the file, and so is told if it is of no use. Others were found in a folder or archive.
     is_named: bool
 
 
@@ -53,13 +53,13 @@ def find_documents(path: str) -> Iterator[Document]:
 
 
 def read_texts(document: Document) -> Iterator[str]:
-    """UTF-8, or UTF-16 with its mark; compressed or not."""
+    """The document's text in pieces. It may be compressed, and in UTF-8 or in UTF-16 with a byte order mark."""
     texts: Iterator[str] = webencodings.iter_decode(otlp_file_as_json(_unpacked(document)), "utf-8")[0]
     return texts
 
 
 def _unpacked(document: Document) -> Iterator[bytes]:
-    import xopen  # A fifth of the time that a small diagnosis takes.
+    import xopen  # This import takes a fifth of the time of a small diagnosis, so it is made late.
 
     size = 0
     with document.open() as raw, xopen.xopen(raw, "rb", threads=0) as stream:
@@ -74,7 +74,7 @@ def _open_file(path: Path) -> IO[bytes]:
 
 
 def without_archive_suffix(name: str) -> str | None:
-    """None if it is not an archive's name."""
+    """The name without its archive suffix, or None if it has none."""
     return archive[1] if (archive := _ARCHIVE.fullmatch(name)) else None
 
 

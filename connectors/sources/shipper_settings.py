@@ -9,7 +9,7 @@ from connectors.kafka.settings import Duration, KafkaSecurity, TopicName
 
 class ShipperSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     topics: list[TopicName] = []
-    # Where those topics are, if not beside schedwatch's own.
+    # The brokers of those topics, if they are not schedwatch's own brokers.
     kafka: list[str] = []
     kafka_security: KafkaSecurity = KafkaSecurity()
     group: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "schedwatch.relay"

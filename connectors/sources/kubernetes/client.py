@@ -37,9 +37,9 @@ _READ_SECONDS = 30.0
 # Projected tokens are replaced well before they expire, and a server may go on accepting the old one.
 _CREDENTIAL_SECONDS = 600.0
 _SOONEST_RELOAD_SECONDS = 2.0
-# As many as kubectl makes.
+# kubectl makes the same number of attempts.
 _MOST_ATTEMPTS = 10
-# etcd holds at most 1.5 MiB for an object, which is larger as JSON.
+# etcd stores at most 1.5 MiB for an object, which is larger as JSON.
 _LARGEST_OBJECT = 16 << 20
 
 
@@ -49,7 +49,7 @@ class KubeClient:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.server: str | None = None
-        # Or why there are none.
+        # The credentials, or the message that says why there are none.
         self._credentials: Credentials | str = ""
         self._loaded_at = -inf
         self._loading = asyncio.Lock()
@@ -172,7 +172,7 @@ class KubeClient:
                     self._credentials = await load_credentials(self.target)
                     self.server = self._credentials.server
                 except DeniedError as error:
-                    # Those that were loaded before may still be good.
+                    # The earlier credentials are kept, since they may still work.
                     if were_refused or not isinstance(self._credentials, Credentials):
                         self._credentials = str(error)
                 self._loaded_at = time.monotonic()
@@ -181,7 +181,7 @@ class KubeClient:
             return self._credentials
 
     def _set_clock(self, date: str | None, sent: float) -> None:
-        """The header has whole seconds, so the offset moves only as far as it must to agree with it."""
+        """The Date header has whole seconds, so the offset moves only as far as needed to agree with the header."""
         try:
             stamped = parsedate_to_datetime(date or "").timestamp()
         except ValueError:
@@ -198,7 +198,7 @@ class KubeClient:
     def _refusal(self, code: int, status: Json, path: str) -> ApiError:
         said = shorten(" ".join(printable(str(status.get("message") or f"HTTP {code} for {path}")).split()), 500)
         causes = mappings(mapping(status, "details").get("causes"))
-        # A version from the future, as after a restore of etcd, is no more use than one that is too old.
+        # A version from the future, as after a restore of etcd, needs a new list, like one that is too old.
         if code == 410 or any(cause.get("reason") == "ResourceVersionTooLarge" for cause in causes):
             return ExpiredError(said, code)
         if code == 401:
@@ -228,7 +228,7 @@ def _wait_if_busy(error: BaseException) -> bool | float:
 
 
 def _status(body: bytes) -> Json:
-    """A proxy in the way answers in text."""
+    """The Status object in an error's body. A proxy answers in plain text instead."""
     try:
         return mapping(orjson.loads(body))
     except orjson.JSONDecodeError:

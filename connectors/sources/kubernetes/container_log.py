@@ -27,7 +27,7 @@ from pipeline.parse.log_batches import whole_entries
 
 _STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)) (.*?)\r?", re.DOTALL)
 _FRACTION = re.compile(r"\.(\d+)")
-# Nothing can be both written and rotated away in a shorter absence.
+# A line cannot be both written and rotated away in less time than this.
 _HARMLESS_ABSENCE_SECONDS = _HARMLESS_WAIT_SECONDS = 10.0
 _SHORTEST_ROUND_SECONDS = 2.0
 _SILENCE_MARGIN_SECONDS = 10.0
@@ -45,7 +45,7 @@ class ContainerLog:
     def __init__(self, cluster: ClusterAccess, container: LoggedContainer) -> None:
         self.feed = cluster.feeds.add(f"the log of {container.source}", "logs")
         self.key = f"container {container.pod_uid} {container.name}"
-        # Its pod has ended, so one more read is the last.
+        # Whether the pod has ended. The next read is then the last.
         self.is_over = False
         self._cluster = cluster
         self._container = container
@@ -129,7 +129,7 @@ class ContainerLog:
         self._position, self._expects_last_line = ContainerPosition(last, repeats, numbering), True
         began = time.monotonic()
         await self.feed.put([log], {self.key: self._position})
-        # The open answer would go on with the newest file, and never show that it had skipped one in between.
+        # After a long wait, the open response goes on with the newest file and does not show that it skipped one.
         if time.monotonic() - began > _HARMLESS_WAIT_SECONDS and not await self._is_still_served(_instant(last)):
             detail = f"the log of {self._container.source} was rotated while its lines could not be sent"
             self.feed.lose(_instant(last)[0], detail)
@@ -169,7 +169,7 @@ class _Overlap:
 
 @contextmanager
 def _absence_ignored() -> Iterator[None]:
-    """There is no previous run, the container has yet to start, or the pod is gone and will be reported so."""
+    """Ignores a missing log: there is no previous run, the container has not started, or the pod is gone."""
     try:
         yield
     except ApiError as error:
@@ -182,6 +182,6 @@ def _whole_second(time: float) -> str:
 
 
 def _instant(stamp: str) -> tuple[float, int]:
-    """Whole seconds and nanoseconds, which a float cannot hold together."""
+    """Whole seconds and nanoseconds, which do not fit in one float."""
     fraction = _FRACTION.search(stamp)
     return parse_rfc3339(_FRACTION.sub("", stamp)) or 0.0, int(fraction[1].ljust(9, "0")) if fraction else 0

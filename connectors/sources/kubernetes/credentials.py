@@ -1,7 +1,7 @@
 """A cluster's address and credentials, ready for a request.
 
 The client library reads tokens, certificates and a pod's own account. Exec plugins, OIDC and impersonation are done
-here, since it does them otherwise than kubectl, or not at all.
+here, since the library lacks them or differs from kubectl.
 """
 
 import ssl
@@ -21,7 +21,7 @@ from connectors.sources.kubernetes.oidc import oidc_token
 from connectors.tls import trusting
 from pipeline.parse.objects import Json, mapping
 
-# With any of these, kubectl does not run the exec plugin.
+# If the user has any of these keys, kubectl does not run the exec plugin.
 _STATIC_KEYS = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
 
 
@@ -31,7 +31,7 @@ class Credentials(NamedTuple):
     tls: ssl.SSLContext
     server_name: str | None
     proxy: str | None
-    # How long they are good for, if a plugin said so.
+    # The time until the credentials expire, if a plugin said so.
     lifetime_seconds: float | None
 
 

@@ -79,7 +79,7 @@ async def _run(command: list[str], environment: dict[str, str], *, is_interactiv
         stdin=None if is_interactive else asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
         stderr=None if os.isatty(_STDERR) else asyncio.subprocess.PIPE,
-        # A session of its own lets its children be ended with it, but would take the terminal away from it.
+        # A new session lets the plugin's children be killed too, but would take the terminal from the plugin.
         start_new_session=not has_terminal,
     )
     assert process.stdout
@@ -92,7 +92,7 @@ async def _run(command: list[str], environment: dict[str, str], *, is_interactiv
     except (TimeoutError, asyncio.CancelledError) as error:
         with suppress(ProcessLookupError):
             (os.kill if has_terminal else os.killpg)(process.pid, signal.SIGKILL)
-        # A child that it left may be holding the pipes open.
+        # A child of the plugin may still have the pipes open.
         with suppress(TimeoutError):
             await asyncio.wait_for(process.wait(), 1.0)
         if isinstance(error, TimeoutError):
@@ -104,7 +104,7 @@ async def _run(command: list[str], environment: dict[str, str], *, is_interactiv
 
 
 async def _show(stderr: asyncio.StreamReader | None, program: str, said: deque[str]) -> None:
-    """As it comes, since the plugin may be waiting for someone to open the address that it has printed."""
+    """Logs the plugin's messages at once, since it may wait for someone to open an address that it printed."""
     while stderr and (chunk := await stderr.read(4096)):
         if text := " ".join(printable(chunk.decode(errors="replace")).split()):
             logger.warning("%s: %s", program, text)

@@ -105,7 +105,7 @@ class Explanations:
             try:
                 explained = await asyncio.to_thread(explain_briefly, snapshot, waiting, now)
             except Exception:
-                # An explanation is an extra: one that fails must not take the collector's other sources with it.
+                # A fault in one explanation must not stop the collector's other sources.
                 logger.exception("%s: cannot explain %s", self._cluster.feeds.cluster, waiting.pod.key)
             else:
                 self._cluster.feeds.outbox.add(None, [explained])

@@ -26,7 +26,7 @@ class Target(NamedTuple):
 
 
 def find_targets(kubeconfig: str | None, contexts: Sequence[str] = ()) -> list[Target]:
-    """One for each context, or the current one if none is named. It touches no network."""
+    """A target for each context, or for the current context if none is named. No request is made."""
     if kubeconfig:
         files: tuple[Path, ...] = (Path(kubeconfig).expanduser(),)
     else:
@@ -50,7 +50,7 @@ def read_context(target: Target) -> Json:
 
 
 def file_of_user(target: Target, user: str) -> Path:
-    """The first that defines the user."""
+    """The first kubeconfig file that defines the user."""
     return next(file for file in target.files if user in _merge([file])["user"])
 
 
@@ -90,7 +90,7 @@ def _merge(files: Sequence[Path]) -> Json:
 
 
 def _anchored(entry: Json, folder: Path) -> Json:
-    """Paths are relative to the file that holds them."""
+    """Paths are relative to the file that names them."""
     entry = {key: value for key, value in entry.items() if value not in (None, "")}
     entry |= {key: str(folder / str(entry[key])) for key in _PATH_KEYS if key in entry}
     if os.sep in (command := str(mapping(entry, "exec").get("command"))):
@@ -107,7 +107,7 @@ def _read(file: Path) -> Json:
     except OSError as error:
         raise KubeconfigError(f"{file}: {error.strerror}") from error
     except yaml.YAMLError as error:
-        # The error's own text quotes the line, which may hold a secret.
+        # The error's own text quotes the line, which may contain a secret.
         mark = getattr(error, "problem_mark", None)
         raise KubeconfigError(f"{file}: not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
     if not isinstance(config, dict):

@@ -57,7 +57,7 @@ async def oidc_token(target: Target) -> str:
         return token
     file = file_of_user(target, user)
     async with _locked(file):
-        # Whoever had the lock may have done it.
+        # The program that had the lock may have renewed the token.
         _, stored = _stored(target)
         if token := _unexpired_token(stored):
             return token
@@ -122,7 +122,7 @@ async def _ask(session: aiohttp.ClientSession, method: str, url: str, shape: typ
                 raise LoginError(f"{url} answered {response.status} when its OIDC token was to be renewed")
             return msgspec.json.decode(await response.read(), type=shape)
     except (aiohttp.ClientError, TimeoutError) as error:
-        # The text of other errors can hold the proxy's password.
+        # The text of other errors can contain the proxy's password.
         reason = error if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
         raise LoginError(f"cannot reach {url} to renew its OIDC token: {reason}") from error
 
@@ -142,7 +142,7 @@ async def _locked(file: Path) -> AsyncIterator[None]:
 
 
 def _take(lock: Path) -> bool | None:
-    """None if another has it; False in a folder that nobody can write to."""
+    """Whether the lock was taken: None if another program has it, and False if the folder is read-only."""
     try:
         lock.touch(exist_ok=False)
     except FileExistsError:
@@ -153,7 +153,7 @@ def _take(lock: Path) -> bool | None:
 
 
 def _save(file: Path, user: str, tokens: dict[str, str]) -> None:
-    """It edits YAML's nodes, so that every other value stays as it was written."""
+    """Saves the tokens by editing YAML nodes, so that every other value stays as it was written."""
     document = yaml.compose(file.read_bytes(), yaml.SafeLoader)
     assert document
     entry = next(each for each in _child(document, "users").value if _child(each, "name").value == user)
@@ -161,7 +161,7 @@ def _save(file: Path, user: str, tokens: dict[str, str]) -> None:
     config.value = [(key, value) for key, value in config.value if key.value not in tokens]
     config.value += [(_quoted(key), _quoted(token)) for key, token in tokens.items()]
     text = yaml.serialize(document, width=1 << 30, allow_unicode=True)
-    # In place, which keeps its owner, its mode and any link to it. It is not emptied first, in case the disk is full.
+    # The file is written in place to keep its owner, mode and links. It is not emptied first: the disk may be full.
     with file.open("r+", encoding="utf-8") as kubeconfig:
         kubeconfig.write(text)
         kubeconfig.truncate()

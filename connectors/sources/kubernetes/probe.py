@@ -24,9 +24,9 @@ class Probe:
         self._client = cluster.client
         self._feeds = cluster.feeds
         self.cluster_uid: str | None = None
-        # Set for as long as the server does not answer, or takes no request from us at all.
+        # The error is set while the server does not answer, or refuses the credentials.
         self.error: ApiError | None = None
-        # When that last changed, on the cluster's clock.
+        # The time at which the server last went away or came back, on the cluster's clock.
         self.since = -inf
         self.server_version: str | None = None
         self._version_due = -inf
@@ -39,7 +39,7 @@ class Probe:
     async def ask(self) -> None:
         began, failure = time.monotonic(), None
         try:
-            # Unlike /readyz, this is read from etcd.
+            # A namespace is read from etcd, so this request fails without etcd, unlike /readyz.
             namespace = await self._client.get_within(_PATIENCE_SECONDS, "/api/v1/namespaces/kube-system")
             self.cluster_uid = text_of(mapping(namespace, "metadata").get("uid")) or None
         except ApiError as error:

@@ -46,7 +46,7 @@ class Assignment(NamedTuple):
 
 class Collector:
     def __init__(self, assignment: Assignment, state_dir: Path | None = None, *, idle_seconds: float = 0.0) -> None:
-        """Positions are kept only if a folder is given, which is right only if what was delivered is kept too."""
+        """Positions are saved in `state_dir`. Give one only if the delivered records outlive this process too."""
         self._assignment = assignment
         target, settings = assignment.target, assignment.settings
         self._name = settings.name or ("api" if target else socket.gethostname())
@@ -60,7 +60,7 @@ class Collector:
         self._pacing = Pacing(idle_seconds)
 
     async def run(self, deliver: Deliver) -> None:
-        """Until it is cancelled. Once `deliver` has returned, the record is safe; meanwhile the sources wait."""
+        """Runs until it is cancelled. A record counts as safe once `deliver` returns, and the sources wait for that."""
         assignment = self._assignment
         async with AsyncExitStack() as stack:
             stack.callback(self._positions.save)

@@ -22,7 +22,7 @@ def as_log_text(
     fallback: Calendar,
     text: str | None = None,
 ) -> tuple[LogText, Numbering]:
-    """Also the numbering that follows it. With none given, the lines are the first of their log.
+    """The lines as LogText, and the numbering of the next ones. With no numbering, they begin a new log.
 
     Where the entries' `text` is at hand, the first and the last line are enough.
     """

@@ -14,10 +14,10 @@ from connectors.sources.live.positions import Position
 from pipeline.model.records import Part, SourceFault, Stream
 from pipeline.model.secrets import mask
 
-# How long what has queued up in a connection is given to arrive.
+# The time that is allowed for a connection's backlog to arrive.
 SETTLE_SECONDS = 1.0
 _PAUSE_SECONDS = 0.5
-# Connections are cut, and a starting API server refuses everyone, for less time than this.
+# A shorter failure is not logged: connections get cut, and a starting API server briefly refuses everyone.
 _WORTH_LOGGING_SECONDS = 3.0
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Feeds:
         self.server_returned = asyncio.Event()
 
     def add(self, what: str, stream: Stream | None) -> "Feed":
-        """A feed of no stream is an extra: it is no gap if it cannot be read."""
+        """A feed with no stream is optional: its failure is no telemetry gap."""
         self.open.append(feed := Feed(self, what, stream))
         return feed
 
@@ -50,7 +50,7 @@ class Feed:
         self._feeds = feeds
         self._error: ApiError | None = None
         self._failing_since = 0.0
-        # Since the last failure.
+        # Whether anything has been put in the outbox since the last failure.
         self._has_delivered = False
         self._is_logged = False
         self._current_from = inf
@@ -133,7 +133,7 @@ class Feed:
                     except ApiError as error:
                         had_recovered = attempt.num > 1 and not self.error
                         self.fail(error)
-                        # Otherwise the waits begin again with the shortest.
+                        # Raising makes the next pause longer. Leaving the loop starts again with the shortest.
                         if not (had_recovered or self._feeds.is_server_away) or error.retry_after:
                             raise
                         break

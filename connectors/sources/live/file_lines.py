@@ -22,7 +22,7 @@ class _DockerLine(msgspec.Struct):
 
 class TakenLines(NamedTuple):
     lines: list[Line]
-    # The bytes that they took up in the file.
+    # The size of the lines in the file, in bytes.
     size: int
     # The entries' text, if all are plain klog. `lines` then has only the first and the last.
     plain: str | None = None

@@ -50,6 +50,6 @@ def _add_api_server(beat: Heartbeat, api: "ApiSources", *, is_behind: bool) -> N
     if "pods" in beat.covers:
         beat.pending = dict(api.pods.counts.most_common(_MOST_WORKLOADS))
         beat.pending_is_partial = len(api.pods.counts) > _MOST_WORKLOADS
-    # With no object covered, the engine would take a kubelet's silence for the API server's.
+    # If no stream of objects is covered, the engine would blame the API server for a kubelet that does not answer.
     if set(beat.covers) <= {"logs"}:
         beat.faults = [fault for fault in beat.faults if fault.stream != "logs" or fault.cause == "denied"]

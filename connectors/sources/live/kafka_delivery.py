@@ -28,7 +28,7 @@ async def kafka_delivery(brokers: Brokers, topics: TopicSettings, health: Health
 
         async def deliver(record: Record) -> None:
             async for attempt in attempts(on=KafkaUnavailableError):
-                # A collector delivers every second. That Kafka is away is no reason to restart it.
+                # Each attempt counts as progress, since a restart of the collector would not bring Kafka back.
                 health.progressed(f"collecting {record.cluster}", again_within=_STALLED_SECONDS)
                 with attempt:
                     await send(record)
@@ -42,11 +42,11 @@ async def kafka_delivery(brokers: Brokers, topics: TopicSettings, health: Health
                         await opened.aclose()
                         writer = await opened.enter_async_context(open_telemetry_writer(brokers, topics))
                     used = writer
-                # A send that waits on a producer which another cluster's failure has closed would wait for ever.
+                # The send has a time limit, since another cluster's failure may close the producer that it waits on.
                 await used.send(record, patience_seconds=_PATIENCE_SECONDS)
             except KafkaUnavailableError as error:
                 logger.warning("%s; retrying", error)
-                # A producer that has failed once has used up sequence numbers.
+                # A producer that has failed has a gap in its sequence numbers, so it is replaced.
                 writer = None if writer is used else writer
                 raise
 

@@ -32,7 +32,7 @@ _LINGER_SECONDS = 10.0
 _POD_LOG = re.compile(r"/([a-z0-9-]+)_([a-z0-9.-]+)_[0-9a-f-]+/[^/]+/\d+\.log[^/]*$")
 _COMPRESSED = (".gz", ".zst", ".xz", ".bz2", ".tmp")
 _OPENING_SECONDS = 1.0
-# A file that is held open keeps its room on the node's disk.
+# A deleted file takes up room on the node's disk for as long as it is open.
 _MOST_UNLINKED_FILES = 10
 _KEY = "file "
 
@@ -41,10 +41,10 @@ _KEY = "file "
 class _Log:
     source: str
     file: BinaryIO | None = None
-    # None until some of it has been read.
+    # The position is None until some of the file has been read.
     position: FilePosition | None = None
     start: int = 0
-    # When it was last found by name or grew, and last read to its end, on the monotonic clock.
+    # Two monotonic times: when the file was last found or grew, and when it was last read to its end.
     alive_at: float = 0.0
     finished_at: float | None = None
     is_given_up: bool = False
@@ -82,7 +82,7 @@ class LogFiles:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _open_files_while_waiting(self) -> None:
-        """While Kafka is away, a file can come and be rotated away unread. One that is open can still be read then."""
+        """Opens new files while Kafka is away. An open file can still be read after it has been rotated away."""
         while True:
             await asyncio.sleep(_OPENING_SECONDS)
             if not self._feed.is_waiting:
@@ -99,7 +99,7 @@ class LogFiles:
         # Reading can wait for as long as Kafka is away.
         began = time.monotonic()
         for log in self._logs:
-            # Truncated. If it was copied first, the copy is found next.
+            # The file was truncated. If it was copied first, the copy is found next.
             if log.file and not log.is_in(log.file):
                 log.file.close()
                 log.file = None
@@ -137,7 +137,7 @@ class LogFiles:
         return problem if found or problem else f"no readable file matches {', '.join(self._patterns)}"
 
     def _candidates(self) -> Iterator[tuple[Path, Path]]:
-        """Each match, and what it has been rotated to, paired with the match."""
+        """Pairs of a file and the matching name that it had. The file is that match or a rotated copy of it."""
         for pattern in self._patterns:
             for name in glob.iglob(pattern, recursive=True):  # noqa: PTH207 (Path.glob takes no absolute pattern)
                 named = Path(name)

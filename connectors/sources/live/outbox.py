@@ -9,7 +9,7 @@ from typing import NamedTuple
 from connectors.sources.live.positions import Position
 from pipeline.model.records import LogText, Part, SourceFault, Stream
 
-# For each stream, so that a flood of log lines does not hold up the leases.
+# Each stream has this much room, so that a flood of log lines does not delay the leases.
 _ROOM_BYTES = 1 << 20
 _OBJECT_BYTES = 300
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pipeline.model.records import Event, Heartbeat, Lease, Namespace, Node, NodeOutages, Part, Pod, WorkloadStatus
 from pipeline.model.times import MINUTE
 
-# Longer than every default hold that runs with no pod pending.
+# This time is longer than every default hold that can run with no pod pending.
 _WATCHFUL_SECONDS = 11 * MINUTE
 
 
@@ -18,7 +18,7 @@ class Pacing:
         self._renewals: list[Part] = []
 
     def to_send(self, parts: Sequence[Part], now: float) -> list[Part]:
-        """`parts` may end in a heartbeat, and `now` is the cluster's time. What is kept back goes with the next."""
+        """`parts` may end in a heartbeat, and `now` is the cluster's time. Lease renewals may wait for the next."""
         can_wait = [self._can_wait(part, now) for part in parts]
         is_idle = all(can_wait) and now >= self._watchful_until and self._idle_seconds > 0
         beat = parts[-1] if parts and isinstance(parts[-1], Heartbeat) else None
@@ -55,7 +55,7 @@ class Pacing:
 
 
 def _may_start_a_hold(part: Part) -> bool:
-    """A pod that waits needs no such time: it shows in every heartbeat."""
+    """Whether the part may start a hold. Pods are left out, since every heartbeat counts those that wait."""
     match part:
         case Event():
             return part.is_warning

@@ -35,7 +35,7 @@ class ContainerPosition(Struct, frozen=True, tag="container"):
 
 
 class FilePosition(Struct, frozen=True, tag="file"):
-    """A file is known by its first bytes, which stay the same when it is renamed or copied."""
+    """A file is recognised by its first bytes, which stay the same when it is renamed or copied."""
 
     source: str
     head_size: int

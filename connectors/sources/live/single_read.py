@@ -1,4 +1,4 @@
-"""A single read of a cluster: what its sources hold now, in the form of saved input."""
+"""A single read of a cluster: what its sources have now, in the form of saved input."""
 
 import asyncio
 from contextlib import suppress
@@ -15,7 +15,7 @@ _LONGEST_READ_SECONDS = 120.0
 
 
 class SingleRead(NamedTuple):
-    # None at all if nothing could be read.
+    # The list is empty if nothing could be read.
     records: list[Record]
     # What could not be read, and why.
     problems: list[str]
@@ -47,7 +47,7 @@ async def read_once(assignment: Assignment) -> SingleRead:
 
 
 def _is_complete(beat: Heartbeat) -> bool:
-    """A Lease that looks expired is given the time to be renewed."""
+    """Whether everything has been read. A Lease that looks expired is first given time to be renewed."""
     leases_settled = "leases" in beat.covers or any(fault.stream == "leases" for fault in beat.faults)
     return not beat.catching_up and (leases_settled or not {"events", "pods"} & set(beat.covers))
 

@@ -1,4 +1,4 @@
-"""Reads the shippers' topics, and commits an offset only once our own topics hold everything before it."""
+"""Reads the shippers' topics, and commits an offset only once our own topics have everything before it."""
 
 import asyncio
 import heapq
@@ -60,7 +60,7 @@ class Relay:
         self._has_started = False
 
     async def run(self) -> None:
-        """Until it is cancelled. Only a failure at the start is raised."""
+        """Runs until it is cancelled. Only a failure at the start is raised."""
         own = {self._topics.telemetry, self._topics.dead_letters, self._topics.snapshots}
         if self._foreign is self._brokers and (looped := own.intersection(self._shippers.topics)):
             raise KafkaSettingError(f"cannot relay {min(looped)}: the relay itself writes to it")
@@ -122,7 +122,7 @@ class Relay:
         with named_failures(self._brokers):
             await self._send(list(parts.values()), read_until)
         await self._commit(consumer)
-        # After a relay was killed, its successor gets none until the broker has given the old one up.
+        # The successor of a killed relay gets no partitions until the old one's session has timed out.
         if (assigned := set(consumer.assignment())) != self._assigned:
             self._assigned = assigned
             logger.info("owns partitions [%s]", " ".join(f"{topic}/{index}" for topic, index in sorted(assigned)))
@@ -141,7 +141,7 @@ class Relay:
             except MemoryError:
                 raise
             except Exception as error:
-                # It would be read again after a restart, and hold up every cluster behind it for ever.
+                # A record that ends the relay would be read again after each restart, and block all behind it.
                 found, problem = [], f"decoding it failed with {type(error).__name__}"
             parts += found
             if problem:

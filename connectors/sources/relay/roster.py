@@ -49,7 +49,7 @@ class Roster:
             self._stored = known
 
     def heartbeats(self, read_until: float, now: float, with_news: set[str]) -> dict[str, Heartbeat]:
-        """For the clusters with news, and every few seconds for all."""
+        """A heartbeat for each cluster with news, and every few seconds for every cluster."""
         due = with_news
         if now - self._beat_at >= _HEARTBEAT_SECONDS:
             self._beat_at, due = now, with_news | set(self._heard_at)

@@ -55,7 +55,7 @@ class _Begun:
 
 class Translator:
     def __init__(self, cluster: str | None, cluster_field: str | None, pass_labels: Collection[str]) -> None:
-        # The clusters heard of since the caller last emptied this, each with the time of its newest log line or 0.
+        # The time of each cluster's newest log line, or 0 if it sent only objects. The caller empties this.
         self.heard: dict[str, float] = {}
         self.next_offset = 0
         self._cluster = cluster
@@ -65,11 +65,11 @@ class Translator:
 
     @property
     def safe_offset(self) -> int:
-        """Everything before it has been returned."""
+        """The offset before which every record has been fully translated."""
         return min((begun.first_offset for begun in self._begun.values()), default=self.next_offset)
 
     def translate(self, message: Message) -> tuple[list[Timed], str | None]:
-        """Also the reason, if the record or some of it is of no use."""
+        """The record's parts, and the reason if some or all of the record is of no use."""
         self.next_offset = message.offset + 1
         try:
             items = self._open(message.value)

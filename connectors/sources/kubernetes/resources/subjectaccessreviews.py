@@ -20,7 +20,7 @@ RESOURCE = Resource("SubjectAccessReview", "/apis/authorization.k8s.io/v1/subjec
 # The delay outlasts a race at the API server's start, so a "no" means that the right is really missing.
 _DELAY_SECONDS = 6.0
 _REPEAT_SECONDS = 30.0
-# Today's answer says nothing about an older denial.
+# A review says nothing about a denial that is older than this.
 _OLDEST_SECONDS = 2 * MINUTE
 _PAUSE_WHEN_FORBIDDEN = 10 * MINUTE
 _MOST_QUESTIONS = 64
@@ -76,7 +76,7 @@ class AccessReviews:
         spec = {"user": user, "groups": groups or ["system:authenticated"], "resourceAttributes": attributes}
         body = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec}
         allowed = mapping(await client.post(RESOURCE.path, body), "status").get("allowed") is True
-        # A user could have the right through a group that we do not know of, so only a "yes" is sure then.
+        # A user could have the right through a group that we do not know of, so only a "yes" is certain.
         if allowed or groups:
             review = AccessReview(
                 source="subjectaccessreviews",
