@@ -26,14 +26,15 @@ def test_the_workers_progress_is_still_seen_after_their_groups_coordinator_has_m
             await commit(1)
             assert await progress.processed_until() is None
             await asyncio.to_thread(restart_the_coordinator)
-            # It learns that the old coordinator is back, and so will ask that one.
-            await asyncio.sleep(5)
-            await commit(await asyncio.to_thread(stream.send, Tick(2.0)))
-            for _ in range(20):
-                if await progress.processed_until():
-                    return True
-                await asyncio.sleep(0.5)
-        return False
+            async with asyncio.timeout(90):
+                # The onlooker asks the old coordinator only once it knows that this broker is back.
+                while len((await onlooker._client.fetch_all_metadata()).brokers()) < len(kafka.brokers):  # noqa: ASYNC110
+                    await asyncio.sleep(0.1)
+                await onlooker._client.force_metadata_update()
+                await commit(await asyncio.to_thread(stream.send, Tick(2.0)))
+                while not (passed := await progress.processed_until()):  # noqa: ASYNC110
+                    await asyncio.sleep(0.5)
+                return passed
 
     def restart_the_coordinator():
         before = stream.describe("__consumer_offsets")[0]["leader"]

@@ -89,7 +89,7 @@ class Following:
         return [part for part in parts if all(getattr(part, key) == value for key, value in fields.items())]
 
     def wait_for(self, kind, **fields):
-        return wait_until(lambda: self.parts(kind, **fields), f"a {kind.__name__} with {fields}", timeout=40)[-1]
+        return wait_until(lambda: self.parts(kind, **fields), f"a {kind.__name__} with {fields}")[-1]
 
     def wait_for_heartbeat(self, matches=lambda _: True):
         """The first that matches from now on."""
@@ -97,7 +97,6 @@ class Following:
         return wait_until(
             lambda: next(filter(matches, self.parts(Heartbeat)[seen:]), None),
             lambda: f"another heartbeat than {self.parts(Heartbeat)[-1:]}",
-            timeout=40,
         )
 
     def wait_until_current(self):
@@ -109,7 +108,7 @@ class Following:
 
     def wait_for_messages(self, expected):
         with suppress(TimeoutError):
-            wait_until(lambda: self.messages()[-1:] == expected[-1:], timeout=40)
+            wait_until(lambda: self.messages()[-1:] == expected[-1:])
         assert self.messages() == expected, self.messages()[-10:]
 
     def losses(self):

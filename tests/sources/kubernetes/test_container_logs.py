@@ -108,7 +108,7 @@ def test_a_follow_that_stalls_at_a_rotation_is_replaced_and_nothing_is_lost(pod,
 
 @pytest.mark.parametrize("rotations", [0, 2])
 def test_rotations_while_kafka_is_away_are_reported_as_a_loss(pod, kubeconfig, monkeypatch, rotations):
-    monkeypatch.setattr(container_log, "_HARMLESS_WAIT_SECONDS", 1.0)
+    monkeypatch.setattr(container_log, "_HARMLESS_WAIT_SECONDS", 0.0)
     monkeypatch.setattr(container_log, "_SILENCE_MARGIN_SECONDS", 1.0)
     monkeypatch.setattr(outbox, "_ROOM_BYTES", 1)
     pod.write(klog("before"))
@@ -122,7 +122,6 @@ def test_rotations_while_kafka_is_away_are_reported_as_a_loss(pod, kubeconfig, m
             pod.rotate()
             pod.write(klog("in a later file"))
         pod.write(klog("after"))
-        time.sleep(1.5)
         following.accepting.set()
         wait_until(lambda: "after" in following.messages())
         following.wait_until_current()

@@ -102,9 +102,8 @@ def states(following, name):
 def kept_pods(following):
     """The names of the pods in the inventory that have a node, and of those that have none."""
     inventory = following.collector.api.inquiries[0].inventory
-    return {key.partition("/")[2] for key in list(inventory._tables.get("Pod", ()))}, {
-        each.pod.name for each in inventory.waiting()
-    }
+    placed = {key.partition("/")[2] for key in list(inventory._tables.get("Pod", ()))}
+    return placed, {each.pod.name for each in inventory.waiting()}
 
 
 def test_no_resource_is_watched_twice_and_all_pods_are_read_only_after_a_refusal(cluster, kubeconfig, requests):
@@ -116,7 +115,8 @@ def test_no_resource_is_watched_twice_and_all_pods_are_read_only_after_a_refusal
 
         refuse(cluster, "stuck")
         following.wait_for(Explained, name="stuck")
-        wait_until(lambda: requests.selectors(PODS, watch=True).count("") >= 2, "a renewed watch of all pods")
+        before = len(requests.selectors(PODS, watch=True))
+        wait_until(lambda: len(requests.selectors(PODS, watch=True)) >= before + 2, "more renewed watches")
         cluster.create_node("added", labels={"still": "read"})
         following.wait_for(Node, name="added")
         wait_until(lambda: following.collector.api.inquiries[0].inventory.node("added"), "the node in the inventory")
@@ -181,4 +181,4 @@ def test_a_full_outbox_of_other_objects_does_not_stop_the_watch_of_pods(cluster,
         monkeypatch.setattr(outbox.Outbox, "is_full", lambda _, stream: stream is None)
         for name in ("first", "second"):
             cluster.create_pod(name, schedulerName="nobody")
-            wait_until(lambda name=name: f"default/{name}" in following.collector.api.pods.counts, name, timeout=40)
+            wait_until(lambda name=name: f"default/{name}" in following.collector.api.pods.counts, name)

@@ -133,7 +133,7 @@ child.wait()"""
     with pytest.raises(ApiError, match=r"gave no answer within 4 s\. Open the page and enter ABCD"):
         get(kubeconfig(plugin(program)))
     assert "enter ABCD" in caplog.text
-    wait_until(lambda: not any(map(is_running, (tmp_path / "pids").read_text().split())), timeout=20)
+    wait_until(lambda: not any(map(is_running, (tmp_path / "pids").read_text().split())))
 
 
 def test_at_a_terminal_a_plugin_can_ask_for_a_code(kubeconfig, server):

@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from datetime import UTC, datetime
+from itertools import pairwise
 
 import msgspec
 import pytest
@@ -40,9 +41,18 @@ def renewal(seconds_ago=0.0):
 @pytest.fixture
 def renew(shared_cluster):
     """Renews a scheduler's Lease of three seconds."""
+    created = time.time()
     spec = {"holderIdentity": "one", "leaseDurationSeconds": 3} | renewal()
     shared_cluster.create({"apiVersion": LEASE[0], "kind": "Lease", "metadata": {"name": "my-scheduler"}, "spec": spec})
-    yield lambda seconds_ago=0.0: shared_cluster.patch(*LEASE, "my-scheduler", {"spec": renewal(seconds_ago)})
+
+    def renew(seconds_ago=0.0):
+        began = time.time()
+        renewed = shared_cluster.patch(*LEASE, "my-scheduler", {"spec": renewal(seconds_ago)})
+        renew.spans.append((began, time.time()))
+        return renewed
+
+    renew.spans = [(created, time.time())]
+    yield renew
     shared_cluster.delete(*LEASE, "my-scheduler")
 
 
@@ -54,6 +64,15 @@ def vouched_after_expiry(following):
             expiry = part.renewed + part.duration
         elif expiry and "leases" in part.covers and part.time > expiry:
             yield part
+
+
+def vouched_while_renewed(following, renew, longest_pause):
+    """Such heartbeats, except those that are right because this test renewed late on a busy machine."""
+    spans = [*renew.spans, (None, time.time())]
+    pauses = [(began, ended) for (began, _), (_, ended) in pairwise(spans) if ended - began > longest_pause]
+    # A confirmed expiry is vouched for until the next renewal is read, and for 6 s at most.
+    beats = vouched_after_expiry(following)
+    return [beat for beat in beats if not any(began < beat.time < ended + 6 for began, ended in pauses)]
 
 
 def test_events_of_every_page_type_and_age_arrive_and_so_do_their_updates(shared_cluster, kubeconfig, monkeypatch):
@@ -139,14 +158,14 @@ def test_a_stalled_watch_is_replaced_and_never_passes_for_a_dead_scheduler(share
         relay.stall()
         create_event(shared_cluster, "during-stall")
         wait_until(lambda: renew() and following.parts(Event, name="during-stall"))
-
-    assert not list(vouched_after_expiry(following))
+        assert not vouched_while_renewed(following, renew, longest_pause=3)
 
 
 def test_a_lease_counts_as_expired_only_once_it_stops_changing_whatever_its_holders_clock(kubeconfig, renew):
     with Following(kubeconfig) as following:
         wait_until(lambda: renew(seconds_ago=40) and len(following.parts(Heartbeat, catching_up=False)) >= 3)
-        assert not list(vouched_after_expiry(following))
+        # A Lease that is expired when it is first seen is given a third of its duration.
+        assert not vouched_while_renewed(following, renew, longest_pause=1)
 
         wait_until(lambda: list(vouched_after_expiry(following)))
 

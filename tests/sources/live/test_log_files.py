@@ -123,15 +123,15 @@ def test_a_long_wait_for_delivery_repeats_nothing_and_a_truncation_during_it_is_
     assert following.losses() == [f"node:{log} was rotated away before its end had been read"]
 
 
-@pytest.mark.parametrize("held_open", [10, 1])
-def test_files_that_come_and_go_while_kafka_is_away_are_read_or_reported(follow, log, monkeypatch, held_open):
+@pytest.mark.parametrize("kept_open", [10, 1])
+def test_files_that_come_and_go_while_kafka_is_away_are_read_or_reported(follow, log, monkeypatch, kept_open):
     def is_open(name):
         return any(each.file and name in os.pread(each.file.fileno(), 200, 0) for each in list(readers[0]._logs))
 
     readers, run = [], log_files.LogFiles.run
     monkeypatch.setattr(log_files.LogFiles, "run", lambda self: readers.append(self) or run(self))
     monkeypatch.setattr(log_files, "_OPENING_SECONDS", 0.05)
-    monkeypatch.setattr(log_files, "_MOST_UNLINKED_FILES", held_open)
+    monkeypatch.setattr(log_files, "_MOST_UNLINKED_FILES", kept_open)
     append(log, "first")
     with follow() as following:
         following.wait_for_messages(["first"])
@@ -147,7 +147,7 @@ def test_files_that_come_and_go_while_kafka_is_away_are_read_or_reported(follow,
         wait_until(lambda: "last" in following.messages())
         following.wait_until_current()
 
-    expected = (["second", "third", "last"], 0) if held_open > 1 else (["third", "last"], 1)
+    expected = (["second", "third", "last"], 0) if kept_open > 1 else (["third", "last"], 1)
     assert (following.messages()[3_001:], len(following.losses())) == expected
 
 
