@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import suppress
 
+from benchmarks.figures import note
 from pipeline.engine import Engine
 from pipeline.model.policy import FleetPolicy
 from pipeline.parse.saved.chunks import NotReadable, read_chunks
@@ -65,7 +66,7 @@ def seconds_for(text: str) -> float:
 
 
 def main() -> int:
-    worst = (0.0, "")
+    worst, began = (0.0, ""), time.process_time()
     for piece in PIECES:
         for before, joint in (("", ""), ("", "\n"), (HEADER, ""), (HEADER, "\n"), ("0/9 nodes are available: ", "")):
             unit = piece + joint
@@ -75,6 +76,7 @@ def main() -> int:
                 if large / small > WORST_RATIO:
                     print(f"{large / small:.1f} times as long ({large:.2f} s) for {before + unit!r}")
     print(f"{len(PIECES) * 5} inputs; the worst ratio is {worst[0]:.1f}, for {worst[1]!r}")
+    note("all inputs, CPU-s", time.process_time() - began)
     return worst[0] > WORST_RATIO
 
 

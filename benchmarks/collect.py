@@ -1,4 +1,4 @@
-"""`collect` on a real broker, beside the OpenTelemetry Collector and the last release: `python -m benchmarks.collect`.
+"""`collect` on a real broker, beside the OpenTelemetry Collector: `python -m benchmarks.collect`.
 
 Each figure is the CPU time of a whole process for a busy scheduler's log, the best of runs that take turns.
 """
@@ -6,11 +6,9 @@ Each figure is the CPU time of a whole process for a busy scheduler's log, the b
 import argparse
 import asyncio
 import os
-import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +16,10 @@ import yaml
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from benchmarks.costs import cpu_seconds
-from benchmarks.release import RELEASE, environment_for, released_checkout
+from benchmarks.figures import note
 from connectors.kafka.topics import ensure_telemetry_topic
 from tests.services.kafka import Kafka
-from tests.services.processes import CHECKOUT, Children, free_port, is_listening, wait_until
+from tests.services.processes import Children, free_port, is_listening, wait_until
 from tests.services.shippers import install_collector
 from tests.stream.harness import Stream, scrape
 from tests.workload import busy_log
@@ -41,16 +39,16 @@ class Shippers:
         with self._log.open("w") as file:
             file.writelines(busy_log(lines))
 
-    def saved(self, checkout):
+    def saved(self):
         before = os.times()
-        child = self._collect(checkout, self._log)
+        child = self._collect(self._log)
         assert child.process.wait() == 0, child.log
         return Taken(sum(os.times()[2:4]) - sum(before[2:4]))
 
-    def followed(self, checkout):
+    def followed(self):
         (path := self._folder / "followed.log").write_bytes(b"")
         port = free_port()
-        child = self._collect(checkout, "--no-api", "--log-file", path, "--listen", port)
+        child = self._collect("--no-api", "--log-file", path, "--listen", port)
         child.wait_until(lambda: is_listening(port) and scrape(port)["schedwatch_sent_records_total"], "a heartbeat")
         began = time.monotonic()
         path.write_bytes(self._log.read_bytes())
@@ -91,10 +89,9 @@ class Shippers:
         child.stop()
         return taken
 
-    def _collect(self, checkout, *arguments):
-        env = environment_for(checkout) | Stream(self._address, self._children).env
-        command = (sys.executable, "-m", "schedwatch", "collect", "--cluster", "bench", *arguments)
-        return self._children.start(*command, name="collect", env=env)
+    def _collect(self, *arguments):
+        env = Stream(self._address, self._children).env
+        return self._children.schedwatch("collect", "--cluster", "bench", *arguments, env=env)
 
 
 def main():
@@ -102,21 +99,22 @@ def main():
     parser.add_argument("--lines", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--kafka", metavar="HOST:PORT", help="a broker that runs already")
+    parser.add_argument("--alone", action="store_true", help="leave out the OpenTelemetry Collector")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="schedwatch-bench-")))
         address = options.kafka or stack.enter_context(Kafka(folder / "kafka")).address
         stack.callback((children := Children(folder)).kill_all)
         shippers = Shippers(folder, address, children, options.lines)
-        runs = {_PEER: shippers.peer}
-        for suffix, checkout in (("", CHECKOUT), (f", {RELEASE}", released_checkout())):
-            runs[f"collect PATH{suffix}"] = partial(shippers.saved, checkout)
-            runs[f"collect --log-file{suffix}"] = partial(shippers.followed, checkout)
+        runs = {} if options.alone else {_PEER: shippers.peer}
+        runs |= {"collect PATH": shippers.saved, "collect --log-file": shippers.followed}
         rounds = [{name: run() for name, run in runs.items()} for _ in range(options.rounds)]
     best = {name: min(taken[name] for taken in rounds) for name in runs}
     for name, (cpu, wall) in best.items():
         pace = f"; {options.lines / wall:,.0f} lines a second" if wall else ""
-        print(f"{name}: {options.lines / cpu:,.0f} lines per CPU-second, {best[_PEER].cpu / cpu:.2f}x{pace}")
+        beside = "" if options.alone else f", {best[_PEER].cpu / cpu:.2f}x"
+        print(f"{name}: {options.lines / cpu:,.0f} lines per CPU-second{beside}{pace}")
+        note(f"{name}, CPU-s", cpu)
 
 
 if __name__ == "__main__":

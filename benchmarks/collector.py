@@ -14,6 +14,7 @@ from pathlib import Path
 
 import aiohttp
 
+from benchmarks.figures import note
 from connectors.sources.kubernetes.kubeconfig import find_targets
 from connectors.sources.live.collector import Assignment, Collector
 from connectors.sources.live_settings import LiveSettings
@@ -33,8 +34,8 @@ def serve(nodes, port):
 
 
 class Measurement:
-    def __init__(self, session):
-        self._session = session
+    def __init__(self, session, rest_seconds):
+        self._session, self._rest_seconds = session, rest_seconds
         self._awaited, self._has_come = None, asyncio.Event()
 
     async def deliver(self, record):
@@ -47,11 +48,18 @@ class Measurement:
         self._has_come.clear()
         requests, size, _, cpu = await self._cost(action, asyncio.wait_for(self._has_come.wait(), _PATIENCE_SECONDS))
         self._report(name, f"{requests:,} requests, {size / 1e6:,.0f} MB, {cpu:.1f} CPU-s")
+        await self._rest(name, requests, size, cpu)
 
-    async def rest(self):
-        requests, size, watches, cpu = await self._cost("count", asyncio.sleep(_REST_SECONDS))
-        each_second = f"{requests / _REST_SECONDS:.1f} requests and {size / 1e3 / _REST_SECONDS:,.0f} kB a second"
-        self._report("  then at rest", f"{watches} watches, {each_second}, {cpu / _REST_SECONDS:.3f} of a core")
+    async def _rest(self, name, *catching_up):
+        seconds = self._rest_seconds
+        requests, size, watches, cpu = await self._cost("count", asyncio.sleep(seconds))
+        each_second = f"{requests / seconds:.1f} requests and {size / 1e3 / seconds:,.0f} kB a second"
+        peak = self._report("  then at rest", f"{watches} watches, {each_second}, {cpu / seconds:.3f} of a core")
+        # Work can fall on either side of the awaited record, so only the sums can be compared.
+        for unit, *amounts in zip(("requests", "bytes", "CPU-s"), catching_up, (requests, size, cpu), strict=True):
+            note(f"{name}, {unit}", sum(amounts))
+        note(f"{name}, watches", watches)
+        note(f"{name}, MB", peak)
 
     async def _cost(self, action, waiting):
         cpu, before = time.process_time(), await self._control(action)
@@ -67,9 +75,10 @@ class Measurement:
     def _report(self, name, figures):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(f"{name}: {figures}; memory at most {peak:.0f} MB", flush=True)
+        return peak
 
 
-async def measure(address, kubeconfig, nodes):
+async def measure(address, kubeconfig, nodes, rest_seconds):
     def is_current(part):
         return isinstance(part, Heartbeat) and not part.catching_up and has_listed()
 
@@ -86,28 +95,28 @@ async def measure(address, kubeconfig, nodes):
         import_module(module)
     collector = Collector(Assignment("large", find_targets(kubeconfig)[0], LiveSettings(), {}, [], "UTC", []))
     async with aiohttp.ClientSession(address) as session:
-        measurement = Measurement(session)
+        measurement = Measurement(session, rest_seconds)
         starting = asyncio.create_task(measurement.until("Start, healthy", "count", is_current))
         running = asyncio.create_task(collector.run(measurement.deliver))
         await starting
-        await measurement.rest()
         await measurement.until("First refused pod", "refuse", lambda part: isinstance(part, Explained))
-        await measurement.rest()
         await measurement.until("A zone is lost", "lose-zone", is_lost_zone)
-        await measurement.rest()
         running.cancel()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
-    nodes, port = parser.parse_args().nodes, free_port()
+    parser.add_argument("--rest", type=float, default=_REST_SECONDS, metavar="SECONDS")
+    options = parser.parse_args()
+    nodes, port = options.nodes, free_port()
     server = multiprocessing.get_context("spawn").Process(target=serve, args=(nodes, port), daemon=True)
     server.start()
     wait_until(lambda: is_listening(port), "the stand-in", timeout=120)
     with tempfile.TemporaryDirectory() as folder:
         address = f"http://{LOOPBACK}:{port}"
-        asyncio.run(measure(address, str(write_kubeconfig(Path(folder) / "kubeconfig", large=address)), nodes))
+        kubeconfig = write_kubeconfig(Path(folder) / "kubeconfig", large=address)
+        asyncio.run(measure(address, str(kubeconfig), nodes, options.rest))
 
 
 if __name__ == "__main__":

@@ -6,11 +6,14 @@ The collector, Kafka, the worker and the notifier are in line, as in tests/sourc
 import argparse
 import re
 import tempfile
+import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.figures import note
 from tests.services.alertmanager import Alertmanager
 from tests.services.control_plane import ControlPlane
 from tests.services.kafka import Kafka
@@ -47,7 +50,8 @@ def dead_collector(chain, _):
     return "telemetry_gap/collector_silent"
 
 
-# Each with the scheduler's pod, if its log is to be read, and the target in seconds.
+_SETTING_UP_SECONDS = 300
+# Each fault comes with the scheduler's pod, if its log is to be read, and the target in seconds.
 FAULTS = {
     "missing-permission": (missing_permission, "kube-scheduler-1", 60),
     "dead-scheduler": (dead_scheduler, "kube-scheduler-1", 25),
@@ -58,7 +62,7 @@ FAULTS = {
 }
 
 
-def measure(inject, pod, kafka, alertmanager, peaks):
+def measure(inject, pod, kafka, alertmanager, peaks, all_ready):
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
         control_plane = running.enter_context(ControlPlane(folder / "cluster"))
@@ -69,6 +73,7 @@ def measure(inject, pod, kafka, alertmanager, peaks):
         chain.start_collector()
         scheduler = chain.start_leader(pod)
         chain.wait_for_the_pipeline()
+        all_ready.wait(_SETTING_UP_SECONDS)
         began = time.time()
         alert = inject(chain, scheduler)
         seconds = chain.wait_for_alerts(alert) - began
@@ -87,19 +92,25 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.detection", description=__doc__)
     parser.add_argument("--fault", action="append", choices=FAULTS, help="Default: all.")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--together", action="store_true", help="Inject the faults at once, each in its own cluster.")
     arguments = parser.parse_args()
-    peaks = Counter()
+    names, peaks = arguments.fault or list(FAULTS), Counter()
+    all_ready = threading.Barrier(len(names) if arguments.together else 1)
+
+    def times_of(name):
+        inject, pod, _ = FAULTS[name]
+        return sorted(measure(inject, pod, kafka, alertmanager, peaks, all_ready) for _ in range(arguments.runs))
+
     with (
         tempfile.TemporaryDirectory() as folder,
         Kafka(Path(folder) / "kafka") as kafka,
         Alertmanager(Path(folder) / "alertmanager") as alertmanager,
+        ThreadPoolExecutor(all_ready.parties) as threads,
     ):
-        for name in arguments.fault or FAULTS:
-            inject, pod, target = FAULTS[name]
-            times = sorted(measure(inject, pod, kafka, alertmanager, peaks) for _ in range(arguments.runs))
-            print(
-                f"{name:24} target {target:3} s   measured {', '.join(f'{each:.1f}' for each in times)} s", flush=True
-            )
+        for name, times in zip(names, threads.map(times_of, names), strict=True):
+            measured = ", ".join(f"{each:.1f}" for each in times)
+            print(f"{name:24} target {FAULTS[name][2]:3} s   measured {measured} s", flush=True)
+            note(f"{name}, s", times[0])
     print("peak memory:", ", ".join(f"{command} {size} MiB" for command, size in peaks.items()))
 
 

@@ -1,16 +1,15 @@
-"""`diagnose` on a busy scheduler's log, beside Drain3, grep and the last release.
-
-python -m benchmarks.diagnose [LINES [ROUNDS]]
+"""`diagnose` on a busy scheduler's log, beside Drain3 and grep: `python -m benchmarks.diagnose`.
 
 Each figure is the CPU time of a whole process, the best of runs that take turns.
 """
 
+import argparse
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.costs import Command, best_costs, schedwatch
-from benchmarks.release import RELEASE, released_checkout
+from benchmarks.costs import best_costs, schedwatch
+from benchmarks.figures import note
 from tests.workload import busy_log
 
 PATTERNS = "forbidden|leaderelection|Unable to schedule|connection refused"
@@ -28,7 +27,13 @@ def as_cri(line: str) -> str:
     return f"2026-{line[1:3]}-{line[3:5]}T{line[6:21]}000Z stderr F {line}"
 
 
-def main(count: int = 1_000_000, rounds: int = 3) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lines", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--alone", action="store_true", help="leave out Drain3 and grep")
+    options = parser.parse_args()
+    count = options.lines
     with TemporaryDirectory() as name:
         folder = Path(name)
         logs = {
@@ -43,23 +48,23 @@ def main(count: int = 1_000_000, rounds: int = 3) -> None:
             with (folder / log).open("w") as file:
                 file.writelines(lines)
             commands[log] = schedwatch("diagnose", "--format=json", folder / log)
-        for log in ("busy", "tiny"):
-            words = ("diagnose", "--format=json", folder / log)
-            commands[f"{log}, {RELEASE}"] = schedwatch(*words, checkout=released_checkout())
-        commands["grep"] = Command(["grep", "-cE", PATTERNS, str(folder / "busy")])
-        commands["drain3"] = Command([sys.executable, "-c", DRAIN3, str(folder / "busy")])
-        best = best_costs(commands, folder, rounds)
-    for name in ("busy", "failures", "cri", f"busy, {RELEASE}", "drain3", "grep"):
-        seconds, megabytes = best[name]
+        if not options.alone:
+            commands["grep"] = ["grep", "-cE", PATTERNS, str(folder / "busy")]
+            commands["drain3"] = [sys.executable, "-c", DRAIN3, str(folder / "busy")]
+        best = best_costs(commands, folder, options.rounds)
+    tiny, tenth, busy = best.pop("tiny"), best.pop("tenth"), best["busy"]
+    for name, (seconds, megabytes) in best.items():
         print(f"{name:14} {seconds:6.2f} CPU-s {count / seconds:12,.0f} lines per CPU-s {megabytes:6.0f} MB")
-    busy, tenth = best["busy"], best["tenth"]
-    print(f"start-up, 100 lines: {best['tiny'].seconds:.2f} CPU-s; {RELEASE}: {best[f'tiny, {RELEASE}'].seconds:.2f}")
-    print(f"{best['drain3'].seconds / busy.seconds:.1f} times Drain3's speed")
-    print(f"{best[f'busy, {RELEASE}'].seconds / busy.seconds:.2f} times the speed of {RELEASE}")
-    print(f"{busy.seconds / best['grep'].seconds:.1f} times grep's time")
+        note(f"{name}, CPU-s", seconds)
+        note(f"{name}, MB", megabytes)
+    print(f"start-up, 100 lines: {tiny.seconds:.2f} CPU-s")
+    note("start-up, CPU-s", tiny.seconds)
+    if not options.alone:
+        print(f"{best['drain3'].seconds / busy.seconds:.1f} times Drain3's speed")
+        print(f"{busy.seconds / best['grep'].seconds:.1f} times grep's time")
     print(f"ten times the input: {busy.seconds / tenth.seconds:.1f} times the time, ", end="")
     print(f"{busy.megabytes / tenth.megabytes:.2f} times the memory")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

@@ -1,6 +1,6 @@
-"""`diagnose` and `explain --from` on a large cluster's dump, beside the last release: `python -m benchmarks.dump`.
+"""`diagnose` and `explain --from` on a large cluster's dump: `python -m benchmarks.dump`.
 
-Each figure is of a whole process, the best of runs that take turns.
+Each figure is of a whole process, the best of its runs.
 """
 
 import argparse
@@ -11,12 +11,10 @@ from tempfile import TemporaryDirectory
 
 import orjson
 
-from benchmarks.costs import Cost, best_costs, cost_of, schedwatch
-from benchmarks.release import RELEASE, released_checkout
-from tests.services.processes import CHECKOUT
+from benchmarks.costs import cost_of, schedwatch
+from benchmarks.figures import note
 
 PODS_FOR_EACH_NODE = 10
-# The kinds of refusal that the release explains too, so that both do the same work.
 REFUSED_PODS = 3
 
 
@@ -54,19 +52,14 @@ def main() -> None:
         pods = options.nodes * PODS_FOR_EACH_NODE
         print(f"{options.nodes:,} nodes and {pods:,} pods: {dump.stat().st_size / 1e6:.0f} MB")
         for words in (["diagnose", "--format=json"], ["explain", "shop/target0", "--format=json", "--from"]):
-            checkouts = {"now": CHECKOUT, RELEASE: released_checkout()}
-            commands = {name: schedwatch(*words, dump, checkout=each) for name, each in checkouts.items()}
-            now, released = best_costs(commands, folder, options.rounds).values()
-            print(f"{words[0]}: {now.seconds:.2f} CPU-s, {now.megabytes:.0f} MB")
-            print(f"  {RELEASE}: {released.seconds:.2f} CPU-s, {released.megabytes:.0f} MB")
-            print_ratios("beside it", now, released)
+            cost = min(cost_of(schedwatch(*words, dump), folder / "output") for _ in range(options.rounds))
+            print(f"{words[0]}: {cost.seconds:.2f} CPU-s, {cost.megabytes:.0f} MB", flush=True)
+            note(f"{words[0]}, CPU-s", cost.seconds)
+            note(f"{words[0]}, MB", cost.megabytes)
             if not options.without_tenfold:
-                print_ratios("ten times the dump", cost_of(schedwatch(*words, tenfold), folder / "output"), now)
-
-
-def print_ratios(what: str, cost: Cost, base: Cost) -> None:
-    time, memory = cost.seconds / base.seconds, cost.megabytes / base.megabytes
-    print(f"  {what}: {time:.2f} times the time, {memory:.2f} times the memory", flush=True)
+                larger = cost_of(schedwatch(*words, tenfold), folder / "output")
+                time, memory = larger.seconds / cost.seconds, larger.megabytes / cost.megabytes
+                print(f"  ten times the dump: {time:.2f} times the time, {memory:.2f} times the memory", flush=True)
 
 
 if __name__ == "__main__":

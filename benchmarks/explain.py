@@ -8,6 +8,7 @@ import asyncio
 import gc
 import multiprocessing
 import resource
+import sys
 import tempfile
 import time
 from itertools import pairwise
@@ -16,6 +17,7 @@ from pathlib import Path
 import orjson
 from aiohttp import web
 
+from benchmarks.figures import note
 from connectors.sources.kubernetes.kubeconfig import find_targets
 from connectors.sources.live.collector import Assignment, Collector
 from connectors.sources.live_settings import LiveSettings
@@ -157,7 +159,9 @@ def time_explanations(nodes):
         gc.collect()
         began = time.process_time()
         found = explain(inventory.snapshot(), read_waiting(item))
-        print(f"{name:28} {time.process_time() - began:5.2f} s of CPU  {found.fit}, {len(found.fixes)} fixes")
+        seconds = time.process_time() - began
+        print(f"{name:28} {seconds:5.2f} s of CPU  {found.fit}, {len(found.fixes)} fixes")
+        note(f"{name}, CPU-s", seconds)
 
 
 def serve(nodes, port):
@@ -196,7 +200,10 @@ def collect(kubeconfig):
         await asyncio.wait([running], timeout=600)
 
     asyncio.run(run())
-    print(f"collector: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at most")
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"collector: {megabytes:.0f} MB at most")
+    note("collector, MB", megabytes)
+    note("collector, CPU-s", time.process_time())
     print(
         f"first explanation after {min(explained.values()) - beats[0]:.0f} s, {time.process_time():.0f} s of CPU in all"
     )
@@ -221,6 +228,8 @@ def main():
             child = processes.Process(target=job, args=(argument,))
             child.start()
             child.join()
+            if child.exitcode:
+                sys.exit(child.exitcode)
     server.terminate()
 
 

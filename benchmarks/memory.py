@@ -6,11 +6,13 @@ cluster reports only around what happens to it, and once an hour otherwise.
 
 import random
 import sys
+import time
 from importlib import import_module
 from pathlib import Path
 
 import msgspec
 
+from benchmarks.figures import note
 from pipeline.engine import Engine
 from pipeline.model.policy import FleetPolicy, Policy
 from pipeline.model.times import DAY, HOUR
@@ -51,18 +53,23 @@ def main(count: int, days: int) -> None:
     import_module("pipeline.stream.worker")
     rng = random.Random(1)
     clusters = [Cluster(f"c{index}", replicas=2, calm_pace=HOUR) for index in range(count)]
-    engine = Engine(FleetPolicy(Policy(gap_hold=DAY)))
+    engine, spent = Engine(FleetPolicy(Policy(gap_hold=DAY))), 0.0
     for hour in range(days * 24):
         for cluster in clusters:
             is_eventful = rng.random() < EVENTFUL
             if is_eventful:
                 cluster.at(hour * HOUR + 5, happen, cluster, rng)
             for second in range(_PACE, _EVENT_LASTS if is_eventful else _PACE + 1, _PACE):
-                engine.apply(cluster.run_until(START + hour * HOUR + second))
+                record, began = cluster.run_until(START + hour * HOUR + second), time.process_time()
+                engine.apply(record)
+                spent += time.process_time() - began
         engine.tick(START + hour * HOUR + _EVENT_LASTS)
         if hour % 24 == 23:
             state = len(msgspec.json.encode(engine.state)) / 2**20
             print(f"day {hour // 24 + 1}: {resident_megabytes():.0f} MB resident, {state:.1f} MB of state as JSON")
+    note("resident at the end, MB", resident_megabytes())
+    note("state as JSON, MB", state)
+    note("applying the records, CPU-s", spent)
 
 
 if __name__ == "__main__":

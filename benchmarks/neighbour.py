@@ -1,20 +1,21 @@
 """How late a quiet cluster's diagnosis is while another on its partition has 20,000 pods refused.
 
-python -m benchmarks.neighbour
+python -m benchmarks.neighbour [SECONDS ...]
 
 The burst is sent in real time, five records a second as a collector sends them: over 20 s, over 2 s, and all at once.
 """
 
 import asyncio
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.release import environment_for, released_checkout
+from benchmarks.figures import note
 from connectors.kafka.telemetry import open_telemetry_writer
 from pipeline.model.wire import decode_diagnosis
 from tests.services.kafka import Kafka
-from tests.services.processes import CHECKOUT, Children, wait_until
+from tests.services.processes import Children, wait_until
 from tests.simulation import lines
 from tests.simulation.cluster import START, Cluster
 from tests.stream.harness import Stream
@@ -59,8 +60,7 @@ async def send(stream, due):
     return sent
 
 
-def longest_delay(stream, checkout, before, due):
-    stream.env |= {key: value for key, value in environment_for(checkout).items() if key.startswith("PYTHON")}
+def longest_delay(stream, before, due):
     worker = stream.start_worker(tick_seconds=5, snapshot_seconds=10, session_timeout_seconds=90)
     stream.ship(before)
     worker.wait_until(stream.diagnoses, "the worker")
@@ -81,11 +81,10 @@ def main():
     with tempfile.TemporaryDirectory(prefix="schedwatch-bench-") as name, Kafka(Path(name) / "kafka") as kafka:
         children = Children(name)
         try:
-            for seconds in (20, 2, _STEP):
-                records = records_by_step(seconds)
-                for version, checkout in (("0.1.0", released_checkout()), ("now", CHECKOUT)):
-                    delay = longest_delay(Stream(kafka.address, children, partitions=1), checkout, *records)
-                    print(f"burst over {seconds:4} s, {version:5}: at most {delay:.2f} s late", flush=True)
+            for seconds in list(map(float, sys.argv[1:])) or (20, 2, _STEP):
+                delay = longest_delay(Stream(kafka.address, children, partitions=1), *records_by_step(seconds))
+                print(f"burst over {seconds:4g} s: at most {delay:.2f} s late", flush=True)
+                note(f"longest delay beside a burst over {seconds:g} s, s", delay)
         finally:
             children.kill_all()
 

@@ -1,13 +1,19 @@
 """Precision and recall over a simulated day of 200 clusters: `python -m benchmarks.simulation [SEED]`."""
 
+import argparse
 import sys
 from statistics import median
 
+from benchmarks.figures import note
 from tests.simulation.day import Day
 
 
-def main(seed: int) -> int:
-    day = Day(seed).run()
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
+    parser.add_argument("seed", type=int, nargs="?", default=1)
+    for size in ("--clusters", "--hours", "--rollout", "--gpu-pods"):
+        parser.add_argument(size, type=int)
+    day = Day(**vars(parser.parse_args())).run()
     alerts, faults = day.fleet.alerts, day.faults
     print(f"{len(day.clusters)} clusters, {day.fleet.records:,} records, {day.background:,} harmless happenings")
     print(f"{len(day.fleet.latest):,} diagnoses, {len(alerts)} alerts, {len(day.pages)} pages after inhibition")
@@ -15,6 +21,8 @@ def main(seed: int) -> int:
     print(f"recall {len(faults) - len(day.missed)}/{len(faults)}")
     delays = [alert.at - fault.start for fault in faults if fault.cluster for alert in filter(fault.explains, alerts)]
     print(f"fault to alert: median {median(delays):.0f} s, longest {max(delays):.0f} s")
+    note("fault to alert, median s", median(delays))
+    note("fault to alert, longest s", max(delays))
     for incident in day.fleet.found("fleet_incident"):
         earlier = [page for page in day.pages if page.diagnosis.id in incident.facts["members"]]
         print(f"fleet incident after {len(earlier)} earlier pages: {incident.summary}")
@@ -27,4 +35,4 @@ def main(seed: int) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if len(sys.argv) > 1 else 1))
+    sys.exit(main())

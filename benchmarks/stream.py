@@ -3,6 +3,7 @@
 python -m benchmarks.stream [process] [workers] [latency]
 """
 
+import argparse
 import asyncio
 import re
 import signal
@@ -16,6 +17,7 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks.costs import cpu_seconds
+from benchmarks.figures import note
 from connectors.kafka.sending import Outgoing
 from connectors.kafka.topics import ensure_telemetry_topic, partition_of
 from pipeline.model.records import Heartbeat, LogText, Record
@@ -31,7 +33,6 @@ from tests.workload import busy_log
 
 LINES = 1_000_000
 BASELINE_LINES = 150_000
-PROBES = 300
 ONE_CLUSTER_A_PARTITION = {partition_of(name, 8): name for name in map("cluster-{}".format, range(100))}.values()
 _WRITTEN_IN = Calendar(datetime(2026, 3, 2, tzinfo=UTC).timestamp())
 # The defaults, where the tests' harness has shorter ones. A paused worker must keep its partitions.
@@ -47,15 +48,15 @@ def live_records(lines, cluster, size):
 
 
 class Bench:
-    def __init__(self, folder, kafka, children):
-        self._folder, self._kafka, self._children = folder, kafka, children
+    def __init__(self, folder, kafka, children, options):
+        self._folder, self._kafka, self._children, self._options = folder, kafka, children, options
         self._lines = list(busy_log(LINES))
         self._log = folder / "scheduler.log"
         self._log.write_text("".join(self._lines))
 
     def process(self):
-        baseline = self._idle_faust()
-        report("A Faust agent that does nothing, one line a record", baseline)
+        if baseline := not self._options.alone and self._idle_faust():
+            report("A Faust agent that does nothing, one line a record", baseline)
         saved = open_saved_input([str(self._log)], Settings(year=2026), "bench").records()
         for name, records, total in [
             ("saved input", saved, LINES),
@@ -75,11 +76,14 @@ class Bench:
         print(f"Two workers beside one: {rates[1] / rates[0]:.2f}x")
 
     def latency(self):
-        full = self._flow(rate=None)
-        print(f"Full load, from eight followed files through one worker: {full:,.0f} lines/s")
-        delays = sorted(self._flow(rate=full / 2))
-        p99 = delays[len(delays) * 99 // 100]
-        print(f"Line to diagnosis at half of that: median {statistics.median(delays):.2f} s, p99 {p99:.2f} s")
+        if not (rate := self._options.rate):
+            full = self._flow(rate=None)
+            print(f"Full load, from eight followed files through one worker: {full:,.0f} lines/s")
+            rate = full / 2
+        delays = sorted(self._flow(rate))
+        median, p99 = statistics.median(delays), delays[len(delays) * 99 // 100]
+        print(f"Line to diagnosis at {rate:,.0f} lines/s: median {median:.2f} s, p99 {p99:.2f} s")
+        note("line to diagnosis, median s", median)
 
     def _stream(self):
         return Stream(self._kafka.address, self._children, partitions=8)
@@ -151,7 +155,7 @@ class Bench:
                     turn, log = divmod(written // 100, len(logs))
                     logs[log].write(stamp.join(pieces[turn % len(pieces)]))
                     written += 100
-                if not rate or len(probes) == PROBES:
+                if not rate or len(probes) == self._options.probes:
                     break
                 if step % 5 == 4:
                     probes[f"probe{step}x"] = now
@@ -173,14 +177,21 @@ class Bench:
 
 def report(name, rate, baseline=None):
     print(f"{name}: {rate:,.0f} lines per CPU-second" + (f", {rate / baseline:.1f}x" if baseline else ""), flush=True)
+    note(f"{name}, CPU-µs a line", 1e6 / rate)
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", default=["process", "workers", "latency"])
+    parser.add_argument("--probes", type=int, default=300, help="how many lines are timed to their diagnosis")
+    parser.add_argument("--rate", type=int, help="the lines a second beside them. Default: half of the full load")
+    parser.add_argument("--alone", action="store_true", help="leave out the Faust agent that does nothing")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="schedwatch-bench-") as name, Kafka(Path(name) / "kafka") as kafka:
         children = Children(name)
         try:
-            bench = Bench(Path(name), kafka, children)
-            for row in sys.argv[1:] or ("process", "workers", "latency"):
+            bench = Bench(Path(name), kafka, children, options)
+            for row in options.rows:
                 getattr(bench, row)()
         finally:
             children.kill_all()

@@ -3,6 +3,7 @@
 import time
 import zlib
 
+from benchmarks.figures import note
 from pipeline.model.profile import ClusterProfile
 from tests.sinks.support import firing, resolved
 from tests.web.support import Site
@@ -24,7 +25,10 @@ def main():
                 site.add(resolved(firing()))
                 body = site.get(path).content
             milliseconds = (time.process_time() - began) / REQUESTS * 1000
-            print(f"/{path:20} {milliseconds:4.0f} ms of CPU, {len(zlib.compress(body)) / 1000:3.0f} kB compressed")
+            kilobytes = len(zlib.compress(body)) / 1000
+            print(f"/{path:20} {milliseconds:4.0f} ms of CPU, {kilobytes:3.0f} kB compressed")
+            note(f"/{path}, CPU-ms", milliseconds)
+            note(f"/{path}, kB", kilobytes)
 
 
 if __name__ == "__main__":

@@ -104,13 +104,11 @@ class Deployment:
 
     def start(self, name):
         kind, _, cluster = name.partition(" ")
-        # The release's exporters for OTLP are no longer among the dependencies.
-        sinks = [sink for sink in self.gates if sink != "otlp" or self.code == CHECKOUT]
         positions = ("--state-dir", self._folder / "positions")
         log_file = self.workload.paths.get(cluster)
         options = {
             "worker": ["process"],
-            "notifier": ["notify", *(f"--{sink}={self.gates[sink].url}" for sink in sinks)],
+            "notifier": ["notify", *(f"--{sink}={self.gates[sink].url}" for sink in self.gates)],
             "collector": ["collect", "--no-api", "--cluster", cluster, "--log-file", log_file, *positions],
             "api": ["collect", "--cluster", kubernetes.NAME, "--kubeconfig", self.real_cluster.kubeconfig, *positions],
             "relay": ["collect", "--from-topic", self.shipper.topic],

@@ -30,8 +30,6 @@ class Workload(threading.Thread):
     def __init__(self, folder, seed, policy, shipper):
         super().__init__(daemon=True)
         self.paths = {cluster: folder / f"{cluster}.log" for cluster in FOLLOWED}
-        # Three of these at a time have the same problem.
-        self.sharing = list(CLUSTERS)
         self._shipper = shipper
         self._step = 0
         self.undisturbed = []
@@ -89,7 +87,7 @@ class Workload(threading.Thread):
         if step % 4 == 0:
             # Every so often the same workload is stuck on several clusters, and is mended on one after another.
             clusters = (
-                self._random.sample(self.sharing, 3) if step % 60 == 20 else [self._random.choice(list(CLUSTERS))]
+                self._random.sample(list(CLUSTERS), 3) if step % 60 == 20 else [self._random.choice(list(CLUSTERS))]
             )
             refusal = self._random.choice(_REFUSALS)
             for cluster in clusters:
