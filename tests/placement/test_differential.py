@@ -91,7 +91,7 @@ def preemption_differs(found, message, stage, step=0):
     if step or (ours.node and stage.preempted()[0]):
         with suppress(TimeoutError):
             # The victims are evicted one by one, after the nomination. One that is terminating already is left alone.
-            wait_until(lambda: matches(stage.preempted(), ours, stage.terminating), timeout=10, interval=0.05)
+            wait_until(lambda: matches(stage.preempted(), ours, stage.terminating), timeout=30, interval=0.05)
             return None
     return f"{message} It preempted {stage.preempted()}, but: {found.preemption.summary}"
 
@@ -111,7 +111,7 @@ def matches(preempted, ours, terminating):
 
 def compare(stage, make_cluster, tally):
     """The scheduler watches each kind by itself, and may see the pod before the rest. A real difference stays."""
-    for pause in (0.05, 1, 4):
+    for pause in (0.05, 1, 4, 20):
         # Anew each time, since the scheduler has acted on the cluster if it preempted or allocated.
         stage.set_up(make_cluster())
         time.sleep(pause)

@@ -16,6 +16,7 @@ from subprocess import TimeoutExpired
 
 import pytest
 
+from pipeline.parse.fields import condition_of, is_true
 from pipeline.placement.choice import Choice
 from pipeline.placement.explanation import explain
 from pipeline.placement.fixes.writing import BY_HAND
@@ -127,9 +128,17 @@ class Copy:
                 last, since = state, time.monotonic()
             is_seen = item["status"].get("observedGeneration") == item["metadata"]["generation"]
             is_answered = all(map(_has_come_to_rest, pods)) and not all(pod["spec"].get("nodeName") for pod in pods)
+            is_seen = is_seen and self._are_counted(item, pods)
             return is_seen and is_answered and time.monotonic() - since > _QUIET_SECONDS and "stuck"
 
         return wait_until(has_settled, f"{self._namespace} to settle", timeout=240, interval=1.5) == "stuck"
+
+    def _are_counted(self, item, pods):
+        """Whether the controller has caught up with its pods. A busy machine can make it lag for long."""
+        if self.plan.kind == "DaemonSet":
+            return item["status"].get("currentNumberScheduled", 0) >= item["status"]["desiredNumberScheduled"]
+        ready = [pod for pod in pods if is_true(condition_of(pod, "Ready"))]
+        return (item["status"].get("replicas", 0), item["status"].get("readyReplicas", 0)) == (len(pods), len(ready))
 
     def _are_nodes_marked(self):
         def is_marked(spec):

@@ -15,6 +15,7 @@ from pipeline.engine import LocalEngine
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import EndOfInput, Record
 from pipeline.model.wire import Tick, WireError, encode_telemetry
+from tests.services.processes import wait_until
 from tests.simulation import lines
 from tests.simulation.cluster import START, Cluster
 from tests.stream.harness import Stream, last_revisions, owned_partitions, records_of
@@ -100,7 +101,9 @@ def test_a_replay_has_one_clusters_records_and_ticks_within_the_range(kafka, chi
         stream.ship(Record(cluster=name, labels={"step": str(step)}, parts=[EndOfInput()]) for name in CLUSTERS)
         ticks = [Outgoing(encode_telemetry(Tick(step + 1)), partition=index) for index in range(3)]
         stream.write(stream.topics.telemetry, ticks)
-        time.sleep(0.01)
+        # The broker stamps whole milliseconds, and the next step must begin in a later one.
+        newest = max(record.timestamp for record in stream.read(stream.topics.telemetry))
+        wait_until(lambda newest=newest: time.time() * 1000 > newest + 1, "the next millisecond")
     stream.write(stream.topics.telemetry, [Outgoing(b"junk", "west")])
 
     middle = Record(cluster="west", labels={"step": "1"}, parts=[EndOfInput()])
