@@ -7,10 +7,11 @@ NEWEST_KUBERNETES = 1.37.3
 # The tests start schedwatch hundreds of times, and compiling it anew doubles the cost of each start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-newest test-addons test-explain lint stack chaos soak schema bench
+.PHONY: help demo quick test test-newest test-addons test-explain lint stack chaos soak schema bench bench-against
 
 help:
 	@echo "make demo    diagnose a recorded incident (needs only Python 3.11+)"
+	@echo "make quick   run the tests that need no real service, in under a minute"
 	@echo "make test    run every test, installing the real services that they use"
 	@echo "make test-newest  run the live tests on Kubernetes $(NEWEST_KUBERNETES), built from source"
 	@echo "make test-explain hold explain against the real scheduler and controllers, on 1,200 random cases"
@@ -21,9 +22,14 @@ help:
 	@echo "make soak    an ordinary day and then each fault, on a real cluster (30 minutes)"
 	@echo "make schema  write docs/diagnosis.schema.json from the declarations"
 	@echo "make bench   run the benchmarks"
+	@echo "make bench-against REVISION=...  compare short forms of them with another revision's"
 
 demo: .venv-demo/.installed
 	.venv-demo/bin/schedwatch diagnose examples/no-leader
+
+quick: .venv/.installed
+	.venv/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal --quiet \
+		-m 'not (kafka or kubernetes or browser or slow)' $(PYTEST_ARGS)
 
 test: .venv/.installed
 	.venv/bin/python -m tests.services install
@@ -61,6 +67,9 @@ schema: .venv/.installed
 bench: .venv/.installed
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,bench]'
 	for name in $(BENCHMARKS); do echo "== $$name"; .venv/bin/python -m benchmarks.$$name || exit; done
+
+bench-against: .venv/.installed
+	.venv/bin/python -m benchmarks.against $(or $(REVISION),$(error give REVISION=...)) $(BENCHMARKS)
 
 .venv/.installed: EXTRAS = [dev]
 .venv/.installed .venv-demo/.installed: pyproject.toml constraints.txt

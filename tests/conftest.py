@@ -10,7 +10,7 @@ from tests.services.cache import MissingPrerequisite
 from tests.services.control_plane import VERSION, ControlPlane
 from tests.services.jaeger import Jaeger
 from tests.services.kafka import Kafka
-from tests.services.processes import Children, clean_environment
+from tests.services.processes import CHECKOUT, Children, clean_environment
 from tests.services.real_cluster import RealCluster
 from tests.stream.harness import Stream
 
@@ -28,6 +28,14 @@ def pytest_runtest_setup():
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     return (yield from _skip_without_prerequisite())
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests of the whole product install programs, or run for long."""
+    for item in items:
+        if item.path.is_relative_to(CHECKOUT / "tests" / "system"):
+            item.add_marker("slow")
 
 
 def _skip_without_prerequisite():

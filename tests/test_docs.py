@@ -37,6 +37,7 @@ def test_the_readme_shows_what_the_demo_prints():
         assert shell(f"make --dry-run {target}")
 
 
+@pytest.mark.slow
 def test_the_first_steps_of_the_guide_run(tmp_path):
     (tmp_path / "examples").symlink_to(CHECKOUT / "examples")
     commands = re.search(r"```sh\n(.*?)```", PAGES[CHECKOUT / "docs/getting-started.md"], re.S)[1].splitlines()

@@ -11,6 +11,8 @@ from tests.services.cache import require
 from tests.services.processes import CHECKOUT, clean_environment
 from tests.stream.harness import Stream, case_paths, diagnose
 
+pytestmark = pytest.mark.slow
+
 CASE = case_paths("missing-label-1.34")
 
 

@@ -68,6 +68,7 @@ def excerpts(draw):
     return draw(st.sampled_from([sample, sample[start:], sample[:start]]))
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.lists(excerpts() | st.text(max_size=30) | st.sampled_from('\n"{}[]|:=<@\\'), max_size=8))
 def test_no_text_makes_anything_raise(pieces):
@@ -85,6 +86,7 @@ json_values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.sampled_from(OBJECTS), json_values, st.data())
 def test_no_value_in_any_field_of_an_object_makes_anything_raise(item, value, data):
