@@ -20,7 +20,7 @@ help:
 	@echo "make stack   replay the examples through the whole pipeline on loopback, until Ctrl-C"
 	@echo "make chaos   inject 1,000 faults into a running stream, upgrade it, and fuzz it"
 	@echo "make soak    an ordinary day and then each fault, on a real cluster (30 minutes)"
-	@echo "make schema  write docs/diagnosis.schema.json from the declarations"
+	@echo "make schema  write the JSON Schema and the stored format from the declarations"
 	@echo "make bench   run the benchmarks"
 	@echo "make bench-against REVISION=...  compare short forms of them with another revision's"
 
@@ -62,7 +62,8 @@ soak: .venv/.installed
 	SOAK=long .venv/bin/python -m pytest -s tests/system/on_call/test_soak.py
 
 schema: .venv/.installed
-	.venv/bin/python -m pipeline.detect.json_schema > docs/diagnosis.schema.json
+	.venv/bin/python -m pipeline.kinds.json_schema > docs/diagnosis.schema.json
+	.venv/bin/python -m tests.stored.listing > pipeline/stored/format.txt
 
 bench: .venv/.installed
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,bench]'

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from connectors.sinks.base import Sink, SinkError
 from connectors.sinks.endpoints import OtlpEndpoint, alertmanager_endpoint, otlp_endpoint, webhook_endpoint
-from connectors.sinks.filtering import WATCHDOG, FilteredSink, Selection
+from connectors.sinks.filtering import FilteredSink, Selection
 from connectors.sinks.settings import SinkFilter, SinkSettings
 from pipeline.health import Health
+from pipeline.kinds.watchdog.kind import WATCHDOG
 from pipeline.model.diagnosis import Diagnosis
 from schedwatch.errors import ServiceError, UsageError, failures_reported
 from schedwatch.settings import Settings
@@ -132,7 +133,7 @@ def _each_sink(endpoints: _Endpoints, settings: SinkSettings) -> Iterator[tuple[
     for url, wanted in endpoints.webhooks.items():
         from connectors.sinks.webhook import WebhookSink
 
-        yield WebhookSink(url, settings), Selection(wanted, with_watchdog=WATCHDOG in wanted.kinds)
+        yield WebhookSink(url, settings), Selection(wanted, with_watchdog=WATCHDOG.name in wanted.kinds)
     if endpoints.traces:
         from connectors.sinks.otlp import OtlpSink
 
@@ -141,7 +142,7 @@ def _each_sink(endpoints: _Endpoints, settings: SinkSettings) -> Iterator[tuple[
         from connectors.sinks.otlp_logs import OtlpLogSink
 
         wanted = settings.filters.logs
-        yield OtlpLogSink(endpoints.logs, settings), Selection(wanted, with_watchdog=WATCHDOG in wanted.kinds)
+        yield OtlpLogSink(endpoints.logs, settings), Selection(wanted, with_watchdog=WATCHDOG.name in wanted.kinds)
 
 
 def _endpoints(settings: Settings) -> _Endpoints:

@@ -11,9 +11,9 @@ from msgspec import structs
 from connectors.sources.live.collector import Collector
 from connectors.tasks import run_until_one_ends
 from pipeline import metrics
-from pipeline.correlate.fleet_report import watchdog
 from pipeline.engine import LocalEngine
 from pipeline.engine.clocks import record_without_impossible_times
+from pipeline.fleet.report import watchdog
 from pipeline.model.diagnosis import Diagnosis, Evidence
 from pipeline.model.records import Expected, Record
 from pipeline.model.times import to_datetime

@@ -15,9 +15,12 @@ from schedwatch.settings import Settings
 from tests.schema import CAUSES
 from tests.services.processes import CHECKOUT
 
-PAGES = {path: path.read_text() for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]}
+PAGES = {
+    path: path.read_text()
+    for path in [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+}
 README, DIAGNOSES = PAGES[CHECKOUT / "README.md"], PAGES[CHECKOUT / "docs/diagnoses.md"]
-RUNBOOKS = CHECKOUT / "schedwatch/runbooks"
+RUNBOOKS = CHECKOUT / "pipeline/kinds"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -66,21 +69,22 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_every_page_is_in_the_readme():
-    assert [page.name for page in list(PAGES)[1:] if f"(docs/{page.name})" not in README] == []
+    assert [page.name for page in list(PAGES)[1:] if f"({page.relative_to(CHECKOUT)})" not in README] == []
 
 
 @pytest.mark.parametrize("kind", CAUSES)
 def test_every_kind_and_cause_has_its_runbook(kind):
-    runbook = (RUNBOOKS / f"{kind}.md").read_text()
+    runbook = (RUNBOOKS / kind / "runbook.md").read_text()
     assert [cause for cause in CAUSES[kind] or () if f"`{cause}`" not in runbook] == []
     # A `runbook_url` that names a copy of diagnoses.md ends in this anchor.
-    assert f'<a id="{kind}"></a>[`{kind}`](../schedwatch/runbooks/{kind}.md)' in DIAGNOSES
+    assert f'<a id="{kind}"></a>[`{kind}`](../pipeline/kinds/{kind}/runbook.md)' in DIAGNOSES
 
 
 def test_runbooks_link_only_to_each_other_since_the_manual_is_not_served_with_them():
-    names = {path.name for path in RUNBOOKS.glob("*.md")}
-    targets = {link for name in names for link in re.findall(r"\]\((?!https:)([^)]*)\)", (RUNBOOKS / name).read_text())}
-    assert targets <= names
+    texts = {f"../{path.parent.name}/runbook.md": path.read_text() for path in RUNBOOKS.glob("*/runbook.md")}
+    targets = {link for text in texts.values() for link in re.findall(r"\]\((?!https:)([^)]*)\)", text)}
+    assert targets
+    assert targets <= texts.keys()
 
 
 def keys_of(kind):
@@ -90,6 +94,6 @@ def keys_of(kind):
 
 
 def test_every_setting_is_documented():
-    texts = [*PAGES.values(), *(path.read_text() for path in RUNBOOKS.glob("*.md"))]
+    texts = [*PAGES.values(), *(path.read_text() for path in RUNBOOKS.glob("*/runbook.md"))]
     quoted = {word for text in texts for span in re.findall("`([^`\n]+)`", text) for word in span.split(".")}
     assert set(keys_of(inspect.type_info(Settings))) - quoted == set()

@@ -62,9 +62,13 @@ def test_diagnose_runs_from_a_fresh_install(installed, tmp_path):
 
 def test_the_runbooks_and_the_pages_files_are_installed(installed):
     (package,) = installed.parent.parent.glob("lib/*/site-packages/schedwatch")
-    for folder in ("runbooks", "views/static", "views/templates"):
+    for folder in ("views/static", "views/templates"):
         names = [{path.name for path in (root / folder).iterdir()} for root in (package, CHECKOUT / "schedwatch")]
         assert names[0] == names[1]
+    runbooks = [
+        {path.parent.name for path in root.glob("pipeline/kinds/*/runbook.md")} for root in (package.parent, CHECKOUT)
+    ]
+    assert runbooks[0] == runbooks[1] != set()
 
 
 @pytest.mark.kafka

@@ -3,12 +3,9 @@
 import ast
 from collections import defaultdict
 
-import pytest
-
 from tests.services.processes import CHECKOUT
 
 
-@pytest.mark.xfail(strict=False, reason="the engine and the connectors still share some names")
 def test_no_class_name_is_defined_twice():
     places = defaultdict(list)
     for package in ("pipeline", "connectors", "schedwatch"):

@@ -17,7 +17,6 @@ from connectors.kafka.topics import ensure_diagnoses_topic
 from connectors.kafka.watchdog_copies import WatchdogCopies, headers_of
 from pipeline import metrics
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.own_kinds import WATCHDOG
 from pipeline.model.times import HOUR
 from pipeline.model.wire import WireError, decode_diagnosis
 
@@ -99,7 +98,7 @@ class DiagnosisReader:
             metrics.UNREADABLE_RECORDS.labels(record.topic).inc()
             logger.warning("skipped record %d:%d of %s: %s", record.partition, record.offset, record.topic, error)
             return []
-        headers = headers_of(record) if stored.kind == WATCHDOG.name else None
+        headers = headers_of(record) if stored.is_watchdog else None
         if headers and not self._watchdog_copies.completes(stored.revision, record.partition, headers.copies):
             return []
         time = record.timestamp / 1000

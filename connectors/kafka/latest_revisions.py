@@ -14,7 +14,6 @@ from itertools import pairwise
 from msgspec import structs
 
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.own_kinds import WATCHDOG
 
 _MISSED_REPEATS = 3
 # The watchdog comes every 30 s. After a longer pause, the workers may have been away.
@@ -63,7 +62,7 @@ class LatestRevisions:
         if diagnosis.revision > known.highest:
             known.highest = diagnosis.revision
             self._open.pop(diagnosis.id, None)
-            if diagnosis.state == "firing" and diagnosis.kind != WATCHDOG.name:
+            if diagnosis.state == "firing" and not diagnosis.is_watchdog:
                 self._open[diagnosis.id] = _Open(diagnosis, time)
             return diagnosis
         if opened := self._open.get(diagnosis.id):

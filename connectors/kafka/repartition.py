@@ -93,7 +93,7 @@ class _Mover:
         self._known_in: set[tuple[str, int]] = set()
         for index, snapshot in enumerate(old):
             for name, cluster in snapshot.state.clusters.items():
-                key = cluster.detectors.telemetry.shared_name or name
+                key = cluster.shared_name or name
                 self._known_in.add((key, index))
                 # A worker may have begun a second state for the cluster before it noticed the new partitions.
                 if name not in state.clusters or partition_of(key, snapshot.partitions or len(old)) == index:
@@ -127,7 +127,7 @@ class _Mover:
         own = {
             name: cluster
             for name, cluster in self._stage.state.clusters.items()
-            if self._home_of(cluster.detectors.telemetry.shared_name or name) == index
+            if self._home_of(cluster.shared_name or name) == index
         }
         moved_away = sorted(name for name, was_in in self._known_in if was_in == index != self._home_of(name))
         state = structs.replace(self._stage.state, clusters=own)

@@ -28,7 +28,6 @@ from connectors.kafka.watchdog_copies import WatchdogHeaders, copies_of
 from pipeline import metrics
 from pipeline.model.bare_diagnosis import bare
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.own_kinds import WATCHDOG
 from pipeline.model.records import Expected, Record
 from pipeline.model.wire import FleetItem, Tick, encode_diagnosis, encode_fleet, encode_telemetry
 from pipeline.stream.ports import OtherLayoutError, Source, Stored, worker_group
@@ -94,7 +93,7 @@ class KafkaTopics:
         records = []
         for diagnosis in diagnoses:
             value = _encoded_to_fit(diagnosis)
-            if diagnosis.kind == WATCHDOG.name:
+            if diagnosis.is_watchdog:
                 copies = len(await self._producer.partitions_for(self._names.diagnoses))
                 records += copies_of(value, WatchdogHeaders(copies, self._repeat_seconds))
             else:

@@ -1,6 +1,6 @@
 """Keeps one Alertmanager instance's alerts in step with the diagnoses, through API v2.
 
-Alertmanager knows an alert by its labels alone, holds it only in memory, and lets it lapse at its `endsAt`. So the
+Alertmanager knows an alert by its labels alone, keeps it only in memory, and lets it lapse at its `endsAt`. So the
 state here is by label set, and it is that state which is sent, again and again, rather than each change.
 """
 
@@ -14,7 +14,6 @@ import msgspec
 from connectors.sinks.alerts import alert_annotations, alert_labels, has_alert
 from connectors.sinks.base import SinkError, SinkRejectedError
 from connectors.sinks.endpoints import without_secrets
-from connectors.sinks.filtering import WATCHDOG
 from connectors.sinks.posting import Poster
 from connectors.sinks.settings import SinkSettings
 from pipeline.model.diagnosis import Diagnosis
@@ -31,8 +30,8 @@ class _Alert:
     # By id, the annotations of each diagnosis that has these labels. With none left, the alert is to be resolved.
     firing: dict[str, dict[str, str]] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
-    # Until when Alertmanager may be holding it.
-    held_until: float = -math.inf
+    # Until when Alertmanager may still have it.
+    kept_until: float = -math.inf
     # Sending it again does not keep it alive beyond this.
     expires_at: float = math.inf
 
@@ -45,7 +44,7 @@ class _Alert:
 class AlertmanagerSink:
     # A long outage costs no more memory than the alerts that are open.
     backlog = 0
-    hold_seconds = 0.0
+    delay_seconds = 0.0
 
     def __init__(self, url: str, settings: SinkSettings) -> None:
         self.name = f"Alertmanager at {without_secrets(url).removesuffix('/api/v2/alerts')}"
@@ -66,7 +65,7 @@ class AlertmanagerSink:
         labels = _label_set(diagnosis) if has_alert(diagnosis, self._settings) else None
         annotations = alert_annotations(diagnosis, self._settings) if labels else {}
         expires_at = math.inf
-        if diagnosis.kind == WATCHDOG:
+        if diagnosis.is_watchdog:
             renewed_at = diagnosis.updated_at.timestamp() if diagnosis.updated_at else now
             expires_at = min(renewed_at, now) + self._settings.alert_lifetime_seconds
 
@@ -76,7 +75,7 @@ class AlertmanagerSink:
             alert = self._alerts.setdefault(labels, _Alert(now))
             alert.expires_at = expires_at
             if self._is_taking_over:
-                alert.held_until = now + self._settings.alert_lifetime_seconds
+                alert.kept_until = now + self._settings.alert_lifetime_seconds
             alert.firing[diagnosis.id] = annotations
             alert.describe()
             self._labels_by_id[diagnosis.id] = labels
@@ -129,7 +128,7 @@ class AlertmanagerSink:
         if alert.expires_at <= now:
             for diagnosis_id in alert.firing:
                 self._labels_by_id.pop(diagnosis_id, None)
-        if alert.expires_at <= now or (not alert.firing and alert.held_until < now):
+        if alert.expires_at <= now or (not alert.firing and alert.kept_until < now):
             del self._alerts[labels]
             self._changed.discard(labels)
 
@@ -139,14 +138,14 @@ class AlertmanagerSink:
             alert = self._alerts[labels]
             if alert.firing:
                 # Set before the request, since one that times out may still have arrived.
-                alert.held_until = min(now + self._settings.alert_lifetime_seconds, alert.expires_at)
+                alert.kept_until = min(now + self._settings.alert_lifetime_seconds, alert.expires_at)
             body.append(
                 {
                     "labels": dict(labels),
                     "annotations": alert.annotations,
                     "generatorURL": alert.annotations.get("incident_url", ""),
                     "startsAt": _rfc3339(min(alert.starts_at, now)),
-                    "endsAt": _rfc3339(alert.held_until if alert.firing else now),
+                    "endsAt": _rfc3339(alert.kept_until if alert.firing else now),
                 }
             )
         await self._poster.post(body)

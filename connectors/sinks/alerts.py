@@ -4,13 +4,11 @@ import re
 
 from connectors.sinks.links import links_of
 from connectors.sinks.settings import SinkSettings
+from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Diagnosis, Fix
 
 # Prometheus renames a label that would collide with one of its own in the same way.
 _COLLISION_PREFIX = "exported_"
-_KINDS_ABOUT_A_WORKLOAD = ("failed_scheduling", "pods_not_created", "queue_blocked", "node_rejected")
-# What those kinds name instead, when it holds several workloads back.
-_SHARED_SUBJECTS = ("Queue", "Namespace", "Webhook")
 
 
 def alert_name(diagnosis: Diagnosis) -> str:
@@ -18,23 +16,22 @@ def alert_name(diagnosis: Diagnosis) -> str:
 
 
 def workload_name(diagnosis: Diagnosis) -> str | None:
-    """The subject's name, if that is a workload. A fleet incident's cause is its members' kind."""
-    kind = diagnosis.cause if diagnosis.kind == "fleet_incident" else diagnosis.kind
-    is_workload = kind in _KINDS_ABOUT_A_WORKLOAD and diagnosis.subject.kind not in _SHARED_SUBJECTS
-    return diagnosis.subject.name if is_workload else None
+    """The subject's name, if that is a workload."""
+    kind, subject = CATALOG.kind_of(diagnosis), diagnosis.subject
+    return subject.name if kind.is_about_a_workload and subject.kind not in kind.shared_subjects else None
 
 
 def has_alert(diagnosis: Diagnosis, settings: SinkSettings) -> bool:
-    return diagnosis.alerting or (settings.alert_consequences and _is_held_back_by_its_cause(diagnosis))
+    return diagnosis.alerting or (settings.alert_consequences and _is_a_held_back_workload(diagnosis))
 
 
-def _is_held_back_by_its_cause(diagnosis: Diagnosis) -> bool:
-    is_due = diagnosis.state == "firing" and diagnosis.severity != "info"
-    return is_due and not diagnosis.alerting and diagnosis.caused_by is not None and bool(workload_name(diagnosis))
+def _is_a_held_back_workload(diagnosis: Diagnosis) -> bool:
+    return diagnosis.is_held_back and bool(workload_name(diagnosis))
 
 
 def alert_labels(diagnosis: Diagnosis) -> dict[str, str]:
-    own = {
+    facts = diagnosis.facts
+    labels = {
         "alertname": alert_name(diagnosis),
         "cluster": diagnosis.cluster,
         "kind": diagnosis.kind,
@@ -44,19 +41,17 @@ def alert_labels(diagnosis: Diagnosis) -> dict[str, str]:
         "namespace": diagnosis.subject.namespace,
         "workload": workload_name(diagnosis),
         # Equal on a fleet incident and its members, which is what lets the one inhibit the others.
-        "problem": diagnosis.facts.get("problem"),
+        "problem": facts.get("problem"),
+        "impact": diagnosis.impact_label,
+        "zone": facts.get("zone"),
+        "node": _only_node(diagnosis),
+        "root_cause": facts.get("root_cause", "unknown") if _is_a_held_back_workload(diagnosis) else None,
     }
-    labels = dict(own)
     for name, value in sorted(diagnosis.labels.items()):
         name = _label_name(name)
         while name in labels:
             name = _COLLISION_PREFIX + name
         labels[name] = value
-    # A passed label keeps one of these names, since routes may rely on it.
-    facts = diagnosis.facts
-    if _is_held_back_by_its_cause(diagnosis):
-        labels["root_cause"] = facts.get("root_cause", "unknown")
-    labels = {"impact": facts.get("impact"), "zone": facts.get("zone"), "node": _only_node(diagnosis)} | labels
     return {name: value for name, value in labels.items() if value}
 
 

@@ -32,7 +32,7 @@ class Sink(Protocol):
         """How many unsent items it holds, of those that pile up while the destination is away."""
 
     @property
-    def hold_seconds(self) -> float:
+    def delay_seconds(self) -> float:
         """After a `flush`, everything that was accepted at least this long ago has been sent."""
 
     def restore(self, diagnosis: Diagnosis, now: float) -> None:

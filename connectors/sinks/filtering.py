@@ -8,8 +8,6 @@ from connectors.sinks.guard import give_guarded
 from connectors.sinks.settings import SinkFilter
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis
 
-WATCHDOG = "watchdog"
-
 
 class Selection:
     """Once a diagnosis has been selected, so are its revisions up to its end: no sink is left with a stale one."""
@@ -20,7 +18,7 @@ class Selection:
         self._open: set[str] = set()
 
     def takes(self, diagnosis: Diagnosis) -> bool:
-        if diagnosis.kind == WATCHDOG:
+        if diagnosis.is_watchdog:
             return self._with_watchdog
         is_selected = diagnosis.id in self._open or self._matches(diagnosis)
         if is_selected and diagnosis.state == "firing":
@@ -49,7 +47,7 @@ def _any_fits(names: list[str], patterns: tuple[str, ...]) -> bool:
 
 class FilteredSink:
     def __init__(self, sink: Sink, selection: Selection) -> None:
-        self.name, self.hold_seconds = sink.name, sink.hold_seconds
+        self.name, self.delay_seconds = sink.name, sink.delay_seconds
         self._sink = sink
         self._selection = selection
 

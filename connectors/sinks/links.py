@@ -3,7 +3,6 @@
 import re
 from urllib.parse import quote, urlencode
 
-from connectors.sinks.filtering import WATCHDOG
 from connectors.sinks.settings import SinkSettings
 from pipeline.model.diagnosis import Diagnosis
 
@@ -28,7 +27,7 @@ def web_links_of(diagnosis: Diagnosis, settings: SinkSettings) -> dict[str, str]
 
 
 def _incident_url(diagnosis: Diagnosis, settings: SinkSettings) -> str | None:
-    if settings.page_url is None or diagnosis.kind == WATCHDOG:
+    if settings.page_url is None or diagnosis.is_watchdog:
         return settings.page_url
     return _on_the_page(settings.page_url, incident=diagnosis.id)
 
@@ -44,7 +43,7 @@ def _runbook_url(diagnosis: Diagnosis, settings: SinkSettings) -> str:
 
 
 def _trace_url(diagnosis: Diagnosis, settings: SinkSettings) -> str | None:
-    if settings.trace_url is None or diagnosis.kind == WATCHDOG:
+    if settings.trace_url is None or diagnosis.is_watchdog:
         return None
     return settings.trace_url.replace("{trace_id}", quote(diagnosis.trace_id, safe=""))
 

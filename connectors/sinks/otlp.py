@@ -37,7 +37,7 @@ class OtlpSink:
     def __init__(self, endpoint: OtlpEndpoint, settings: SinkSettings) -> None:
         self._export = Export(endpoint, "traces")
         self.name = self._export.name
-        self.hold_seconds = settings.settle_seconds
+        self.delay_seconds = settings.settle_seconds
         self._remembered = settings.backlog
         self._builder = SpanBuilder(settings)
         # Least recently revised first. Forgetting one costs only a repeated marker.
@@ -106,7 +106,7 @@ class OtlpSink:
 
     def _settle_seconds(self, diagnosis: Diagnosis, now: float) -> float:
         is_history = diagnosis.ended_at is None or now - diagnosis.ended_at.timestamp() > _HISTORY_AGE
-        return min(self.hold_seconds, _HISTORY_SETTLE_SECONDS) if is_history else self.hold_seconds
+        return min(self.delay_seconds, _HISTORY_SETTLE_SECONDS) if is_history else self.delay_seconds
 
     def _complete_what_is_due(self, now: float) -> None:
         due = [diagnosis for due_at, diagnosis in self._settling.values() if due_at <= now or self._is_finished]

@@ -115,7 +115,7 @@ class Pump(Generic[_Position]):
         if not self._unsaved or self._unsaved[-1][1] != position:
             self._unsaved.append((now, position))
         # Of those that are old enough to be saved, only the newest will be.
-        while len(self._unsaved) > 1 and self._unsaved[1][0] <= now - self._sink.hold_seconds:
+        while len(self._unsaved) > 1 and self._unsaved[1][0] <= now - self._sink.delay_seconds:
             self._unsaved.popleft()
 
     def _save_position(self, now: float) -> None:
@@ -124,7 +124,7 @@ class Pump(Generic[_Position]):
         if not self._sink.backlog:
             self._feed.save(self._unsaved[-1][1])
             self._unsaved.clear()
-        elif reached_at <= now - self._sink.hold_seconds:
+        elif reached_at <= now - self._sink.delay_seconds:
             self._feed.save(position)
 
 

@@ -9,7 +9,7 @@ from pipeline.model.diagnosis import Diagnosis
 
 
 class RevisionSink(ABC):
-    hold_seconds = 0.0
+    delay_seconds = 0.0
     batch_size: ClassVar[int]
 
     def __init__(self) -> None:

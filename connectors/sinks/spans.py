@@ -10,6 +10,7 @@ from opentelemetry.trace import Link, Status, StatusCode
 from connectors.sinks.alerts import alert_name, workload_name
 from connectors.sinks.otlp_fields import SCOPE, Describer, attributes_of, extent, nanoseconds, span_context, text
 from connectors.sinks.settings import SinkSettings
+from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Diagnosis
 
 # Spans that are built directly bypass the SDK's limits.
@@ -17,15 +18,13 @@ _MAX_EVENTS = 32
 _MAX_EVIDENCE_CHARACTERS = 1000
 _MAX_WORKLOADS = 50
 _TRACE_ID = re.compile("[0-9a-f]{32}")
-# Each workload that these list has a diagnosis, and so a span, of its own.
-_KINDS_WITH_DIAGNOSED_WORKLOADS = ("nodes_unavailable", "scale_up_blocked", "preemption", "alert_overflow")
 
 
 def workloads_of(diagnosis: Diagnosis) -> list[str]:
     """As NAMESPACE/NAME, those that get a span directly beneath this diagnosis."""
     if name := workload_name(diagnosis):
         return ["/".join(filter(None, (diagnosis.subject.namespace, name)))]
-    if diagnosis.kind in _KINDS_WITH_DIAGNOSED_WORKLOADS:
+    if CATALOG.kind_of(diagnosis).lists_diagnosed_workloads:
         return []
     return list(diagnosis.facts.get("workloads", [])[:_MAX_WORKLOADS])
 

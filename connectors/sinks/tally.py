@@ -29,23 +29,23 @@ class AlertTally:
     def __init__(self, wanted: SinkFilter) -> None:
         self._selection = Selection(wanted, with_watchdog=False)
         self._labels_by_id: dict[str, _LabelSet] = {}
-        self._holders: Counter[_LabelSet] = Counter()
+        self._firing: Counter[_LabelSet] = Counter()
         self._raised: list[tuple[_LabelSet, str]] = []
         self._members: set[str] = set()
 
     def accept(self, diagnosis: Diagnosis) -> None:
         if not self._selection.takes(diagnosis):
             return
-        if diagnosis.kind == "fleet_incident":
+        if diagnosis.is_of_the_fleet:
             self._members.update(diagnosis.facts.get("members", []))
         previous = self._labels_by_id.pop(diagnosis.id, None)
         if diagnosis.alerting:
             labels = self._labels_by_id[diagnosis.id] = frozenset(alert_labels(diagnosis).items())
-            if not self._holders[labels]:
+            if not self._firing[labels]:
                 self._raised.append((labels, diagnosis.id))
-            self._holders[labels] += 1
+            self._firing[labels] += 1
         if previous:
-            self._holders[previous] -= 1
+            self._firing[previous] -= 1
 
     def counts(self) -> list[AlertCount]:
         """The most alerts first."""
@@ -58,5 +58,5 @@ class AlertTally:
             row.alerts += 1
             row.critical += named["severity"] == "critical"
             row.in_fleet_incident += diagnosis_id in self._members
-            row.still_firing += index == last_raised[labels] and self._holders[labels] > 0
+            row.still_firing += index == last_raised[labels] and self._firing[labels] > 0
         return sorted(rows.values(), key=lambda row: (-row.alerts, row.cluster or "", row.kind, row.cause))

@@ -26,9 +26,11 @@ route:
       routes:
         - matchers: ['severity="critical"']
           receiver: pagerduty
+        - matchers: ['impact="down"']
+          receiver: pagerduty
     - matchers: ['severity="critical"']
       receiver: pagerduty
-    # No replica of the workload is available.
+    # A workload has run, and has no available replica. A cause has the worst impact of those that wait for it.
     - matchers: ['impact="down"']
       receiver: pagerduty
     # All replicas are available, and only an update waits.

@@ -1,27 +1,36 @@
-"""One cluster's state, and when it is turned into diagnoses.
+"""One cluster: its records go to the detectors, and their episodes to the ledger.
 
 Live data is judged after every record. Saved input is judged at its end, as a whole, so that its result cannot depend
 on how it was cut into records, and an episode that ended within it never alerts.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from itertools import chain
 
-from msgspec import Struct, field, structs
+from msgspec import structs
 
-from pipeline.correlate.ledger import Ledger, LedgerEntry
-from pipeline.detect.registry import Detectors
+from pipeline.engine.detectors import DetectorSet
+from pipeline.engine.ledger import Entry, Ledger
 from pipeline.engine.listings import unlisted_pods
 from pipeline.engine.routing import deliver, with_pods_together
+from pipeline.engine.set_back import set_back
+from pipeline.kinds.alert_overflow.detector import OverflowDetector
+from pipeline.kinds.registry import DetectorTypes
+from pipeline.kinds.scheduler_config.detector import ConfigDetector
+from pipeline.kinds.telemetry_gap.detector import TelemetryDetector
 from pipeline.model.catalog import Catalog
-from pipeline.model.diagnosis import Diagnosis, Resolution
+from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.observations import Observed
 from pipeline.model.policy import Policy
 from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import EndOfInput, Expected, Heartbeat, LogText, Namespace, Record
 from pipeline.model.times import MINUTE
+from pipeline.paging.decide import Case, Circumstances
 from pipeline.parse.events import observe_heartbeat, observe_object
 from pipeline.parse.scan import ScannedLog
-from pipeline.state.cluster import ClusterState
+from pipeline.state.bounded import remember
+from pipeline.stored.format import StoredCluster
 
 _SWEEP_INTERVAL = 10 * MINUTE
 # A new episode whose evidence is older than this comes from a backlog, and may already be over.
@@ -32,156 +41,185 @@ _MOST_UNKNOWN_ERRORS = 200
 _LONGEST_RETRY = MINUTE
 
 
-class ClusterEngine(Struct, omit_defaults=True):
-    ledger: Ledger
-    uid: str | None = None
-    state: ClusterState = field(default_factory=ClusterState, name="scene")
-    detectors: Detectors = field(default_factory=Detectors)
-    # By the origin of each log: how many of its entries have been applied, and its source.
-    positions: dict[str, tuple[int, str]] = {}
-    swept_at: float = 0.0
-    idle_for: float = 0.0
-    too_late: int = 0
+class ClusterEngine:
+    def __init__(
+        self, name: str, stored: StoredCluster, policy: Policy, types: DetectorTypes, catalog: Catalog
+    ) -> None:
+        self.name, self.stored, self._policy, self._types, self._catalog = name, stored, policy, types, catalog
+        # How many log lines came too late to change anything.
+        self.too_late = 0
+        self._take_up_state()
 
-    @property
-    def _now(self) -> float:
-        """The cluster's clock stops when its collectors go silent, but a maintenance window must still expire."""
-        return self.state.clock + (self.idle_for if self.detectors.telemetry.collectors else 0.0)
+    def _take_up_state(self) -> None:
+        self.state, self.detectors = self.stored.state, DetectorSet(self._types, self.stored, self._policy)
+        self.telemetry = self.detectors.get(TelemetryDetector)
+        self.ledger = Ledger(self.name, self.state, self.stored.revision_floor)
+        for detector in self.detectors:
+            self.ledger.restore(detector)
 
-    @property
-    def _catalog(self) -> Catalog:
-        return self.detectors.catalog()
-
-    def apply(
-        self, record: Record, policy: Policy, unknown_errors: Counter[str], last_tick: float | None
-    ) -> list[Diagnosis]:
-        state = self.state
+    def apply(self, record: Record, unknown_errors: Counter[str], last_tick: float | None) -> list[Diagnosis]:
+        stored = self.stored
         if all(isinstance(part, Expected) for part in record.parts):
             if record.parts and last_tick:
-                self.detectors.telemetry.expect(last_tick)
+                self.telemetry.expect(last_tick)
             return []
-        self.uid = self.uid or record.cluster_uid
-        self.ledger.labels = self.ledger.labels | record.labels
-        self.idle_for = 0.0
-        state.begin_record(is_from_collector=record.collector is not None)
+        stored.uid, stored.idle_for = stored.uid or record.cluster_uid, 0.0
+        if not record.labels.items() <= self.state.labels.items():
+            self.state.labels = self.state.labels | record.labels
+            self._touch_open_episodes()
+        self.state.begin_record(is_from_collector=record.collector is not None)
         caught_up = False
         for part in with_pods_together(record.parts):
-            state.begin_part(is_end_of_input=isinstance(part, EndOfInput))
+            self.state.begin_part(is_end_of_input=isinstance(part, EndOfInput))
             match part:
                 case list():
-                    deliver(chain.from_iterable(map(observe_object, part)), self.detectors, state, policy)
+                    self._deliver(chain.from_iterable(map(observe_object, part)))
                 case LogText():
-                    self._read_log(part, record.collector, policy, unknown_errors)
+                    self._read_log(part, record.collector, unknown_errors)
                 case Heartbeat():
-                    state.note_heartbeat(part, record.collector or "")
-                    deliver(observe_heartbeat(part, record.collector or ""), self.detectors, state, policy)
+                    self._hear(part, record.collector or "")
                     caught_up = not part.catching_up
                 case EndOfInput():
-                    deliver(unlisted_pods(self.detectors, state), self.detectors, state, policy)
-                    state.pods.listings = []
-                    self.detectors.wake_all()
+                    self._finish()
+                    caught_up = True
                 case Expected():
                     pass
                 case _:
                     if isinstance(part, Namespace) and part.name == "kube-system":
-                        self.ledger.maintenance.mark(part.maintenance_until, state.clock)
-                    deliver(observe_object(part), self.detectors, state, policy)
-        revised = self._judge(policy, caught_up=caught_up) if state.is_ready_to_judge else []
-        return revised + self._sweep(policy)
+                        stored.maintenance.mark(part.maintenance_until, self.state.clock)
+                        self.ledger.has_changed = True
+                    self._deliver(observe_object(part))
+        revised = self._judge(caught_up=caught_up) if self.state.is_ready_to_judge else []
+        return revised + self._forget()
 
-    def pass_time(self, seconds: float, policy: Policy) -> list[Diagnosis]:
-        self.idle_for += seconds
-        if self.detectors.telemetry.pass_time(seconds, policy):
-            return self._judge(policy, caught_up=False, at_once=True)
-        return []
+    def pass_time(self, seconds: float) -> list[Diagnosis]:
+        self.stored.idle_for += seconds
+        if self.state.timekeeping:
+            self.state.timekeeping.pass_time(seconds)
+        return self._judge(caught_up=False) if self.telemetry.pass_time(seconds) else []
 
     def profile(self) -> ClusterProfile:
-        state = self.state
+        state, config = self.state, self.detectors.running.get(ConfigDetector)
         version = state.scheduler_version if state.scheduler_version.value else state.server_version
         return ClusterProfile(
-            cluster=self.ledger.cluster,
-            labels=self.ledger.labels,
+            cluster=self.name,
+            labels=state.labels,
             scheduler_version=version.value,
             upgraded_at=version.changed_at,
-            reconfigured_at=self.detectors.config.in_use.changed_at,
+            reconfigured_at=config.state.in_use.changed_at if isinstance(config, ConfigDetector) else None,
             time=state.clock or None,
-            live=state.more_will_come or bool(self.detectors.telemetry.collectors),
+            clock_offset=self.stored.clock_offset.seconds or 0.0,
+            live=self.stored.is_followed,
         )
 
-    def open_diagnoses(self) -> list[Diagnosis]:
-        return self.ledger.open_diagnoses(self._catalog)
+    def _deliver(self, observed: Iterable[Observed]) -> None:
+        deliver(observed, self.detectors, self.state, self._policy)
 
-    def close(self, resolution: Resolution) -> list[Diagnosis]:
-        self.ledger.end_all(self.state.clock, resolution)
-        return self.ledger.publish(self._catalog, self.state.clock, lambda _, entry: entry.revision > 0, at_once=True)
+    def _hear(self, heartbeat: Heartbeat, collector: str) -> None:
+        timekeeping = self.state.timekeeping
+        if timekeeping and (step := timekeeping.confirmed_step(heartbeat, collector)):
+            set_back(self.stored, *step, heartbeat.time)
+            self._take_up_state()
+        self.state.note_heartbeat(heartbeat, collector)
+        self._deliver(observe_heartbeat(heartbeat, collector))
 
-    def _read_log(self, log: LogText, collector: str | None, policy: Policy, unknown_errors: Counter[str]) -> None:
-        state = self.state
-        # A log can change when an episode ended, whichever detector's it was.
-        self.detectors.wake_all()
+    def _finish(self) -> None:
+        self._deliver(unlisted_pods(self.detectors, self.state))
+        self.state.pods.listings = []
+        for detector in self.detectors:
+            detector.finish()
+            detector.store.touch_each(detector.store.episodes.values())
+
+    def _read_log(self, log: LogText, collector: str | None, unknown_errors: Counter[str]) -> None:
+        state, positions = self.state, self.stored.positions
         replica = state.open_log(log, collector)
-        applied, _ = self.positions.pop(log.origin, (0, log.source))
-        scanned = ScannedLog(_without_first(log, applied - log.position), policy.rules)
+        applied, _ = positions.get(log.origin, (0, log.source))
+        scanned = ScannedLog(_without_first(log, applied - log.position), self._policy.rules)
         awaited = self.detectors.awaited_pods()
         observed = scanned.observations(None if awaited is None else [state.pods.pending.keys(), *awaited])
-        self.too_late += deliver(observed, self.detectors, state, policy, replica)
+        self.too_late += deliver(observed, self.detectors, state, self._policy, replica)
         for error in scanned.unknown_errors:
             if error in unknown_errors or len(unknown_errors) < _MOST_UNKNOWN_ERRORS:
                 unknown_errors[error] += 1
-        self.positions[log.origin] = max(applied, scanned.next_position), log.source
-        if len(self.positions) > _MOST_ORIGINS:
-            del self.positions[next(iter(self.positions))]
+        remember(positions, log.origin, (max(applied, scanned.next_position), log.source), _MOST_ORIGINS)
+        # A log can change when an episode ended.
+        for detector in self.detectors:
+            if detector.rests_on_cluster:
+                detector.store.touch_each(detector.store.episodes.values())
 
-    def _take_findings(self, policy: Policy) -> None:
-        findings = self.detectors.judge(self.state, policy)
-        if not findings and not self.ledger.entries:
-            return
-        is_partial = self.detectors.is_any_full()
-        self.ledger.take(self._catalog, findings, self._now, policy.alert_limit, is_partial=is_partial)
+    def _touch_open_episodes(self) -> None:
+        for detector in self.detectors:
+            detector.store.touch_open()
 
-    def _judge(self, policy: Policy, *, caught_up: bool, at_once: bool = False) -> list[Diagnosis]:
-        state, catalog = self.state, self._catalog
-        self._take_findings(policy)
-        if not self.ledger.entries:
-            return []
-
-        def is_ready(_id: str, entry: LedgerEntry) -> bool:
-            finding = entry.finding
-            if caught_up or entry.revision or state.short_holds_are_over:
-                return True
-            is_fresh = state.clock > 0 and state.age(finding.updated) <= _FRESH
-            return is_fresh or not catalog.kinds[finding.kind].waits_for_collector
-
-        leases = (activity.lease_duration for activity in state.schedulers.values())
-        linger = _LONGEST_RETRY + 2 * max(leases, default=0.0) if state.more_will_come else 0.0
-        at_once |= state.short_holds_are_over
-        return self.ledger.publish(
-            catalog, self._now, is_ready, at_once=at_once, linger=linger, is_live=state.more_will_come
+    def _circumstances(self) -> Circumstances:
+        state, stored = self.state, self.stored
+        # The cluster's clock stops when its collectors go silent, but a maintenance window must still close.
+        now = state.clock + (stored.idle_for if self.telemetry.state.collectors else 0.0)
+        # A restarted scheduler must still wait out its old lease.
+        linger = _LONGEST_RETRY + 2 * max((each.lease_duration for each in state.schedulers.values()), default=0.0)
+        return Circumstances(
+            self._catalog,
+            now,
+            stored.maintenance,
+            self._policy.alert_limit,
+            lambda since: not state.is_short_hold_over(since, linger),
         )
 
-    def _sweep(self, policy: Policy) -> list[Diagnosis]:
-        """Let go of episodes that no late record may change any more, so that state stays bounded."""
-        state = self.state
-        self.swept_at = self.swept_at or state.clock
-        if state.clock - self.swept_at < _SWEEP_INTERVAL:
-            return []
-        self.swept_at = state.clock
-        if not state.is_ready_to_judge:
-            self._take_findings(policy)
-        settled = self.ledger.settled(self._catalog, state.clock - policy.late_horizon)
-        revised = self.ledger.publish(self._catalog, state.clock, lambda id_, _: id_ in settled, at_once=True)
-        detectors = {detector.kind.name: detector for detector in self.detectors.all()}
-        for id_ in sorted(settled):
-            finding = self.ledger.entries.pop(id_).finding
-            if finding.kind in detectors:
-                detectors[finding.kind].forget(finding.key)
-        for detector in detectors.values():
-            detector.forget_before(state.clock - 2 * policy.late_horizon, state)
-        in_use = {source for detector in detectors.values() for source in detector.sources_in_use()}
-        state.forget_before(state.clock - 2 * policy.late_horizon, in_use)
-        # Live, a repeat of a log that old is past the horizon anyway.
-        if state.more_will_come:
-            self.positions = {origin: known for origin, known in self.positions.items() if known[1] in state.replicas}
+    def _review(self) -> None:
+        """Brings every finding and decision up to date."""
+        ledger = self.ledger
+        for detector in self.detectors:
+            if type(detector) is not OverflowDetector:
+                ledger.review(detector)
+        self.state.judged_at = self.state.clock
+        if ledger.entries and (ledger.has_changed or ledger.changes_with_time):
+            ledger.decide(self._circumstances())
+            left_out: list[Case] = [entry for entry in ledger.entries.values() if entry.decision.is_over_limit]
+            if left_out or OverflowDetector in self.detectors.running:
+                self.detectors.get(OverflowDetector).count(left_out)
+        # The alert that counts the rest follows from the decision, and then needs one itself.
+        if overflow := self.detectors.running.get(OverflowDetector):
+            ledger.review(overflow)
+            if ledger.has_changed:
+                ledger.decide(self._circumstances())
+
+    def _judge(self, *, caught_up: bool) -> list[Diagnosis]:
+        self._review()
+
+        def is_ready(entry: Entry) -> bool:
+            if caught_up or entry.episode.publication:
+                return True
+            is_fresh = self.state.clock > 0 and self.state.age(entry.episode.updated) <= _FRESH
+            return is_fresh or not self._catalog.kinds[entry.finding.kind].waits_for_collector
+
+        return self.ledger.publish(is_ready)
+
+    def _forget(self) -> list[Diagnosis]:
+        """Lets go of episodes that made room, and now and then of all that no late record may change any more."""
+        state, stored, horizon = self.state, self.stored, self._policy.late_horizon
+        stored.swept_at = stored.swept_at or state.clock
+        if is_due := state.clock - stored.swept_at >= _SWEEP_INTERVAL:
+            stored.swept_at = state.clock
+            self._review()
+            for detector, episode in self.ledger.settled(self.detectors, state.clock - horizon):
+                detector.forget(episode)
+                detector.store.evicted.append(episode)
+        revised = []
+        if any(detector.store.evicted for detector in self.detectors):
+            revised = self.ledger.forget_evicted(self.detectors, self._circumstances())
+        if is_due:
+            for detector in self.detectors:
+                detector.forget_before(state.clock - 2 * horizon)
+            state.forget_before(
+                state.clock - 2 * horizon, {log for each in self.detectors for log in each.sources_in_use()}
+            )
+            self.detectors.drop_blank(keep=self.telemetry)
+            self._touch_open_episodes()
+            # A repeat of a log that old is past the horizon anyway.
+            if state.late_before(horizon):
+                stored.positions = {
+                    origin: known for origin, known in stored.positions.items() if known[1] in state.replicas
+                }
         return revised
 
 

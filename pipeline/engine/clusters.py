@@ -1,19 +1,21 @@
 """Routes each record to its cluster, measures silence, and keeps one cluster's failure from the others."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from pipeline.correlate.ledger import Ledger
-from pipeline.detect.registry import Detectors
-from pipeline.detect.telemetry.gap import PipelineLoss
-from pipeline.engine.abandoned import abandoned_diagnoses
 from pipeline.engine.cluster import ClusterEngine
+from pipeline.episodes.episode import Episode
+from pipeline.kinds.registry import CATALOG, DETECTORS, DetectorTypes, catalog_of
+from pipeline.kinds.telemetry_gap.detector import PipelineLoss
 from pipeline.model.diagnosis import Diagnosis, Resolution
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.profile import ClusterProfile
+from pipeline.model.publication import Publication
 from pipeline.model.records import Record
+from pipeline.stored.format import EngineState, StoredCluster
 
 # Ticks come every few seconds. A longer pause means that nothing could get through, which is no collector's fault.
 _LONGEST_TICK_STEP = 10.0
@@ -30,15 +32,9 @@ class SetAside(NamedTuple):
     error: Exception | None
 
 
-class EngineState(Struct, omit_defaults=True):
-    clusters: dict[str, ClusterEngine] = {}
-    last_tick: float | None = None
-    revision_floor: int = 0
-
-
 class Engine:
     def __init__(
-        self, policy: FleetPolicy, state: EngineState | None = None, detectors: type[Detectors] = Detectors
+        self, policy: FleetPolicy, state: EngineState | None = None, detectors: DetectorTypes = DETECTORS
     ) -> None:
         self.state = state or EngineState()
         # The commonest error lines that no wording matched, with numbers blanked out.
@@ -46,7 +42,8 @@ class Engine:
         # For the host to report, and to empty.
         self.set_aside_clusters: list[SetAside] = []
         self._policy = policy
-        self._detectors = detectors
+        self._detectors, self._catalog = detectors, CATALOG if detectors is DETECTORS else catalog_of(detectors)
+        self._running: dict[str, ClusterEngine] = {}
         self._profiles: dict[str, ClusterProfile] = {}
         self._changed_profiles: dict[str, ClusterProfile] = {}
 
@@ -58,19 +55,17 @@ class Engine:
         if record.cluster in self._policy.retired:
             return []
         ended: list[Diagnosis] = []
-        name, policy = record.cluster, self._policy.of(record.cluster)
-        owner = self.state.clusters.get(name)
+        name, owner = record.cluster, self.state.clusters.get(record.cluster)
         if owner and owner.uid and record.cluster_uid and owner.uid != record.cluster_uid:
             name = f"{name}~{record.cluster_uid[:8]}"
             # A cluster that was rebuilt takes over its name; one that runs beside its namesake is kept apart.
-            if owner.detectors.telemetry.is_silent(policy):
+            if self.cluster(record.cluster).telemetry.is_silent():
                 ended = self._close(record.cluster, "retired") + self._close(name, "retired")
                 name = record.cluster
-        cluster = self.state.clusters.get(name) or self._open(name)
-        if cluster.detectors.telemetry.paused_for > 0:
+        cluster = self.cluster(name, record.cluster)
+        if cluster.stored.paused_for > 0:
             return ended
-        cluster.detectors.telemetry.shared_name = record.cluster if name != record.cluster else None
-        revised = cluster.apply(record, policy, self.unknown_errors, self.state.last_tick)
+        revised = cluster.apply(record, self.unknown_errors, self.state.last_tick)
         self._note_profile(name, cluster)
         return ended + revised
 
@@ -88,9 +83,9 @@ class Engine:
         self.state.last_tick = time
         step = min(max(time - last, 0.0), _LONGEST_TICK_STEP)
         revised = []
-        for name, cluster in list(self.state.clusters.items()):
+        for name in list(self.state.clusters):
             try:
-                revised += self._tick_cluster(name, cluster, time, step)
+                revised += self._tick_cluster(name, self.cluster(name), time, step)
             except MemoryError:
                 raise
             except Exception as error:
@@ -99,15 +94,15 @@ class Engine:
 
     def note_missed(self, detail: str) -> None:
         """Some records never came, and any cluster's may have been among them. The next tick reports it."""
-        for cluster in self.state.clusters.values():
-            self._note_loss(cluster, detail)
+        for name in self.state.clusters:
+            self._note_loss(self.cluster(name), detail)
 
     def note_failed(self, record: Record) -> list[Diagnosis]:
         """In place of a record on which `apply` raised, for a host that has gone back to the state before it."""
         name = self.name_of(record)
-        cluster = self.state.clusters.get(name) or self._open(name)
+        cluster = self.cluster(name, record.cluster)
         if record.collector is not None:
-            cluster.detectors.telemetry.expect(self.state.last_tick or 0.0)
+            cluster.telemetry.expect(self.state.last_tick or 0.0)
         loss = self._note_loss(cluster, "schedwatch failed on one of its records, and skipped it")
         loss.failed_records += 1
         return self.set_aside(name, None, with_pause=True) if loss.failed_records >= _MOST_FAILED_RECORDS else []
@@ -117,16 +112,23 @@ class Engine:
         self.set_aside_clusters.append(SetAside(name, error))
         old = self.state.clusters.get(name)
         ended = self._close(name, "expired")
-        if old is None or old.state.more_will_come or old.detectors.telemetry.collectors:
-            fresh = self._open(name)
-            telemetry = fresh.detectors.telemetry
-            if old:
-                fresh.ledger.labels, telemetry.shared_name = old.ledger.labels, old.detectors.telemetry.shared_name
-            telemetry.expect(self.state.last_tick or 0.0)
-            telemetry.paused_for = _PAUSE_SECONDS if with_pause else 0.0
+        if old is None or old.is_followed:
+            fresh = self.cluster(name, old.shared_name if old else None)
+            fresh.state.labels = old.state.labels if old else {}
+            fresh.telemetry.expect(self.state.last_tick or 0.0)
+            fresh.stored.paused_for = _PAUSE_SECONDS if with_pause else 0.0
             self._note_loss(fresh, "schedwatch failed on its state, and has started afresh", is_fresh_start=True)
             self._note_profile(name, fresh)
         return ended
+
+    def cluster(self, name: str, claimed: str | None = None) -> ClusterEngine:
+        """It is opened if it is new. `claimed` is the name that its collector gives it."""
+        if (cluster := self._running.get(name)) is None:
+            stored = self.state.clusters.setdefault(name, StoredCluster(revision_floor=self.state.revision_floor))
+            claimed = claimed or stored.shared_name or name
+            cluster = ClusterEngine(name, stored, self._policy.of(claimed), self._detectors, self._catalog)
+            cluster.telemetry.state.shared_name, self._running[name] = claimed if claimed != name else None, cluster
+        return cluster
 
     def name_of(self, record: Record) -> str:
         """That under which the state of the record's cluster is kept."""
@@ -134,10 +136,16 @@ class Engine:
         return namesake if namesake in self.state.clusters else record.cluster
 
     def open_diagnoses(self) -> list[Diagnosis]:
-        return [diagnosis for cluster in self.state.clusters.values() for diagnosis in cluster.open_diagnoses()]
+        """Each as it was last published."""
+        return [
+            last.as_diagnosis(name, episode.key)
+            for name, stored in self.state.clusters.items()
+            for episode, last in _publications(stored)
+            if last.finding.ended is None
+        ]
 
     def profiles(self) -> list[ClusterProfile]:
-        return list(map(_profile_of, self.state.clusters.values()))
+        return [self.cluster(name).profile() for name in self.state.clusters]
 
     def take_changed_profiles(self) -> list[ClusterProfile]:
         """Those that changed since the last call, in more than a few seconds. They go before a record's diagnoses."""
@@ -145,52 +153,50 @@ class Engine:
         return list(changed.values())
 
     def _tick_cluster(self, name: str, cluster: ClusterEngine, time: float, step: float) -> list[Diagnosis]:
-        telemetry = cluster.detectors.telemetry
-        policy = self._policy.of(telemetry.shared_name or name)
-        if cluster.idle_for == 0 and cluster.state.more_will_come and cluster.state.clock:
-            before = telemetry.clock_offset.seconds or 0.0
-            telemetry.clock_offset.measure(cluster.state.clock, time)
-            if telemetry.clock_offset.seconds != before:
+        stored, telemetry = cluster.stored, cluster.telemetry
+        if stored.idle_for == 0 and (present := cluster.state.present):
+            before = stored.clock_offset.seconds or 0.0
+            stored.clock_offset.measure(present, time)
+            if stored.clock_offset.seconds != before:
                 self._note_profile(name, cluster)
         # A collector that is not listened to is not silent.
-        revised = cluster.pass_time(0.0 if telemetry.paused_for > 0 else step, policy)
-        telemetry.paused_for = max(telemetry.paused_for - step, 0.0)
-        if name in self._policy.retired or (telemetry.shared_name and telemetry.is_silent(policy)):
+        revised = cluster.pass_time(0.0 if stored.paused_for > 0 else step)
+        stored.paused_for = max(stored.paused_for - step, 0.0)
+        if name in self._policy.retired or (telemetry.state.shared_name and telemetry.is_silent()):
             revised += self._close(name, "retired")
-        elif not telemetry.collectors and cluster.idle_for >= policy.saved_input_expiry:
+        elif not telemetry.state.collectors and stored.idle_for >= telemetry.policy.saved_input_expiry:
             revised += self._close(name, "expired")
         return revised
 
     def _note_loss(self, cluster: ClusterEngine, detail: str, *, is_fresh_start: bool = False) -> PipelineLoss:
         cluster.state.has_just_missed = True
         time = cluster.state.clock or self.state.last_tick or 0.0
-        return cluster.detectors.telemetry.note_pipeline_loss(time, detail, is_fresh_start=is_fresh_start)
+        return cluster.telemetry.note_pipeline_loss(time, detail, is_fresh_start=is_fresh_start)
 
     def _note_profile(self, name: str, cluster: ClusterEngine) -> None:
-        profile, before = _profile_of(cluster), self._profiles.get(name)
+        profile, before = cluster.profile(), self._profiles.get(name)
         if before is None or structs.replace(before, time=profile.time) != profile or _is_stale(before, cluster):
             self._profiles[name] = self._changed_profiles[name] = profile
 
-    def _open(self, name: str) -> ClusterEngine:
-        ledger = Ledger(name, revision_floor=self.state.revision_floor)
-        self.state.clusters[name] = ClusterEngine(ledger, detectors=self._detectors())
-        return self.state.clusters[name]
-
     def _close(self, name: str, resolution: Resolution) -> list[Diagnosis]:
-        cluster = self.state.clusters.pop(name, None)
-        if cluster is None:
+        """It asks nothing of the detectors, whose state may be what has failed."""
+        stored = self.state.clusters.pop(name, None)
+        if stored is None:
             return []
+        self._running.pop(name, None)
         self._profiles.pop(name, None)
-        self._changed_profiles[name] = ClusterProfile(cluster=name, live=cluster.state.more_will_come, gone=True)
-        try:
-            ended = cluster.close(resolution)
-        except MemoryError:
-            raise
-        except Exception:
-            ended = abandoned_diagnoses(cluster.ledger)
-        revisions = (entry.revision for entry in cluster.ledger.entries.values())
-        self.state.revision_floor = max([self.state.revision_floor, *revisions])
+        self._changed_profiles[name] = ClusterProfile(cluster=name, live=stored.state.present is not None, gone=True)
+        ended = []
+        for episode, last in _publications(stored):
+            if last.finding.ended is None:
+                ended.append(last.ended(stored.state.clock, resolution).as_diagnosis(name, episode.key))
+            self.state.revision_floor = max(self.state.revision_floor, last.revision + 1)
         return ended
+
+
+def _publications(stored: StoredCluster) -> Iterator[tuple[Episode, Publication]]:
+    episodes = (episode for _, state in sorted(stored.detectors.items()) for episode in state.episodes.values())
+    return ((episode, episode.publication) for episode in episodes if episode.publication)
 
 
 def _is_stale(profile: ClusterProfile, cluster: ClusterEngine) -> bool:
@@ -198,8 +204,3 @@ def _is_stale(profile: ClusterProfile, cluster: ClusterEngine) -> bool:
     if not profile.live or lag < _PROFILE_LAG_WHILE_FIRING:
         return False
     return lag >= _PROFILE_LAG or any(entry.is_firing for entry in cluster.ledger.entries.values())
-
-
-def _profile_of(cluster: ClusterEngine) -> ClusterProfile:
-    offset = cluster.detectors.telemetry.clock_offset.seconds
-    return structs.replace(cluster.profile(), clock_offset=offset) if offset else cluster.profile()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pipeline.detect.detector_set import DetectorSet
+from pipeline.engine.detectors import DetectorSet
 from pipeline.model.observations import Excerpt, Observed, PodGone
 from pipeline.model.times import UNDATED_NOW
 from pipeline.model.workloads import PodRef
@@ -15,7 +15,7 @@ def unlisted_pods(detectors: DetectorSet, state: ClusterState) -> list[Observed]
 
 def _unlisted(detectors: DetectorSet, state: ClusterState) -> Iterator[Observed]:
     first_seen = {key: pod.created for key, pod in state.pods.pending.items()}
-    for detector in detectors.all():
+    for detector in detectors:
         first_seen |= detector.waiting_pods()
     source = state.pods.listings[0].source
     for key, time in first_seen.items():

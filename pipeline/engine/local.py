@@ -1,7 +1,7 @@
 """Both stages in one process: what `diagnose` and `watch` run in place of the stream."""
 
-from pipeline.correlate.fleet import FleetStage
 from pipeline.engine.clusters import Engine
+from pipeline.fleet.stage import FleetStage
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.digest import Digest, digest_of
 from pipeline.model.policy import FleetPolicy

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
-from pipeline.detect.detector_set import DetectorSet, Reader
+from pipeline.engine.detectors import DetectorSet, Reader
 from pipeline.model.observations import Observed, PodRefused
 from pipeline.model.policy import Policy
 from pipeline.model.records import Part, Pod
@@ -21,7 +21,7 @@ def deliver(
     replica: Replica | None = None,
 ) -> int:
     """`replica` is the one whose log they come from. Returns how many lines came too late to change anything."""
-    late_before = state.late_before(policy) if replica else 0.0
+    late_before = state.late_before(policy.late_horizon) if replica else 0.0
     readers_by_type: dict[type, list[Reader]] = {}
     too_late = 0
     for observation, excerpt in observed:
@@ -31,9 +31,12 @@ def deliver(
             too_late += 1
         else:
             if (readers := readers_by_type.get(type(observation))) is None:
-                readers = readers_by_type[type(observation)] = detectors.readers_of(type(observation))
+                running, readers = detectors.running, detectors.readers_of(type(observation))
+                # A detector that has just been created may follow the types that were looked up before.
+                readers_by_type = readers_by_type if detectors.running is running else {}
+                readers_by_type[type(observation)] = readers
             for read in readers:
-                read(observation, excerpt, state, policy)
+                read(observation, excerpt)
             state.pods.observe(observation, excerpt)
         # However old, a log's first lines say who it is.
         if replica:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
-from pipeline.model.finding import Finding
+from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.finding import Facts, Finding
 from pipeline.model.kinds import CauseSpec, DeclarationError, KindSpec, Link
 
 
@@ -39,8 +40,15 @@ class Catalog:
     def is_muted_by_maintenance(self, finding: Finding) -> bool:
         return self.kinds[finding.kind].muted_by_maintenance or self.cause_of(finding).muted_by_maintenance
 
+    def is_limited(self, finding: Finding) -> bool:
+        return self.kinds[finding.kind].is_limited or self.cause_of(finding).is_limited
+
+    def kind_of(self, diagnosis: Diagnosis) -> KindSpec[Any]:
+        """The kind of its problem. A diagnosis may come from a later release, so any name is accepted."""
+        name, _ = diagnosis.problem_kind
+        return self.kinds.get(name) or KindSpec(name, (), Facts)
+
     def headline(self, kind: str, cause: str) -> str:
-        """A diagnosis may come from a later release, so any names are accepted."""
         try:
             return self.kinds[kind].cause(cause).headline
         except (KeyError, DeclarationError):
@@ -56,7 +64,7 @@ class Catalog:
         return (declared.name for declared in self.kinds[kind].causes if cause in (None, declared.name))
 
     def _refuse_loops(self) -> None:
-        """Correlation follows links to the root cause, so there must be one."""
+        """Paging follows links to the root cause, so there must be one."""
         graph = {
             f"{kind}/{cause}": [
                 f"{possible.kind}/{name}"

@@ -8,5 +8,6 @@ def kubectl(*words: str | None, namespace: str | None = None) -> str:
     return shlex.join(["kubectl", *filter(None, words), *([f"--namespace={namespace}"] if namespace else [])])
 
 
-def explain(namespace: str | None, pod: str | None) -> str:
-    return shlex.join(["schedwatch", "explain", "/".join(filter(None, (namespace, pod))) if pod else "NAMESPACE/POD"])
+def explain(namespace: str | None, pod: str | None, *flags: str) -> str:
+    target = "/".join(filter(None, (namespace, pod))) if pod else "NAMESPACE/POD"
+    return shlex.join(["schedwatch", "explain", target, *flags])

@@ -87,3 +87,28 @@ class Diagnosis(Struct, kw_only=True):
     trace_id: Annotated[
         str, _about("The trace of its incident. It changes if a cause is found late.", pattern="^[0-9a-f]{32}$")
     ]
+
+    @property
+    def is_of_the_fleet(self) -> bool:
+        """Whether it stands for members on several clusters."""
+        return self.cluster is None and not self.is_watchdog
+
+    @property
+    def is_watchdog(self) -> bool:
+        return self.kind == "watchdog"
+
+    @property
+    def problem_kind(self) -> tuple[str, str]:
+        """Its kind and cause, or those that its members share."""
+        return (self.cause, self.facts.get("member_cause", "")) if self.is_of_the_fleet else (self.kind, self.cause)
+
+    @property
+    def impact_label(self) -> Any:
+        """The worst impact for which it has needed someone. An alert's label must not fall and rise again."""
+        return self.facts.get("peak_impact", self.facts.get("impact"))
+
+    @property
+    def is_held_back(self) -> bool:
+        """Whether it needs someone, and leaves the alert to its cause."""
+        is_due = self.state == "firing" and self.severity != "info" and not self.alerting
+        return is_due and self.caused_by is not None and not self.facts.get("over_limit")

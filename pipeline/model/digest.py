@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from pipeline.model.diagnosis import Diagnosis, Fix, Severity, Subject
+from pipeline.model.impact import Impact
 
 _MOST_FIXES = 2
 
@@ -18,9 +19,11 @@ class Digest(Struct, omit_defaults=True, kw_only=True):
     subject: Subject
     # Equal where two clusters have the same problem. None if this is no problem of its own.
     problem: str | None
+    # It has no alert of its own: its cause has it, or it is over its cluster's limit.
     is_consequence: bool = False
     firing: bool
     severity: Severity
+    impact: Impact | None = None
     started: float | None
     ended: float | None
     changed: float | None = None
@@ -43,9 +46,10 @@ def digest_of(diagnosis: Diagnosis) -> Digest | None:
         cause=diagnosis.cause,
         subject=diagnosis.subject,
         problem=None if diagnosis.superseded_by else diagnosis.facts.get("problem"),
-        is_consequence=diagnosis.caused_by is not None and not diagnosis.alerting,
+        is_consequence=not diagnosis.alerting and bool(diagnosis.caused_by or diagnosis.facts.get("over_limit")),
         firing=diagnosis.state == "firing",
         severity=diagnosis.severity,
+        impact=diagnosis.impact_label,
         started=diagnosis.started_at.timestamp() if diagnosis.started_at else None,
         ended=diagnosis.ended_at.timestamp() if diagnosis.ended_at else None,
         changed=diagnosis.changed_at.timestamp() if diagnosis.changed_at else None,

@@ -125,6 +125,9 @@ class WorkloadStatus(_Object, tag="workload", kw_only=True):
     # A Deployment's ReplicaFailure condition: why a pod could not be created, and since when.
     creation_error: str = ""
     creation_error_since: float | None = None
+    created: float | None = None
+    # Whether a replica was ever available. None where the object does not say.
+    has_run: bool | None = None
 
     @property
     def workload(self) -> Workload:
@@ -284,7 +287,7 @@ class Namespace(_Object, tag="namespace", kw_only=True):
 Fit = Literal["fits", "never", "full", "fragmented", "blocked", "unknown"]
 
 
-class NodeGroup(Struct, frozen=True):
+class NodesWithReason(Struct, frozen=True):
     """Nodes that keep a pod off for the same reason."""
 
     # It reads on from the count: 12 "short of CPU".
@@ -306,7 +309,7 @@ class Explained(_Object, tag="explained", kw_only=True):
     fixes: list[Fix] = []
     not_checked: list[str] = []
     # Closest to fitting first. For a DaemonSet, the nodes that lack its pod.
-    node_groups: list[NodeGroup] = []
+    node_groups: list[NodesWithReason] = []
     # For a nominated pod: when the grace period of the last of its victims ends.
     victims_gone_by: float | None = None
 

@@ -46,7 +46,7 @@ FleetItem = Digest | ClusterProfile
 OnSkipped = Callable[[str], None]
 
 
-class _Envelope(Struct):
+class Envelope(Struct):
     version: int
     type: str = ""
     body: Any = None
@@ -58,15 +58,15 @@ def encode_telemetry(message: Telemetry) -> bytes:
 
 def decode_telemetry(data: bytes | None, on_skipped: OnSkipped = lambda _: None) -> Telemetry:
     """A part that this release cannot read is left out, and so is a heartbeat's word on an unknown stream."""
-    envelope = _open(data)
+    envelope = open_envelope(data)
     if envelope.type == "tick":
-        return _body(envelope, "tick", Tick)
+        return body_of(envelope, "tick", Tick)
     try:
-        return _body(envelope, "record", Record)
+        return body_of(envelope, "record", Record)
     except CorruptMessageError:
         if not isinstance(envelope.body, dict) or not isinstance(parts := envelope.body.get("parts"), list):
             raise
-    record = _body(_Envelope(VERSION, envelope.type, envelope.body | {"parts": []}), "record", Record)
+    record = body_of(Envelope(VERSION, envelope.type, envelope.body | {"parts": []}), "record", Record)
     for part in parts:
         if isinstance(part, dict) and part.get("type") == "heartbeat":
             for field, shape in (("covers", Stream), ("faults", SourceFault)):
@@ -91,11 +91,13 @@ def encode_fleet(item: FleetItem) -> bytes:
 
 
 def decode_fleet(data: bytes | None) -> FleetItem | Tick:
-    envelope = _open(data)
+    envelope = open_envelope(data)
     if envelope.type == "tick":
-        return _body(envelope, "tick", Tick)
+        return body_of(envelope, "tick", Tick)
     return (
-        _body(envelope, "digest", Digest) if envelope.type == "digest" else _body(envelope, "profile", ClusterProfile)
+        body_of(envelope, "digest", Digest)
+        if envelope.type == "digest"
+        else body_of(envelope, "profile", ClusterProfile)
     )
 
 
@@ -112,20 +114,20 @@ def encode(name: str, body: Struct) -> bytes:
 
 
 def decode(data: bytes | None, name: str, shape: type[_Body]) -> _Body:
-    return _body(_open(data), name, shape)
+    return body_of(open_envelope(data), name, shape)
 
 
-def _open(data: bytes | None) -> _Envelope:
+def open_envelope(data: bytes | None, newest: int = VERSION) -> Envelope:
     try:
-        envelope = msgspec.convert(parse_json(data or b""), _Envelope)
+        envelope = msgspec.convert(parse_json(data or b""), Envelope)
     except (orjson.JSONDecodeError, msgspec.ValidationError) as error:
         raise CorruptMessageError(f"not a schedwatch message: {error}") from error
-    if envelope.version != VERSION:
-        raise UnknownVersionError(f"it has version {envelope.version}, and this release reads version {VERSION}")
+    if not 1 <= envelope.version <= newest:
+        raise UnknownVersionError(f"it has version {envelope.version}, and this release reads up to version {newest}")
     return envelope
 
 
-def _body(envelope: _Envelope, name: str, shape: type[_Body]) -> _Body:
+def body_of(envelope: Envelope, name: str, shape: type[_Body]) -> _Body:
     if envelope.type != name:
         raise CorruptMessageError(f"expected a {name}, got {envelope.type[:40]!r}")
     try:

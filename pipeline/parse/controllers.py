@@ -5,6 +5,8 @@ from pipeline.model.times import parse_rfc3339
 from pipeline.parse.fields import Json, count_of, mapping, mappings, text_of
 
 CONTROLLER_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "CronJob")
+# The controller writes a new Deployment's first status within this many seconds.
+_FIRST_STATUS = 5.0
 
 
 def read_status(kind: str, item: Json, where: Json, *, deleted: bool) -> WorkloadStatus | None:
@@ -24,11 +26,12 @@ def read_status(kind: str, item: Json, where: Json, *, deleted: bool) -> Workloa
         # A StatefulSet has had availableReplicas only since 1.22.
         desired, available = spec.get("replicas", 1), status.get("availableReplicas", status.get("readyReplicas"))
         existing, updated = status.get("replicas"), desired
-    failure = next((each for each in mappings(status.get("conditions")) if each.get("type") == "ReplicaFailure"), {})
+    conditions = {text_of(each.get("type")): each for each in mappings(status.get("conditions"))}
+    failure, created = conditions.get("ReplicaFailure", {}), parse_rfc3339(metadata.get("creationTimestamp"))
     is_refused = failure.get("status") in ("True", True) and failure.get("reason") == "FailedCreate"
-    created = status.get("currentNumberScheduled") if kind == "DaemonSet" else existing
+    made = status.get("currentNumberScheduled") if kind == "DaemonSet" else existing
     # In a rolling update the old pods count too, so a Deployment's word is needed that it is not refused.
-    has_all_pods = count_of(created) >= count_of(desired) and not is_refused
+    has_all_pods = count_of(made) >= count_of(desired) and not is_refused
     return WorkloadStatus(
         **where,
         has_all_pods=has_all_pods,
@@ -38,4 +41,17 @@ def read_status(kind: str, item: Json, where: Json, *, deleted: bool) -> Workloa
         desired=count_of(desired),
         available=count_of(available),
         is_updating=count_of(existing) > count_of(desired) or count_of(updated) < count_of(desired),
+        created=created,
+        has_run=_has_run(conditions, created) if kind == "Deployment" and not count_of(available) else None,
     )
+
+
+def _has_run(conditions: dict[str, Json], created: float | None) -> bool | None:
+    """A Deployment keeps NewReplicaSetAvailable until its next rollout, and Available dates its last outage."""
+    if conditions.get("Progressing", {}).get("reason") == "NewReplicaSetAvailable":
+        return True
+    available = conditions.get("Available", {})
+    since = parse_rfc3339(available.get("lastTransitionTime"))
+    if available.get("status") not in ("False", False) or since is None or created is None:
+        return None
+    return False if since - created <= _FIRST_STATUS else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from pipeline.model.diagnosis import Fix
-from pipeline.model.records import Explained, NodeGroup, NodeOutages, OutageCheck
+from pipeline.model.records import Explained, NodeOutages, NodesWithReason, OutageCheck
 from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
 from pipeline.parse.packed import PackedPod, WholeObject, unpacked
@@ -99,13 +99,13 @@ def _brief_fixes(fixes: list[CheckedFix]) -> list[Fix]:
     return brief[:_MOST_FIXES]
 
 
-def _node_groups(found: Explanation) -> list[NodeGroup]:
+def _node_groups(found: Explanation) -> list[NodesWithReason]:
     groups = list(by_reason(found.nodes_lacking_a_pod or found.nodes).items())
     if len(groups) > _MOST_GROUPS:
         rest = [judged for _, nodes in groups[_MOST_GROUPS - 1 :] for judged in nodes]
         groups[_MOST_GROUPS - 1 :] = [("held for other reasons", rest)]
     return [
-        NodeGroup(
+        NodesWithReason(
             printable(shorten(reason, _LONGEST_REASON)),
             len(nodes),
             [printable(shorten(judged.node.name, _LONGEST_TEXT)) for judged in nodes[:_NODES_OF_A_GROUP]],

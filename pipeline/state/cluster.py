@@ -1,13 +1,17 @@
 """What every detector may need to know about a cluster: its clock, its replicas, and when its schedulers worked."""
 
+from collections.abc import Callable, Mapping
+
 from msgspec import field
 
 from pipeline.model import observations as seen
+from pipeline.model.impact import Availability, Impact, availability_of, worst_impact
 from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.records import (
     DEFAULT_SCHEDULER,
     Heartbeat,
     Lease,
+    Listing,
     LogText,
     Namespace,
     NodeOutages,
@@ -15,7 +19,8 @@ from pipeline.model.records import (
     Pod,
     WorkloadStatus,
 )
-from pipeline.model.times import later_of
+from pipeline.model.times import MINUTE, later_of
+from pipeline.model.workloads import Workload
 from pipeline.parse.events import collector_source
 from pipeline.parse.locks import scheduler_of
 from pipeline.parse.placements import PlacementLines
@@ -26,19 +31,20 @@ from pipeline.state.nominations import Nominations
 from pipeline.state.outages import Outages
 from pipeline.state.pods import TrackedPods
 from pipeline.state.replicas import DESCHEDULER, Replica, SchedulerActivity
-from pipeline.state.waiting import WaitingWorkloads
 
 _MOST_NAMESPACES = 5_000
 _MOST_REPLICAS = 256
 _MOST_SILENT_REPLICAS = 16
 MOST_SCHEDULERS = 64
+_RESENT_WITHIN = 45 * MINUTE
 
 
 class ClusterState(ClusterClock, omit_defaults=True):
+    # The collectors' own labels.
+    labels: dict[str, str] = {}
     replicas: dict[str, Replica] = {}
     schedulers: dict[str, SchedulerActivity] = {}
     pods: TrackedPods = field(default_factory=TrackedPods)
-    waiting: WaitingWorkloads = field(default_factory=WaitingWorkloads)
     controllers: Controllers = field(default_factory=Controllers)
     nominations: Nominations = field(default_factory=Nominations)
     outages: Outages = field(default_factory=Outages)
@@ -49,6 +55,35 @@ class ClusterState(ClusterClock, omit_defaults=True):
     namespace_labels: dict[str, dict[str, str]] = {}
     scheduler_version: LatestValue = field(default_factory=LatestValue)
     server_version: LatestValue = field(default_factory=LatestValue)
+    # When all objects of each kind were last listed.
+    listed: dict[str, float] = {}
+    # For each bound that was reached: when something was last left out. None is now, which a heartbeat has yet to say.
+    bounds_reached: dict[str, float | None] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Since when each episode of a workload's refused pods has lasted. The detector of those supplies this.
+        self.refused_since: Callable[[Workload], list[float]] = _never_refused
+
+    def note_bound(self, what: str) -> None:
+        self.bounds_reached[what] = None
+
+    def recent_bounds(self) -> list[str]:
+        """What was left out is sent again within this time, so it is known by then whether there is room."""
+        times = {what: self.clock if time is None else time for what, time in self.bounds_reached.items()}
+        self.bounds_reached = {what: time for what, time in times.items() if self.clock - time < _RESENT_WITHIN}
+        return sorted(self.bounds_reached)
+
+    def worst_off(self, waits: Mapping[Workload, float], hold: float) -> tuple[Impact | None, Availability | None]:
+        """The worst impact on workloads that wait since these times, and the figures of the worst-off that has any.
+
+        A workload that has only just begun to wait does not count beside others that are past the hold.
+        """
+        if len(waits) > 1:
+            waits = {each: since for each, since in waits.items() if self.is_short_hold_over(since, hold)} or waits
+        found = [availability_of(self.controllers.get(workload), since) for workload, since in waits.items()]
+        worst = max(filter(None, found), key=Availability.gravity, default=None)
+        return worst_impact(each.impact if each else None for each in found), worst
 
     def replica(self, source: str) -> Replica:
         return self.replicas.get(source) or Replica()
@@ -123,6 +158,8 @@ class ClusterState(ClusterClock, omit_defaults=True):
                 activity.lease_duration = observation.duration
             case WorkloadStatus():
                 self.controllers.observe(observation, self.clock)
+            case Listing(namespaces=None):
+                self.listed[observation.kind] = observation.time
             case NodeOutages():
                 self.outages.observe_report(observation)
             case OutageCheck():
@@ -133,7 +170,7 @@ class ClusterState(ClusterClock, omit_defaults=True):
                     self.namespace_labels[name] = observation.labels
 
     def note_heartbeat(self, heartbeat: Heartbeat, collector: str) -> None:
-        self.see_heartbeat(heartbeat)
+        self.see_heartbeat(heartbeat, collector)
         if heartbeat.server_version:
             self.server_version.see(heartbeat.server_version, heartbeat.time)
         if heartbeat.scheduler_logs is not None and "logs" in heartbeat.covers:
@@ -199,3 +236,7 @@ class ClusterState(ClusterClock, omit_defaults=True):
                 del self.schedulers[min(self.schedulers, key=lambda name: self.schedulers[name].work.latest or 0.0)]
             self.schedulers[actor] = SchedulerActivity()
         return self.schedulers[actor]
+
+
+def _never_refused(_workload: Workload) -> list[float]:
+    return []

@@ -1,9 +1,10 @@
 """What controllers say of their workloads. One that has all its replicas is not kept, unless it is a CronJob."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pipeline.model.records import WorkloadStatus
 from pipeline.model.workloads import Workload
+from pipeline.state.bounded import remember
 
 _MOST_WORKLOADS = 10_000
 
@@ -19,11 +20,11 @@ class Controllers(Struct, omit_defaults=True):
 
     def observe(self, status: WorkloadStatus, now: float) -> None:
         key = f"{status.kind} {status.workload.key}"
-        self.statuses.pop(key, None)
+        before, _ = self.statuses.pop(key, (status, now))
+        if not status.has_run and before.created == status.created and (before.available or before.has_run):
+            status = structs.replace(status, has_run=True)
         if status.is_worth_keeping:
-            self.statuses[key] = status, now
-        if len(self.statuses) > _MOST_WORKLOADS:
-            del self.statuses[next(iter(self.statuses))]
+            remember(self.statuses, key, (status, now), _MOST_WORKLOADS)
 
     def forget_before(self, time: float) -> None:
         """A collector repeats them every half hour. Saved input has them first, before its clock has a time."""

@@ -7,6 +7,7 @@ from msgspec import Struct
 from pipeline.model.observations import Observation, PodGone, PodPlaced, PodPreempted
 from pipeline.model.records import Pod
 from pipeline.model.workloads import PodRef
+from pipeline.state.bounded import remember
 
 _MOST_PODS = 20_000
 _MOST_UIDS = 500
@@ -30,9 +31,7 @@ class Nominations(Struct, omit_defaults=True):
             case Pod(state="refused", nominated_node=str()):
                 self._nominate(observation.ref.key, time).withdrawn_at = None
                 if observation.uid:
-                    self.by_uid[observation.uid] = observation.ref
-                if len(self.by_uid) > _MOST_UIDS:
-                    del self.by_uid[next(iter(self.by_uid))]
+                    remember(self.by_uid, observation.uid, observation.ref, _MOST_UIDS)
             case Pod(state="refused") if known := self.pods.get(observation.ref.key):
                 known.withdrawn_at = known.withdrawn_at or time
             case PodPreempted(preemptor=preemptor) if preemptor:

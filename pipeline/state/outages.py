@@ -4,13 +4,14 @@ from msgspec import Struct
 
 from pipeline.model.records import NodeOutages, OutageCheck
 from pipeline.model.workloads import Workload
+from pipeline.state.bounded import remember
 
 _MOST_WORKLOADS = 10_000
 
 
 class Outages(Struct, omit_defaults=True):
     checks_follow: bool = False
-    # The workloads that have been held against the nodes that are away.
+    # The workloads that have been compared with the nodes that are away.
     checked: dict[str, None] = {}
 
     def observe_report(self, report: NodeOutages) -> None:
@@ -18,9 +19,7 @@ class Outages(Struct, omit_defaults=True):
         self.checked = self.checked if self.checks_follow else {}
 
     def observe_check(self, check: OutageCheck) -> None:
-        self.checked[check.workload.key] = None
-        if len(self.checked) > _MOST_WORKLOADS:
-            del self.checked[next(iter(self.checked))]
+        remember(self.checked, check.workload.key, None, _MOST_WORKLOADS)
 
     def is_yet_to_check(self, workload: Workload) -> bool:
         return self.checks_follow and workload.key not in self.checked

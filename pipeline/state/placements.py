@@ -10,10 +10,12 @@ _MOST_CHARACTERS = 1_000_000
 _MOST_BATCHES = 500
 
 
-class RecentPlacements(Struct, omit_defaults=True):
+class RecentPlacements(Struct, omit_defaults=True, dict=True):
     batches: list[PlacementLines] = []
-    latest: float = 0.0
-    size: int = 0
+
+    def __post_init__(self) -> None:
+        self.latest = max((batch.latest for batch in self.batches), default=0.0)
+        self.size = sum(len(batch.text) for batch in self.batches)
 
     def add(self, lines: PlacementLines) -> None:
         self.batches.append(lines)
@@ -28,4 +30,4 @@ class RecentPlacements(Struct, omit_defaults=True):
 
     def forget_before(self, time: float) -> None:
         self.batches = [batch for batch in self.batches if batch.latest >= time]
-        self.size = sum(len(batch.text) for batch in self.batches)
+        self.__post_init__()

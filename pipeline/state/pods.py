@@ -1,5 +1,8 @@
 """What is known about the pods that have no node, and which pods lately got one."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from msgspec import Struct, field
 
 from pipeline.model import observations as seen
@@ -9,12 +12,16 @@ from pipeline.model.times import is_later
 from pipeline.model.workloads import PodRef, Workload, workload_of
 from pipeline.parse.placements import PlacementLines
 from pipeline.parse.reporters.queues import Queued
+from pipeline.state.bounded import remember
 from pipeline.state.placements import RecentPlacements
 
 MOST_PODS = 20_000
-# Room beyond that, so that a flood of ordinary pods cannot hide one that the cluster needs.
-_RESERVED_FOR_CRITICAL_PODS = 1_000
+# So many more may come before the least important are dropped, so that the sorting is rare.
+_SLACK = 2_000
 _MOST_DEPARTED = 5_000
+_MOST_DELETED = 500
+# So many pods can come within the time by which an event lags.
+_MOST_RECENT = 1_000
 _MOST_LISTINGS = 2_000
 _BETWEEN_TWO_FETCHES = 30.0
 # Object times are in whole seconds, so a pod's creation can seem to precede its namesake's departure.
@@ -36,18 +43,28 @@ class KnownPod(Struct, omit_defaults=True):
     # Set for as long as no scheduler has given a verdict.
     unjudged: Excerpt | None = None
 
+    @property
+    def importance(self) -> tuple[bool, bool, bool]:
+        """A pod with no verdict may show a fault of its scheduler. A batch pod that has one merely queues."""
+        return self.system_critical, self.unjudged is not None, not self.workload.is_batch
 
-class TrackedPods(Struct, omit_defaults=True):
+
+class TrackedPods(Struct, omit_defaults=True, dict=True):
     pending: dict[str, KnownPod] = {}
+    # When pods lately got a node or were deleted, and when the latter.
     departed: dict[str, float] = {}
-    # The keys of pending pods that no scheduler has looked at; a dict for its stable order.
-    unjudged: dict[str, None] = {}
+    deleted: dict[str, float] = {}
     # Those that a scheduler has said are in its queue, which can be heard before the pod itself is seen.
     queued: dict[str, None] = {}
+    # Some pending pods are not tracked, so a pod that is missing here may still wait.
     overflowed: bool = False
     # Of saved input, until its end.
     listings: list[PodListing] = []
     logged_placements: RecentPlacements = field(default_factory=RecentPlacements)
+
+    def __post_init__(self) -> None:
+        # The keys of pending pods that no scheduler has looked at, in their order.
+        self.unjudged = dict.fromkeys(key for key, pod in self.pending.items() if pod.unjudged)
 
     def observe(self, observation: Observation, excerpt: Excerpt) -> None:
         match observation:
@@ -56,11 +73,14 @@ class TrackedPods(Struct, omit_defaults=True):
                     self._judge(observation.pod.key)
             case seen.PodPlaced() | seen.PodGone():
                 self._depart(observation.pod.key, excerpt.time)
+                if isinstance(observation, seen.PodGone):
+                    remember(self.deleted, observation.pod.key, excerpt.time, _MOST_DELETED)
             case Pod():
                 if observation.state in ("waiting", "gated", "refused"):
                     self._enter_object(observation, excerpt)
             case Queued(kind="Pod" | None) if observation.obstacle != "gated":
-                self._queue(observation.subject.key)
+                self._judge(observation.subject.key)
+                remember(self.queued, observation.subject.key, None, MOST_PODS)
             case PlacementLines():
                 self.logged_placements.add(observation)
             case seen.PodCreated(pod=pod) if pod.key not in self.pending:
@@ -80,6 +100,16 @@ class TrackedPods(Struct, omit_defaults=True):
         known = self.pending.get(pod.key)
         return known.workload if known else workload_of(pod.namespace, pod.name)
 
+    def arrivals_since(self, time: float, workload: Workload) -> Iterator[tuple[str, float]]:
+        """The latest pods of the workload that were created or placed since then, each with that time."""
+        for key, pod in islice(reversed(self.pending.items()), _MOST_RECENT):
+            if pod.created >= time and pod.workload.key == workload.key:
+                yield key, pod.created
+        for key, left in islice(reversed(self.departed.items()), _MOST_RECENT):
+            is_sibling = left >= time and key not in self.deleted and key.startswith(workload.key)
+            if is_sibling and workload_of(workload.namespace, key.partition("/")[2]).name == workload.name:
+                yield key, left
+
     def is_missing_from_listing(self, pod: PodRef, first_seen: float, now: float) -> bool:
         """Whether saved input lists all pods such as this one, without it."""
         known = self.pending.get(pod.key)
@@ -98,19 +128,18 @@ class TrackedPods(Struct, omit_defaults=True):
 
     def forget_before(self, time: float) -> None:
         self.departed = {key: left for key, left in self.departed.items() if left >= time}
+        self.deleted = {key: left for key, left in self.deleted.items() if left >= time}
         self.logged_placements.forget_before(time)
         for key, known in list(self.pending.items()):
             if not known.from_object and known.created < time:
-                self._judge(key)
-                del self.pending[key]
+                self._drop(key)
 
     def _drop_uncounted(self, heartbeat: Heartbeat) -> None:
-        if sum(heartbeat.pending.values()) == len(self.pending):
-            return
-        for key, known in list(self.pending.items()):
+        count = sum(heartbeat.pending.values())
+        for key, known in list(self.pending.items()) if count != len(self.pending) else ():
             if known.workload.key not in heartbeat.pending and known.created < heartbeat.time:
-                self._judge(key)
-                del self.pending[key]
+                self._drop(key)
+        self.overflowed &= count > len(self.pending)
 
     def _enter_object(self, pod: Pod, excerpt: Excerpt) -> None:
         key = pod.ref.key
@@ -133,26 +162,25 @@ class TrackedPods(Struct, omit_defaults=True):
         if pod.state != "gated":
             self._enter(key, known, pod.time + CLOCK_GRAIN)
         elif before:
-            self._judge(key)
-            del self.pending[key]
+            self._drop(key)
 
     def _enter(self, key: str, known: KnownPod, as_of: float) -> None:
         if self.left_after(key, as_of):
             return
-        room = MOST_PODS + _RESERVED_FOR_CRITICAL_PODS * known.system_critical
-        if key not in self.pending and len(self.pending) >= room:
-            self.overflowed = True
-            return
-        self._judge(key)
+        self._drop(key)
         self.pending[key] = known
         if known.unjudged:
             self.unjudged[key] = None
+        if len(self.pending) > MOST_PODS + _SLACK:
+            self.overflowed = True
+            for surplus in sorted(self.pending, key=lambda each: self.pending[each].importance, reverse=True)[
+                MOST_PODS:
+            ]:
+                self._drop(surplus)
 
-    def _queue(self, key: str) -> None:
-        self._judge(key)
-        self.queued[key] = None
-        if len(self.queued) > MOST_PODS:
-            del self.queued[next(iter(self.queued))]
+    def _drop(self, key: str) -> None:
+        self.pending.pop(key, None)
+        self.unjudged.pop(key, None)
 
     def _judge(self, key: str) -> None:
         if key in self.unjudged:
@@ -163,8 +191,7 @@ class TrackedPods(Struct, omit_defaults=True):
         self.queued.pop(key, None)
         known = self.pending.get(key)
         if known and not (known.from_object and is_later(known.created, time)):
-            self._judge(key)
-            del self.pending[key]
+            self._drop(key)
         self.departed[key] = max(time, self.departed.pop(key, time))
         if len(self.departed) > _MOST_DEPARTED:
             self.departed = dict(list(self.departed.items())[_MOST_DEPARTED // 5 :])

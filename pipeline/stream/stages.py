@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from msgspec import Struct
 
 from pipeline import metrics
-from pipeline.correlate.fleet import FleetStage, FleetState
 from pipeline.engine import Engine, EngineState
+from pipeline.fleet.stage import FleetStage, FleetState
 from pipeline.model import wire
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.digest import digest_of
@@ -107,7 +107,7 @@ class Clusters:
         return _with_digests(revised, self._engine.take_changed_profiles())
 
     def _late_lines(self, name: str) -> int:
-        return cluster.too_late if (cluster := self.state.clusters.get(name)) else 0
+        return self._engine.cluster(name).too_late if name in self.state.clusters else 0
 
 
 class Fleet:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Diagnosis
 from schedwatch.views.incidents import Incident
 
@@ -48,7 +49,7 @@ _FULL_LENGTHS = {
     "workloads": ("workload_count", "count"),
     "pods": ("pending", "pod_count"),
 }
-_IMPACTS = ("down", "degraded", "rollout")
+_IMPACTS = ("down", "degraded", "new", "rollout")
 
 
 @dataclass
@@ -67,7 +68,7 @@ class Names:
 
 
 @dataclass
-class NodeGroup:
+class NodeRow:
     reason: str
     count: int
     nodes: list[str]
@@ -109,19 +110,19 @@ def names_of(incident: Incident) -> list[Names]:
     return rows
 
 
-def node_groups_of(diagnosis: Diagnosis) -> list[NodeGroup]:
+def node_groups_of(diagnosis: Diagnosis) -> list[NodeRow]:
     """From the explanation if there is one. The scheduler's own message gives counts, but names no node."""
     if groups := diagnosis.facts.get("node_groups"):
         return [
-            NodeGroup(group["reason"], group["count"], group["nodes"][:_NODES_OF_A_GROUP])
+            NodeRow(group["reason"], group["count"], group["nodes"][:_NODES_OF_A_GROUP])
             for group in groups[:_MOST_NODE_GROUPS]
         ]
     reasons = diagnosis.facts.get("reasons") or {}
-    return [NodeGroup(cause.replace("_", " "), count, []) for cause, count in reasons.items() if count]
+    return [NodeRow(cause.replace("_", " "), count, []) for cause, count in reasons.items() if count]
 
 
 def is_about_a_workload(diagnosis: Diagnosis) -> bool:
-    return diagnosis.kind == "failed_scheduling"
+    return not diagnosis.is_of_the_fleet and CATALOG.kind_of(diagnosis).is_a_waiting_workload
 
 
 def replicas_of(diagnosis: Diagnosis) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from pipeline.detect import registry
+from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Diagnosis, Evidence, Fix, Severity
 from pipeline.model.text import counted
 from pipeline.model.times import describe_duration
@@ -18,9 +18,7 @@ _LONGEST_COVERED_GAP = timedelta(hours=1)
 
 def headline(diagnosis: Diagnosis) -> str:
     """The problem in words. A fleet incident has its members'."""
-    if diagnosis.kind == "fleet_incident":
-        return registry.headline(diagnosis.cause, diagnosis.facts.get("member_cause", ""))
-    return registry.headline(diagnosis.kind, diagnosis.cause)
+    return CATALOG.headline(*diagnosis.problem_kind)
 
 
 def subject(diagnosis: Diagnosis) -> str:

@@ -52,7 +52,7 @@ class Board:
         self._incident_by_id: dict[str, Incident] = {}
 
     def add(self, diagnosis: Diagnosis) -> None:
-        if diagnosis.kind == "watchdog":
+        if diagnosis.is_watchdog:
             self.alive_at = diagnosis.updated_at
             return
         self._diagnoses[diagnosis.id], self._incidents = diagnosis, None

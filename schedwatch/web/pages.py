@@ -139,8 +139,7 @@ class Pages:
 
     def _runbook_link(self, diagnosis: Diagnosis) -> str | None:
         # What mends a fleet incident is in the runbook of its members' kind.
-        if diagnosis.kind == "fleet_incident":
-            diagnosis = replace(diagnosis, kind=diagnosis.cause)
+        diagnosis = replace(diagnosis, kind=diagnosis.problem_kind[0])
         own = "?" + urlencode({"runbook": diagnosis.kind}) if diagnosis.kind in runbook_texts() else None
         return web_links_of(diagnosis, self._sinks).get("runbook_url", own)
 

@@ -7,14 +7,15 @@ from importlib.resources import files
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-_LINK_TO_ANOTHER = re.compile(r"\]\((\w+)\.md\)")
+from pipeline.kinds.registry import CATALOG
+
+_LINK_TO_ANOTHER = re.compile(r"\]\(\.\./(\w+)/runbook\.md\)")
 
 
 @cache
 def runbook_texts() -> dict[str, str]:
     """By kind."""
-    paths = sorted((files("schedwatch") / "runbooks").iterdir(), key=lambda path: path.name)
-    return {path.name.removesuffix(".md"): path.read_text("utf-8") for path in paths if path.name.endswith(".md")}
+    return {kind: (files("pipeline.kinds") / kind / "runbook.md").read_text("utf-8") for kind in sorted(CATALOG.kinds)}
 
 
 def runbook_html(kind: str) -> Markup:

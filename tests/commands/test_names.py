@@ -7,7 +7,7 @@ import re
 import pytest
 
 from connectors.sources.bundles import is_relevant
-from pipeline.detect.registry import CATALOG
+from pipeline.kinds.registry import CATALOG
 from pipeline.parse.verdicts import parse_verdict
 from tests.commands.running import RECORDED, inputs_of, run
 

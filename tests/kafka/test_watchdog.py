@@ -9,7 +9,7 @@ import pytest
 from connectors.kafka.sending import Outgoing
 from connectors.kafka.topics import ensure_diagnoses_topic
 from connectors.kafka.watchdog_copies import WatchdogHeaders, copies_of
-from pipeline.correlate.fleet_report import watchdog
+from pipeline.fleet.report import watchdog
 from pipeline.model.wire import Tick, decode_fleet, encode_diagnosis
 from tests.services.processes import CHECKOUT
 from tests.sinks.support import firing

@@ -52,6 +52,7 @@ class Cluster:
         # Whether the collector reads the logs through the API server, and so knows every replica.
         self.lists_replicas = False
         self.away_since = None
+        self.api_failure = "refused"
         self.pending = []
         # While nothing is happening, renewals and heartbeats can be this far apart, to save time.
         self._calm_pace = calm_pace
@@ -174,7 +175,8 @@ class Cluster:
         about = {"time": self.now, "endpoint": lines.SERVER, "in_cluster": self.in_cluster}
         if self.away_since:
             faults = [
-                SourceFault(stream, "unreachable", self.away_since, lines.REFUSED) for stream in ("pods", "leases")
+                SourceFault(stream, "unreachable", self.away_since, lines.REFUSED, self.api_failure)
+                for stream in ("pods", "leases")
             ]
             return Heartbeat(**about, covers=logs, faults=faults)
         pending = Counter()

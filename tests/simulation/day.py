@@ -150,6 +150,9 @@ class Day:
             cluster.at(first + index * _ROLLOUT_STEP, upgrade, cluster)
             cluster.at(mended, cluster.revoked.clear)
             self._expect(cluster, "rbac_denied/missing_permission", first + index * _ROLLOUT_STEP, mended)
+            # The incident opens with the third cluster, and each later one must be heard.
+            if index > 2:
+                self._expect(None, "fleet_spread/rbac_denied", first + index * _ROLLOUT_STEP, mended)
         self._expect(None, "fleet_incident/rbac_denied", first, mended)
 
     def _inject_single_faults(self, clusters):

@@ -4,22 +4,25 @@ from dataclasses import dataclass
 
 from msgspec import to_builtins
 
+from connectors.sinks.alerts import alert_labels
 from pipeline.engine import LocalEngine
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.policy import FleetPolicy, Policy
 from tests.schema import validate
 from tests.simulation.cluster import START
+from tests.simulation.routes import Route, inhibits, route_of
 
 _STEP = 2.0
 
 
 @dataclass
 class Alert:
-    """As Alertmanager tells alerts apart: a change of cause or severity is a new one."""
+    """As Alertmanager tells alerts apart: a change of any label is a new one."""
 
     at: float
     diagnosis: Diagnosis
-    # A fleet incident was firing for its problem, so the shipped rules hold it back.
+    labels: dict[str, str]
+    # The shipped rules inhibited it when it began.
     is_inhibited: bool
     resolved_at: float | None = None
 
@@ -64,15 +67,16 @@ class Fleet:
     def take(self, revisions):
         for diagnosis in revisions:
             before = self.latest.get(diagnosis.id)
-            assert before is None or diagnosis.revision > before.revision
+            assert before is None or diagnosis.revision > before.revision, (before, diagnosis)
             if before is None or diagnosis.state != before.state:
                 validate(to_builtins(diagnosis))
             self.latest[diagnosis.id] = diagnosis
             alert = self._firing.get(diagnosis.id)
-            if alert and (not diagnosis.alerting or _labels(diagnosis) != _labels(alert.diagnosis)):
+            labels = alert_labels(diagnosis) if diagnosis.alerting else None
+            if alert and labels != alert.labels:
                 self._firing.pop(diagnosis.id).resolved_at = self.elapsed
             if diagnosis.alerting and diagnosis.id not in self._firing:
-                self._firing[diagnosis.id] = Alert(self.elapsed, diagnosis, self._has_incident(diagnosis))
+                self._firing[diagnosis.id] = Alert(self.elapsed, diagnosis, labels, bool(self._inhibitors(labels)))
                 self.alerts.append(self._firing[diagnosis.id])
 
     @property
@@ -91,10 +95,21 @@ class Fleet:
         (diagnosis,) = self.found(name)
         return diagnosis
 
-    def _has_incident(self, member):
-        incidents = (alert.diagnosis for alert in self._firing.values() if alert.diagnosis.cluster is None)
-        return any(incident.facts["problem"] == member.facts.get("problem") for incident in incidents)
+    @property
+    def pages(self):
+        """The alerts that went to PagerDuty."""
+        return [each for each in self.alerts if not each.is_inhibited and route_of(each.labels) == Route.PAGERDUTY]
 
+    def route_for(self, diagnosis):
+        """The highest route of the alerts that stand for it: its own, its incident's, its causes' or the count's."""
+        if alert := self._firing.get(diagnosis.id):
+            return max(route_of(each.labels) for each in self._inhibitors(alert.labels) or [alert])
+        if diagnosis.facts.get("over_limit"):
+            above = [each for each in self.found("alert_overflow") if each.cluster == diagnosis.cluster]
+        else:
+            above = [self.latest[diagnosis.caused_by]] if diagnosis.caused_by else []
+        return max(map(self.route_for, above), default=Route.NOBODY)
 
-def _labels(diagnosis):
-    return diagnosis.cause, diagnosis.severity, diagnosis.subject, diagnosis.labels, diagnosis.facts.get("problem")
+    def _inhibitors(self, labels):
+        incidents = (each for each in self._firing.values() if each.diagnosis.cluster is None)
+        return [each for each in incidents if inhibits(each.labels, labels)]

@@ -6,7 +6,7 @@ from connectors.sinks.alertmanager import AlertmanagerSink
 from connectors.sinks.base import SinkError, SinkRejectedError
 from connectors.sinks.endpoints import alertmanager_endpoint
 from connectors.sinks.settings import SinkSettings
-from pipeline.correlate.fleet_report import watchdog
+from pipeline.fleet.report import watchdog
 from pipeline.model.diagnosis import Subject
 from tests.sinks.support import START, firing, resolved, revised
 

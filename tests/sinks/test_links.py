@@ -8,7 +8,7 @@ from connectors.sinks.alerts import alert_labels
 from connectors.sinks.links import links_of
 from connectors.sinks.settings import SinkSettings
 from connectors.sinks.spans import workloads_of
-from pipeline.correlate.fleet_report import watchdog
+from pipeline.fleet.report import watchdog
 from pipeline.model.diagnosis import Subject
 from schedwatch.delivery import deliver_once
 from schedwatch.errors import UsageError
@@ -72,14 +72,19 @@ def test_a_webhook_and_a_span_have_the_links(stand_in):
     assert {name: attributes[f"schedwatch.{name}"] for name in expected} == expected
 
 
-def test_impact_zone_and_a_single_node_are_labels_but_displace_no_passed_one():
+def test_impact_zone_and_a_single_node_are_labels_whose_names_no_passed_one_takes():
     def labels(facts, passed):
         found = alert_labels(firing(facts=facts, labels=passed))
         return {name: value for name, value in found.items() if name.endswith(("impact", "zone", "node"))}
 
     facts = {"impact": "down", "zone": "b", "nodes": ["n1"], "node_count": 1}
     assert labels(facts, {}) == {"impact": "down", "zone": "b", "node": "n1"}
-    assert labels(facts | {"node_count": 30}, {"zone": "mine"}) == {"impact": "down", "zone": "mine"}
+    assert labels(facts | {"node_count": 30}, {"zone": "mine"}) == {
+        "impact": "down",
+        "zone": "b",
+        "exported_zone": "mine",
+    }
+    assert labels({}, {"impact": "down"}) == {"exported_impact": "down"}
 
 
 def test_a_queue_that_holds_several_workloads_is_not_called_a_workload():

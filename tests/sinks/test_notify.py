@@ -13,7 +13,7 @@ import requests
 from connectors.kafka.connection import open_producer
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_diagnoses_topic
-from pipeline.correlate.fleet_report import watchdog
+from pipeline.fleet.report import watchdog
 from pipeline.model.wire import encode_diagnosis
 from tests.services.kafka import Kafka
 from tests.services.processes import LOOPBACK, free_port

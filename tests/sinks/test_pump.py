@@ -14,7 +14,7 @@ from connectors.sinks.base import SinkError
 class Script:
     """A feed and a sink in one. Each step is (time, position, backlog, whether the flush works)."""
 
-    name, hold_seconds = "script", 150
+    name, delay_seconds = "script", 150
 
     def __init__(self, steps):
         self._steps = iter(steps)

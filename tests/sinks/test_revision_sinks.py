@@ -15,7 +15,7 @@ from connectors.sinks.endpoints import otlp_endpoint
 from connectors.sinks.filtering import Selection
 from connectors.sinks.settings import SinkFilter, SinkSettings
 from connectors.sinks.webhook import WebhookSink
-from pipeline.correlate.fleet_report import watchdog
+from pipeline.fleet.report import watchdog
 from schedwatch.delivery import deliver_live, deliver_once, try_sinks
 from schedwatch.errors import ServiceError, UsageError
 from schedwatch.settings import Settings

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from pipeline.correlate.fleet_report import watchdog
+from pipeline.fleet.report import watchdog
 from pipeline.model.diagnosis import Fix
 from schedwatch.delivery import deliver_once
 from schedwatch.settings import Settings

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from connectors.sinks.settings import SinkSettings
-from pipeline.correlate.fleet_report import watchdog
+from pipeline.fleet.report import watchdog
 from schedwatch.delivery import deliver_once
 from schedwatch.settings import Settings
 from tests.services.processes import wait_until

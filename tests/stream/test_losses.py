@@ -112,9 +112,9 @@ def stream(runner):
     return stream
 
 
-def break_alpha(monkeypatch, method, when=lambda cluster, *_: cluster.ledger.entries and cluster.uid):
+def break_alpha(monkeypatch, method, when=lambda cluster, *_: cluster.ledger.entries and cluster.stored.uid):
     def broken(cluster, *arguments):
-        if cluster.ledger.cluster == "alpha" and when(cluster, *arguments):
+        if cluster.name == "alpha" and when(cluster, *arguments):
             calls.append(method)
             raise ZeroDivisionError
         return sound(cluster, *arguments)
@@ -130,11 +130,9 @@ def test_a_heartbeat_from_before_1970_is_dropped(stream):
     assert stream.alerts() == [STUCK]
 
 
-@pytest.mark.parametrize("methods", [["pass_time"], ["pass_time", "close"]])
-def test_a_cluster_that_fails_in_a_tick_starts_afresh_and_alerts_and_the_others_go_on(stream, monkeypatch, methods):
+def test_a_cluster_that_fails_in_a_tick_starts_afresh_and_alerts_and_the_others_go_on(stream, monkeypatch):
     with monkeypatch.context() as patch:
-        for method in methods:
-            break_alpha(patch, method)
+        break_alpha(patch, "pass_time")
         stream.run(5)
     stream.restart()
     stream.run(10)

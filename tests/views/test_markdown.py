@@ -3,7 +3,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from pipeline.detect.registry import headline
+from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Evidence, Fix, Subject
 from schedwatch.views.markdown import markdown_report
 from tests.commands.running import RECORDED, run
@@ -61,6 +61,6 @@ def test_what_a_tracker_would_link_is_put_in_code():
 
 def test_the_report_has_the_headline_the_nodes_by_reason_and_alternatives_marked():
     report = run("diagnose", RECORDED / "missing-label-1.34", "--format=markdown").out
-    assert f"**{headline('failed_scheduling', 'node_selector')}.**" in report
+    assert f"**{CATALOG.headline('failed_scheduling', 'node_selector')}.**" in report
     assert re.search(r"^- 1 node .*: devops-control-plane$", report, re.M)
     assert re.search(r"^Alternative 1 of \d: Label devops-control-plane", report, re.M)

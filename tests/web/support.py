@@ -7,8 +7,8 @@ from concurrent.futures import Future
 import msgspec
 import requests
 
-from pipeline.correlate.fleet_report import fleet_incident
 from pipeline.engine import LocalEngine
+from pipeline.fleet.report import fleet_incident
 from pipeline.model.digest import digest_of
 from pipeline.model.ids import diagnosis_id
 from pipeline.model.policy import FleetPolicy

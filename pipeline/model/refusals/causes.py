@@ -3,6 +3,7 @@
 Backports move wordings between versions, so every wording is accepted from every version.
 """
 
+from pipeline.model.commands import kubectl
 from pipeline.model.refusals import fixes
 from pipeline.model.refusals.spec import Filter, RefusalCause, Variant
 
@@ -13,7 +14,7 @@ NO_NODES = RefusalCause(
     "The cluster has no nodes",
     wordings=(r"no nodes (?:available to schedule|are registered)",),
     filter=Filter.OTHER,
-    fixes=fixes.run("Join a node, or find out why no kubelet has registered.", "kubectl get nodes"),
+    fixes=fixes.run("Join a node, or find out why no kubelet has registered.", kubectl("get", "nodes")),
     cured_by_a_new_node=True,
 )
 OTHER = RefusalCause(
@@ -35,7 +36,7 @@ OTHER = RefusalCause(
                 "Check that the Fargate profile's pod execution role exists, has "
                 "AmazonEKSFargatePodExecutionRolePolicy, "
                 "and is in the cluster's access entries or aws-auth.",
-                "kubectl get configmap aws-auth --namespace=kube-system --output=yaml",
+                kubectl("get", "configmap", "aws-auth", "--namespace=kube-system", "--output=yaml"),
             ),
         ),
         Variant(
@@ -53,7 +54,7 @@ OTHER = RefusalCause(
             r"cannot align (?:container|pod)|invalid node topology data",
             fixes.run(
                 "No NUMA zone has room for the pod. Make it smaller, or check the topology updater.",
-                "kubectl get noderesourcetopologies",
+                kubectl("get", "noderesourcetopologies"),
             ),
         ),
     ),
@@ -81,7 +82,7 @@ _CAUSES = (
         nodes_are="not ready",
         fixes=fixes.run(
             "Bring the nodes back: their Conditions say whether the kubelet or the network plugin is at fault.",
-            "kubectl describe nodes",
+            kubectl("describe", "nodes"),
         ),
     ),
     RefusalCause(
@@ -128,7 +129,7 @@ _CAUSES = (
         nodes_are="at the pod limit",
         fixes=fixes.run(
             "Add a node, or raise the kubelet's maxPods as far as the network plugin has addresses.",
-            "kubectl get nodes --output=custom-columns=NAME:.metadata.name,PODS:.status.allocatable.pods",
+            kubectl("get", "nodes", "--output=custom-columns=NAME:.metadata.name,PODS:.status.allocatable.pods"),
         ),
         fixes_if_pinned=fixes.on_its_node("Move a pod off that node, or raise its kubelet's maxPods"),
         queues_batch_pods=True,
@@ -154,15 +155,18 @@ _CAUSES = (
                     "A pod with a security group needs one branch interface. "
                     "Add nodes of a type that supports trunking "
                     "(the t family does not), and check that aws-node has ENABLE_POD_ENI=true.",
-                    "kubectl get nodes "
-                    "--output=custom-columns='NAME:.metadata.name,ENIS:.status.allocatable.vpc\\.amazonaws\\.com/pod-eni'",
+                    kubectl(
+                        "get",
+                        "nodes",
+                        r"--output=custom-columns=NAME:.metadata.name,ENIS:.status.allocatable.vpc\.amazonaws\.com/pod-eni",
+                    ),
                 ),
             ),
             Variant(
                 r"Insufficient vpc\.amazonaws\.com/PrivateIPv4Address",
                 fixes.run(
                     "A Windows pod needs one address. Add a Windows node, and check that enable-windows-ipam is true.",
-                    "kubectl get configmap amazon-vpc-cni --namespace=kube-system --output=yaml",
+                    kubectl("get", "configmap", "amazon-vpc-cni", "--namespace=kube-system", "--output=yaml"),
                 ),
             ),
         ),
@@ -202,7 +206,7 @@ _CAUSES = (
                 r"(?:device|resource) class \S+ does not exist",
                 fixes.run(
                     "Install the DRA driver that brings this class, or correct the claim's deviceClassName.",
-                    "kubectl get deviceclasses",
+                    kubectl("get", "deviceclasses"),
                 ),
             ),
             Variant(
@@ -224,13 +228,13 @@ _CAUSES = (
         wordings=(r"max volume count|MaxVolumeCount|CSI driver is not installed",),
         filter=Filter.NODE_VOLUME_LIMITS,
         nodes_are="at the volume limit",
-        fixes=fixes.run("Add a node, or use a node type that attaches more volumes.", "kubectl describe csinodes"),
+        fixes=fixes.run("Add a node, or use a node type that attaches more volumes.", kubectl("describe", "csinodes")),
         variants=(
             Variant(
                 r"CSI driver is not installed",
                 fixes.run(
                     "Get that driver's node plugin running on the nodes: its DaemonSet must select and tolerate them.",
-                    "kubectl describe csinodes",
+                    kubectl("describe", "csinodes"),
                 ),
                 "without the volume's CSI driver",
             ),
@@ -314,7 +318,9 @@ _CAUSES = (
                 fixes.run(
                     "The pod uses a feature that these kubelets do not declare. "
                     "Upgrade them or turn on its feature gate, or remove it from the pod.",
-                    "kubectl get nodes --output=custom-columns=NAME:.metadata.name,FEATURES:.status.declaredFeatures",
+                    kubectl(
+                        "get", "nodes", "--output=custom-columns=NAME:.metadata.name,FEATURES:.status.declaredFeatures"
+                    ),
                 ),
                 "without a feature that the pod needs",
             ),
@@ -352,7 +358,7 @@ _CAUSES = (
         filter=Filter.OTHER,
         fixes=fixes.run(
             "A node was found, but binding failed. Check the API server and any webhook that the message names.",
-            "kubectl get --raw '/readyz?verbose'",
+            kubectl("get", "--raw", "/readyz?verbose"),
         ),
     ),
     RefusalCause(

@@ -1,7 +1,6 @@
 """General advice on a refusal, for when no explanation has checked a fix."""
 
-import shlex
-
+from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.manifests import as_yaml
 from pipeline.model.patterns import lazy_pattern
@@ -26,7 +25,9 @@ def for_resources(pod: RefusedPod) -> list[Fix]:
     if divisible or not devices:
         advice = f"Lower the pod's {divisible or 'resource'} requests, or add a node with that much free."
         found.append(Fix(advice, pod.show(".spec.containers[*].resources.requests")))
-    found.append(Fix("See what each node has already promised, under Allocated resources.", "kubectl describe nodes"))
+    found.append(
+        Fix("See what each node has already promised, under Allocated resources.", kubectl("describe", "nodes"))
+    )
     if extended := [name for name, nodes in short.items() if "/" in name and nodes == pod.verdict.nodes_total]:
         found.append(Fix(f"No node has {listing(extended)} to spare. If some should, check its device plugin."))
     return found
@@ -40,10 +41,10 @@ def for_selector(pod: RefusedPod) -> list[Fix]:
                 "Compare the pod's nodeSelector and node affinity with the nodes' labels; correct whichever is wrong.",
                 pod.show(".spec.nodeSelector}{.spec.affinity.nodeAffinity"),
             ),
-            Fix("List the nodes' labels.", "kubectl get nodes --show-labels"),
+            Fix("List the nodes' labels.", kubectl("get", "nodes", "--show-labels")),
         ]
     pairs = [f"{key}={value}" for key, value in selector.items()]
-    check = Fix("See which nodes match.", shlex.join(["kubectl", "get", "nodes", f"--selector={','.join(pairs)}"]))
+    check = Fix("See which nodes match.", kubectl("get", "nodes", f"--selector={','.join(pairs)}"))
     only = pod.nodes[0] if len(pod.nodes) == 1 else None
     lacking = [
         pair
@@ -52,12 +53,12 @@ def for_selector(pod: RefusedPod) -> list[Fix]:
     ]
     if not lacking:
         return [Fix(f"Add a node with {listing(pairs)}, or correct the pod's nodeSelector or node affinity."), check]
-    command = shlex.join(["kubectl", "label", "nodes", only.name if only and only.name else "NODE", *lacking])
+    command = kubectl("label", "nodes", only.name if only and only.name else "NODE", *lacking)
     return [Fix(f"Label a node with {listing(lacking)}, or correct the pod's nodeSelector.", command), check]
 
 
 def for_taint(pod: RefusedPod) -> list[Fix]:
-    show = Fix("See which node has which taint.", shlex.join(["kubectl", "get", "nodes", _TAINT_COLUMNS]))
+    show = Fix("See which node has which taint.", kubectl("get", "nodes", _TAINT_COLUMNS))
     taint = _TAINT.search(pod.verdict.detail)
     if not taint:
         return [Fix("The message does not name the taint. Find it, then tolerate or remove it.", show.command)]
@@ -73,8 +74,8 @@ def for_taint(pod: RefusedPod) -> list[Fix]:
 
 def for_cordon(pod: RefusedPod) -> list[Fix]:
     if names := [node.name for node in pod.nodes if node.name and node.cordoned]:
-        return [Fix("Uncordon a node once its maintenance is over.", shlex.join(["kubectl", "uncordon", names[0]]))]
-    find = "kubectl get nodes --field-selector=spec.unschedulable=true"
+        return [Fix("Uncordon a node once its maintenance is over.", kubectl("uncordon", names[0]))]
+    find = kubectl("get", "nodes", "--field-selector=spec.unschedulable=true")
     return [Fix("Find the cordoned nodes, and uncordon one once its maintenance is over.", find)]
 
 
@@ -93,7 +94,7 @@ def for_extender(pod: RefusedPod) -> list[Fix]:
 
 
 def for_pressure(advice: str) -> Fixes:
-    return run(f"{advice}; the taint lifts by itself.", "kubectl describe nodes")
+    return run(f"{advice}; the taint lifts by itself.", kubectl("describe", "nodes"))
 
 
 def on_its_node(advice: str) -> Fixes:

@@ -1,11 +1,11 @@
 """What an entry for a cause of `failed_scheduling` consists of."""
 
 import re
-import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
+from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.kinds import CauseSpec
 from pipeline.model.observations import Verdict
@@ -46,7 +46,7 @@ class RefusedPod:
     is_pinned: bool = False
 
     def kubectl(self, *words: str) -> str:
-        return shlex.join(["kubectl", *words, *([f"--namespace={self.namespace}"] if self.namespace else [])])
+        return kubectl(*words, namespace=self.namespace)
 
     def show(self, path: str) -> str | None:
         return self.kubectl("get", "pod", self.name, f"--output=jsonpath={{{path}}}") if self.name else None

@@ -7,10 +7,10 @@ import msgspec
 import pytest
 
 from pipeline.engine import Engine
-from pipeline.engine.cluster import ClusterEngine
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import Heartbeat, Record
 from pipeline.model.wire import decode_telemetry, encode_telemetry
+from pipeline.stored.format import StoredCluster
 from tests.commands.running import run
 from tests.commands.test_causes import ALERTS, as_event
 from tests.sources.relay import shapes
@@ -77,5 +77,5 @@ def test_open_episodes_survive_a_snapshot():
     engine = Engine(FleetPolicy())
     engine.apply(Record(cluster="prod", parts=[*parts, Heartbeat(time=NOW, covers=["events"])], collector="relay"))
     state = engine.state.clusters["prod"]
-    assert state.detectors.scale_up.episodes
-    assert msgspec.json.decode(msgspec.json.encode(state), type=ClusterEngine) == state
+    assert state.detectors["scale_up_blocked"].episodes
+    assert msgspec.json.decode(msgspec.json.encode(state), type=StoredCluster) == state

@@ -1,1 +1,0 @@
-"""Cause and effect among findings, and their publication as diagnoses."""

@@ -1,1 +1,0 @@
-"""One detector for each kind of diagnosis."""

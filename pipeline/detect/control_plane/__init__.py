@@ -1,1 +1,0 @@
-"""A scheduler that cannot reach or use the API server, or does not start."""

@@ -1,1 +1,0 @@
-"""Calls that the API server forbids."""

@@ -1,1 +1,0 @@
-"""What a site has taught schedwatch in its settings."""

@@ -1,1 +1,0 @@
-"""What schedwatch itself cannot see."""

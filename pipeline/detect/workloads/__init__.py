@@ -1,1 +1,0 @@
-"""Pods that do not get to a node."""

@@ -1,0 +1,1 @@
+"""What several clusters have in common. It sees only digests, profiles and ticks."""

@@ -1,0 +1,1 @@
+"""One folder for each kind of diagnosis: its causes, links, detector, advice and runbook."""

@@ -1,0 +1,1 @@
+"""The kind `api_missing`."""

@@ -1,0 +1,1 @@
+"""The kind `apiserver_unreachable`."""

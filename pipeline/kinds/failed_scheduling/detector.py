@@ -1,0 +1,211 @@
+"""Pods that the scheduler refuses, with what autoscalers, explanations, controllers and nodes add to each episode."""
+
+from typing import Any, ClassVar
+
+from pipeline.episodes.detector import DetectorState
+from pipeline.episodes.episode import Step
+from pipeline.kinds.failed_scheduling.advice import advise
+from pipeline.kinds.failed_scheduling.episode import AutoscalerReport, RefusedPods
+from pipeline.kinds.failed_scheduling.kind import KIND
+from pipeline.kinds.failed_scheduling.pods import RefusedPodTracker
+from pipeline.kinds.failed_scheduling.severity import severity_of
+from pipeline.model import observations as seen
+from pipeline.model.diagnosis import Severity, Subject
+from pipeline.model.finding import Advice, Finding, Scope
+from pipeline.model.observations import Excerpt, Observation, Verdict
+from pipeline.model.policy import Policy
+from pipeline.model.records import Explained, Heartbeat, Node, NodeOutages, OutageCheck, Pod, WorkloadStatus
+from pipeline.model.refusals.causes import NO_NODES
+from pipeline.model.secrets import mask
+from pipeline.model.text import shorten
+from pipeline.model.times import DAY, HOUR, MINUTE
+from pipeline.model.workloads import PodRef, Workload
+from pipeline.state.bounded import remember
+from pipeline.state.cluster import ClusterState
+from pipeline.state.nodes import KnownNodes
+
+_MOST_EARLY = 20
+# Where CronJobs cannot be read, one that was suspended or deleted looks like one that is not yet due.
+_LONGEST_BETWEEN_RUNS = HOUR + 5 * MINUTE
+
+
+class FailedSchedulingState(DetectorState[RefusedPods], omit_defaults=True):
+    # What each autoscaler lately said, by the key of the workload.
+    scaling: dict[str, dict[str, AutoscalerReport]] = {}
+    # When each autoscaler was last heard.
+    autoscalers: dict[str, float] = {}
+    # Explanations that overtook their pod's refusal, by pod.
+    early: dict[str, Explained] = {}
+    nodes: KnownNodes = KnownNodes()
+
+
+class FailedSchedulingDetector(RefusedPodTracker):
+    kind: ClassVar = KIND
+    reads: ClassVar = (seen.PodRefused, seen.Scaling, Explained, Node)
+    follows: ClassVar = (seen.PodPreempted, Pod, Heartbeat, NodeOutages, OutageCheck, *RefusedPodTracker.follows)
+    state: FailedSchedulingState
+
+    def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
+        super().__init__(state, cluster, policy)
+        cluster.refused_since = self._refused_since
+
+    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
+        store, state = self.store, self.state
+        match observation:
+            case seen.PodRefused():
+                if (episode := self.refuse(observation, excerpt)) and state.early:
+                    episode.explained = state.early.pop(observation.pod.key, episode.explained)
+            case seen.Scaling():
+                self._note_autoscaler(observation, excerpt)
+            case Explained():
+                self._note_explanation(observation)
+            case Node():
+                before, state.nodes = state.nodes, state.nodes.with_node(observation)
+                store.touch_each(store.open_episodes() if state.nodes != before else ())
+            case _ if store.episodes:
+                self._follow(observation, excerpt)
+                super().observe(observation, excerpt)
+
+    def _follow(self, observation: Observation, excerpt: Excerpt) -> None:
+        store = self.store
+        match observation:
+            case Heartbeat():
+                self.check_against_count(observation)
+            case seen.PodPlaced(pod=pod):
+                if pod.key in self.cluster.nominations.pods and (episode := store.by_member.get(pod.key)):
+                    episode.was_nominated = True
+                self.depart(pod, excerpt, "recover")
+            case Pod() if episode := store.by_member.get(observation.ref.key):
+                self.learn_from(episode, observation)
+            case seen.PodGone(pod=pod):
+                self.depart(pod, excerpt, "delete")
+            case seen.PodPreempted(preemptor=PodRef() as pod):
+                store.touch_each(filter(None, [store.by_member.get(self.cluster.nominations.named(pod).key)]))
+            case WorkloadStatus(kind="CronJob"):
+                for episode in store.with_workload(observation.workload.key):
+                    episode.is_controller_gone = observation.gone
+            case OutageCheck():
+                store.touch_open(observation.workload.key)
+            case NodeOutages():
+                store.touch_open()
+
+    def begin(self, episode: RefusedPods) -> None:
+        episode.scaling = {
+            name: report
+            for name, report in self.state.scaling.get(episode.workload.key, {}).items()
+            if report.time >= episode.started - MINUTE and report.is_about(episode.workload)
+        }
+
+    def finish(self) -> None:
+        """Saved input that lists a node was saved after "no nodes", unless it also shows that the pod still waits."""
+        for episode in self.store.open_episodes() if self.state.nodes != KnownNodes() else ():
+            for key in list(episode.members) if episode.cause == NO_NODES.name else ():
+                if key not in self.cluster.pods.pending:
+                    self.release(key, None, "recover")
+
+    def advance(self) -> None:
+        state, cluster = self.state, self.cluster
+        if not state.autoscalers:
+            return
+        for name in [name for name, time in state.autoscalers.items() if cluster.age(time) >= DAY]:
+            del state.autoscalers[name]
+            self.store.touch_open()
+        state.scaling = {
+            workload: reports
+            for workload, reports in state.scaling.items()
+            if any(cluster.age(report.time) < self.policy.autoscaler_hold for report in reports.values())
+        }
+
+    def close(self, episode: RefusedPods, step: Step) -> None:
+        is_unplaced = step == "delete" and not episode.any_recovered and not episode.untracked
+        if is_unplaced and episode.workload.kind == "CronJob":
+            episode.missed_runs, episode.vacancy = episode.missed_runs + 1, (episode.workload, self.cluster.clock)
+        super().close(episode, step)
+
+    def stands(self, episode: RefusedPods) -> bool:
+        if not episode.awaits_next_run:
+            return episode.untracked > 0 or super().stands(episode)
+        if status := self.cluster.controllers.get(episode.workload):
+            return not status.suspended
+        return not (
+            episode.is_controller_gone or self.cluster.is_short_hold_over(episode.updated, _LONGEST_BETWEEN_RUNS)
+        )
+
+    def judge(self, episode: RefusedPods) -> Finding | None:
+        if successor := self._successor(episode):
+            self.end(episode, "supersede", successor=successor.key)
+        elif episode.awaits_next_run and not episode.is_controller_gone:
+            is_unseen = self.cluster.controllers.get(episode.workload) is None
+            if is_unseen and self.cluster.has_lapsed(episode.updated, _LONGEST_BETWEEN_RUNS):
+                self.end(episode, "expire")
+        return super().judge(episode)
+
+    def severity(self, episode: RefusedPods) -> Severity:
+        return severity_of(episode, self.cluster, self.policy, self.state.autoscalers.keys())
+
+    def finding(self, episode: RefusedPods, severity: Severity) -> Finding:
+        workload, cause = episode.workload, self._verdict(episode).cause
+        scope = Scope(workloads=(workload,))
+        if cause == "volume_unbound":
+            # A refusal does not name the claim. Unless the pod does, it may be any in its namespace.
+            pod = self.cluster.pods.pending.get(next(iter(episode.members), ""))
+            scope = scope if pod and pod.claims else Scope((workload,), (workload.namespace or "",))
+        subject = Subject(workload.kind or "Workload", workload.namespace, workload.name)
+        outline = f"{workload.name} {episode.explained is None} {len(episode.scaling)}"
+        return Finding(cause, severity, subject, episode.scheduler, episode.scheduler, scope, outline=outline)
+
+    def advice(self, episode: RefusedPods, finding: Finding) -> Advice:
+        verdict = self._verdict(episode)
+        is_nominated = bool(episode.members) and episode.members.keys() <= self.cluster.nominations.pods.keys()
+        return advise(episode, verdict, self.state.nodes.matching(verdict), self.policy, is_nominated=is_nominated)
+
+    def labels(self, episode: RefusedPods) -> dict[str, str]:
+        return super().labels(episode) | episode.labels
+
+    def waits(self, episode: RefusedPods) -> dict[Workload, float]:
+        return {episode.workload: min(episode.started, episode.first_created or episode.started)}
+
+    def _verdict(self, episode: RefusedPods) -> Verdict:
+        cause, verdict = episode.filed_as
+        return verdict if self.policy.rules and self.policy.rule(cause) else self.state.nodes.refine(verdict)
+
+    def _successor(self, episode: RefusedPods) -> RefusedPods | None:
+        """A CronJob's next run may fail for another cause. A report may quote a message again under its pod's name."""
+        workload = episode.workload
+        if episode.awaits_next_run:
+            runs = self.store.with_workload(workload.key)
+            return next((other for other in runs if other.members and other.workload == workload), None)
+        others = self.store.episodes.values() if workload.name is None else ()
+        return next((other for other in others if other.workload.name and other.cause == episode.cause), None)
+
+    def _refused_since(self, workload: Workload) -> list[float]:
+        episodes = self.store.with_workload(workload.key)
+        return [each.started for each in episodes if each.is_open and each.workload.may_be(workload)]
+
+    def _note_autoscaler(self, scaling: seen.Scaling, excerpt: Excerpt) -> None:
+        name, workload, state = scaling.autoscaler, self.cluster.pods.workload(scaling.pod), self.state
+        if name not in state.autoscalers:
+            # Whether all autoscalers have declined depends on which there are.
+            self.store.touch_open()
+        state.autoscalers[name] = max(excerpt.time, state.autoscalers.get(name, 0.0))
+        reports = state.scaling.setdefault(workload.key, {})
+        if name in reports and reports[name].time > excerpt.time and reports[name].is_about(workload):
+            return
+        report = AutoscalerReport(excerpt.time, scaling.acting, shorten(mask(scaling.message), 400), workload.kind)
+        report.has_pool = scaling.has_pool or (name in reports and reports[name].has_pool)
+        reports[name] = report
+        for episode in self.store.with_workload(workload.key):
+            if episode.members and episode.workload.may_be(workload):
+                episode.scaling[name] = report
+                episode.evidence.add(excerpt)
+                self.store.touch(episode)
+
+    def _note_explanation(self, explained: Explained) -> None:
+        """It is for the episode of its pod. If that pod is no member, it is for the workload's only open episode."""
+        waiting = [episode for episode in self.store.with_workload(explained.workload) if episode.members]
+        chosen = self.store.by_member.get(explained.ref.key) or (waiting[0] if len(waiting) == 1 else None)
+        if chosen is None:
+            remember(self.state.early, explained.ref.key, explained, _MOST_EARLY)
+        elif chosen.explained is None or chosen.explained.time <= explained.time:
+            chosen.explained = explained
+            self.store.touch(chosen)

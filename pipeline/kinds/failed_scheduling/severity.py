@@ -1,0 +1,75 @@
+"""How long refused pods may wait before that is a problem, and how severe it is then."""
+
+from collections.abc import Set
+
+from pipeline.kinds.failed_scheduling.episode import RefusedPods
+from pipeline.model.diagnosis import Severity
+from pipeline.model.policy import Policy
+from pipeline.model.refusals.causes import refusal_cause
+from pipeline.model.times import MINUTE
+from pipeline.model.workloads import Workload
+from pipeline.state.cluster import ClusterState
+
+# The collector of a large cluster must first list all its pods.
+_LONGEST_OUTAGE_CHECK = 2 * MINUTE
+
+
+def waits_as_in_a_queue(workload: Workload, cause: str) -> bool:
+    declared = refusal_cause(cause)
+    return declared.queues_all_pods or (declared.queues_batch_pods and workload.is_batch)
+
+
+def severity_of(episode: RefusedPods, cluster: ClusterState, policy: Policy, autoscalers: Set[str]) -> Severity:
+    """`autoscalers` are all that the cluster is known to have."""
+    # Its alert must not go out just before that of the lost nodes. One that has gone out stays.
+    if cluster.outages.is_yet_to_check(episode.workload) and not episode.is_overdue:
+        since = min((member.since for member in episode.members.values()), default=episode.started)
+        if not cluster.is_short_hold_over(since, _LONGEST_OUTAGE_CHECK):
+            return "info"
+    if not _is_past(_hold(episode, policy, autoscalers), episode, cluster, policy):
+        return "info"
+    if policy.rules and (rule := policy.rule(episode.filed_as[0])):
+        return rule.severity
+    return "critical" if episode.system_critical else "warning"
+
+
+def _hold(episode: RefusedPods, policy: Policy, autoscalers: Set[str]) -> float:
+    hold, cause = policy.pending_hold, episode.filed_as[0]
+    if episode.scaling:
+        if episode.acting_autoscaler:
+            hold = max(hold, policy.autoscaler_hold)
+        elif autoscalers <= episode.scaling.keys() and refusal_cause(cause).cured_by_a_new_node:
+            hold = 0.0
+    can_ever_fit = episode.explained is None or episode.explained.fit != "never"
+    if can_ever_fit and not episode.system_critical and waits_as_in_a_queue(episode.workload, cause):
+        return max(hold, policy.batch_hold)
+    return hold
+
+
+def _is_past(hold: float, episode: RefusedPods, cluster: ClusterState, policy: Policy) -> bool:
+    if not episode.is_open:
+        return episode.longest_wait >= hold and not episode.was_nominated
+    if episode.missed_runs > 1 and cluster.is_over(episode.started, hold):
+        return True
+    # Whoever asks about saved input has waited out the short hold, but not an autoscaler's or a batch queue's.
+    is_over = cluster.is_short_hold_over if hold <= policy.pending_hold else cluster.is_over
+    has_waited_out = episode.unrelieved_wait >= hold
+    if not episode.members:
+        return has_waited_out or (episode.untracked > 0 and is_over(episode.started, hold))
+    nominated = cluster.nominations.pods
+    owed = (
+        member.since
+        for pod, member in episode.members.items()
+        if pod not in nominated or not _awaits_victims(pod, episode, cluster, policy)
+    )
+    # The episode's start is asked about first, which spares a look at thousands of pods.
+    return is_over(episode.started, hold) and any(has_waited_out or is_over(since, hold) for since in owed)
+
+
+def _awaits_victims(pod: str, episode: RefusedPods, cluster: ClusterState, policy: Policy) -> bool:
+    nomination = cluster.nominations.pods[pod]
+    if nomination.withdrawn_at and cluster.is_short_hold_over(nomination.withdrawn_at, policy.pending_hold):
+        return False
+    gone_by = episode.explained and episode.explained.victims_gone_by
+    is_in_grace_period = bool(gone_by and not cluster.is_over(gone_by, policy.pending_hold))
+    return is_in_grace_period or not cluster.is_over(nomination.since, policy.preemption_hold)

@@ -1,0 +1,1 @@
+"""The kind `leader_election`."""

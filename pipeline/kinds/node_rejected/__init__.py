@@ -1,0 +1,1 @@
+"""The kind `node_rejected`."""

@@ -1,0 +1,1 @@
+"""The kind `pods_not_created`."""

@@ -1,0 +1,159 @@
+"""Workloads whose pods the API server refuses to create. A webhook that is down is one episode for all of them."""
+
+from typing import ClassVar
+
+from msgspec import structs
+
+from pipeline.episodes.blockage import Blockage, member_key
+from pipeline.episodes.episode import Member
+from pipeline.episodes.members import ImpactFacts
+from pipeline.episodes.obstacles import (
+    MOST_LISTED,
+    ObstacleDetector,
+    ObstacleState,
+    named_workloads,
+    subject_of,
+    workload_names,
+)
+from pipeline.kinds.pods_not_created import advice
+from pipeline.model.diagnosis import Severity, Subject
+from pipeline.model.finding import Advice, Finding
+from pipeline.model.kinds import CauseSpec, KindSpec, same_subject
+from pipeline.model.observations import Excerpt, Observation, PodCreated
+from pipeline.model.records import Listing, Namespace, Pod, WorkloadStatus
+from pipeline.model.times import is_later
+from pipeline.model.workloads import PodRef, Workload, workload_of
+from pipeline.parse.reporters.controllers import CreationEnded, CreationRefused, QuotaUse
+
+RefusedCreations = Blockage[CreationRefused]
+
+
+class NotCreatedFacts(ImpactFacts, kw_only=True):
+    refused_by: str
+    message: str
+    quota: list[QuotaUse]
+    workloads: list[str]
+
+
+def _fleet_key(finding: Finding, facts: NotCreatedFacts) -> str | None:
+    """A policy that is rolled out to many clusters is one problem, whichever workloads it meets there."""
+    return (
+        facts.refused_by
+        if finding.cause == ADMISSION.name and facts.refused_by != advice.API_SERVER
+        else same_subject(finding, facts)
+    )
+
+
+QUOTA = CauseSpec("quota", "A quota refuses the pods")
+LIMIT_RANGE = CauseSpec("limit_range", "A LimitRange refuses the pods")
+ADMISSION = CauseSpec("admission", "A policy or a webhook refuses the pods")
+MISSING_REFERENCE = CauseSpec("missing_reference", "The pods name an account or a class that does not exist")
+KIND = KindSpec(
+    "pods_not_created",
+    (QUOTA, LIMIT_RANGE, ADMISSION, MISSING_REFERENCE),
+    NotCreatedFacts,
+    fleet_key=_fleet_key,
+    is_limited=True,
+    is_about_a_workload=True,
+    shared_subjects=("Webhook",),
+)
+_CAUSES = {
+    "quota_exceeded": QUOTA,
+    "quota_needs_requests": QUOTA,
+    "quota_scope": QUOTA,
+    "quota_unknown": QUOTA,
+    "limit_range": LIMIT_RANGE,
+    "service_account": MISSING_REFERENCE,
+    "priority_class": MISSING_REFERENCE,
+    "runtime_class": MISSING_REFERENCE,
+}
+
+
+class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
+    kind: ClassVar = KIND
+    reads: ClassVar = (CreationRefused, CreationEnded, PodCreated, WorkloadStatus)
+    follows: ClassVar = (Pod, Listing, Namespace)
+    blocks_pending_pods: ClassVar = False
+    state: ObstacleState[RefusedCreations]
+
+    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
+        match observation:
+            case Pod():
+                if self.store.by_member and observation.state != "gone":
+                    text = f"Pod {observation.ref.key} was created"
+                    self._see_new_pod(
+                        observation.workload, structs.replace(excerpt, time=observation.created, text=text)
+                    )
+                return
+            case CreationRefused():
+                self._refuse(observation, excerpt)
+            case PodCreated(pod=pod):
+                self._see_new_pod(
+                    workload_of(pod.namespace, None, observation.owner_kind, observation.owner_name), excerpt
+                )
+            case WorkloadStatus():
+                self._see_status(observation, excerpt)
+            case CreationEnded(workload=workload):
+                # An old ReplicaSet's end says nothing against its Deployment's own word.
+                if (member := self.member(_key(workload))) and member.object_seen is None:
+                    self.free(_key(workload), excerpt, "delete")
+        super().observe(observation, excerpt)
+
+    def _refuse(self, refused: CreationRefused, excerpt: Excerpt) -> None:
+        workload, freed = refused.workload, self.state.freed
+        key = _key(workload)
+        member = Member(refused.since or excerpt.time, excerpt.time, workload=workload, name=workload.name)
+        if refused.is_current:
+            member.object_seen = self.cluster.clock
+        # A quota can admit one pod and refuse the next, within the same second.
+        elif refused.obstacle == "quota_exceeded" and not is_later(freed.get(key, 0.0), excerpt.time + 0.5):
+            freed.pop(key, None)
+        self.block(
+            key, member, f"webhook {refused.name}" if refused.obstacle == "webhook_down" else key, refused, excerpt
+        )
+
+    def _see_status(self, status: WorkloadStatus, excerpt: Excerpt) -> None:
+        key = _key(status.workload)
+        member = self.member(key)
+        # Its condition has gone since it was last read, though not all its pods may exist yet.
+        is_cleared = member and member.object_seen is not None and self.cluster.present and not status.creation_error
+        if status.gone or status.has_all_pods or status.suspended or is_cleared:
+            excerpt = structs.replace(excerpt, text=f"{status.kind} {status.ref.key} is no longer refused pods")
+            self.settle(key, excerpt, "delete" if status.gone or status.suspended else "recover")
+
+    def _see_new_pod(self, workload: Workload, excerpt: Excerpt) -> None:
+        key = _key(workload)
+        if member := self.member(key):
+            margin = 0.5 if self.store.by_member[key].report.obstacle == "quota_exceeded" else -0.5
+            if member.object_seen is not None or not is_later(excerpt.time, member.heard + margin):
+                return
+        self.free(key, excerpt)
+
+    def cause_of(self, report: CreationRefused) -> str:
+        return _CAUSES.get(report.obstacle, ADMISSION).name
+
+    def severity(self, episode: RefusedCreations) -> Severity:
+        return self.warning_past_short_hold(episode)
+
+    def finding(self, episode: RefusedCreations, severity: Severity) -> Finding:
+        _, report = episode.filed_as
+        own = subject_of([report.workload], Subject("Workload", report.workload.namespace))
+        is_shared = report.obstacle == "webhook_down"
+        return self.usual_finding(episode, severity, Subject("Webhook", None, report.name) if is_shared else own)
+
+    def advice(self, episode: RefusedCreations, finding: Finding) -> Advice:
+        (_, report), workloads = episode.filed_as, episode.waiting_workloads()
+        summary = advice.summary(report, named_workloads(workloads, "a workload"), is_open=episode.is_open)
+        facts = NotCreatedFacts(
+            refused_by=advice.refused_by(report),
+            message=report.message,
+            quota=list(report.quota),
+            workloads=workload_names(workloads)[:MOST_LISTED],
+        )
+        return Advice(summary + episode.ending("They are created again."), advice.fixes(report), facts)
+
+
+def _key(workload: Workload) -> str:
+    return member_key(
+        workload.kind if workload.kind not in ("Pod", None) else "Controller", PodRef(workload.namespace, workload.name)
+    )

@@ -1,0 +1,1 @@
+"""The kind `queue_blocked`."""

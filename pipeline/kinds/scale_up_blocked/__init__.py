@@ -1,0 +1,1 @@
+"""The kind `scale_up_blocked`."""

@@ -1,0 +1,296 @@
+"""An autoscaler that cannot add the nodes that pods wait for. One full node group is one episode."""
+
+from typing import ClassVar
+
+from msgspec import Struct, structs
+
+from pipeline.episodes.blockage import Blockage, is_pod_key
+from pipeline.episodes.episode import Member
+from pipeline.episodes.members import ImpactFacts
+from pipeline.episodes.obstacles import (
+    MOST_LISTED,
+    ObstacleDetector,
+    ObstacleState,
+    named_workloads,
+    subject_of,
+    workload_names,
+)
+from pipeline.episodes.store import MOST_MEMBERS
+from pipeline.kinds.scale_up_blocked import advice
+from pipeline.model.diagnosis import Severity, Subject
+from pipeline.model.finding import Advice, Finding
+from pipeline.model.kinds import CauseSpec, KindSpec, Link, same_subject
+from pipeline.model.observations import Excerpt, Observation, PodGone, PodPlaced
+from pipeline.model.times import is_later, on_one_timeline
+from pipeline.model.workloads import PodRef, Workload
+from pipeline.parse.reporters.autoscaler_logs import GroupFull, GroupUnsuited, NoGroupLeft
+from pipeline.parse.reporters.autoscalers import CLUSTER_AUTOSCALER, NodeAdded, ScaleUpRefused, ScaleUpStarted
+from pipeline.state.bounded import remember
+
+_MOST_POOLS = 20
+# An autoscaler tries a node group again within this time, if pods still need it.
+_GROUP_SILENCE = 1800.0
+
+
+class ScaleUpFacts(ImpactFacts, kw_only=True):
+    autoscaler: str
+    pools: list[str]
+    zones: list[str]
+    pod_count: int
+    workloads: list[str]
+    message: str
+
+
+def _fleet_key(finding: Finding, facts: ScaleUpFacts) -> str | None:
+    """A cloud's shortage is the same for every cluster in the zone, whatever their pools are called."""
+    if finding.cause == "no_matching_pool":
+        return same_subject(finding, facts)
+    return " ".join([facts.autoscaler, *(facts.pools if finding.cause == "max_size" else facts.zones)])
+
+
+# The refusals that a new node can end. `other` stands in where only the autoscaler's words are known.
+_CURABLE = (
+    *("insufficient_resources", "too_many_pods", "no_nodes", "node_selector", "taint", "cordoned", "node_not_ready"),
+    *("node_pressure", "host_ports", "pod_anti_affinity", "topology_spread", "volume_conflict", "volume_limit"),
+    "other",
+)
+KIND = KindSpec(
+    "scale_up_blocked",
+    (
+        CauseSpec("max_size", "A node group is at its limit"),
+        CauseSpec("no_matching_pool", "No node group suits the pods"),
+        CauseSpec("cloud_capacity", "The cloud has no machines"),
+        CauseSpec("cloud_quota", "A cloud quota is used up"),
+        CauseSpec("launch_failed", "New nodes fail to start"),
+    ),
+    ScaleUpFacts,
+    fleet_key=_fleet_key,
+    links=tuple(
+        Link(f"failed_scheduling/{cause}", ("scale_up_blocked",), same="workloads", after=5, before=900, sustains=True)
+        for cause in _CURABLE
+    ),
+    is_limited=True,
+    lists_diagnosed_workloads=True,
+)
+_LAUNCH_FAILURES = ("cloud_quota", "cloud_capacity", "launch_failed")
+
+
+class _Attempt(Struct):
+    """An autoscaler is adding a node for a pod."""
+
+    started: ScaleUpStarted
+    time: float
+
+
+class _LoggedRound(Struct, omit_defaults=True):
+    """What cluster-autoscaler has logged since it last came to a result."""
+
+    excerpt: Excerpt
+    full: list[str] = []
+    unsuited: dict[str, GroupUnsuited] = {}
+
+
+class BlockedScaleUp(Blockage[ScaleUpRefused], kw_only=True, omit_defaults=True):
+    # The autoscaler tried something else before this had alerted.
+    was_retried: bool = False
+
+
+class ScaleUpState(ObstacleState[BlockedScaleUp], omit_defaults=True):
+    # By pod.
+    attempts: dict[str, _Attempt] = {}
+    logged: _LoggedRound | None = None
+
+
+class ScaleUpDetector(ObstacleDetector[BlockedScaleUp, ScaleUpRefused]):
+    kind: ClassVar = KIND
+    reads: ClassVar = (ScaleUpRefused, ScaleUpStarted, NodeAdded, GroupFull, GroupUnsuited, NoGroupLeft)
+    episode_type: ClassVar = BlockedScaleUp
+    state: ScaleUpState
+
+    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
+        if isinstance(observation, self.follows):
+            if self.state.attempts and isinstance(observation, PodPlaced | PodGone):
+                self.state.attempts.pop(observation.pod.key, None)
+            super().observe(observation, excerpt)
+            return
+        match observation:
+            case ScaleUpRefused():
+                self._refuse(observation, excerpt)
+            case ScaleUpStarted():
+                self._start(observation, excerpt)
+            case NodeAdded():
+                self._add_node(observation, excerpt)
+            case GroupFull() | GroupUnsuited():
+                self._note_logged(observation, excerpt)
+            case NoGroupLeft():
+                self._end_logged_round()
+
+    def _start(self, started: ScaleUpStarted, excerpt: Excerpt) -> None:
+        key, attempts = started.pod.key, self.state.attempts
+        if key in attempts and is_later(attempts[key].time, excerpt.time):
+            return
+        remember(attempts, key, _Attempt(started, excerpt.time), MOST_MEMBERS)
+        if episode := self.store.by_member.get(key):
+            episode.was_retried |= self._is_trying_again(key, episode) and not episode.is_overdue
+            self.store.touch(episode)
+
+    def _add_node(self, added: NodeAdded, excerpt: Excerpt) -> None:
+        """A pool that grows is not blocked. In an autoscaler's log, nothing else will say what became of its pods."""
+        self.state.logged = None
+        for pool in ("", *added.pools):
+            self.free(_pool_key(added.autoscaler, pool), excerpt)
+        for key, member in self.members():
+            report = self.store.by_member[key].report
+            is_its_pool = report.autoscaler == added.autoscaler and not set(report.pools).isdisjoint(added.pools)
+            is_unwatched = report.cause != "no_matching_pool" and key not in self.cluster.pods.pending
+            if is_its_pool and is_unwatched and is_later(excerpt.time, member.heard):
+                self.free(key, excerpt)
+
+    def _refuse(self, refused: ScaleUpRefused, excerpt: Excerpt) -> None:
+        # The failure of a node group is that of the pods for which it was to grow.
+        pods = [refused.pod] if refused.pod else self._pods_awaiting(refused, excerpt.time)
+        for pod in pods:
+            self._refuse_pod(pod, refused, excerpt)
+        if not pods:
+            key = _pool_key(refused.autoscaler, next(iter(refused.pools), ""))
+            self._block(key, Member(excerpt.time, excerpt.time), refused, excerpt)
+
+    def _pods_awaiting(self, refused: ScaleUpRefused, time: float) -> list[PodRef]:
+        return [
+            attempt.started.pod
+            for attempt in self.state.attempts.values()
+            if attempt.started.autoscaler == refused.autoscaler
+            and not set(attempt.started.pools).isdisjoint(refused.pools)
+            and not is_later(attempt.time - 1, time)
+        ]
+
+    def _refuse_pod(self, pod: PodRef, refused: ScaleUpRefused, excerpt: Excerpt) -> None:
+        attempt, before = self.state.attempts.get(pod.key), self.store.by_member.get(pod.key)
+        # Where two autoscalers run, each declines the other's pods.
+        if attempt and attempt.started.autoscaler != refused.autoscaler:
+            return
+        if before and refused.cause == "no_matching_pool" and before.report.autoscaler != refused.autoscaler:
+            return
+        if attempt and refused.cause in _LAUNCH_FAILURES and not refused.pools:
+            refused = structs.replace(refused, pools=attempt.started.pools)
+        workload = self.cluster.pods.workload(pod)
+        member = Member(refused.since or excerpt.time, excerpt.time, workload=workload, name=pod.name)
+        self._block(pod.key, member, structs.replace(refused, pod=pod), excerpt)
+
+    def _block(self, key: str, member: Member, refused: ScaleUpRefused, excerpt: Excerpt) -> None:
+        if refused.is_backoff and (earlier := self._failure_behind_backoff(key, refused.autoscaler)):
+            refused = structs.replace(earlier, pod=refused.pod)
+        elif (before := self.store.by_member.get(key)) and before.report.is_backoff:
+            # The failure that began the backoff says more, though it is older.
+            before.members[key].heard = min(before.members[key].heard, member.heard)
+        group = _group(refused, member.workload)
+        if (latest := self.store.latest(group)) and latest.members:
+            pools = sorted({*latest.report.pools, *refused.pools})[:_MOST_POOLS]
+            zones = sorted({*latest.report.zones, *refused.zones})[:_MOST_POOLS]
+            refused = structs.replace(refused, pools=tuple(pools), zones=tuple(zones))
+        self.block(key, member, group, refused, excerpt)
+
+    def _failure_behind_backoff(self, key: str, autoscaler: str) -> ScaleUpRefused | None:
+        latest = (self.store.latest(f"{cause} {autoscaler}") for cause in _LAUNCH_FAILURES)
+        reports = (each.report for each in (self.store.by_member.get(key), *latest) if each and each.members)
+        return next((each for each in reports if each.cause in _LAUNCH_FAILURES and not each.is_backoff), None)
+
+    def _note_logged(self, line: GroupFull | GroupUnsuited, excerpt: Excerpt) -> None:
+        logged = self.state.logged = self.state.logged or _LoggedRound(excerpt)
+        if isinstance(line, GroupFull):
+            logged.excerpt, logged.full = excerpt, sorted({*logged.full, line.pool})[:_MOST_POOLS]
+        elif len(logged.unsuited) < MOST_LISTED:
+            logged.unsuited[line.pod.key] = line
+            logged.excerpt = logged.excerpt if logged.full else excerpt
+
+    def _end_logged_round(self) -> None:
+        logged, self.state.logged = self.state.logged, None
+        if logged is None:
+            return
+        full = ScaleUpRefused(CLUSTER_AUTOSCALER, "max_size", "max size reached", pools=tuple(logged.full))
+        for line in logged.unsuited.values():
+            unsuited = ScaleUpRefused(CLUSTER_AUTOSCALER, "no_matching_pool", line.message, pools=(line.pool,))
+            self._refuse_pod(line.pod, full if logged.full else unsuited, logged.excerpt)
+        if not logged.unsuited:
+            self._refuse(full, logged.excerpt)
+
+    def _is_trying_again(self, key: str, episode: BlockedScaleUp) -> bool:
+        attempt = self.state.attempts.get(key)
+        return attempt is not None and is_later(attempt.time, episode.members[key].heard)
+
+    def finish(self) -> None:
+        # An excerpt of a log may stop before the line with the result.
+        self._end_logged_round()
+        super().finish()
+
+    def advance(self) -> None:
+        for key, attempt in list(self.state.attempts.items()):
+            episode = self.store.by_member.get(key)
+            if episode and self._is_trying_again(key, episode):
+                # An episode that was published stands until the pods have nodes, since the new attempt may fail too.
+                stands = episode.report.cause in _LAUNCH_FAILURES or episode.publication
+                is_for_other = attempt.started.autoscaler != episode.report.autoscaler
+                if is_for_other or not stands or self.cluster.has_lapsed(attempt.time, self.policy.autoscaler_hold):
+                    self.release(key, attempt.time, "recover")
+            elif self.cluster.age(attempt.time) > _GROUP_SILENCE:
+                del self.state.attempts[key]
+        super().advance()
+
+    def has_expired(self, key: str, member: Member) -> bool:
+        if is_pod_key(key):
+            return super().has_expired(key, member)
+        return on_one_timeline(member.heard, self.cluster.clock) and self.cluster.age(member.heard) > _GROUP_SILENCE
+
+    def cause_of(self, report: ScaleUpRefused) -> str:
+        return report.cause
+
+    def severity(self, episode: BlockedScaleUp) -> Severity:
+        policy, is_launch_failure = self.policy, episode.filed_as[0] in _LAUNCH_FAILURES
+        is_batch = bool(episode.workloads) and all(each.is_batch for each in episode.workloads.values())
+        is_retried = episode.was_retried
+        if episode.publication is None:
+            is_retried = all(self._is_trying_again(key, episode) for key in episode.members)
+        hold = policy.batch_hold if is_batch else policy.pending_hold
+        if is_launch_failure:
+            hold = policy.autoscaler_hold if is_retried else policy.pending_hold
+        if not (is_launch_failure and any(map(is_pod_key, episode.members))):
+            hold = self.cluster.hold_of_a_cause(hold)
+        return "warning" if self.is_past(episode, hold, is_short=hold <= policy.pending_hold) else "info"
+
+    def finding(self, episode: BlockedScaleUp, severity: Severity) -> Finding:
+        cause, report = episode.filed_as
+        subject = Subject("Autoscaler", None, report.autoscaler)
+        if len(report.pools) == 1:
+            subject = Subject("NodeGroup", None, report.pools[0])
+        if cause == "no_matching_pool":
+            subject = subject_of(list(episode.workloads.values()), subject)
+        finding = self.usual_finding(episode, severity, subject)
+        finding.can_explain, finding.excuses_consequences = True, cause in _LAUNCH_FAILURES
+        return finding
+
+    def advice(self, episode: BlockedScaleUp, finding: Finding) -> Advice:
+        (_, report), workloads = episode.filed_as, episode.waiting_workloads()
+        who = named_workloads(workloads, "the pod" if workloads else "")
+        facts = ScaleUpFacts(
+            autoscaler=report.autoscaler,
+            pools=list(report.pools),
+            zones=list(report.zones),
+            pod_count=sum(map(is_pod_key, episode.members if episode.is_open else episode.former_members)),
+            workloads=workload_names(workloads)[:MOST_LISTED],
+            message=report.message,
+        )
+        summary = advice.summary(report, who, is_open=episode.is_open) + episode.ending("That is over.")
+        return Advice(summary, advice.fixes(report), facts)
+
+
+def _group(refused: ScaleUpRefused, workload: Workload | None) -> str:
+    """What would be mended: the pool, the label or taint that no pool has, or else the one workload."""
+    group = f"{refused.cause} {refused.autoscaler}"
+    if refused.cause == "no_matching_pool":
+        return f"{group} {refused.unmet or (workload.key if workload else '')}"
+    is_of_one_pool = refused.cause == "max_size" and refused.autoscaler != CLUSTER_AUTOSCALER
+    return f"{group} {','.join(refused.pools)}" if is_of_one_pool else group
+
+
+def _pool_key(autoscaler: str, pool: str) -> str:
+    return f"NodeGroup {autoscaler}/{pool}"

@@ -1,0 +1,1 @@
+"""The kind `telemetry_gap`."""
