@@ -4,16 +4,19 @@ import io
 import json
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+from typer.main import get_command
 
 from schedwatch.cli import main
 from tests.schema import validate
 
 RECORDED = Path(__file__).parent.parent / "recorded"
+# Typer builds the commands from their signatures at each call, which takes longer than most runs.
+_get_command_once = cache(get_command)
 
 
 @dataclass
@@ -50,6 +53,7 @@ def run(*arguments, stdin=b""):
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO()
     with (
         patch("sys.argv", ["schedwatch", *map(str, arguments)]),
+        patch("typer.main.get_command", _get_command_once),
         patch("sys.stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin)))),
         redirect_stdout(out),
         redirect_stderr(err),

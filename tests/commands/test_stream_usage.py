@@ -27,6 +27,7 @@ def test_an_unreachable_broker_is_named_with_status_3(command):
     assert f"cannot reach Kafka at {address}" in line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("option", "advice"), [([], "--kafka HOST:PORT"), (["--kafka", "no port"], "'no port'")])
 def test_a_missing_or_malformed_broker_is_wrong_usage(command, option, advice):
     status, line = failure(*command, *option)

@@ -185,6 +185,7 @@ def test_every_field_that_a_reader_asks_of_a_running_pod_is_declared(running_pod
     assert undeclared == {".status.reason", ".status.message"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", [None, -2000])
 def test_a_large_file_takes_this_way_unless_it_is_cut_off(running_pods, end):
     text = orjson.dumps(orjson.loads(as_list(running_pods[-1:] * 600)), option=orjson.OPT_INDENT_2).decode()[:end]
