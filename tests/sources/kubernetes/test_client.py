@@ -80,6 +80,7 @@ def get_events(kubeconfig):
     return asyncio.run(get())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "before",
     [

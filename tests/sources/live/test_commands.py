@@ -166,6 +166,7 @@ def test_shipping_resumes_by_itself_after_kafka_was_away_and_after_a_kill(childr
         assert collector.stop() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

@@ -123,6 +123,7 @@ def test_a_long_wait_for_delivery_repeats_nothing_and_a_truncation_during_it_is_
     assert following.losses() == [f"node:{log} was rotated away before its end had been read"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept_open", [10, 1])
 def test_files_that_come_and_go_while_kafka_is_away_are_read_or_reported(follow, log, monkeypatch, kept_open):
     def is_open(name):
