@@ -13,6 +13,7 @@ from connectors.kafka.connection import named_failures, open_consumer
 from connectors.kafka.diagnoses import DiagnosisReader
 from connectors.kafka.errors import KafkaUnavailableError
 from connectors.kafka.settings import Brokers, TopicSettings
+from connectors.retrying import attempts
 from pipeline.model.diagnosis import Diagnosis
 
 _POSITION_SECONDS = 1.0
@@ -75,14 +76,19 @@ class KafkaFeed(DiagnosisReader):
         await super().__aexit__()
 
     async def _commit_until_saved(self) -> None:
-        while (position := self._to_save) != self._saved:
-            try:
-                await (await self._committer_of(set(position))).commit(position)
-                self._saved = position
-            except (KafkaError, KafkaUnavailableError) as error:
-                logger.warning("could not save the position of %s: %r", self._group, error)
-                self._committer = None
-                await asyncio.sleep(_COMMIT_RETRY_SECONDS)
+        while self._to_save != self._saved:
+            async for attempt in attempts((KafkaError, KafkaUnavailableError), first=_COMMIT_RETRY_SECONDS):
+                with attempt:
+                    await self._commit(self._to_save)
+
+    async def _commit(self, position: Offsets) -> None:
+        try:
+            await (await self._committer_of(set(position))).commit(position)
+        except (KafkaError, KafkaUnavailableError) as error:
+            logger.warning("could not save the position of %s: %r", self._group, error)
+            self._committer = None
+            raise
+        self._saved = position
 
     async def _committer_of(self, partitions: set[TopicPartition]) -> AIOKafkaConsumer:
         """A consumer commits only the partitions that it was given, so another is opened when there are more."""
