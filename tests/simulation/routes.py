@@ -1,4 +1,4 @@
-"""Where the shipped Alertmanager configuration sends an alert. test_routing.py checks this against amtool."""
+"""Where the shipped Alertmanager configuration sends an alert. A test checks this against amtool."""
 
 import re
 from enum import IntEnum

@@ -11,13 +11,16 @@ from pipeline.model.diagnosis import Fix
 from schedwatch.delivery import deliver_once
 from schedwatch.settings import Settings
 from tests.services.alertmanager import Alertmanager
-from tests.services.processes import CHECKOUT, wait_until
+from tests.services.processes import wait_until
+from tests.simulation import routes
+from tests.simulation.cluster import Cluster
+from tests.simulation.fleet import Fleet
 from tests.sinks.support import firing
 from tests.stream.harness import Stream, owned_partitions, records_of
 
 pytestmark = pytest.mark.kafka
 
-SHIPPED = CHECKOUT / "deploy" / "alertmanager"
+SHIPPED = routes.SHIPPED.parent
 HOSTILE = 'x: <!channel> <https://example.com|here> *b* & {{ .Status }} "quoted"\n- y: {{ len .Alerts }}'
 
 
@@ -112,3 +115,17 @@ def test_a_fleet_incident_inhibits_no_other_problem(stand_in, tmp_path):
 
         assert wait_until(inhibited) == [member.id]
         assert len(alertmanager.alerts()) == 5
+
+
+def test_a_cluster_that_joins_an_incident_later_is_a_new_page(stand_in, tmp_path):
+    clusters = [Cluster(name) for name in ("dev1", "dev2", "dev3", "prod")]
+    fleet = Fleet(*clusters).run(20)
+    for cluster in clusters:
+        cluster.after(300 if cluster.name == "prod" else 0, cluster.interrupt_api_server, 3600)
+    with shipped_alertmanager(tmp_path, stand_in, "2s") as alertmanager:
+        for count, seconds in enumerate((200, 200), 1):
+            deliver_once(fleet.run(seconds).engine.open_diagnoses(), Settings(alertmanager=[alertmanager.url]))
+            alertmanager.child.wait_until(lambda count=count: len(received(stand_in, "/pagerduty")) >= count)
+    first, second = received(stand_in, "/pagerduty")
+    assert (first["dedup_key"] != second["dedup_key"], second["event_action"]) == (True, "trigger")
+    assert "has spread to prod" in second["payload"]["summary"]

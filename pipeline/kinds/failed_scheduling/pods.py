@@ -47,14 +47,19 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
         if self.cluster.pods.left_after(key, time):
             return None
         episode = self.store.by_member.get(key)
+        if episode and key not in self.cluster.pods.pending and _is_retry(refusal, time, episode):
+            member = episode.members[key]
+            member.heard = episode.verdict_time = episode.updated = time
+            member.is_hearsay, episode.report = False, verdict
+            episode.evidence.add(excerpt)
+            self.store.touch(episode)
+            return episode
         is_overruled = episode is not None and _is_overruled(refusal, time, episode.members[key], episode.report)
-        # The commonest refusal by far is a retry in a log, which says nothing new of the pod's owner.
-        is_retry = episode and episode.cause == verdict.cause and key not in self.cluster.pods.pending
-        if not (is_overruled or is_retry):
-            episode = self._admit(refusal, excerpt, episode)
+        episode = episode if is_overruled else self._admit(refusal, excerpt, episode)
         if episode is None:
             return None
-        if member := episode.members.get(key):
+        if key in episode.members:
+            member = episode.members[key]
             member.since = min(member.since, refusal.since or time, time)
             episode.started = min(episode.started, member.since)
             if not refusal.second_hand:
@@ -183,6 +188,13 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
         """An autoscaler's words add no pod to a workload that the scheduler itself has spoken of."""
         episodes = self.store.with_workload(workload.key) if refusal.second_hand else ()
         return any(each.members and each.verdict_time and each.workload.may_be(workload) for each in episodes)
+
+
+def _is_retry(refusal: PodRefused, time: float, episode: RefusedPods) -> bool:
+    """The commonest refusal by far is the scheduler's newest in a log, for the same cause as before."""
+    verdict = refusal.verdict
+    is_plain = not (verdict.partial or refusal.since or refusal.second_hand)
+    return is_plain and time >= episode.updated and verdict.cause == episode.cause and episode.verdict_time is not None
 
 
 def _is_overruled(refusal: PodRefused, time: float, member: Member, verdict: Verdict) -> bool:

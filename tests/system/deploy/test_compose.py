@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.simulation import routes
 from tests.stream.harness import Stream
 from tests.system.deploy.support import RULES, Container, dashboard_queries
 
@@ -73,3 +74,16 @@ def test_its_commands_replay_the_examples_into_alerts_and_expose_every_metric_th
     queried = set(re.findall(r"\b(?:schedwatch|process)_\w+", RULES.read_text() + " ".join(dashboard_queries())))
     assert len(queried) > 10
     assert queried - set(exposed) == set()
+
+
+@pytest.mark.parametrize("problem", ["", "web"])
+@pytest.mark.parametrize(
+    "labels",
+    [{"severity": "critical"}, {"impact": "down"}, {"impact": "new"}, {"impact": "down", "root_cause": "preemption"}],
+    ids=str,
+)
+def test_the_simulator_routes_an_alert_as_alertmanager_does(tool, labels, problem):
+    labels = {"severity": "warning"} | labels | ({"problem": problem} if problem else {})
+    pairs = (f"{name}={value}" for name, value in labels.items())
+    receiver = tool("amtool", "config", "routes", "test", f"--config.file={routes.SHIPPED}", *pairs)
+    assert receiver.strip() == routes.settings_for(frozenset(labels.items()))["receiver"]
