@@ -14,6 +14,7 @@ from tests.simulation.fleet import Fleet
 from tests.simulation.happenings import tell
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_pending_pods_are_counted_not_kept_and_resolve_together():
     cluster = Cluster()
     fleet = Fleet(cluster).run(10)
