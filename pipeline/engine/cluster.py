@@ -151,15 +151,18 @@ class ClusterEngine:
         for detector in self.detectors:
             detector.store.touch_open()
 
+    @property
+    def _now(self) -> float:
+        """The cluster's clock stops when its collectors go silent, but a maintenance window must still close."""
+        return self.state.clock + (self.stored.idle_for if self.telemetry.state.collectors else 0.0)
+
     def _circumstances(self) -> Circumstances:
         state, stored = self.state, self.stored
-        # The cluster's clock stops when its collectors go silent, but a maintenance window must still close.
-        now = state.clock + (stored.idle_for if self.telemetry.state.collectors else 0.0)
         # A restarted scheduler must still wait out its old lease.
         linger = _LONGEST_RETRY + 2 * max((each.lease_duration for each in state.schedulers.values()), default=0.0)
         return Circumstances(
             self._catalog,
-            now,
+            self._now,
             stored.maintenance,
             self._policy.alert_limit,
             lambda since: not state.is_short_hold_over(since, linger),
@@ -172,7 +175,7 @@ class ClusterEngine:
             if type(detector) is not OverflowDetector:
                 ledger.review(detector)
         self.state.judged_at = self.state.clock
-        if ledger.entries and (ledger.has_changed or ledger.changes_with_time):
+        if ledger.entries and (ledger.has_changed or self._now >= ledger.decided_until):
             ledger.decide(self._circumstances())
             left_out: list[Case] = [entry for entry in ledger.entries.values() if entry.decision.is_over_limit]
             if left_out or OverflowDetector in self.detectors.running:

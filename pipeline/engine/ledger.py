@@ -41,8 +41,8 @@ class Ledger:
         self.entries: dict[str, Entry] = {}
         # The entries that differ from their last publication, by their ids.
         self._unpublished: dict[str, Entry] = {}
-        # Whether a finding has changed since the last decision, and whether time alone can change that decision.
-        self.has_changed, self.changes_with_time = True, False
+        # Whether a finding has changed since the last decision, and when time alone can change that decision.
+        self.has_changed, self.decided_until = True, inf
 
     def restore(self, detector: Detector[Any]) -> None:
         for episode in detector.store.episodes.values():
@@ -62,9 +62,16 @@ class Ledger:
 
     def decide(self, given: Circumstances) -> None:
         decide(self.entries, given)
-        self.has_changed, self.changes_with_time = False, given.maintenance.until > given.now
+        self.has_changed, self.decided_until = (
+            False,
+            given.maintenance.until if given.maintenance.until > given.now else inf,
+        )
         for id_, entry in self.entries.items():
-            self.changes_with_time |= entry.is_firing and entry.finding.ended is not None
+            if entry.is_firing:
+                lingers = entry.finding.ended is not None
+                self.decided_until = min(
+                    self.decided_until, given.now if lingers else entry.decision.displaced_until or inf
+                )
             if (last := entry.episode.publication) is None or entry.decision != last.decision:
                 self._unpublished[id_] = entry
 

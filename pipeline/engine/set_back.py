@@ -25,7 +25,8 @@ def set_back(stored: StoredCluster, before: float, after: float, now: float) -> 
                 return value if is_new else value - (before - after)
             case Publication():
                 # What was published stays, so that its correction is a new revision.
-                return structs.replace(value, time=moved(value.time), ending_since=moved(value.ending_since))
+                times = moved({name: getattr(value, name) for name in ("time", "ending_since", "decision")})
+                return structs.replace(value, **times)
             case Struct():
                 is_history = isinstance(value, Intervals)
                 return type(value)(

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import UNSET, UnsetType
 
-from pipeline.episodes.blockage import Blockage, ReportT, is_pod_key
+from pipeline.episodes.blockage import Blockage, ReportT
 from pipeline.episodes.detector import Detector
 from pipeline.episodes.episode import Member, Step, Urgency
 from pipeline.model.diagnosis import Severity
@@ -15,7 +15,7 @@ from pipeline.model.observations import Excerpt, Observation, PodGone, PodPlaced
 from pipeline.model.policy import Policy
 from pipeline.model.records import Namespace, WorkloadStatus
 from pipeline.model.times import MINUTE, is_later, later_of
-from pipeline.model.workloads import PodRef, Workload
+from pipeline.model.workloads import Workload
 from pipeline.state.cluster import ClusterState
 
 # A group that has a new member this soon after its last is still in the same episode.
@@ -90,7 +90,7 @@ class MemberDetector(Detector[BlockageT], Generic[BlockageT, ReportT]):
         store = self.store
         if isinstance(observation, PodPlaced):
             if self.vacant:
-                self._fill_vacancy(observation.pod, excerpt)
+                self.fill_vacancy(self.cluster.pods.workload(observation.pod), excerpt)
         elif isinstance(observation, WorkloadStatus):
             store.touch_open(observation.workload.key)
         elif isinstance(observation, Namespace):
@@ -107,6 +107,9 @@ class MemberDetector(Detector[BlockageT], Generic[BlockageT, ReportT]):
             self.store.add_workload(episode, sign.workload)
         if before and before is not episode:
             self._move_out(key, episode, sign.member.heard)
+        if episode.vacancy and episode.vacancy[0] == sign.workload and episode.is_overdue:
+            # A successor goes on with the wait of the pod that it replaces.
+            sign.member.since = min(sign.member.since, episode.updated - episode.unrelieved_wait)
         is_new = key not in episode.members
         if self.store.join(episode, key, sign.member):
             episode.count_in(key, sign.member, sign.name, is_new=is_new)
@@ -128,7 +131,7 @@ class MemberDetector(Detector[BlockageT], Generic[BlockageT, ReportT]):
             return episode
         workload, last = member.workload or next(iter(episode.workloads.values()), None), episode.publication
         needs_someone = last is not None and last.decision.severity != "info"
-        if may_be_replaced and needs_someone and is_pod_key(key) and workload and workload.kind != "Pod":
+        if may_be_replaced and needs_someone and workload and workload.kind != "Pod":
             episode.vacancy = workload, later_of(self.cluster.clock, until)
         self.close(episode, step)
         return episode
@@ -147,7 +150,7 @@ class MemberDetector(Detector[BlockageT], Generic[BlockageT, ReportT]):
         self.vacant.discard(episode.key)
 
     def stands(self, episode: BlockageT) -> bool:
-        """Whether a pod that was deleted may still be replaced by one with the same problem."""
+        """Whether a member that was deleted may still be replaced by one with the same problem."""
         if episode.vacancy is None:
             return False
         workload, since = episode.vacancy
@@ -243,9 +246,8 @@ class MemberDetector(Detector[BlockageT], Generic[BlockageT, ReportT]):
         if all(member.workload != workload for member in reversed(episode.members.values())):
             self.store.drop_workload(episode, workload)
 
-    def _fill_vacancy(self, pod: PodRef, excerpt: Excerpt) -> None:
-        """The workload's next pod was placed."""
-        workload = self.cluster.pods.workload(pod)
+    def fill_vacancy(self, workload: Workload, excerpt: Excerpt) -> None:
+        """The workload's next pod does not have the problem."""
         for episode in self.store.with_workload(workload.key):
             if episode.vacancy and episode.vacancy[0] == workload and not is_later(episode.updated, excerpt.time):
                 episode.any_recovered, episode.updated = True, later_of(episode.updated, excerpt.time)

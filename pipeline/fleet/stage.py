@@ -247,9 +247,9 @@ class FleetStage:
                 yield from self._revise(state.spreads, fleet_spread(id_, incident, own))
             elif id_ in state.spreads and state.spreads[id_].state == "firing":
                 yield from self._revise(state.spreads, _withdrawn(state.spreads[id_], "expired", None))
-        if not pageable and not any(
-            each.state == "firing" and each.caused_by == incident.id for each in state.spreads.values()
-        ):
+        # An incident whose alert already pages cannot page again by itself, even if none of its members would now.
+        has_spread = any(each.state == "firing" and each.caused_by == incident.id for each in state.spreads.values())
+        if not (has_spread or (incident.alerting and is_pageable(incident.severity, incident.impact_label))):
             del state.pages[incident.id]
 
     def _sweep(self) -> None:

@@ -11,7 +11,7 @@ Impact = Literal["down", "degraded", "new", "rollout"]
 # An unknown impact ranks above a rollout, because a rollout's alert is delayed and an unknown one's is not.
 IMPACT_RANK: dict[Impact | None, int] = {"rollout": 0, None: 1, "new": 2, "degraded": 3, "down": 4}
 # A controller makes its first pods within this many seconds of its own creation.
-_FIRST_PODS = 30.0
+FIRST_PODS = 30.0
 
 
 def worst_impact(impacts: Iterable[Impact | None]) -> Impact | None:
@@ -50,6 +50,6 @@ def availability_of(status: WorkloadStatus | None, waits_since: float) -> Availa
         return None
     impact: Impact = "degraded" if status.available < status.desired else "rollout"
     if not status.available:
-        waits_from_the_start = status.created is not None and abs(waits_since - status.created) < _FIRST_PODS
+        waits_from_the_start = status.created is not None and abs(waits_since - status.created) < FIRST_PODS
         impact = "new" if status.has_run is False or (status.has_run is None and waits_from_the_start) else "down"
     return Availability(impact, status.desired, status.available, status.workload.key)

@@ -25,6 +25,8 @@ class Decision(Struct, omit_defaults=True, gc=False):
     alerting: bool = False
     is_muted: bool = False
     is_over_limit: bool = False
+    # An alert that lost its place gets none before then.
+    displaced_until: float = 0.0
     # For a consequence: the ids of its cause and its root cause, and the kind of the root.
     caused_by: str | None = None
     root: str | None = None
@@ -57,7 +59,7 @@ class Publication(Struct, omit_defaults=True):
         id_, is_open = diagnosis_id(cluster, finding.kind, key), finding.ended is None
         summary = description.summary
         if is_open and decision.impact == "down" != description.facts.get("impact"):
-            summary += " A workload that waits for it has no available replica."
+            summary += " One of the waiting workloads has no available replica."
         if is_open and decision.is_muted:
             summary += " The cluster is marked as under maintenance."
         return Diagnosis(

@@ -16,10 +16,12 @@ from pipeline.model.diagnosis import SEVERITY_RANK, most_severe
 from pipeline.model.finding import Finding
 from pipeline.model.impact import IMPACT_RANK, worst_impact
 from pipeline.model.publication import Decision
+from pipeline.model.times import MINUTE
 from pipeline.paging.links import link_causes
 from pipeline.paging.maintenance import Maintenance
 
 _MOST_NAMESPACES = 50
+_DISPLACED = 30 * MINUTE
 
 
 class Case:
@@ -58,7 +60,15 @@ class Case:
 
     @property
     def rank(self) -> tuple[int, int]:
-        return SEVERITY_RANK[self.decision.severity], IMPACT_RANK[self.decision.peak_impact]
+        return _rank(self.decision)
+
+    @property
+    def last_decision(self) -> Decision | None:
+        return self.episode.publication.decision if self.episode.publication else None
+
+    @property
+    def had_alert(self) -> bool:
+        return self.last_decision is not None and self.last_decision.alerting
 
 
 class Circumstances(NamedTuple):
@@ -163,18 +173,31 @@ def _hold_back(cases: Mapping[str, Case], consequences: list[Case]) -> None:
 
 def _limit(cases: Mapping[str, Case], given: Circumstances) -> None:
     """Places go by severity, then by impact, and then to each namespace in turn. Among equals, an alert stays."""
-    alerts = [case for case in cases.values() if case.decision.alerting and given.catalog.is_limited(case.finding)]
+    alerts = []
+    for case in cases.values():
+        if case.decision.alerting and given.catalog.is_limited(case.finding):
+            # An alert that came back with each free place would page each time.
+            last = case.last_decision
+            if last and last.displaced_until > given.now and case.rank <= _rank(last):
+                _leave_out(case, last.displaced_until)
+            else:
+                alerts.append(case)
     if len(alerts) <= given.alert_limit:
         return
-
-    def precedence(case: Case) -> tuple[int, int, bool, float, str]:
-        (severity, impact), last = case.rank, case.episode.publication
-        return -severity, -impact, not (last and last.decision.alerting), case.finding.started, case.episode.key
-
+    alerts.sort(key=lambda case: (not case.had_alert, case.finding.started, case.episode.key))
+    alerts.sort(key=lambda case: case.rank, reverse=True)
     turns: Counter[str | None] = Counter()
-    places: list[tuple[tuple[int, int], int, int, Decision]] = []
-    for order, case in sorted(((precedence(case), case) for case in alerts), key=lambda pair: pair[0]):
+    places = {}
+    for case in alerts:
         turns[case.finding.subject.namespace] += 1
-        places.append((order[:2], turns[case.finding.subject.namespace], len(places), case.decision))
-    for *_, decision in sorted(places)[given.alert_limit :]:
-        decision.alerting, decision.is_over_limit = False, True
+        places[case] = case.rank, -turns[case.finding.subject.namespace]
+    for case in sorted(alerts, key=places.__getitem__, reverse=True)[given.alert_limit :]:
+        _leave_out(case, given.now + _DISPLACED if case.had_alert else 0.0)
+
+
+def _leave_out(case: Case, until: float) -> None:
+    case.decision.alerting, case.decision.is_over_limit, case.decision.displaced_until = False, True, until
+
+
+def _rank(decision: Decision) -> tuple[int, int]:
+    return SEVERITY_RANK[decision.severity], IMPACT_RANK[decision.peak_impact]

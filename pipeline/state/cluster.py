@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from msgspec import field
 
 from pipeline.model import observations as seen
-from pipeline.model.impact import Availability, Impact, availability_of, worst_impact
+from pipeline.model.impact import Availability, Impact, worst_impact
 from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.records import (
     DEFAULT_SCHEDULER,
@@ -81,7 +81,7 @@ class ClusterState(ClusterClock, omit_defaults=True):
         """
         if len(waits) > 1:
             waits = {each: since for each, since in waits.items() if self.is_short_hold_over(since, hold)} or waits
-        found = [availability_of(self.controllers.get(workload), since) for workload, since in waits.items()]
+        found = [self.controllers.availability(workload, since) for workload, since in waits.items()]
         worst = max(filter(None, found), key=Availability.gravity, default=None)
         return worst_impact(each.impact if each else None for each in found), worst
 

@@ -140,8 +140,7 @@ def _node_outage(episode: Json, finding: Json, _state: Json) -> Json:
         "workloads": _by_label(list(episode.get("workloads", {}).values())),
         "evidence": {"first": finding.get("evidence", [first])[:1]},
         "worst": episode["widest"],
-        "worst_workloads": facts.get("workloads", []),
-        "most_workloads": facts.get("workload_count", 0),
+        "waited": dict.fromkeys(facts.get("workloads", [])),
     }
 
 

@@ -151,3 +151,35 @@ def test_an_ignored_namespace_has_no_diagnosis_of_any_kind(cluster, kind, inject
     inject(cluster)
     kinds = {each.kind for each in fleet.run(60).latest.values()}
     assert not kinds if ignored else kind in kinds
+
+
+def refused_creation(cluster, **fields):
+    refusal = {"creation_error": life.NO_ACCOUNT, "creation_error_since": cluster.now}
+    life.status(cluster, "Deployment", "web", **{"desired": 2} | (fields or refusal))
+
+
+@pytest.mark.parametrize(
+    ("fields", "resolution"), [({"has_all_pods": True}, "recovered"), ({"desired": 0, "has_all_pods": True}, "deleted")]
+)
+def test_restarting_a_refused_rollout_does_not_resolve_its_alert(cluster, fleet, fields, resolution):
+    refused_creation(cluster)
+    for start in (60, 120):
+        cluster.after(start, refused_creation, cluster, is_updating=True)
+    cluster.after(63, refused_creation, cluster)
+    cluster.after(123, refused_creation, cluster, **fields)
+    assert [alert.resolved_at for alert in fleet.run(200).alerts] == [144]
+    assert fleet.only("pods_not_created").resolution == resolution
+
+
+def test_a_successor_goes_on_with_the_wait_of_the_pod_that_it_replaces(cluster, fleet):
+    cluster.after(60, cluster.delete, life.stuck(cluster, "web", "down"))
+    cluster.after(61, lambda: cluster.after(40, cluster.make_room, refused(cluster)))
+    assert fleet.run(120).only("failed_scheduling").summary.endswith("Scheduled after 102 s.")
+
+
+def test_an_ended_wait_for_a_volume_names_only_the_claims_that_were_slow(cluster, fleet):
+    life.volume(cluster, "slowx", 360)
+    for index in range(6):
+        cluster.after(70 * index, life.volume, cluster, f"ci{index}x", 40)
+    ended = fleet.run(420).only("provisioning_failed")
+    assert ended.summary.endswith("has not answered for the claim shop/slowx, needed by shop/slowx. That is over.")

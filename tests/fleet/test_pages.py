@@ -95,3 +95,13 @@ def test_a_member_that_ends_under_an_earlier_cause_stays_in_its_incident():
         stage.apply(digest(index))
     (incident,) = stage.apply(digest(0, revision=2, firing=False, ended=START + 60, problem="another"))
     assert (incident.state, incident.facts["firing_clusters"]) == ("firing", ["c1", "c2"])
+
+
+def test_a_cluster_is_heard_though_the_member_that_made_the_incident_page_has_recovered():
+    development, production, fleet = fleet_with_production()
+    for index, cluster in enumerate(development):
+        pods = life.stuck(cluster, "web", "down" if index == 2 else "degraded")
+    cluster.after(100, cluster.make_room, pods)
+    before = len(fleet.run(600).pages)
+    life.stuck(production, "web", "down")
+    assert [page.name for page in fleet.run(40).pages[before:]] == ["fleet_spread/failed_scheduling"]

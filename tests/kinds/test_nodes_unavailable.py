@@ -174,3 +174,13 @@ def test_an_outage_that_has_ended_keeps_its_widest_extent_and_the_workloads_that
     ended = fleet.run(10).only(INCIDENT)
     assert (ended.state, ended.facts["node_count"], ended.facts["workload_count"]) == ("resolved", 8, 2)
     assert ended.summary.endswith("2 workloads waited for that room: shop/api and shop/web.")
+
+
+def test_an_outage_that_has_ended_names_all_that_waited_in_turn_and_its_stranded_pod(cluster, fleet):
+    outage = lose(cluster, stranded_count=1, stranded=[StrandedPod("shop", "db-0", "b0", cluster.now)])
+    for start, name in ((0, "web"), (100, "api")):
+        cluster.after(start, lambda name=name: cluster.after(60, cluster.make_room, *displace(cluster, outage, name)))
+    cluster.after(180, report, cluster, structs.replace(outage, stranded_count=0, stranded=[]))
+    cluster.after(190, report, cluster)
+    facts = fleet.run(200).only(INCIDENT).facts
+    assert (facts["workloads"], facts["stranded"]) == (["shop/api", "shop/web"], ["shop/db-0"])

@@ -23,7 +23,7 @@ def test_a_lost_node_says_why_it_pages(cluster, fleet):
     life.status(cluster, "Deployment", "web", **life.IMPACTS["down"])
     life.displace(cluster, life.lose(cluster, 1), "web")
     (page,) = fleet.run(60).pages
-    assert page.diagnosis.summary.endswith("A workload that waits for it has no available replica.")
+    assert page.diagnosis.summary.endswith("One of the waiting workloads has no available replica.")
 
 
 def test_a_dead_webhook_pages_once_for_all_its_workloads(cluster, fleet):
@@ -116,3 +116,29 @@ def test_a_cause_that_has_just_ended_is_still_raised_by_what_it_holds_back(clust
     cluster.after(70, life.status, cluster, "Deployment", "web", **life.IMPACTS["down"])
     assert paged(fleet.run(76)) == [("nodes_unavailable/not_ready", "down")]
     assert paged(fleet.run(120))[1:] == [("failed_scheduling/insufficient_resources", "down")]
+
+
+def test_a_young_workload_that_has_had_all_its_replicas_is_down_without_them(cluster, fleet):
+    for second, available in ((0, 0), (4, 1), (16, 0)):
+        cluster.after(
+            second, life.status, cluster, "StatefulSet", "db", desired=1, available=available, created=cluster.now
+        )
+    cluster.after(16, cluster.submit, "db", 1, lines.NO_CPU, kind="StatefulSet")
+    assert paged(fleet.run(60)) == [("failed_scheduling/insufficient_resources", "down")]
+
+
+def test_a_first_deploy_stays_new_when_mending_one_mistake_shows_another(cluster, fleet):
+    for second, has_all_pods in ((0, False), (60, True)):
+        cluster.after(
+            second, life.status, cluster, "StatefulSet", "db", desired=1, created=cluster.now, has_all_pods=has_all_pods
+        )
+    life.tell(cluster, "StatefulSet", "db", "FailedCreate", life.NO_ACCOUNT)
+    cluster.after(60, cluster.submit, "db", 1, lines.NO_CPU, kind="StatefulSet")
+    assert [alert.labels["impact"] for alert in fleet.run(120).alerts] == ["new", "new"]
+
+
+def test_an_autoscaler_that_begins_to_act_takes_no_page_back(cluster, fleet):
+    pods = life.stuck(cluster, "web", "down")
+    cluster.after(60, cluster.report, pods.pods[0], *life.SCALING_UP)
+    cluster.after(200, cluster.make_room, pods)
+    assert [page.resolved_at for page in fleet.run(300).pages] == [222]

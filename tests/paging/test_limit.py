@@ -91,3 +91,22 @@ def test_impact_comes_before_namespace_and_the_count_pages_for_what_it_stands_fo
         cluster.after(30 * delay, cluster.make_room, pods)
     ended = fleet.run(200).only("alert_overflow")
     assert (ended.state, ended.facts["count"], ended.facts["impact"]) == ("resolved", 2, "down")
+
+
+def test_an_alert_that_lost_its_place_does_not_come_back_with_each_free_one(cluster, fleet):
+    for index in range(4):
+        life.stuck(cluster, f"app{index}x", "down")
+    for start in (100, 400, 700):
+        cluster.after(
+            start, lambda: cluster.after(60, cluster.make_room, life.stuck(cluster, "web", "down", namespace="quiet"))
+        )
+    assert Counter(page.labels.get("namespace") for page in fleet.run(1900).pages) == {"shop": 4, "quiet": 3, None: 1}
+    assert fleet.run(40).firing == ["failed_scheduling/insufficient_resources"] * 4
+
+
+def test_an_alert_that_lost_its_place_gets_one_at_once_if_it_gets_worse(cluster, fleet):
+    for index in range(5):
+        cluster.after(60 * (index == 4), life.stuck, cluster, f"app{index}x", "degraded" if index else "rollout")
+    assert "shop/app0x" not in alerting(fleet.run(100))
+    life.status(cluster, "Deployment", "app0x", **life.IMPACTS["down"])
+    assert "shop/app0x" in alerting(fleet.run(4))

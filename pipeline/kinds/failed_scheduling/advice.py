@@ -23,7 +23,7 @@ from pipeline.model.times import describe_duration, to_datetime
 _MOST_REASONS = 5
 # An explanation that is at odds with the scheduler, as from a partial dump, gives way to the general advice.
 _NO_HELP = ("fits", "unknown")
-_ENDINGS = {"recovered": "Scheduled", "expired": "Not heard of again"}
+_ENDINGS = {"recovered": "Scheduled", "expired": "Not heard of again", "superseded": "Part of another diagnosis"}
 
 
 def advise(episode: RefusedPods, verdict: Verdict, nodes: list[Node], policy: Policy, *, is_nominated: bool) -> Advice:

@@ -141,7 +141,10 @@ class FailedSchedulingDetector(RefusedPodTracker):
         return super().judge(episode)
 
     def severity(self, episode: RefusedPods) -> Severity:
-        return severity_of(episode, self.cluster, self.policy, self.state.autoscalers.keys())
+        severity = severity_of(episode, self.cluster, self.policy, self.state.autoscalers.keys())
+        is_overdue = episode.is_open and severity != "info"
+        episode.overdue_since = episode.overdue_since or self.cluster.present if is_overdue else None
+        return severity
 
     def finding(self, episode: RefusedPods, severity: Severity) -> Finding:
         workload, cause = episode.workload, self._verdict(episode).cause

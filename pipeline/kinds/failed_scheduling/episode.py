@@ -29,6 +29,8 @@ class RefusedPods(Blockage[Verdict], kw_only=True, omit_defaults=True):
     untracked: int = 0
     # When its oldest known pod was created.
     first_created: float | None = None
+    # When it was seen to pass its hold. A hold that grows later takes nothing back from the pods that waited then.
+    overdue_since: float | None = None
     system_critical: bool = False
     node_selector: dict[str, str] = {}
     labels: dict[str, str] = {}

@@ -23,7 +23,7 @@ class OutageReport(NamedTuple):
     # Some of those that wait, and how many there are.
     workloads: list[str]
     workload_count: int
-    # The most that waited, if it has alerted.
+    # How many have waited, if it has alerted.
     most_workloads: int
     stranded: list[StrandedPod]
 
@@ -40,9 +40,9 @@ def summary(report: OutageReport) -> str:
         names = _sample(report.workloads, report.workload_count)
         wait = "waited" if not is_open else "waits" if report.workload_count == 1 else "wait"
         sentences.append(f"{counted(report.workload_count, 'workload')} {wait} for that room: {names}.")
-    if report.stranded and is_open:
+    if report.stranded:
         names = listing(f"{pod.namespace}/{pod.name}" for pod in report.stranded)
-        sentences.append(f"Terminating there, and not replaced until that ends: {names}.")
+        sentences.append(f"Terminating there, and not replaced until that {'ends' if is_open else 'ended'}: {names}.")
     if is_open and not report.workloads and not report.stranded:
         earlier = f" any more; {counted(report.most_workloads, 'workload')} did" if report.most_workloads else ""
         sentences.append(f"No pod waits because of it{earlier}.")
@@ -96,7 +96,7 @@ def fixes(report: OutageReport) -> list[Fix]:
                     kubectl("uncordon", *outage.nodes[:1]),
                 ),
             ]
-    return found + [_release(pod) for pod in report.stranded[:1]]
+    return found + [_release(pod) for pod in report.stranded[:1] if report.still_away]
 
 
 def _release(pod: StrandedPod) -> Fix:

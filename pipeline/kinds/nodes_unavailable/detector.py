@@ -19,6 +19,7 @@ from pipeline.model.workloads import Workload
 # Nodes come back one by one. An alert that followed each step would be a new alert each time.
 _NARROWS_AFTER = 5 * MINUTE
 _MOST_NAMES = 50
+_MOST_WAITED = 5_000
 
 
 class NodeOutageFacts(Facts, kw_only=True):
@@ -64,10 +65,10 @@ class OutageEpisode(Episode, kw_only=True, omit_defaults=True):
     nodes_total: int
     # It stays set until the outage narrows, or the first replacement node would page again at a lower severity.
     is_large: bool = False
-    # The worst of the whole episode: its nodes, a sample and a count of waiting workloads, and its stranded pods.
+    # The worst of the whole episode: its nodes, the keys of all workloads that waited, and its most stranded pods.
     worst: NodeOutage
-    worst_workloads: list[str] = []
-    most_workloads: int = 0
+    waited: dict[str, None] = {}
+    stranded: list[StrandedPod] = []
     most_stranded: int = 0
 
 
@@ -144,9 +145,9 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
         if (outage.cause == REMOVED.name or outage.are_joining) and not (episode.workloads or episode.publication):
             return None
         waiting, (stranded, stranded_count) = self._waiting(episode), self._stranded(episode)
-        if len(waiting) > episode.most_workloads:
-            episode.worst_workloads, episode.most_workloads = waiting[:_MOST_NAMES], len(waiting)
-        episode.most_stranded = max(episode.most_stranded, stranded_count)
+        episode.waited |= dict.fromkeys(waiting if len(episode.waited) < _MOST_WAITED else ())
+        if stranded_count > episode.most_stranded:
+            episode.stranded, episode.most_stranded = stranded, stranded_count
         episode.evidence.latest = [
             Excerpt(
                 pod.since,
@@ -176,9 +177,9 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
 
     def advise(self, episode: OutageEpisode, finding: Finding) -> Advice:
         is_open, waiting, (stranded, stranded_count) = episode.is_open, self._waiting(episode), self._stranded(episode)
-        outage, count = episode.widest if is_open else episode.worst, len(waiting)
         if not is_open:
-            waiting, count, stranded_count = episode.worst_workloads, episode.most_workloads, episode.most_stranded
+            waiting, stranded, stranded_count = sorted(episode.waited), episode.stranded, episode.most_stranded
+        outage, count = episode.widest if is_open else episode.worst, len(waiting)
         facts = NodeOutageFacts(
             node_count=outage.node_count,
             still_away=episode.latest.node_count if is_open else 0,
@@ -192,7 +193,7 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
             stranded=[f"{pod.namespace}/{pod.name}" for pod in stranded],
         )
         has_alerted = episode.publication is not None and episode.publication.peak_severity != "info"
-        earlier = episode.most_workloads if has_alerted else 0
+        earlier = len(episode.waited) if has_alerted else 0
         report = advice.OutageReport(
             outage, episode.nodes_total, facts.still_away, facts.workloads, count, earlier, stranded
         )

@@ -79,7 +79,7 @@ class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
     def observe(self, observation: Observation, excerpt: Excerpt) -> None:
         match observation:
             case Pod():
-                if self.store.by_member and observation.state != "gone":
+                if (self.store.by_member or self.vacant) and observation.state != "gone":
                     text = f"Pod {observation.ref.key} was created"
                     self._see_new_pod(
                         observation.workload, structs.replace(excerpt, time=observation.created, text=text)
@@ -115,11 +115,15 @@ class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
     def _see_status(self, status: WorkloadStatus, excerpt: Excerpt) -> None:
         key = _key(status.workload)
         member = self.member(key)
-        # Its condition has gone since it was last read, though not all its pods may exist yet.
-        is_cleared = member and member.object_seen is not None and self.cluster.present and not status.creation_error
-        if status.gone or status.has_all_pods or status.suspended or is_cleared:
-            excerpt = structs.replace(excerpt, text=f"{status.kind} {status.ref.key} is no longer refused pods")
-            self.settle(key, excerpt, "delete" if status.gone or status.suspended else "recover")
+        excerpt = structs.replace(excerpt, text=f"{status.kind} {status.ref.key} is no longer refused pods")
+        if status.gone or status.suspended or status.desired == 0:
+            self.settle(key, excerpt, "delete")
+        elif status.has_all_pods:
+            self.settle(key, excerpt, "recover")
+            self.fill_vacancy(status.workload, structs.replace(excerpt, time=self.cluster.clock))
+        elif member and member.object_seen is not None and self.cluster.present and not status.creation_error:
+            # A new rollout drops the condition until its own first pod is refused, so an alert awaits that pod.
+            self.settle(key, excerpt, "delete" if self.store.by_member[key].is_overdue else "recover")
 
     def _see_new_pod(self, workload: Workload, excerpt: Excerpt) -> None:
         key = _key(workload)
@@ -128,6 +132,7 @@ class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
             if member.object_seen is not None or not is_later(excerpt.time, member.heard + margin):
                 return
         self.free(key, excerpt)
+        self.fill_vacancy(workload, excerpt)
 
     def cause_of(self, report: CreationRefused) -> str:
         return _CAUSES.get(report.obstacle, ADMISSION).name

@@ -1,5 +1,6 @@
 """Claims that are not met. One provisioner, class or template is one episode, however many claims wait for it."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 from msgspec import Struct, field, structs
@@ -25,7 +26,11 @@ from pipeline.state.cluster import ClusterState
 
 _VOLUME_CLAIM = "PersistentVolumeClaim"
 
-UnmetClaims = Blockage[UnmetClaim]
+
+class UnmetClaims(Blockage[UnmetClaim], kw_only=True, omit_defaults=True):
+    # The claims and workloads that have waited past the hold for a volume. Healthy ones pass through beside them.
+    slow_claims: list[str] = []
+    slow_workloads: list[Workload] = []
 
 
 class ProvisioningFacts(ImpactFacts, kw_only=True):
@@ -89,6 +94,7 @@ class ProvisioningState(ObstacleState[UnmetClaims], omit_defaults=True):
 class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
     kind: ClassVar = KIND
     reads: ClassVar = (VolumeAwaited, VolumeProvisioned, ClaimNotCreated, Claim, Pod)
+    episode_type: ClassVar = UnmetClaims
     state: ProvisioningState
 
     def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
@@ -242,6 +248,8 @@ class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
 
     def finding(self, episode: UnmetClaims, severity: Severity) -> Finding:
         cause, report = episode.filed_as
+        if severity != "info" and episode.is_open and self.is_routine(report):
+            self._note_slow(episode)
         finding = self.usual_finding(episode, severity, _subject(report))
         finding.confidence = "likely" if report.stage == "claim_unseen" else "confirmed"
         finding.can_explain, finding.excuses_consequences = True, report.stage in _UNDER_WAY
@@ -251,19 +259,34 @@ class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
             finding.scope = Scope(finding.scope.workloads, tuple(sorted(namespaces)))
         return finding
 
+    def _note_slow(self, episode: UnmetClaims) -> None:
+        is_slow = partial(self.cluster.is_over, hold=self.policy.provisioning_hold)
+        claims = [member.name for member in episode.members.values() if member.name and is_slow(member.since)]
+        workloads = [workload for workload, since in self.waits(episode).items() if is_slow(since)]
+        episode.slow_claims = list(dict.fromkeys(episode.slow_claims + claims))[:MOST_LISTED]
+        episode.slow_workloads = list(dict.fromkeys(episode.slow_workloads + workloads))[:MOST_LISTED]
+
     def advice(self, episode: UnmetClaims, finding: Finding) -> Advice:
         (_, report), claims = episode.filed_as, _claims(episode)
         workloads = list(self.waits(episode) or episode.workloads.values())
+        count = len(claims) if episode.is_open else max(len(claims), episode.count if episode.names else 0)
+        if episode.slow_claims and not episode.is_open and self.is_routine(report):
+            claims, workloads, count = episode.slow_claims, episode.slow_workloads, len(episode.slow_claims)
         facts = ProvisioningFacts(
             claims=claims[:MOST_LISTED],
-            claim_count=len(claims) if episode.is_open else max(len(claims), episode.count if episode.names else 0),
+            claim_count=count,
             storage_class=report.storage_class,
             provisioner=report.provisioner,
             template=report.name if report.stage == "template_missing" else None,
             workloads=workload_names(workloads)[:MOST_LISTED],
             message=report.message,
         )
-        summary = advice.summary(report, claims, workloads, is_overdue=finding.severity != "info")
+        summary = advice.summary(
+            report,
+            claims,
+            workloads,
+            is_overdue=finding.severity != "info" or bool(episode.slow_claims and not episode.is_open),
+        )
         return Advice(summary + episode.ending("That is over."), advice.fixes(report), facts)
 
 
