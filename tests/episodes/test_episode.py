@@ -7,6 +7,9 @@ import pytest
 from pipeline.episodes import store as store_module
 from pipeline.episodes.episode import TRANSITIONS, Episode, Member
 from pipeline.episodes.store import EpisodeStore
+from pipeline.model.diagnosis import Subject
+from pipeline.model.finding import Description, Finding
+from pipeline.model.publication import Decision, Publication
 from pipeline.model.workloads import Workload
 
 
@@ -114,3 +117,75 @@ def test_an_episode_keeps_its_latest_workloads(store, monkeypatch):
     for name in "aabc":
         store.add_workload(each, Workload("shop", name))
     assert (list(store.workload_keys()), store.with_workload("shop/c")) == (["shop/b", "shop/c"], [each])
+
+
+def test_an_end_that_is_worked_out_afresh_can_move_and_be_taken_back():
+    each, ends = episode(), []
+    for time in (30.0, 20.0, None):
+        each.end_at(time)
+        ends.append((each.phase, each.ended))
+    assert ends == [("recovered", 30.0), ("recovered", 20.0), ("open", None)]
+
+
+def published(ended):
+    return Publication(
+        1, Finding("c", "info", Subject(), ended=ended), Description("", 0, []), Decision("info"), "info", 0
+    )
+
+
+def test_a_new_store_finds_its_members_and_reviews_all_but_what_was_published_as_ended(full, monkeypatch):
+    monkeypatch.setattr(store_module, "MOST_MEMBERS", 3)
+    episodes = [
+        episode("open", members={"p": Member(1, 1)}, publication=published(9.0)),
+        episode("out", ended=9.0, publication=published(9.0)),
+        episode("unpublished", ended=9.0, members={"q": Member(1, 1)}),
+        episode("yet to end", ended=9.0, publication=published(None)),
+    ]
+    for each in episodes:
+        each.key = each.group
+    store = EpisodeStore({each.key: each for each in episodes}, 10, full.append)
+    assert (review(store, 0), store.by_member["p"].key) == (["open", "unpublished", "yet to end"], "open")
+    assert [store.join(episodes[0], key, Member(1, 1)) for key in "rs"] == [True, False]
+
+
+def test_an_episode_that_is_added_again_is_the_one_that_was_there(store):
+    first = store.add(episode(), 12.0)
+    review(store, 12)
+    assert (store.add(episode(time=12.0)) is first, first.key, review(store, 13)) == (True, "a@12.000", ["a"])
+
+
+def test_a_change_of_a_workload_touches_its_open_episodes_alone(store):
+    for name, step in (("web", "open"), ("api", "open"), ("web", "recover")):
+        store.add_workload(each := store.add(episode(f"{name} {step}")), Workload("shop", name))
+        each.take(step)
+    review(store, 10, deadline=20)
+    store.drop_workload(each, Workload("shop", "absent"))
+    store.touch_open("shop/web")
+    assert review(store, 11, deadline=20) == ["web open"]
+    assert review(store, 20) == ["api open", "web open"]
+    store.touch_open()
+    assert review(store, 21) == ["api open", "web open"]
+
+
+def test_a_place_is_taken_while_its_episode_is_open_however_that_changes(full):
+    store = EpisodeStore({}, 1, full.append)
+    each, taken = store.add(episode()), []
+    for step in ("recover", "open", "recover"):
+        each.take(step)
+        store.touch(each)
+        store.note_reviewed(each, inf)
+        taken.append(store.is_any_open)
+    assert store.take_due(0) == []
+    store.join(each, "p", Member(1, 1))
+    assert (taken, each.phase, store.add(episode("b"))) == ([False, True, False], "open", None)
+    store.note_ended(each)
+    assert not store.is_any_open
+    store.regroup(each, "c", "fault")
+    store.forget(each)
+    assert (store.is_any_open, store.episodes) == (False, {})
+
+
+def test_system_critical_work_has_a_tenth_of_the_members(store, monkeypatch):
+    monkeypatch.setattr(store_module, "MOST_MEMBERS", 20)
+    each = store.add(episode(urgency="critical"))
+    assert [store.join(each, key, Member(1, 1)) for key in "pqr"] == [True, True, False]

@@ -2,10 +2,14 @@
 
 import pytest
 
+from pipeline.engine import Engine
+from pipeline.episodes import store
+from pipeline.kinds.scale_up_blocked.detector import ScaleUpDetector
 from pipeline.model.policy import FleetPolicy, Policy
-from pipeline.model.records import Pod
+from pipeline.model.records import EndOfInput, Event, Namespace, Pod, Record
 from tests.simulation import happenings as life
 from tests.simulation import lines
+from tests.simulation.cluster import START
 from tests.simulation.fleet import Fleet
 
 MISSING_TEMPLATE = ("FailedResourceClaimCreation", 'PodResourceClaim gpu: resource claim template "one": not found')
@@ -183,3 +187,118 @@ def test_an_ended_wait_for_a_volume_names_only_the_claims_that_were_slow(cluster
         cluster.after(70 * index, life.volume, cluster, f"ci{index}x", 40)
     ended = fleet.run(420).only("provisioning_failed")
     assert ended.summary.endswith("has not answered for the claim shop/slowx, needed by shop/slowx. That is over.")
+
+
+def change_cause(pods, refusal=lines.NO_CPU):
+    pods.refusal, pods.judged = refusal, False
+
+
+def test_a_pod_that_is_alone_keeps_its_id_under_a_new_cause(cluster, fleet):
+    cluster.after(40, change_cause, cluster.submit("web", 1, life.TAINTED))
+    found = fleet.run(60).only("failed_scheduling")
+    assert (found.cause, found.facts["reasons"], len(found.facts["pods"])) == (
+        "insufficient_resources",
+        {"insufficient_resources": 40},
+        1,
+    )
+    cluster.submit("web", 1, lines.NO_CPU)
+    assert fleet.run(20).only("failed_scheduling").facts["pod_count"] == 2
+
+
+@pytest.mark.parametrize("was_one_placed", [False, True])
+def test_an_episode_whose_pods_all_get_a_new_cause_is_superseded_unless_one_was_placed(cluster, fleet, was_one_placed):
+    cluster.after(40, change_cause, cluster.submit("web", 2, life.TAINTED))
+    if was_one_placed:
+        cluster.after(20, cluster.make_room, cluster.submit("web", 1, life.TAINTED))
+    old, new = fleet.run(60).found("failed_scheduling")
+    assert (old.resolution, old.superseded_by) == (("recovered", None) if was_one_placed else ("superseded", new.id))
+    cluster.submit("web", 1, life.TAINTED)
+    assert len(fleet.run(4).found("failed_scheduling/taint")) == 2 - was_one_placed
+
+
+@pytest.mark.parametrize(("pause", "episodes"), [(120, 1), (124, 2)])
+def test_a_problem_that_comes_back_within_two_minutes_is_the_same_episode(cluster, fleet, pause, episodes):
+    cluster.after(39, cluster.make_room, refused(cluster))
+    cluster.after(39 + pause, refused, cluster)
+    assert len(fleet.run(200).found("failed_scheduling")) == episodes
+
+
+def test_a_healthy_claim_does_not_open_the_episode_of_a_slow_one_again(cluster, fleet):
+    life.volume(cluster, "slowx", 360)
+    cluster.after(380, life.volume, cluster, "quickx", 20)
+    assert [each.peak_severity for each in fleet.run(420).found("provisioning_failed")] == ["warning", "info"]
+
+
+@pytest.mark.parametrize(("wait", "is_mentioned"), [(8, False), (12, True)])
+def test_what_every_claim_passes_through_is_mentioned_after_a_third_of_the_hold(cluster, fleet, wait, is_mentioned):
+    life.volume(cluster, "db", wait)
+    assert bool(fleet.run(30).found("provisioning_failed")) == is_mentioned
+
+
+def test_an_episode_in_which_one_pod_was_placed_has_recovered_though_the_last_was_deleted(cluster, fleet):
+    for name, deleted_after in (("web", 20), ("api", 60)):
+        cluster.after(10, cluster.make_room, life.stuck(cluster, name))
+        cluster.after(deleted_after, cluster.delete, life.stuck(cluster, name))
+    assert [each.resolution for each in fleet.run(80).found("failed_scheduling")] == ["recovered"] * 2
+
+
+def test_a_pod_that_needed_nobody_leaves_no_vacancy(cluster, fleet):
+    cluster.after(10, cluster.delete, life.stuck(cluster, "web", "down"))
+    assert fleet.run(12).only("failed_scheduling").resolution == "deleted"
+
+
+def test_a_workload_that_moves_to_another_obstacle_is_no_longer_explained_by_the_first(cluster, fleet):
+    waiting = {
+        name: [cluster.submit(name, 1, lines.NO_CPU).pods[0] for _ in range(size)]
+        for name, size in (("web", 1), ("api", 2))
+    }
+    for pod in (*waiting["web"], *waiting["api"]):
+        cluster.after(4, cluster.report, pod, *life.AT_MAXIMUM)
+    for pod in (waiting["api"][0], waiting["web"][0]):
+        cluster.after(20, cluster.report, pod, *life.NO_POOL)
+    fleet.run(40)
+    full = (
+        fleet.engine._clusters.cluster("alpha")
+        .detectors.get(ScaleUpDetector)
+        .store.latest("max_size cluster-autoscaler")
+    )
+    assert [each.name for each in full.workloads.values()] == ["api"]
+
+
+def test_a_namespaces_new_label_reaches_only_the_alerts_that_are_all_its_own(cluster, fleet):
+    life.stuck(cluster, "web")
+    for namespace in ("shop", "ml"):
+        life.tell(cluster, "Job", "train", "FailedCreate", life.WEBHOOK_DOWN, namespace=namespace)
+        cluster.after(60, cluster.send, Namespace(source="api", name=namespace, labels={"team": namespace}))
+    fleet.run(80)
+    assert [fleet.only(kind).labels for kind in ("failed_scheduling", "pods_not_created")] == [{"team": "shop"}, {}]
+
+
+def test_the_last_figures_stay_when_the_controller_is_no_longer_known(cluster, fleet):
+    life.stuck(cluster, "web", "down")
+    cluster.after(10, life.status, cluster, "Deployment", "web", **life.IMPACTS["degraded"])
+    cluster.after(20, life.status, cluster, "Deployment", "web", gone=True)
+    (alert,) = fleet.run(60).alerts
+    assert (alert.labels["impact"], alert.diagnosis.summary.endswith("2 of 3 replicas are available.")) == (
+        "degraded",
+        True,
+    )
+
+
+@pytest.mark.parametrize(("seconds", "severity"), [(29, "info"), (30, "warning")])
+def test_saved_input_shows_whether_a_wait_that_has_ended_was_past_its_hold(seconds, severity):
+    about = {"source": "events", "kind": "Job", "namespace": "shop", "name": "train", "reporter": None}
+    words = (
+        ("FailedCreate", life.NO_ACCOUNT, START),
+        ("SuccessfulCreate", "Created pod: train-x2k9p", START + seconds),
+    )
+    events = [Event(**about, reason=reason, message=text, first_time=time, time=time) for reason, text, time in words]
+    (found,) = Engine(FleetPolicy()).apply(Record(cluster="alpha", parts=[*events, EndOfInput()]))
+    assert (found.resolution, found.peak_severity) == ("recovered", severity)
+
+
+def test_pods_past_the_bound_make_the_count_a_lower_bound(cluster, fleet, monkeypatch):
+    monkeypatch.setattr(store, "MOST_MEMBERS", 3)
+    cluster.submit("web", 5, lines.NO_CPU)
+    facts = fleet.run(20).only("failed_scheduling").facts
+    assert (facts["pod_count"], facts["pod_count_is_lower_bound"]) == (5, True)
