@@ -216,7 +216,7 @@ class ClusterEngine:
             state.forget_before(
                 state.clock - 2 * horizon, {log for each in self.detectors for log in each.sources_in_use()}
             )
-            self.detectors.drop_blank(keep=self.telemetry)
+            self.detectors.drop_idle()
             self._touch_open_episodes()
             # A repeat of a log that old is past the horizon anyway.
             if state.late_before(horizon):

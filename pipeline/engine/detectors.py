@@ -41,9 +41,9 @@ class DetectorSet:
         awaited = [detector.awaited_pods() for detector in self._handed(PodPlaced)]
         return None if None in awaited else [pods for pods in awaited if pods]
 
-    def drop_blank(self, keep: Detector[Any]) -> None:
+    def drop_idle(self) -> None:
         for each, detector in list(self.running.items()):
-            if detector is not keep and detector.state == detector.state_type()():
+            if detector.is_idle():
                 del self.running[each], self._stored.detectors[detector.stored_name()]
 
     def _handed(self, observation_type: type) -> list[Detector[Any]]:

@@ -93,6 +93,10 @@ class Detector(Generic[EpisodeT]):
     def forget_before(self, time: float) -> None:
         """Drop older facts that belong to no episode."""
 
+    def is_idle(self) -> bool:
+        """Whether it can be dropped until it next reads something, which it cannot while it has a hold to watch."""
+        return bool(self.state == self.state_type()())
+
     def sources_in_use(self) -> Iterable[str]:
         """The logs whose replicas its episodes still need."""
         return ()

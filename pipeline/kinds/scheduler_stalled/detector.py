@@ -121,6 +121,9 @@ class StalledDetector(Detector[Stall]):
             if not is_unanswered or cluster.is_short_hold_over(stall.vacant_since or 0.0, WATCH_LAG):
                 self.end(stall, "delete" if is_unanswered else "recover", later_of(stall.updated, cluster.clock))
 
+    def is_idle(self) -> bool:
+        return super().is_idle() and not self.cluster.pods.unjudged
+
     def _go_on(self, stall: Stall | None, queue: _Queue, cause: CauseSpec, severity: Severity) -> None:
         if stall:
             stall.causes[stall.cause] = stall.causes.get(stall.cause, 0.0) + self.cluster.clock - self.cluster.judged_at

@@ -156,6 +156,10 @@ class TelemetryDetector(InferringDetector):
     def is_silent(self) -> bool:
         return all(collector.is_silent(self.policy) for collector in self.state.collectors.values())
 
+    def is_idle(self) -> bool:
+        # A bound can be reached on any cluster.
+        return False
+
     def inferences(self) -> Iterator[Inference]:
         cluster, policy = self.cluster, self.policy
         for source, collector in self.state.collectors.items():
