@@ -1,17 +1,23 @@
 """What is published when, and what is forgotten."""
 
 from itertools import pairwise
+from math import inf
 
 import pytest
+from msgspec import structs
 
 from pipeline.engine import Engine
 from pipeline.engine.ledger import Entry, Ledger
 from pipeline.episodes.detector import Detector, DetectorState
 from pipeline.episodes.episode import Episode
 from pipeline.kinds.failed_scheduling.detector import FailedSchedulingDetector
+from pipeline.kinds.queue_blocked.detector import KIND
+from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Subject
-from pipeline.model.finding import Finding
+from pipeline.model.finding import Description, Finding
 from pipeline.model.policy import FleetPolicy, Policy
+from pipeline.paging.decide import Circumstances
+from pipeline.paging.maintenance import Maintenance
 from pipeline.state.cluster import ClusterState
 from tests.simulation import happenings as life
 from tests.simulation import lines
@@ -65,3 +71,73 @@ def test_an_ended_cause_is_kept_for_as_long_as_what_it_explains(effect_ended, fo
         ledger.entries[key] = Entry(detector, episode, Finding("", "warning", Subject(), ended=ended))
     ledger.entries["effect"].causes = [ledger.entries["cause"]]
     assert [episode.key for _, episode in ledger.settled([detector], 100)] == forgotten
+
+
+class Told(Detector):
+    """It finds what a test tells it to."""
+
+    kind = KIND
+
+    def __init__(self):
+        super().__init__(DetectorState(), ClusterState(clock=START, live=True), Policy())
+        self.ledger, self.maintenance, self.findings, self.summary = (
+            Ledger("alpha", self.cluster, 0),
+            Maintenance(),
+            {},
+            "",
+        )
+
+    def judge(self, episode):
+        return (found := self.findings[episode.key]) and structs.replace(found)
+
+    def describe(self, episode, finding):
+        return Description(self.summary, episode.updated, [], [], {}, {})
+
+    def tell(self, key, severity, started=START):
+        self.store.add(Episode(key=key, started=started, updated=started))
+        self.findings[key] = severity and Finding("quota", severity, Subject("Queue", "shop", key))
+
+    def publish(self, second):
+        self.cluster.clock = START + second
+        self.ledger.review(self)
+        self.ledger.decide(Circumstances(CATALOG, START + second, self.maintenance, 20, lambda _: False))
+        return self.ledger.publish(lambda _: True)
+
+
+def test_a_new_severity_is_published_at_once_and_a_new_summary_is_no_change():
+    detector, found = Told(), []
+    for second, severity in ((0, "info"), (1, "critical"), (2, "warning"), (3, "warning"), (20, "warning"), (40, None)):
+        detector.tell("a", severity)
+        detector.summary = str(second)
+        found += detector.publish(second)
+    assert [(each.revision, each.peak_severity, each.changed_at.timestamp() - START) for each in found] == [
+        (1, "info", 0),
+        (2, "critical", 1),
+        (3, "critical", 2),
+        (4, "critical", 2),
+        (5, "critical", 2),
+    ]
+    assert (found[-1].resolution, found[-1].ended_at.timestamp(), found[-1].summary) == ("expired", START + 40, "20")
+
+
+def test_diagnoses_are_published_in_the_order_of_their_starts_under_the_ids_of_their_entries():
+    detector = Told()
+    for key, started in (("a", START), ("b", START - 1), ("never found", START)):
+        detector.tell(key, "warning" if len(key) == 1 else None, started)
+    found = detector.publish(0)
+    assert ([each.subject.name for each in found], {each.id for each in found}) == (
+        ["b", "a"],
+        detector.ledger.entries.keys(),
+    )
+
+
+def test_the_decision_stands_until_a_finding_changes_or_a_maintenance_window_closes():
+    detector = Told()
+    detector.tell("a", "warning")
+    detector.publish(0)
+    detector.ledger.review(detector)
+    assert (detector.ledger.has_changed, detector.ledger.decided_until) == (False, inf)
+    detector.maintenance.mark(START + 60, START)
+    for second, until in ((1, START + 60), (60, inf)):
+        detector.publish(second)
+        assert detector.ledger.decided_until == until
