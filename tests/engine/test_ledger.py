@@ -10,7 +10,6 @@ from pipeline.engine import Engine
 from pipeline.engine.ledger import Entry, Ledger
 from pipeline.episodes.detector import Detector, DetectorState
 from pipeline.episodes.episode import Episode
-from pipeline.kinds.failed_scheduling.detector import FailedSchedulingDetector
 from pipeline.kinds.queue_blocked.detector import KIND
 from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Subject
@@ -19,7 +18,6 @@ from pipeline.model.policy import FleetPolicy, Policy
 from pipeline.paging.decide import Circumstances
 from pipeline.paging.maintenance import Maintenance
 from pipeline.state.cluster import ClusterState
-from tests.simulation import happenings as life
 from tests.simulation import lines
 from tests.simulation.cluster import START
 
@@ -30,11 +28,6 @@ def revisions(engine, cluster, start, end):
     ]
 
 
-def stored(engine):
-    (cluster,) = engine.state.clusters.values()
-    return sorted(name for name, detector in cluster.detectors.items() for _ in detector.episodes)
-
-
 def test_a_growing_count_is_published_at_a_tenth_of_its_age(cluster):
     for second in range(0, 1000, 2):
         cluster.after(second, cluster.submit, "web", 1, lines.NO_CPU)
@@ -42,24 +35,6 @@ def test_a_growing_count_is_published_at_a_tenth_of_its_age(cluster):
     pauses = {earlier: later - earlier for earlier, later in pairwise(times)}
     assert all(0 <= pause - min(max(since / 10, 10), 60) <= 2 for since, pause in pauses.items()), pauses
     assert len(pauses) > 20
-
-
-@pytest.mark.parametrize("next_comes_at", [61.5, 90])
-def test_an_episode_that_makes_room_is_resolved_once_whether_or_not_its_end_was_out(
-    cluster, monkeypatch, next_comes_at
-):
-    monkeypatch.setattr(FailedSchedulingDetector, "bound", 10)
-    for index in range(10):
-        cluster.after(60.5, cluster.delete, cluster.submit(f"old{index}x", 1, lines.NO_CPU, kind="Pod"))
-    cluster.after(next_comes_at - 1, life.stuck, cluster, "next")
-    engine = Engine(FleetPolicy())
-    found = [each for _, each in revisions(engine, cluster, 2, 200)]
-    ends = [(each.subject.name, each.alerting) for each in found if each.state == "resolved"]
-    assert sorted(name.partition("-")[0] for name, is_alerting in ends if not is_alerting) == [
-        f"old{index}x" for index in range(10)
-    ]
-    assert stored(engine) == ["failed_scheduling"] * 10
-    assert found[-1].alerting
 
 
 @pytest.mark.parametrize(("effect_ended", "forgotten"), [(None, []), (100, []), (99, ["cause", "effect"])])
@@ -97,10 +72,13 @@ class Told(Detector):
         self.store.add(Episode(key=key, started=started, updated=started))
         self.findings[key] = severity and Finding("quota", severity, Subject("Queue", "shop", key))
 
+    def given(self):
+        return Circumstances(CATALOG, self.cluster.clock, self.maintenance, 20, lambda _: False)
+
     def publish(self, second):
         self.cluster.clock = START + second
         self.ledger.review(self)
-        self.ledger.decide(Circumstances(CATALOG, START + second, self.maintenance, 20, lambda _: False))
+        self.ledger.decide(self.given())
         return self.ledger.publish(lambda _: True)
 
 
@@ -141,3 +119,20 @@ def test_the_decision_stands_until_a_finding_changes_or_a_maintenance_window_clo
     for second, until in ((1, START + 60), (60, inf)):
         detector.publish(second)
         assert detector.ledger.decided_until == until
+
+
+@pytest.mark.parametrize(("state", "last_revisions"), [("never out", 1), ("firing", 1), ("resolved", 0)])
+def test_an_episode_that_makes_room_is_resolved_once_and_then_forgotten(state, last_revisions):
+    detector = Told()
+    detector.tell("a", "warning")
+    episode, ledger = detector.store.episodes["a"], detector.ledger
+    if state != "never out":
+        detector.publish(0)
+    detector.end(episode, "delete")
+    if state == "resolved":
+        detector.publish(1)
+    detector.forget(episode)
+    detector.store.evicted.append(episode)
+    found = ledger.forget_evicted([detector], detector.given())
+    assert [(each.resolution, each.alerting) for each in found] == [("deleted", False)] * last_revisions
+    assert (ledger.entries, ledger.has_changed, detector.store.episodes, detector.publish(2)) == ({}, True, {}, [])

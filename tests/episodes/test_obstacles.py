@@ -32,8 +32,8 @@ def at(seconds, text=""):
 class Plain(ObstacleDetector):
     kind = KIND
 
-    def __init__(self, *, live=True, blocks_pending_pods=True):
-        super().__init__(ObstacleState(), ClusterState(clock=START, live=live), Policy())
+    def __init__(self, *, live=True, blocks_pending_pods=True, state=None):
+        super().__init__(state or ObstacleState(), ClusterState(clock=START, live=live), Policy())
         self.blocks_pending_pods = blocks_pending_pods
 
     def cause_of(self, report):
@@ -244,6 +244,35 @@ def test_a_vacancy_awaits_any_placement_but_not_one_from_before_it(placed, phase
     assert detector.awaited_pods() is None
     detector.see(PodPlaced(PodRef("shop", "web-1")), placed)
     assert (episode.phase, detector.awaited_pods()) == (phase, None if phase == "vacant" else set())
+
+
+def test_a_vacancy_is_still_awaited_after_a_restore():
+    detector = Plain()
+    detector.hear(POD, 0, workload=WEB).vacancy = WEB, START
+    detector.release(POD, START, "delete")
+    restored = Plain(state=detector.state)
+    assert (restored.vacant, restored.store.take_due(START)) == (detector.vacant, [detector.store.latest("group")])
+
+
+def test_a_pod_that_was_named_without_its_namespace_is_free_when_it_is_placed():
+    detector = Plain()
+    episode = detector.hear("/web-0", 0)
+    detector.see(PodPlaced(PodRef("shop", "web-0")), 10)
+    assert episode.phase == "recovered"
+
+
+def test_a_heartbeat_that_does_not_cover_pods_says_nothing_of_them():
+    detector = Plain()
+    episode = detector.hear(POD, 0)
+    detector.observe(Heartbeat(time=START + 60, covers=["events"]), at(60))
+    assert episode.phase == "open"
+
+
+def test_a_lone_member_that_changes_its_group_brings_its_urgency_and_its_report():
+    detector = Plain()
+    episode = detector.hear(POD, 0, "gated")
+    assert detector.block(POD, Member(START, START + 5), "other", Report(), at(5)) is episode
+    assert (episode.urgency, episode.earlier) == ("fault", {"gated": (5, Report("gated"))})
 
 
 def test_a_member_that_expires_leaves_no_vacancy():
