@@ -18,6 +18,7 @@ from pipeline.model.policy import FleetPolicy, Policy
 from pipeline.paging.decide import Circumstances
 from pipeline.paging.maintenance import Maintenance
 from pipeline.state.cluster import ClusterState
+from tests.simulation import happenings as life
 from tests.simulation import lines
 from tests.simulation.cluster import START
 
@@ -136,3 +137,18 @@ def test_an_episode_that_makes_room_is_resolved_once_and_then_forgotten(state, l
     found = ledger.forget_evicted([detector], detector.given())
     assert [(each.resolution, each.alerting) for each in found] == [("deleted", False)] * last_revisions
     assert (ledger.entries, ledger.has_changed, detector.store.episodes, detector.publish(2)) == ({}, True, {}, [])
+
+
+def test_a_finding_that_goes_before_it_was_published_is_never_published():
+    detector = Told()
+    detector.tell("a", "warning")
+    detector.ledger.review(detector)
+    detector.tell("a", None)
+    assert (detector.publish(0), detector.ledger.entries) == ([], {})
+
+
+def test_a_cause_is_published_before_its_consequence_though_it_began_later(cluster):
+    pods = life.stuck(cluster, "web")
+    cluster.after(5, cluster.report, pods.pods[0], *life.AT_MAXIMUM)
+    kinds = [each.kind for each in Engine(FleetPolicy()).apply(cluster.run_until(START + 60))]
+    assert kinds == ["scale_up_blocked", "failed_scheduling"]

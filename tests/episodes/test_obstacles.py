@@ -3,7 +3,7 @@
 import pytest
 from msgspec import Struct
 
-from pipeline.episodes import obstacles
+from pipeline.episodes import obstacles, store
 from pipeline.episodes.episode import Member
 from pipeline.episodes.members import EXPIRY
 from pipeline.episodes.obstacles import ObstacleDetector, ObstacleState, named_workloads, subject_of
@@ -273,6 +273,29 @@ def test_a_lone_member_that_changes_its_group_brings_its_urgency_and_its_report(
     episode = detector.hear(POD, 0, "gated")
     assert detector.block(POD, Member(START, START + 5), "other", Report(), at(5)) is episode
     assert (episode.urgency, episode.earlier) == ("fault", {"gated": (5, Report("gated"))})
+
+
+def test_an_episode_is_named_for_its_first_report_and_counts_a_member_that_returns_once():
+    detector = Plain()
+    episode = detector.hear(POD, 10, since=0)
+    detector.hear(CLAIM, 10)
+    detector.free(POD, at(20))
+    detector.hear(POD, 30)
+    assert (episode.key, episode.count) == (f"group@{START + 10:.3f}", 2)
+
+
+def test_a_report_past_the_bound_changes_nothing_and_the_bound_is_named(monkeypatch):
+    monkeypatch.setattr(store, "MOST_MEMBERS", 1)
+    detector = Plain()
+    episode = detector.hear(POD, 0)
+    assert (detector.hear(CLAIM, 10, "no_queue"), episode.cause) == (None, "quota")
+    assert detector.cluster.recent_bounds() == ["members of queue_blocked"]
+
+
+def test_a_new_workload_changes_the_outline_so_that_it_is_published_at_once():
+    detector = Plain()
+    before = detector.judge(detector.hear(POD, 0, workload=WEB)).outline
+    assert detector.judge(detector.hear(CLAIM, 0, workload=DB)).outline != before
 
 
 def test_a_member_that_expires_leaves_no_vacancy():
