@@ -152,3 +152,17 @@ def test_a_cause_is_published_before_its_consequence_though_it_began_later(clust
     cluster.after(5, cluster.report, pods.pods[0], *life.AT_MAXIMUM)
     kinds = [each.kind for each in Engine(FleetPolicy()).apply(cluster.run_until(START + 60))]
     assert kinds == ["scale_up_blocked", "failed_scheduling"]
+
+
+def test_the_time_for_which_a_cause_may_linger_starts_when_its_end_is_first_known():
+    detector = Told()
+    detector.tell("a", "warning")
+    detector.publish(0)
+    episode, known = detector.store.episodes["a"], []
+    for second, ended in ((10, None), (20, START + 15), (30, START + 16), (40, None)):
+        detector.cluster.clock = START + second
+        episode.end_at(ended)
+        detector.store.touch(episode)
+        detector.ledger.review(detector)
+        known.append(episode.publication.ending_since)
+    assert known == [None, START + 20, START + 20, None]
