@@ -28,6 +28,7 @@ def test_a_hundred_thousand_pending_pods_are_counted_not_kept_and_resolve_togeth
     assert fleet.alerted == ["failed_scheduling/insufficient_resources warning"]
 
 
+@pytest.mark.slow
 def test_more_failing_workloads_than_can_be_tracked_show_in_the_overflow_alert():
     cluster = Cluster()
     fleet = Fleet(cluster)
@@ -77,6 +78,7 @@ def alerting(fleet):
     return {found.subject.name: found.severity for found in fleet.latest.values() if found.alerting}
 
 
+@pytest.mark.slow
 def test_jobs_that_have_ended_make_room_wherever_they_stand_among_those_that_queue():
     cluster = Cluster()
     fleet = unvalidated(cluster).run(10)
@@ -90,6 +92,7 @@ def test_jobs_that_have_ended_make_room_wherever_they_stand_among_those_that_que
     assert sum(found.state == "firing" for found in fleet.latest.values()) == 501
 
 
+@pytest.mark.slow
 def test_a_queue_of_any_length_leaves_room_for_what_is_more_urgent():
     cluster = Cluster()
     fleet = unvalidated(cluster).run(10)

@@ -3,6 +3,7 @@
 import random
 
 import msgspec
+import pytest
 
 from pipeline.fleet.stage import FleetStage, FleetState
 from pipeline.model.digest import digest_of
@@ -23,6 +24,7 @@ def roll_out_bad_role(cluster, resource="csinodes"):
     cluster.restart_all()
 
 
+@pytest.mark.slow
 def test_a_slow_rollout_is_one_incident_that_names_its_version_and_ends_with_its_last_member():
     clusters, fleet = fleet_of(8)
     for cluster in clusters[2:7]:

@@ -116,6 +116,7 @@ def damaged(item, chance):
     return {key: damage(value) for key, value in item.items()}
 
 
+@pytest.mark.slow
 def test_fields_of_the_wrong_type_never_crash_it():
     chance, judged = random.Random(1), 0
     for seed in range(400):

@@ -127,6 +127,7 @@ def test_serve_shows_what_workers_find_and_does_not_look_healthy_without_one(kaf
     again.wait_until(lambda: health_of(get) == {"east": "critical", "west": "healthy"}, "the same after a restart")
 
 
+@pytest.mark.slow
 def test_watch_serves_the_same_page(children, tmp_path):
     (log := tmp_path / "scheduler.log").write_text(klog('"Starting Kubernetes Scheduler" version="v1.34.3"') + "\n")
     port = free_port()

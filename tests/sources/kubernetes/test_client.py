@@ -102,6 +102,7 @@ def test_an_expired_version_leads_to_a_new_list_with_no_repeats(server, before):
     assert server.asked[-1]["resourceVersion"] == "9"
 
 
+@pytest.mark.slow
 def test_a_watch_goes_on_from_its_last_bookmark_after_a_failure(server):
     bookmark = {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "7"}}}
     server.answers += [page(), (200, bookmark), (429, {}), (200, {"type": "ADDED", "object": event("a")})]
@@ -111,6 +112,7 @@ def test_a_watch_goes_on_from_its_last_bookmark_after_a_failure(server):
     assert [asked.get("resourceVersion") for asked in server.asked] == [None, "1", "7", "7"]
 
 
+@pytest.mark.slow
 def test_heartbeats_are_on_the_clusters_clock(server):
     server.clock_ahead = 3600
     with Following(server.kubeconfig) as following:

@@ -120,6 +120,7 @@ def is_running(pid):
     return state[:1] not in ("", "Z")
 
 
+@pytest.mark.slow
 def test_a_plugin_that_waits_has_its_prompt_shown_and_is_ended_with_its_child(
     kubeconfig, tmp_path, monkeypatch, caplog
 ):
@@ -136,6 +137,7 @@ child.wait()"""
     wait_until(lambda: not any(map(is_running, (tmp_path / "pids").read_text().split())))
 
 
+@pytest.mark.slow
 def test_at_a_terminal_a_plugin_can_ask_for_a_code(kubeconfig, server):
     asking = "assert info['spec']['interactive']; print('Code?', file=sys.stderr); status = {'token': input()}"
     path = kubeconfig(plugin(asking, interactiveMode="Always"))
@@ -254,6 +256,7 @@ def test_an_identity_provider_that_is_not_trusted_gets_no_refresh_token(kubeconf
     assert provider.refresh_token == "first"
 
 
+@pytest.mark.slow
 def test_a_throttled_request_waits_as_long_as_it_is_told_to(kubeconfig, server):
     def answer(_):
         times.append(time.monotonic())

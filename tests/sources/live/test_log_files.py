@@ -43,6 +43,7 @@ def append(path, *messages):
         file.writelines(f"{klog(message)}\n" for message in messages)
 
 
+@pytest.mark.slow
 def test_a_renamed_file_is_read_to_its_end_wherever_it_went(follow, log, tmp_path):
     append(log, "one")
     with follow() as following:
@@ -57,6 +58,7 @@ def test_a_renamed_file_is_read_to_its_end_wherever_it_went(follow, log, tmp_pat
     assert following.losses() == []
 
 
+@pytest.mark.slow
 def test_lines_that_were_unread_when_the_file_was_copied_and_truncated_come_from_the_copy(follow, log):
     append(log, "one")
     with follow() as following:
@@ -76,6 +78,7 @@ def test_lines_that_were_unread_when_the_file_was_copied_and_truncated_come_from
     assert following.losses() == []
 
 
+@pytest.mark.slow
 def test_a_file_that_vanished_while_nobody_followed_it_is_a_loss(follow, log):
     append(log, "one")
     with follow() as following:
@@ -90,6 +93,7 @@ def test_a_file_that_vanished_while_nobody_followed_it_is_a_loss(follow, log):
     assert following.losses() == [f"node:{log} was rotated away before its end had been read"]
 
 
+@pytest.mark.slow
 def test_what_was_read_but_not_delivered_is_read_again(follow, log):
     append(log, "one")
     with follow() as first:
@@ -105,6 +109,7 @@ def test_what_was_read_but_not_delivered_is_read_again(follow, log):
     assert (second.wait_for(LogText).origin, second.wait_for(LogText).position) == (first.wait_for(LogText).origin, 1)
 
 
+@pytest.mark.slow
 def test_a_long_wait_for_delivery_repeats_nothing_and_a_truncation_during_it_is_a_loss(follow, log, monkeypatch):
     monkeypatch.setattr(log_files, "_LINGER_SECONDS", 0.0)
     append(log.with_name("quiet.log"), "quiet")
@@ -207,6 +212,7 @@ def test_only_the_end_of_a_long_history_is_read_and_no_old_rotation(follow, log,
         following.wait_for_messages(["recent"])
 
 
+@pytest.mark.slow
 def test_a_pattern_that_matches_nothing_is_a_fault_until_it_does(follow, log):
     with follow() as following:
         (fault,) = following.wait_for_heartbeat(lambda beat: beat.faults).faults

@@ -201,6 +201,7 @@ def _damaged(draw, value):
 
 @settings(derandomize=True, max_examples=600, deadline=None, database=None)
 @given(st.sampled_from(_SAMPLES).flatmap(_damaged) | st.binary())
+@pytest.mark.slow
 def test_no_record_raises_in_the_relay_or_the_engine(record):
     parts, _ = translate(record, cluster=CLUSTER, field="kubernetes.pod_name")
     assert all(part.text.count("\n") == len(part.lines) for _, part in parts if isinstance(part, LogText))
