@@ -23,7 +23,7 @@ from connectors.kafka.topics import ensure_telemetry_topic, partition_of
 from pipeline.model.records import Heartbeat, LogText, Record
 from pipeline.model.wire import decode_diagnosis
 from pipeline.parse.klog import Calendar
-from schedwatch.inputs import open_saved_input
+from schedwatch.inputs import SavedInput
 from schedwatch.settings import Settings
 from tests.services.kafka import Kafka
 from tests.services.processes import CHECKOUT, Children, free_port, is_listening, wait_until
@@ -57,7 +57,7 @@ class Bench:
     def process(self):
         if baseline := not self._options.alone and self._idle_faust():
             report("A Faust agent that does nothing, one line a record", baseline)
-        saved = open_saved_input([str(self._log)], Settings(year=2026), "bench").records()
+        saved = SavedInput([str(self._log)], Settings(year=2026), "bench").records()
         for name, records, total in [
             ("saved input", saved, LINES),
             ("live, 1,000 lines a record", live_records(self._lines, "bench", 1000), LINES),

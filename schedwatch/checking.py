@@ -6,8 +6,8 @@ import os
 from collections.abc import AsyncIterator, Iterator
 
 from connectors.checks import CheckResult
+from connectors.errors import KafkaUnavailableError
 from connectors.kafka.connection import open_admin
-from connectors.kafka.errors import KafkaUnavailableError
 from connectors.sources.kubernetes.checks import check_cluster
 from connectors.sources.kubernetes.client import KubeClient
 from connectors.sources.live.collector import Assignment

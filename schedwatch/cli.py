@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
+from connectors.errors import CommandError, UsageError
 from schedwatch.commands.check import check
 from schedwatch.commands.collect import collect
 from schedwatch.commands.diagnose import diagnose
@@ -14,7 +15,6 @@ from schedwatch.commands.process import process
 from schedwatch.commands.repartition import repartition
 from schedwatch.commands.serve import serve
 from schedwatch.commands.watch import watch
-from schedwatch.errors import CommandError, UsageError, failures_reported
 from schedwatch.notices import notice
 
 app = Typer(
@@ -46,8 +46,7 @@ def _before_any_command(
 
 def main() -> None:
     try:
-        with failures_reported():
-            app()
+        app()
     except CommandError as error:
         notice(str(error))
         sys.exit(error.exit_status)

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
+from connectors.errors import ServiceError, UsageError
 from connectors.sinks.base import Sink, SinkError
 from connectors.sinks.endpoints import OtlpEndpoint, alertmanager_endpoint, otlp_endpoint, webhook_endpoint
 from connectors.sinks.filtering import FilteredSink, Selection
@@ -17,7 +18,6 @@ from connectors.sinks.settings import SinkFilter, SinkSettings
 from pipeline.health import Health
 from pipeline.kinds.watchdog.kind import WATCHDOG
 from pipeline.model.diagnosis import Diagnosis
-from schedwatch.errors import ServiceError, UsageError, failures_reported
 from schedwatch.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -114,9 +114,8 @@ async def _failures(calls: dict[str, Awaitable[None]]) -> dict[str, str | None]:
 async def _open_sinks(settings: Settings) -> AsyncIterator[list[Sink]]:
     sinks: list[Sink] = []
     try:
-        with failures_reported():
-            for sink, selection in _each_sink(_endpoints(settings), settings.sinks):
-                sinks.append(FilteredSink(sink, selection))
+        for sink, selection in _each_sink(_endpoints(settings), settings.sinks):
+            sinks.append(FilteredSink(sink, selection))
         if len({sink.name for sink in sinks}) < len(sinks):
             raise UsageError("two sinks have the same URL but for their credentials or query")
         yield sinks
@@ -151,13 +150,9 @@ def _endpoints(settings: Settings) -> _Endpoints:
     given = {*settings.alertmanager, *settings.webhook}
     if given and not given >= filters.by_url.keys():
         raise UsageError("sinks.filters.by_url names a URL that is not among the Alertmanagers and webhooks")
-    with failures_reported():
-        return _Endpoints(
-            {
-                alertmanager_endpoint(url): filters.by_url.get(url, filters.alertmanager)
-                for url in settings.alertmanager
-            },
-            {webhook_endpoint(url): filters.by_url.get(url, filters.webhook) for url in settings.webhook},
-            otlp_endpoint(settings.otlp, os.environ),
-            otlp_endpoint(settings.sinks.otlp_logs, os.environ, "logs"),
-        )
+    return _Endpoints(
+        {alertmanager_endpoint(url): filters.by_url.get(url, filters.alertmanager) for url in settings.alertmanager},
+        {webhook_endpoint(url): filters.by_url.get(url, filters.webhook) for url in settings.webhook},
+        otlp_endpoint(settings.otlp, os.environ),
+        otlp_endpoint(settings.sinks.otlp_logs, os.environ, "logs"),
+    )

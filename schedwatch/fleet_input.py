@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from connectors.errors import UsageError
 from connectors.sources.files import without_archive_suffix
 from pipeline.model.records import Record
 from pipeline.model.text import counted, listing
 from pipeline.parse.saved.reading import Tally
-from schedwatch.errors import UsageError
-from schedwatch.inputs import open_saved_input
+from schedwatch.inputs import SavedInput
 from schedwatch.notices import notice
 from schedwatch.settings import Settings
 
@@ -24,7 +24,7 @@ class FleetInput:
         """A cluster that cannot be read is named and left out. Raises UsageError if that is all of them."""
         problems = []
         for name, paths in self._paths_by_cluster().items():
-            saved = open_saved_input(paths, self._settings, name, is_only_cluster=True)
+            saved = SavedInput(paths, self._settings, name, is_only_cluster=True)
             try:
                 yield from saved.records()
             except UsageError as error:

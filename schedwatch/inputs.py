@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import chain
 
+from connectors.errors import UsageError
 from connectors.sources.files import READ_ERRORS, Document, find_documents, read_texts
 from pipeline.model.records import Part, Record
 from pipeline.parse.objects import Json
@@ -13,7 +14,6 @@ from pipeline.parse.saved.chunks import NotReadable, read_chunks
 from pipeline.parse.saved.dating import Fallback
 from pipeline.parse.saved.merge import as_records, merge
 from pipeline.parse.saved.reading import Reading, ReadOptions, Tally
-from schedwatch.errors import UsageError
 from schedwatch.notices import notice, progress
 from schedwatch.settings import Settings
 
@@ -24,7 +24,8 @@ _Kept = defaultdict[str | None, list[WholeObject]]
 
 
 class SavedInput:
-    def __init__(self, paths: list[str], settings: Settings, cluster: str, *, is_only_cluster: bool) -> None:
+    def __init__(self, paths: list[str], settings: Settings, cluster: str, *, is_only_cluster: bool = False) -> None:
+        """Records that name their own cluster keep it, unless `is_only_cluster`."""
         self.tally = Tally()
         # Paths that could not be opened at all; the rest is still read.
         self.failed_paths: list[str] = []
@@ -114,13 +115,6 @@ class SavedInput:
             yield from read_texts(document)
         except (*READ_ERRORS, NotReadable) as error:
             self._problems.append(f"{document.name}: {_cause(error)}")
-
-
-def open_saved_input(
-    paths: list[str], settings: Settings, cluster: str, *, is_only_cluster: bool = False
-) -> SavedInput:
-    """Records that name their own cluster keep it, unless `is_only_cluster`."""
-    return SavedInput(paths, settings, cluster, is_only_cluster=is_only_cluster)
 
 
 def _keep_objects(reading: Reading, kept: _Kept) -> Reading:

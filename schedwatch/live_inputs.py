@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from connectors.errors import ServiceError, UsageError
 from connectors.sources.kubernetes.kubeconfig import Target, find_targets
 from connectors.sources.live.collector import Assignment
 from connectors.sources.live.intended import intended_configs
@@ -13,7 +14,6 @@ from connectors.sources.live.single_read import SingleRead, read_once
 from pipeline.model.records import Event, Heartbeat, IntendedConfig, Lease, LogText, Record
 from pipeline.model.text import counted, listing
 from pipeline.parse.yaml_text import UnreadableYaml
-from schedwatch.errors import ServiceError, UsageError, failures_reported
 from schedwatch.notices import notice, progress
 from schedwatch.settings import Settings
 
@@ -23,8 +23,7 @@ def assignments(settings: Settings) -> list[Assignment]:
     live = settings.live
     if not live.api and not live.log_files:
         raise UsageError("nothing to read: --no-api needs --log-file GLOB")
-    with failures_reported():
-        targets: list[Target | None] = [*find_targets(settings.kubeconfig, settings.contexts)] if live.api else [None]
+    targets: list[Target | None] = [*find_targets(settings.kubeconfig, settings.contexts)] if live.api else [None]
     if len(targets) > 1 and settings.cluster:
         raise UsageError("--cluster names one cluster: name several contexts with the setting live.context_names")
     if len(targets) > 1 and live.log_files:

@@ -12,8 +12,8 @@ from typing import Any
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from connectors.errors import UsageError
 from pipeline.health import Health
-from schedwatch.errors import UsageError
 from schedwatch.logs import start_logging
 
 _LOOPBACK = "127.0.0.1"

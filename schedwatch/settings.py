@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, inspect
 
+from connectors.errors import UsageError
 from connectors.kafka.settings import Brokers, KafkaSecurity, TopicSettings, WorkerSettings
 from connectors.sinks.settings import SinkSettings
 from connectors.sources.live_settings import LiveSettings
@@ -18,7 +19,6 @@ from connectors.sources.shipper_settings import ShipperSettings
 from pipeline.model.policy import FleetPolicy, Policy
 from pipeline.model.site_rules import SiteRule, check_rules
 from pipeline.parse.klog import zone_named
-from schedwatch.errors import UsageError
 from schedwatch.web.settings import WebSettings
 
 _PREFIX = "SCHEDWATCH_"

@@ -5,12 +5,12 @@ import re
 import time
 from collections.abc import AsyncGenerator, Iterator
 
+from connectors.errors import UsageError
 from connectors.kafka.replay import replay_telemetry
 from pipeline.model.records import Record
 from pipeline.model.text import counted
 from pipeline.model.times import DAY, HOUR, MINUTE, parse_rfc3339
 from pipeline.model.wire import Telemetry, Tick, WireError
-from schedwatch.errors import UsageError
 from schedwatch.settings import Settings
 
 _AGO = re.compile(r"(\d{1,6})([smhd])")

@@ -13,8 +13,8 @@ from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
 
+from connectors.errors import KafkaUnavailableError, UsageError
 from connectors.kafka.aiokafka_patches import patch_aiokafka
-from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
 from connectors.kafka.security import explain_refusal, faust_credentials, login_arguments
 from connectors.kafka.settings import Brokers
 
@@ -116,11 +116,11 @@ def named_failures(brokers: Brokers) -> Iterator[None]:
 
 def _checked(brokers: Brokers) -> list[str]:
     if not brokers.addresses:
-        raise KafkaSettingError("no Kafka broker: give --kafka HOST:PORT, or set SCHEDWATCH_KAFKA")
+        raise UsageError("no Kafka broker: give --kafka HOST:PORT, or set SCHEDWATCH_KAFKA")
     addresses = [address.strip() for item in brokers.addresses for address in item.split(",")]
     for address in addresses:
         if not (match := _ADDRESS.fullmatch(address)) or not 0 < int(match["port"]) < 65536:
-            raise KafkaSettingError(f"a Kafka broker is HOST:PORT, got {address!r}")
+            raise UsageError(f"a Kafka broker is HOST:PORT, got {address!r}")
     return addresses
 
 

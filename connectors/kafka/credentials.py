@@ -11,7 +11,7 @@ from urllib.parse import quote_plus
 import msgspec
 from aiokafka.abc import AbstractTokenProvider
 
-from connectors.kafka.errors import KafkaSettingError
+from connectors.errors import UsageError
 from connectors.proxies import proxy_for
 from connectors.tls import trusting
 
@@ -29,11 +29,11 @@ def read_secret(path: str, setting: str) -> str:
     try:
         secret = Path(path).read_text(encoding="utf-8-sig").strip("\r\n")
     except OSError as error:
-        raise KafkaSettingError(f"kafka_security.{setting} {path}: {error.strerror}") from error
+        raise UsageError(f"kafka_security.{setting} {path}: {error.strerror}") from error
     except UnicodeError:
-        raise KafkaSettingError(f"kafka_security.{setting} {path}: not UTF-8 text") from None
+        raise UsageError(f"kafka_security.{setting} {path}: not UTF-8 text") from None
     if not secret:
-        raise KafkaSettingError(f"kafka_security.{setting} {path}: the file is empty")
+        raise UsageError(f"kafka_security.{setting} {path}: the file is empty")
     return secret
 
 
@@ -56,7 +56,7 @@ class TokenFile(TokenSource):
     async def token(self) -> str:
         try:
             self._token = read_secret(self._path, "token_file")
-        except KafkaSettingError as error:
+        except UsageError as error:
             # The file may be in the middle of being written.
             logger.warning("%s; using the last token", error)
         return self._token.strip()
@@ -99,7 +99,7 @@ class AwsSigner(_ExpiringTokens):
             from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
         except ImportError as error:
             advice = "install schedwatch with the extra `msk`, as in pip install '.[msk]'"
-            raise KafkaSettingError(f"the mechanism AWS_MSK_IAM needs AWS's signer: {advice}") from error
+            raise UsageError(f"the mechanism AWS_MSK_IAM needs AWS's signer: {advice}") from error
         self._sign = MSKAuthTokenProvider.generate_auth_token
         self._region = region
 

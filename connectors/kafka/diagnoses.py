@@ -1,6 +1,6 @@
 """Reads the diagnoses topic for one sink or page. Its subclass KafkaFeed saves the position.
 
-Entering raises KafkaUnavailableError or KafkaSettingError. After that, the reader waits out a broker's absence.
+Entering raises KafkaUnavailableError or UsageError. After that, the reader waits out a broker's absence.
 """
 
 import logging

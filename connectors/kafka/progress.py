@@ -13,7 +13,7 @@ from typing import NamedTuple
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from connectors.kafka.errors import KafkaUnavailableError
+from connectors.errors import KafkaUnavailableError
 from pipeline.model.text import listing
 
 _ANSWER_SECONDS = 10.0

@@ -11,8 +11,8 @@ from contextlib import aclosing
 from aiokafka.admin import NewPartitions
 from msgspec import Struct, structs
 
+from connectors.errors import KafkaUnavailableError, UsageError
 from connectors.kafka.connection import open_admin
-from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
 from connectors.kafka.settings import Brokers, TopicSettings, WorkerSettings
 from connectors.kafka.topics import existing_partitions, partition_of
 from connectors.kafka.worker_topics import KafkaTopics, open_topics
@@ -40,7 +40,7 @@ async def repartition(brokers: Brokers, names: TopicSettings, worker: WorkerSett
     before = await existing_partitions(brokers, names.snapshots)
     least = max(before, await existing_partitions(brokers, names.telemetry))
     if (total := names.partitions or least) < least:
-        raise KafkaSettingError(f"there are {least} partitions already, and Kafka cannot remove any")
+        raise UsageError(f"there are {least} partitions already, and Kafka cannot remove any")
     await _check_no_worker_runs(brokers, names)
     await _grow(brokers, names.telemetry, total)
     async with open_topics(brokers, names, worker, total) as topics:
@@ -77,7 +77,7 @@ async def _snapshot_of(topics: KafkaTopics, names: TopicSettings, index: int) ->
     try:
         return decode_snapshot(data, EngineState)
     except WireError as error:
-        raise KafkaSettingError(f"cannot read the snapshot in {names.snapshots}/{index}: {error}") from error
+        raise UsageError(f"cannot read the snapshot in {names.snapshots}/{index}: {error}") from error
 
 
 class _Mover:
@@ -150,9 +150,7 @@ async def _check_no_worker_runs(brokers: Brokers, names: TopicSettings) -> None:
     async with open_admin(brokers) as admin:
         [response] = await admin.describe_consumer_groups([worker_group(names.telemetry)])
     if members := response.to_object()["groups"][0]["members"]:
-        raise KafkaSettingError(
-            f"stop every worker first; in the group {worker_group(names.telemetry)}: {len(members)}"
-        )
+        raise UsageError(f"stop every worker first; in the group {worker_group(names.telemetry)}: {len(members)}")
 
 
 async def _grow(brokers: Brokers, topic: str, total: int) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 from aiokafka.errors import KafkaConnectionError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 
+from connectors.errors import UsageError
 from connectors.kafka.credentials import AwsSigner, ClientCredentials, TokenError, TokenFile, TokenSource, read_secret
-from connectors.kafka.errors import KafkaSettingError
 from connectors.kafka.settings import KafkaSecurity
 from connectors.tls import trusting
 
@@ -79,14 +79,14 @@ def _tls_context(security: KafkaSecurity) -> ssl.SSLContext | None:
     try:
         context = trusting(security.ca_file)
     except OSError as error:
-        raise KafkaSettingError(f"kafka_security.ca_file {security.ca_file}: {_unusable(error)}") from error
+        raise UsageError(f"kafka_security.ca_file {security.ca_file}: {_unusable(error)}") from error
     if security.cert_file:
         try:
             # With no passphrase given, OpenSSL would ask the terminal for one.
             context.load_cert_chain(security.cert_file, security.key_file, password="")
         except OSError as error:
             problem = _unusable(error, "a certificate with its unencrypted key")
-            raise KafkaSettingError(f"kafka_security.cert_file and key_file: {problem}") from error
+            raise UsageError(f"kafka_security.cert_file and key_file: {problem}") from error
     return context
 
 

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from aiokafka import AIOKafkaProducer
 from msgspec.structs import replace
 
+from connectors.errors import KafkaUnavailableError
 from connectors.kafka.connection import named_failures, open_producer
-from connectors.kafka.errors import KafkaUnavailableError
 from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_telemetry_topic

@@ -14,8 +14,8 @@ from aiokafka.errors import (
 )
 from aiokafka.partitioner import DefaultPartitioner
 
+from connectors.errors import KafkaUnavailableError, UsageError
 from connectors.kafka.connection import open_admin
-from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
 from connectors.kafka.settings import Brokers, TopicSettings
 
 DEFAULT_PARTITIONS = 8
@@ -34,7 +34,7 @@ async def ensure_telemetry_topic(brokers: Brokers, topics: TopicSettings) -> int
     config = _kept_for(topics.telemetry_retention_hours)
     found = await _ensure(brokers, topics, topics.telemetry, topics.partitions, config)
     if topics.partitions not in (None, found):
-        raise KafkaSettingError(
+        raise UsageError(
             f"topic {topics.telemetry} has {found} partitions, but topics.partitions is {topics.partitions}: "
             f"set it to {found}, or add partitions with `schedwatch repartition`"
         )
@@ -59,7 +59,7 @@ async def ensure_fleet_topic(brokers: Brokers, topics: TopicSettings) -> None:
 
 def check_fleet_partitions(topics: TopicSettings, found: int) -> None:
     if found != 1:
-        raise KafkaSettingError(
+        raise UsageError(
             f"topic {topics.fleet} has {found} partitions, but the fleet topic must have one: "
             "stop the workers, delete it or give topics.fleet a new name, and start them again"
         )
@@ -73,7 +73,7 @@ async def existing_partitions(brokers: Brokers, name: str) -> int:
     """The number of partitions of a topic that must exist already."""
     async with open_admin(brokers) as admin:
         if not (found := await _partition_count(admin, name)):
-            raise KafkaSettingError(f"Kafka at {brokers} has no topic {name}, or does not let this user see it")
+            raise UsageError(f"Kafka at {brokers} has no topic {name}, or does not let this user see it")
         return found
 
 
@@ -133,9 +133,9 @@ async def _create(
         reason = next(filter(None, detail), error.__name__)
         if error in (PolicyViolationError, InvalidConfigurationError):
             advice = "change what is asked for with topics.config, topics.replication or topics.partitions"
-            raise KafkaSettingError(f"cannot create topic {name}: {reason.rstrip('.')}; {advice}")
+            raise UsageError(f"cannot create topic {name}: {reason.rstrip('.')}; {advice}")
         is_setting = error is InvalidTopicError or (error is InvalidReplicationFactorError and replication)
-        raise (KafkaSettingError if is_setting else KafkaUnavailableError)(f"cannot create topic {name}: {reason}")
+        raise (UsageError if is_setting else KafkaUnavailableError)(f"cannot create topic {name}: {reason}")
 
 
 async def _default_replication(admin: AIOKafkaAdminClient) -> int:

@@ -8,8 +8,8 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 
+from connectors.errors import UsageError
 from connectors.kafka.connection import named_failures, open_consumer, open_producer
-from connectors.kafka.errors import KafkaSettingError
 from connectors.kafka.progress import GroupProgress
 from connectors.kafka.ranges import read_range, stored_offsets
 from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
@@ -64,7 +64,7 @@ class KafkaTopics:
         check_fleet_partitions(names, len(await self._producer.partitions_for(names.fleet)))
         found = len(await self._producer.partitions_for(names.telemetry))
         if found > self.partitions:
-            raise KafkaSettingError(
+            raise UsageError(
                 f"topic {names.telemetry} grew from {self.partitions} to {found} partitions: {REPARTITION_ADVICE}"
             )
 
@@ -139,7 +139,7 @@ async def open_worker_topics(
 ) -> AsyncIterator[KafkaTopics]:
     partitions = await ensure_telemetry_topic(brokers, names)
     if (found := await ensure_snapshots_topic(brokers, names, partitions)) != partitions:
-        raise KafkaSettingError(
+        raise UsageError(
             f"topic {names.snapshots} has {found} partitions, but {names.telemetry} has {partitions}: "
             f"{REPARTITION_ADVICE}"
         )
@@ -167,7 +167,7 @@ async def open_topics(
             try:
                 yield topics
             except OtherLayoutError as error:
-                raise KafkaSettingError(f"{error}: {REPARTITION_ADVICE}") from error
+                raise UsageError(f"{error}: {REPARTITION_ADVICE}") from error
             except Exception:
                 # Faust reports new partitions as a failed assertion. This check turns that into advice.
                 with suppress(TimeoutError, KafkaError):

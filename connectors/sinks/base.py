@@ -18,10 +18,6 @@ class SinkRejectedError(SinkError):
     """The destination refused some of it for good. The rest has been sent, and trying again would not help."""
 
 
-class SinkSettingError(Exception):
-    """A destination is malformed."""
-
-
 class Sink(Protocol):
     @property
     def name(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import SplitResult, urlsplit
 
-from connectors.sinks.base import SinkSettingError
+from connectors.errors import UsageError
 
 _GRPC_SCHEMES = {"grpc": "http", "grpcs": "https"}
 _GRPC_PORT = 4317
@@ -27,9 +27,9 @@ def alertmanager_endpoint(url: str) -> str:
 def webhook_endpoint(url: str) -> str:
     try:
         return _split(url, "", ("http", "https")).geturl()
-    except SinkSettingError:
+    except UsageError:
         # Any part of it may be a secret.
-        raise SinkSettingError("a webhook URL is http://HOST/PATH or https://HOST/PATH") from None
+        raise UsageError("a webhook URL is http://HOST/PATH or https://HOST/PATH") from None
 
 
 def otlp_endpoint(
@@ -51,10 +51,10 @@ def otlp_endpoint(
     parts = _split(url, "OTLP", ("http", "https", *_GRPC_SCHEMES))
     if parts.scheme in _GRPC_SCHEMES or protocol == "grpc" or (not protocol and parts.port == _GRPC_PORT):
         if "@" in parts.netloc:
-            raise SinkSettingError("gRPC takes no credentials in the URL: set OTEL_EXPORTER_OTLP_HEADERS")
+            raise UsageError("gRPC takes no credentials in the URL: set OTEL_EXPORTER_OTLP_HEADERS")
         return OtlpEndpoint(f"{_GRPC_SCHEMES.get(parts.scheme, parts.scheme)}://{parts.netloc}", grpc=True)
     if protocol not in ("", "http/protobuf"):
-        raise SinkSettingError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or grpc, got {protocol!r}")
+        raise UsageError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or grpc, got {protocol!r}")
     return OtlpEndpoint(exact or _with_path(parts, f"/v1/{signal}"), grpc=False)
 
 
@@ -84,7 +84,7 @@ def _split(url: str, service: str, schemes: tuple[str, ...]) -> SplitResult:
     except ValueError:
         pass
     forms = f"SCHEME://HOST:PORT, with one of {', '.join(schemes)}"
-    raise SinkSettingError(f"an {service} URL is {forms}; got {url.rpartition('@')[2]!r}")
+    raise UsageError(f"an {service} URL is {forms}; got {url.rpartition('@')[2]!r}")
 
 
 def _with_path(parts: SplitResult, path: str) -> str:

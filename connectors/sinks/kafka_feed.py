@@ -9,9 +9,9 @@ from contextlib import AsyncExitStack
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
+from connectors.errors import KafkaUnavailableError
 from connectors.kafka.connection import named_failures, open_consumer
 from connectors.kafka.diagnoses import DiagnosisReader
-from connectors.kafka.errors import KafkaUnavailableError
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.retrying import attempts
 from pipeline.model.diagnosis import Diagnosis

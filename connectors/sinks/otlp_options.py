@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opentelemetry.util.re import parse_env_headers
 
-from connectors.sinks.base import SinkSettingError
+from connectors.errors import UsageError
 from connectors.sinks.endpoints import Signal, otlp_variable
 
 _COMPRESSIONS = ("none", "gzip", "deflate")
@@ -41,5 +41,5 @@ def otlp_options(environment: Mapping[str, str], signal: Signal) -> OtlpOptions:
     return OtlpOptions(headers, timeout_seconds, compression, *files)
 
 
-def invalid_variable(name: str, problem: str) -> SinkSettingError:
-    return SinkSettingError(f"invalid OTEL_EXPORTER_OTLP_* variable: {name}: {problem}")
+def invalid_variable(name: str, problem: str) -> UsageError:
+    return UsageError(f"invalid OTEL_EXPORTER_OTLP_* variable: {name}: {problem}")

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from connectors.sinks.base import SinkSettingError
+from connectors.errors import UsageError
 from connectors.sinks.links import web_links_of
 from connectors.sinks.posting import Poster
 from connectors.sinks.revisions import RevisionSink
@@ -21,7 +21,7 @@ class WebhookSink(RevisionSink):
         super().__init__()
         parts = urlsplit(url)
         if "@" in parts.netloc and "authorization" in map(str.lower, settings.webhook_headers):
-            raise SinkSettingError("a webhook takes credentials in its URL or an Authorization header, not both")
+            raise UsageError("a webhook takes credentials in its URL or an Authorization header, not both")
         # The path of a webhook is often its secret, so a digest tells two on one host apart.
         digest = hashlib.sha256(f"{parts.path}?{parts.query}".encode()).hexdigest()[:6]
         self.name = f"webhook {digest} at {parts.scheme}://{parts.netloc.rpartition('@')[2]}"

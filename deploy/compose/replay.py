@@ -17,14 +17,14 @@ from pathlib import Path
 
 from msgspec import structs
 
+from connectors.errors import CommandError
 from connectors.sources.live.collector import Deliver
 from connectors.sources.live.kafka_delivery import kafka_delivery
 from connectors.tasks import run_until_one_ends
 from pipeline.model.records import EndOfInput, Heartbeat, Lease, LogText, NodeOutages, Part, Pod, Record
 from pipeline.model.times import is_dated
 from pipeline.parse.klog import STAMP, Calendar, read_entry
-from schedwatch.errors import CommandError, failures_reported
-from schedwatch.inputs import open_saved_input
+from schedwatch.inputs import SavedInput
 from schedwatch.service import Service, run_service
 from schedwatch.settings import Settings, load_settings
 
@@ -37,7 +37,7 @@ logger = logging.getLogger("schedwatch.replay")
 class Replay:
     def __init__(self, folder: Path, settings: Settings, start: float) -> None:
         self._cluster = folder.name
-        records = open_saved_input([str(folder)], settings, self._cluster).records()
+        records = SavedInput([str(folder)], settings, self._cluster).records()
         timed = sorted(
             (each for record in records for part in record.parts for each in _timed(part)), key=lambda each: each[0]
         )
@@ -119,8 +119,7 @@ def main() -> None:
     folders = [path for path in sorted(Path(sys.argv[1]).iterdir()) if path.is_dir()]
     try:
         settings = load_settings(None)
-        with failures_reported():
-            run_service(lambda service: service.until_stopped(_play_all(folders, settings, service)), settings.listen)
+        run_service(lambda service: service.until_stopped(_play_all(folders, settings, service)), settings.listen)
     except CommandError as error:
         sys.exit(str(error))
 

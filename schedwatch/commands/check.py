@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from connectors.errors import ServiceError, UsageError
 from schedwatch.commands import options
-from schedwatch.errors import ServiceError, UsageError
 
 _MARKS = {"ok": ("ok    ", "green"), "note": ("note  ", "yellow"), "failed": ("FAILED", "bold red")}
 

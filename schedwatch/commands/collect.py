@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from connectors.errors import UsageError
 from pipeline.model.records import Record
 from pipeline.model.text import counted
 from schedwatch.commands import options
-from schedwatch.errors import UsageError
 from schedwatch.settings import Settings
 
 if TYPE_CHECKING:
@@ -68,12 +68,12 @@ def collect(
 def _collect_saved(paths: list[str], settings: Settings) -> None:
     import asyncio
 
-    from schedwatch.inputs import open_saved_input
+    from schedwatch.inputs import SavedInput
     from schedwatch.logs import start_logging
 
     if not settings.cluster:
         raise UsageError(_UNNAMED)
-    saved = open_saved_input(paths, settings, settings.cluster)
+    saved = SavedInput(paths, settings, settings.cluster)
     records = saved.records()
     # Input that cannot be read is reported before Kafka is touched.
     first = next(records)

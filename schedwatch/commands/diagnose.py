@@ -8,6 +8,7 @@ from typing import Annotated, Protocol
 
 from typer import Argument, Exit, Option
 
+from connectors.errors import ServiceError, UsageError
 from pipeline.engine import LocalEngine
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis
 from pipeline.model.records import Record
@@ -15,10 +16,9 @@ from pipeline.model.wire import Tick
 from schedwatch.commands import options
 from schedwatch.coverage import Coverage
 from schedwatch.delivery import deliver_once, has_sinks
-from schedwatch.errors import ServiceError, UsageError
 from schedwatch.fleet_input import FleetInput
 from schedwatch.garbage import collect_garbage_rarely
-from schedwatch.inputs import open_saved_input
+from schedwatch.inputs import SavedInput
 from schedwatch.notices import notice
 from schedwatch.views.conclusion import Conclusion, conclude
 from schedwatch.views.incidents import group_incidents, in_reading_order
@@ -80,7 +80,7 @@ def diagnose(
     has_sinks(settings)
     source: _RecordSource
     if paths:
-        source = saved = open_saved_input(paths, settings, settings.cluster or "default")
+        source = saved = SavedInput(paths, settings, settings.cluster or "default")
     elif fleet:
         source = FleetInput(fleet, settings)
     elif live:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from connectors.errors import UsageError
 from pipeline.model.text import counted
 from pipeline.parse.packed import PackedPod
 from schedwatch.commands import options
 from schedwatch.commands.options import Format
-from schedwatch.errors import UsageError
 from schedwatch.garbage import collect_garbage_rarely
-from schedwatch.inputs import open_saved_input
+from schedwatch.inputs import SavedInput
 from schedwatch.notices import notice, progress
 from schedwatch.settings import Settings, load_settings
 
@@ -43,7 +43,7 @@ def explain(
     if more_paths and not paths:
         raise UsageError(f"expected one pod or workload, as in {target}/{more_paths[0]}; saved objects go after --from")
     settings = load_settings(config, kubeconfig=kubeconfig, contexts=[context] if context else None)
-    saved = open_saved_input(paths + (more_paths or []), settings, "default") if paths else None
+    saved = SavedInput(paths + (more_paths or []), settings, "default") if paths else None
     collect_garbage_rarely()
     inventory = Inventory(is_whole=saved is None)
     try:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from connectors.errors import UsageError
 from schedwatch.commands import options
 from schedwatch.commands.options import Format
 from schedwatch.delivery import deliver_from_kafka, has_sinks
-from schedwatch.errors import UsageError
 from schedwatch.settings import Settings
 
 if TYPE_CHECKING:

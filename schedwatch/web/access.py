@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from schedwatch.errors import UsageError
+from connectors.errors import UsageError
 from schedwatch.web.settings import WebSettings
 
 _SHORTEST_TOKEN = 16

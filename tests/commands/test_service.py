@@ -12,10 +12,10 @@ import requests
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
+from connectors.errors import UsageError
 from connectors.kafka.connection import open_consumer
 from pipeline.health import Health
 from pipeline.metrics import lines_in
-from schedwatch.errors import UsageError
 from schedwatch.service import Service, listen_address, listening
 from tests.services.processes import CHECKOUT, LOOPBACK, free_port
 from tests.stream.harness import records_of, run_schedwatch, scrape

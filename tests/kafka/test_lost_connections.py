@@ -7,8 +7,8 @@ import struct
 
 import pytest
 
+from connectors.errors import KafkaUnavailableError
 from connectors.kafka.connection import open_admin, open_consumer, open_producer
-from connectors.kafka.errors import KafkaUnavailableError
 from connectors.kafka.settings import Brokers
 from tests.services.processes import LOOPBACK
 

@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import requests
 
+from connectors.errors import UsageError
 from connectors.kafka.settings import KafkaSecurity
-from schedwatch.errors import UsageError
 from schedwatch.settings import load_settings
 from tests.kafka.secure_broker import PASSWORD, SESSION_SECONDS, USER, secure_broker, token
 from tests.services.processes import LOOPBACK, free_port, is_listening

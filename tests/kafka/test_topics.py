@@ -6,7 +6,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.cluster import ClusterMetadata
 from msgspec.structs import replace
 
-from connectors.kafka.errors import KafkaUnavailableError
+from connectors.errors import KafkaUnavailableError
 from connectors.kafka.topics import DEFAULT_PARTITIONS, ensure_snapshots_topic, ensure_telemetry_topic
 from tests.stream.harness import case_paths
 

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
+from connectors.errors import ServiceError, UsageError
 from connectors.sinks.settings import SinkSettings
 from schedwatch.delivery import deliver_live, deliver_once
-from schedwatch.errors import ServiceError, UsageError
 from schedwatch.settings import Settings
 from tests.services.alertmanager import Alertmanager
 from tests.services.cache import run

@@ -1,6 +1,6 @@
 import pytest
 
-from connectors.sinks.base import SinkSettingError
+from connectors.errors import UsageError
 from connectors.sinks.endpoints import OtlpEndpoint, alertmanager_endpoint, otlp_endpoint
 
 ENDPOINT, PROTOCOL = "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_PROTOCOL"
@@ -14,7 +14,7 @@ def test_the_alerts_path_is_added_once(url):
 
 @pytest.mark.parametrize("url", ["am:9093", "", "ftp://am", "http://", "http://am:port", "http://[", "http://a..b"])
 def test_a_malformed_url_is_refused(url):
-    with pytest.raises(SinkSettingError, match="an Alertmanager URL is SCHEME://HOST:PORT"):
+    with pytest.raises(UsageError, match="an Alertmanager URL is SCHEME://HOST:PORT"):
         alertmanager_endpoint(url)
 
 
@@ -45,5 +45,5 @@ def test_the_variables_can_switch_traces_off(switch):
 
 
 def test_json_over_http_is_refused_by_name():
-    with pytest.raises(SinkSettingError, match="http/json"):
+    with pytest.raises(UsageError, match="http/json"):
         otlp_endpoint("http://c", {PROTOCOL: "http/json"})

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from connectors.errors import UsageError
 from connectors.sinks.alerts import alert_labels
 from connectors.sinks.links import links_of
 from connectors.sinks.settings import SinkSettings
@@ -11,7 +12,6 @@ from connectors.sinks.spans import workloads_of
 from pipeline.fleet.report import watchdog
 from pipeline.model.diagnosis import Subject
 from schedwatch.delivery import deliver_once
-from schedwatch.errors import UsageError
 from schedwatch.settings import Settings, load_settings
 from schedwatch.web.server import with_own_page_url
 from schedwatch.web.settings import WebSettings

@@ -10,6 +10,7 @@ import pytest
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2_grpc
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest, ExportLogsServiceResponse
 
+from connectors.errors import ServiceError, UsageError
 from connectors.sinks.base import SinkError, SinkRejectedError
 from connectors.sinks.endpoints import otlp_endpoint
 from connectors.sinks.filtering import Selection
@@ -17,7 +18,6 @@ from connectors.sinks.settings import SinkFilter, SinkSettings
 from connectors.sinks.webhook import WebhookSink
 from pipeline.fleet.report import watchdog
 from schedwatch.delivery import deliver_live, deliver_once, try_sinks
-from schedwatch.errors import ServiceError, UsageError
 from schedwatch.settings import Settings
 from tests.commands.running import RECORDED, run
 from tests.services.processes import LOOPBACK

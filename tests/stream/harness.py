@@ -21,7 +21,7 @@ from connectors.kafka.snapshots import KafkaSnapshotStore
 from connectors.kafka.telemetry import open_telemetry_writer
 from connectors.kafka.topics import ensure_snapshots_topic, ensure_telemetry_topic
 from pipeline.model.wire import decode_diagnosis, encode_telemetry
-from schedwatch.inputs import open_saved_input
+from schedwatch.inputs import SavedInput
 from schedwatch.settings import Settings
 from tests.services.processes import CHECKOUT, LOOPBACK, clean_environment, wait_until
 
@@ -34,7 +34,7 @@ def case_paths(name):
 
 
 def records_of(case, cluster):
-    return list(open_saved_input(case_paths(case), Settings(), cluster).records())
+    return list(SavedInput(case_paths(case), Settings(), cluster).records())
 
 
 def scrape(port):

@@ -15,7 +15,7 @@ from pipeline.model.policy import FleetPolicy
 from pipeline.model.workloads import Workload
 from pipeline.stream.snapshot import StateSnapshot, encode_snapshot
 from pipeline.stream.stages import Clusters, Fleet
-from schedwatch.inputs import open_saved_input
+from schedwatch.inputs import SavedInput
 from schedwatch.settings import Settings
 from tests.simulation import lines
 from tests.simulation.cluster import START, Cluster
@@ -92,7 +92,7 @@ def main(name):
     rare = records.Record(cluster="rare", parts=_rare_parts())
     # Evidence names its file as it was given, so no absolute path is.
     with chdir(RECORDED):
-        saved = [record for case in _CASES for record in open_saved_input([case], Settings(), case).records()]
+        saved = [record for case in _CASES for record in SavedInput([case], Settings(), case).records()]
     diagnoses, fleet_records = through(clusters, fleet, [*saved, rare, *before])
     snapshot = encode_snapshot(StateSnapshot(7, clusters.state))
     (folder / "clusters.snapshot").write_bytes(snapshot)

@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 import pytest
 
-from connectors.kafka.errors import KafkaSettingError
+from connectors.errors import UsageError
 from connectors.kafka.profiles import follow_profiles
 from connectors.kafka.replay import replay_telemetry
 from connectors.kafka.sending import Outgoing
@@ -132,5 +132,5 @@ def test_diagnose_replays_stored_telemetry_with_other_thresholds(stream):
 
 
 def test_a_replay_does_not_create_a_mistyped_topic(stream):
-    with pytest.raises(KafkaSettingError, match="has no topic"):
+    with pytest.raises(UsageError, match="has no topic"):
         replayed(stream, "west")

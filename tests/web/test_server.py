@@ -1,7 +1,7 @@
 import pytest
 import requests
 
-from schedwatch.errors import UsageError
+from connectors.errors import UsageError
 from schedwatch.web.access import Access
 from schedwatch.web.settings import WebSettings
 from tests.schema import validate

@@ -2,18 +2,16 @@
 
 from typing import Literal
 
+from connectors.errors import ServiceError
+
 Failure = Literal["refused", "timeout", "dns", "server_error"]
-
-
-class KubeconfigError(Exception):
-    """The kubeconfig is absent or malformed, or lacks what was asked for."""
 
 
 class LoginError(Exception):
     """A kubeconfig's user gave no credentials."""
 
 
-class ApiError(Exception):
+class ApiError(ServiceError):
     """A request failed. `status` is the HTTP status, or 0 if there was no answer."""
 
     def __init__(self, message: str, status: int = 0) -> None:

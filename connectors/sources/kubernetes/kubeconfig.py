@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from connectors.sources.kubernetes.errors import KubeconfigError
+from connectors.errors import UsageError
 from pipeline.model.text import listing
 from pipeline.parse.objects import Json, mapping, mappings
 
@@ -35,7 +35,7 @@ def find_targets(kubeconfig: str | None, contexts: Sequence[str] = ()) -> list[T
         if not files and not contexts and os.environ.get("KUBERNETES_SERVICE_HOST"):
             return [Target()]
         if not files:
-            raise KubeconfigError(f"no kubeconfig at {listing(sought)}: give --kubeconfig FILE, or set KUBECONFIG")
+            raise UsageError(f"no kubeconfig at {listing(sought)}: give --kubeconfig FILE, or set KUBECONFIG")
     config = _merge(files)
     names = list(dict.fromkeys(contexts)) or [config["current-context"]]
     targets = [Target(name, files) for name in names]
@@ -59,13 +59,13 @@ def _select(config: Json, target: Target) -> Json:
     if target.context not in config["context"]:
         problem = f"no context named {target.context}" if target.context else "no current context"
         choice = f"choose with --context from {listing(config['context'], 12)}" if config["context"] else "it is empty"
-        raise KubeconfigError(f"{where} has {problem}: {choice}")
+        raise UsageError(f"{where} has {problem}: {choice}")
     context = config["context"][target.context]
     cluster, user = str(context.get("cluster")), str(context.get("user") or "")
     if not config["cluster"].get(cluster, {}).get("server"):
-        raise KubeconfigError(f"{where}: the cluster {cluster} of the context {target.context} has no server")
+        raise UsageError(f"{where}: the cluster {cluster} of the context {target.context} has no server")
     if user and user not in config["user"]:
-        raise KubeconfigError(f"{where}: the user {user} of the context {target.context} is not defined")
+        raise UsageError(f"{where}: the user {user} of the context {target.context} is not defined")
     return {
         "current-context": "chosen",
         "contexts": [{"name": "chosen", "context": {**context, "cluster": cluster, "user": user}}],
@@ -105,11 +105,11 @@ def _read(file: Path) -> Json:
     try:
         config: Any = yaml.safe_load(file.read_bytes()) or {}
     except OSError as error:
-        raise KubeconfigError(f"{file}: {error.strerror}") from error
+        raise UsageError(f"{file}: {error.strerror}") from error
     except yaml.YAMLError as error:
         # The error's own text quotes the line, which may contain a secret.
         mark = getattr(error, "problem_mark", None)
-        raise KubeconfigError(f"{file}: not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
+        raise UsageError(f"{file}: not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
     if not isinstance(config, dict):
-        raise KubeconfigError(f"{file}: not a kubeconfig")
+        raise UsageError(f"{file}: not a kubeconfig")
     return config

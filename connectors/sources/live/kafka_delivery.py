@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from connectors.kafka.errors import KafkaUnavailableError
+from connectors.errors import KafkaUnavailableError
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.telemetry import TelemetryWriter, open_telemetry_writer
 from connectors.retrying import attempts

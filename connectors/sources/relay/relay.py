@@ -11,9 +11,9 @@ from contextlib import AsyncExitStack
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
 
+from connectors.errors import KafkaUnavailableError, UsageError
 from connectors.kafka.connection import named_failures, open_consumer, open_producer
 from connectors.kafka.dead_letters import DeadLetters
-from connectors.kafka.errors import KafkaSettingError, KafkaUnavailableError
 from connectors.kafka.ranges import show_lag
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
@@ -63,7 +63,7 @@ class Relay:
         """Runs until it is cancelled. Only a failure at the start is raised."""
         own = {self._topics.telemetry, self._topics.dead_letters, self._topics.snapshots}
         if self._foreign is self._brokers and (looped := own.intersection(self._shippers.topics)):
-            raise KafkaSettingError(f"cannot relay {min(looped)}: the relay itself writes to it")
+            raise UsageError(f"cannot relay {min(looped)}: the relay itself writes to it")
         async for attempt in attempts(on=self._can_start_again, longest=_LONGEST_RETRY_SECONDS):
             with attempt:
                 try:

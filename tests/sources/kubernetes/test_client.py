@@ -12,8 +12,9 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 import yaml
 
+from connectors.errors import UsageError
 from connectors.sources.kubernetes.client import KubeClient
-from connectors.sources.kubernetes.errors import ApiError, KubeconfigError
+from connectors.sources.kubernetes.errors import ApiError
 from connectors.sources.kubernetes.kubeconfig import Target, find_targets, read_context
 from pipeline.model.records import Event
 from tests.services.processes import LOOPBACK, free_port
@@ -164,7 +165,7 @@ def test_kubeconfigs_merge_as_kubectls_do(tmp_path, monkeypatch):
 
 def test_a_pod_with_no_kubeconfig_uses_its_own_account(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    with pytest.raises(KubeconfigError, match=r"no kubeconfig at ~/\.kube/config"):
+    with pytest.raises(UsageError, match=r"no kubeconfig at ~/\.kube/config"):
         find_targets(None)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", LOOPBACK)
     assert find_targets(None) == [Target()]
@@ -183,6 +184,6 @@ def test_a_pod_with_no_kubeconfig_uses_its_own_account(tmp_path, monkeypatch):
 def test_a_faulty_kubeconfig_is_named_and_never_quoted(tmp_path, edit, message):
     path = write_kubeconfig(tmp_path / "config", a="https://a.invalid", b="https://b.invalid")
     path.write_text(path.read_text().replace(*edit))
-    with pytest.raises(KubeconfigError, match=message) as raised:
+    with pytest.raises(UsageError, match=message) as raised:
         find_targets(str(path))
     assert "secret-token" not in str(raised.value)

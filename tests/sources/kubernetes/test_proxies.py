@@ -11,9 +11,9 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import add_TraceServiceServicer_to_server
 
+from connectors.errors import ServiceError
 from connectors.proxies import proxy_for
 from schedwatch.delivery import deliver_once
-from schedwatch.errors import ServiceError
 from schedwatch.settings import Settings
 from tests.services.processes import LOOPBACK
 from tests.sinks.support import closed_url, firing

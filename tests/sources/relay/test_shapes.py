@@ -14,7 +14,7 @@ from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import EndOfInput, LogText, Record
 from pipeline.model.wire import decode_telemetry, encode_telemetry
 from pipeline.parse.payloads import LARGEST_PAYLOAD
-from schedwatch.inputs import open_saved_input
+from schedwatch.inputs import SavedInput
 from schedwatch.settings import Settings
 from tests.sources.relay import shapes
 from tests.sources.relay.incident import RECORDED, events, log_lines, outcome
@@ -31,7 +31,7 @@ def diagnosed(records):
 
 
 def from_files(*paths, cluster="unnamed"):
-    return diagnosed(open_saved_input(list(map(str, paths)), Settings(year=2026), cluster).records())
+    return diagnosed(SavedInput(list(map(str, paths)), Settings(year=2026), cluster).records())
 
 
 def translate(*records, cluster=None, field=None):

@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from datetime import datetime
 
-from connectors.kafka.errors import KafkaUnavailableError
+from connectors.errors import KafkaUnavailableError
 from pipeline.model.wire import WireError, decode_diagnosis
 from tests.services.processes import wait_until
 from tests.system.chaos import kubernetes

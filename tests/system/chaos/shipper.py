@@ -9,8 +9,8 @@ from contextlib import suppress
 from aiokafka.admin import NewTopic
 from aiokafka.errors import KafkaError
 
+from connectors.errors import KafkaUnavailableError
 from connectors.kafka.connection import open_producer
-from connectors.kafka.errors import KafkaUnavailableError
 from connectors.kafka.sending import Outgoing, send_acknowledged
 from tests.services.processes import wait_until
 from tests.sources.relay import shapes

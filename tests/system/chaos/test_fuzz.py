@@ -11,12 +11,12 @@ from typing import get_args
 import pytest
 from msgspec import structs
 
+from connectors.errors import ServiceError
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.digest import digest_of
 from pipeline.model.records import Part
 from pipeline.model.wire import FleetItem, decode_diagnosis, encode_diagnosis, encode_fleet
 from schedwatch.delivery import deliver_live, deliver_once
-from schedwatch.errors import ServiceError
 from schedwatch.settings import Settings, load_settings
 from tests.services.processes import CHECKOUT
 from tests.simulation import lines
