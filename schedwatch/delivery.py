@@ -16,7 +16,7 @@ from connectors.sinks.endpoints import OtlpEndpoint, alertmanager_endpoint, otlp
 from connectors.sinks.filtering import FilteredSink, Selection
 from connectors.sinks.settings import SinkFilter, SinkSettings
 from pipeline.health import Health
-from pipeline.kinds.watchdog.kind import WATCHDOG
+from pipeline.kinds.watchdog import WATCHDOG
 from pipeline.model.diagnosis import Diagnosis
 from schedwatch.settings import Settings
 

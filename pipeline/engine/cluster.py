@@ -5,15 +5,12 @@ on how it was cut into records, and an episode that ended within it never alerts
 """
 
 from collections import Counter
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
 from pipeline.engine.detectors import DetectorSet
 from pipeline.engine.ledger import Entry, Ledger
-from pipeline.engine.listings import unlisted_pods
-from pipeline.engine.routing import deliver, with_pods_together
 from pipeline.engine.set_back import set_back
 from pipeline.kinds.alert_overflow.detector import OverflowDetector
 from pipeline.kinds.registry import DetectorTypes
@@ -21,15 +18,18 @@ from pipeline.kinds.scheduler_config.detector import ConfigDetector
 from pipeline.kinds.telemetry_gap.detector import TelemetryDetector
 from pipeline.model.catalog import Catalog
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.observations import Observed
+from pipeline.model.observations import Excerpt, Observed, PodGone, PodRefused
 from pipeline.model.policy import Policy
 from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import EndOfInput, Expected, Heartbeat, LogText, Namespace, Record
-from pipeline.model.times import MINUTE
+from pipeline.model.times import MINUTE, UNDATED_NOW
+from pipeline.model.workloads import PodRef
 from pipeline.paging.decide import Case, Circumstances
 from pipeline.parse.events import observe_heartbeat, observe_object
 from pipeline.parse.scan import ScannedLog
+from pipeline.parse.verdicts import with_site_rules
 from pipeline.state.bounded import remember
+from pipeline.state.replicas import Replica
 from pipeline.stored.format import StoredCluster
 
 _SWEEP_INTERVAL = 10 * MINUTE
@@ -69,11 +69,9 @@ class ClusterEngine:
             self._touch_open_episodes()
         self.state.begin_record(is_from_collector=record.collector is not None)
         caught_up = False
-        for part in with_pods_together(record.parts):
+        for part in record.parts:
             self.state.begin_part(is_end_of_input=isinstance(part, EndOfInput))
             match part:
-                case list():
-                    self._deliver(chain.from_iterable(map(observe_object, part)))
                 case LogText():
                     self._read_log(part, record.collector, unknown_errors)
                 case Heartbeat():
@@ -112,8 +110,24 @@ class ClusterEngine:
             live=self.stored.is_followed,
         )
 
-    def _deliver(self, observed: Iterable[Observed]) -> None:
-        deliver(observed, self.detectors, self.state, self._policy)
+    def _deliver(self, observed: Iterable[Observed], replica: Replica | None = None) -> None:
+        """Hands each observation to its detectors, and then to the state. `replica` is the one whose log has them."""
+        state, rules, readers_of = self.state, self._policy.rules, self.detectors.readers_of
+        late_before = state.late_before(self._policy.late_horizon) if replica else 0.0
+        for observation, excerpt in observed:
+            if rules and isinstance(observation, PodRefused):
+                observation = structs.replace(observation, verdict=with_site_rules(observation.verdict, rules))
+            if replica and excerpt.time < late_before:
+                self.too_late += 1
+            else:
+                for detector in readers_of(type(observation)):
+                    detector.observe(observation, excerpt)
+                state.pods.observe(observation, excerpt)
+            # However old, a log's first lines say who it is.
+            if replica:
+                state.observe_log(observation, excerpt.time, replica)
+            else:
+                state.observe_object(observation, excerpt)
 
     def _hear(self, heartbeat: Heartbeat, collector: str) -> None:
         timekeeping = self.state.timekeeping
@@ -124,11 +138,24 @@ class ClusterEngine:
         self._deliver(observe_heartbeat(heartbeat, collector))
 
     def _finish(self) -> None:
-        self._deliver(unlisted_pods(self.detectors, self.state))
+        self._deliver(list(self._unlisted_pods()) if self.state.pods.listings else ())
         self.state.pods.listings = []
         for detector in self.detectors:
             detector.finish()
             detector.store.touch_each(detector.store.episodes.values())
+
+    def _unlisted_pods(self) -> Iterator[Observed]:
+        """The pods that still seem to wait at the end of saved input, but that its lists of pods do not hold."""
+        pods = self.state.pods
+        first_seen = {key: pod.created for key, pod in pods.pending.items()}
+        for detector in self.detectors:
+            first_seen |= detector.waiting_pods()
+        for key, time in first_seen.items():
+            namespace, _, name = key.partition("/")
+            if pods.is_missing_from_listing(pod := PodRef(namespace or None, name), time, self.state.now(time)):
+                # The list does not say when the pod went.
+                text = f"Pod {key} is not among the listed pods"
+                yield PodGone(pod), Excerpt(UNDATED_NOW, pods.listings[0].source, None, text)
 
     def _read_log(self, log: LogText, collector: str | None, unknown_errors: Counter[str]) -> None:
         state, positions = self.state, self.stored.positions
@@ -137,7 +164,7 @@ class ClusterEngine:
         scanned = ScannedLog(_without_first(log, applied - log.position), self._policy.rules)
         awaited = self.detectors.awaited_pods()
         observed = scanned.observations(None if awaited is None else [state.pods.pending.keys(), *awaited])
-        self.too_late += deliver(observed, self.detectors, state, self._policy, replica)
+        self._deliver(observed, replica)
         for error in scanned.unknown_errors:
             if error in unknown_errors or len(unknown_errors) < _MOST_UNKNOWN_ERRORS:
                 unknown_errors[error] += 1
@@ -160,13 +187,11 @@ class ClusterEngine:
         state, stored = self.state, self.stored
         # A restarted scheduler must still wait out its old lease.
         linger = _LONGEST_RETRY + 2 * max((each.lease_duration for each in state.schedulers.values()), default=0.0)
-        return Circumstances(
-            self._catalog,
-            self._now,
-            stored.maintenance,
-            self._policy.alert_limit,
-            lambda since: not state.is_short_hold_over(since, linger),
-        )
+
+        def may_linger(since: float) -> bool:
+            return not state.is_short_hold_over(since, linger)
+
+        return Circumstances(self._catalog, self._now, stored.maintenance, self._policy.alert_limit, may_linger)
 
     def _review(self) -> None:
         """Brings every finding and decision up to date."""
@@ -211,18 +236,15 @@ class ClusterEngine:
         if any(detector.store.evicted for detector in self.detectors):
             revised = self.ledger.forget_evicted(self.detectors, self._circumstances())
         if is_due:
+            before = state.clock - 2 * horizon
             for detector in self.detectors:
-                detector.forget_before(state.clock - 2 * horizon)
-            state.forget_before(
-                state.clock - 2 * horizon, {log for each in self.detectors for log in each.sources_in_use()}
-            )
+                detector.forget_before(before)
+            state.forget_before(before, {log for each in self.detectors for log in each.sources_in_use()})
             self.detectors.drop_idle()
             self._touch_open_episodes()
             # A repeat of a log that old is past the horizon anyway.
             if state.late_before(horizon):
-                stored.positions = {
-                    origin: known for origin, known in stored.positions.items() if known[1] in state.replicas
-                }
+                stored.positions = {origin: at for origin, at in stored.positions.items() if at[1] in state.replicas}
         return revised
 
 

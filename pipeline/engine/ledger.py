@@ -62,16 +62,13 @@ class Ledger:
 
     def decide(self, given: Circumstances) -> None:
         decide(self.entries, given)
-        self.has_changed, self.decided_until = (
-            False,
-            given.maintenance.until if given.maintenance.until > given.now else inf,
-        )
+        self.has_changed = False
+        self.decided_until = given.maintenance.until if given.maintenance.until > given.now else inf
         for id_, entry in self.entries.items():
             if entry.is_firing:
-                lingers = entry.finding.ended is not None
-                self.decided_until = min(
-                    self.decided_until, given.now if lingers else entry.decision.displaced_until or inf
-                )
+                # A cause that lingers is decided on again at each review.
+                until = given.now if entry.finding.ended is not None else entry.decision.displaced_until or inf
+                self.decided_until = min(self.decided_until, until)
             if (last := entry.episode.publication) is None or entry.decision != last.decision:
                 self._unpublished[id_] = entry
 
@@ -158,9 +155,8 @@ class Ledger:
             new = structs.replace(last, decision=decision)
         else:
             del self._unpublished[id_]
-            new = Publication(
-                0, entry.finding, entry.describe(), decision, "info", 0.0, last.changed_at if last else None
-            )
+            new = Publication(0, entry.finding, entry.describe(), decision, "info", 0.0)
+            new.changed_at = last.changed_at if last else None
         if last and (new.finding, new.description, decision) == (last.finding, last.description, last.decision):
             return None
         new.revision, new.time = max(last.revision if last else 0, self._revision_floor) + 1, cluster.clock

@@ -15,7 +15,7 @@ from pipeline.episodes.store import EpisodeStore, EpisodeT
 from pipeline.model.finding import Advice, Description, Finding
 from pipeline.model.ids import episode_key
 from pipeline.model.kinds import KindSpec
-from pipeline.model.observations import Excerpt, Observation, PodPlaced
+from pipeline.model.observations import Excerpt, PodPlaced
 from pipeline.model.policy import Policy
 from pipeline.model.times import later_of
 from pipeline.state.cluster import ClusterState
@@ -45,6 +45,10 @@ class Detector(Generic[EpisodeT]):
     def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
         self.state, self.cluster, self.policy = state, cluster, policy
         self.store: EpisodeStore[EpisodeT] = EpisodeStore(self.state.episodes, self.bound, self._note_full)
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Work out what it needs besides its stored state."""
 
     @classmethod
     def stored_name(cls) -> str:
@@ -55,7 +59,7 @@ class Detector(Generic[EpisodeT]):
     def state_type(cls) -> Any:
         return get_type_hints(cls)["state"]
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
+    def observe(self, observation: Any, excerpt: Excerpt) -> None:
         """Record what was seen, and touch the episodes that it concerns."""
 
     def finish(self) -> None:
@@ -143,8 +147,7 @@ class InferringDetector(Detector[Episode]):
 
     rests_on_cluster: ClassVar[bool] = False
 
-    def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
-        super().__init__(state, cluster, policy)
+    def prepare(self) -> None:
         self._inferences: dict[str, Inference] = {}
 
     def inferences(self) -> Iterable[Inference]:

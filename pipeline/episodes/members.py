@@ -1,9 +1,9 @@
 """How members join, move between and leave episodes, and when an episode's hold is over."""
 
 from collections.abc import Set
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Struct, UnsetType
 
 from pipeline.episodes.blockage import Blockage, ReportT
 from pipeline.episodes.detector import Detector
@@ -12,11 +12,9 @@ from pipeline.model.diagnosis import Severity
 from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.impact import Availability, Impact
 from pipeline.model.observations import Excerpt, Observation, PodGone, PodPlaced
-from pipeline.model.policy import Policy
 from pipeline.model.records import Namespace, WorkloadStatus
 from pipeline.model.times import MINUTE, is_later, later_of
 from pipeline.model.workloads import Workload
-from pipeline.state.cluster import ClusterState
 
 # A group that has a new member this soon after its last is still in the same episode.
 _REOPEN_WINDOW = 2 * MINUTE
@@ -30,7 +28,7 @@ _REPLACEMENT = 5.0
 BlockageT = TypeVar("BlockageT", bound=Blockage[Any])
 
 
-class Sign(NamedTuple, Generic[ReportT]):
+class Sign(Struct, Generic[ReportT], gc=False):
     """A report about one member, and the group that it puts the member in."""
 
     key: str
@@ -68,8 +66,7 @@ class MemberDetector(Detector[BlockageT], Generic[BlockageT, ReportT]):
     rests_on_cluster: ClassVar[bool] = False
     episode_type: ClassVar[Any] = Blockage
 
-    def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
-        super().__init__(state, cluster, policy)
+    def prepare(self) -> None:
         self.vacant = {key for key, episode in self.store.episodes.items() if episode.phase == "vacant"}
 
     def is_routine(self, report: ReportT) -> bool:

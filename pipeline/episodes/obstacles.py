@@ -5,7 +5,7 @@ and ends the wait of what is no longer heard of.
 """
 
 from collections.abc import Set
-from typing import Any, ClassVar, Generic
+from typing import ClassVar, Generic
 
 from msgspec import structs
 
@@ -17,13 +17,11 @@ from pipeline.episodes.store import MOST_MEMBERS
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.finding import Finding, Scope
 from pipeline.model.observations import Excerpt, Observation, PodGone, PodPlaced
-from pipeline.model.policy import Policy
 from pipeline.model.records import Heartbeat, Listing, Pod
 from pipeline.model.text import counted, listing
 from pipeline.model.times import is_later, later_of, on_one_timeline
 from pipeline.model.workloads import PodRef, Workload
 from pipeline.state.bounded import remember
-from pipeline.state.cluster import ClusterState
 
 MOST_LISTED = 50
 _MOST_FREED = 2_000
@@ -45,8 +43,8 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportT], Generic[BlockageT, Re
     blocks_pending_pods: ClassVar[bool] = True
     state: ObstacleState[BlockageT]
 
-    def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
-        super().__init__(state, cluster, policy)
+    def prepare(self) -> None:
+        super().prepare()
         # The cause follows from the report, so a stored episode takes the one that this release gives it.
         for episode in self.store.episodes.values():
             episode.cause = self.cause_of(episode.report)
@@ -154,7 +152,7 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportT], Generic[BlockageT, Re
     def members(self) -> list[tuple[str, Member]]:
         return [each for episode in self.store.episodes.values() for each in episode.members.items()]
 
-    def warning_past_short_hold(self, episode: BlockageT) -> Severity:
+    def severity(self, episode: BlockageT) -> Severity:
         return "warning" if self.is_past(episode, self.policy.pending_hold, is_short=True) else "info"
 
     def usual_finding(self, episode: BlockageT, severity: Severity, subject: Subject) -> Finding:
@@ -202,24 +200,21 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportT], Generic[BlockageT, Re
         for key, member in self.members():
             kind, _, object_key = key.partition(" ")
             is_listed = objects.namespaces is None or object_key.partition("/")[0] in objects.namespaces
-            if (
-                kind == objects.kind
-                and is_listed
-                and object_key not in waiting
-                and not is_later(member.heard, objects.time)
-            ):
+            is_missing = kind == objects.kind and is_listed and object_key not in waiting
+            if is_missing and not is_later(member.heard, objects.time):
                 self.release(key, None, "delete")
 
 
-def workload_names(workloads: list[Workload]) -> list[str]:
+def workload_names(workloads: list[Workload], most: int | None = MOST_LISTED) -> list[str]:
     """One input can name a workload both with its namespace and without."""
     placed = {workload.name for workload in workloads if workload.namespace}
-    return [each.key.lstrip("/") for each in workloads if each.name and (each.namespace or each.name not in placed)]
+    named = [each for each in workloads if each.name and (each.namespace or each.name not in placed)]
+    return [each.key.lstrip("/") for each in named[:most]]
 
 
 def named_workloads(workloads: list[Workload], otherwise: str) -> str:
     """`shop/web`, or `3 workloads (shop/web, shop/api and shop/db)`."""
-    names = workload_names(workloads)
+    names = workload_names(workloads, None)
     if len(names) <= 1:
         return names[0] if names else otherwise
     return f"{counted(len(names), 'workload')} ({listing(names)})"

@@ -3,9 +3,9 @@
 from msgspec import UNSET, structs, to_builtins
 
 from pipeline.fleet.traits import RECONFIGURATION, UPGRADE, VERSION, Distinction
-from pipeline.kinds.fleet_incident.kind import FLEET_INCIDENT, FleetFacts
-from pipeline.kinds.fleet_spread.kind import FLEET_SPREAD
-from pipeline.kinds.watchdog.kind import PIPELINE_ALIVE, WATCHDOG
+from pipeline.kinds.fleet_incident import FLEET_INCIDENT, FleetFacts
+from pipeline.kinds.fleet_spread import FLEET_SPREAD
+from pipeline.kinds.watchdog import PIPELINE_ALIVE, WATCHDOG
 from pipeline.model.diagnosis import Diagnosis, Evidence, Fix, Subject, most_severe
 from pipeline.model.digest import Digest
 from pipeline.model.ids import diagnosis_id, trace_id

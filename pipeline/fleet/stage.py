@@ -12,8 +12,8 @@ from msgspec import Struct, structs
 from pipeline.fleet.pages import Notification, is_pageable, next_page
 from pipeline.fleet.report import fleet_incident, fleet_spread, watchdog, with_history
 from pipeline.fleet.traits import Traits, distinctions, traits_of
-from pipeline.kinds.fleet_incident.kind import FLEET_INCIDENT
-from pipeline.kinds.fleet_spread.kind import FLEET_SPREAD
+from pipeline.kinds.fleet_incident import FLEET_INCIDENT
+from pipeline.kinds.fleet_spread import FLEET_SPREAD
 from pipeline.model.diagnosis import Diagnosis, Resolution
 from pipeline.model.digest import Digest
 from pipeline.model.ids import diagnosis_id

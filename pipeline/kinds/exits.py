@@ -39,11 +39,8 @@ class ExitLoop(Episode, kw_only=True, omit_defaults=True):
         activity = cluster.activity(replica.actor)
         resumed = activity.work.first_after(self.updated)
         failed_over = resumed is not None and resumed - self.updated <= 2 * activity.lease_duration
-        if (
-            replica.actor == DESCHEDULER
-            or (failed_over and self.started == self.updated)
-            or self._others_worked(cluster)
-        ):
+        was_one_exit = failed_over and self.started == self.updated
+        if replica.actor == DESCHEDULER or was_one_exit or self._others_worked(cluster):
             return "warning"
         is_overdue = cluster.is_short_hold_over(self.started, 2 * activity.lease_duration) or not activity.work.latest
         return "critical" if is_overdue else "warning"

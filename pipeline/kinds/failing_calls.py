@@ -10,7 +10,6 @@ from pipeline.episodes.episode import Episode
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.finding import Finding
 from pipeline.model.observations import Caller, Excerpt
-from pipeline.model.policy import Policy
 from pipeline.model.times import HOUR, MINUTE, on_one_timeline
 from pipeline.state.cluster import ClusterState
 from pipeline.state.intervals import Intervals, earliest
@@ -59,9 +58,8 @@ class FailureEpisode(Episode, kw_only=True, omit_defaults=True):
         if before is None or excerpt.time >= before.time:
             # A stray call among retried ones must not lengthen the silence that ends the episode.
             keeps_caller = before is not None and caller == "other" and excerpt.time - before.time < _ONE_BURST
-            self.sources[excerpt.source] = LastFailure(
-                excerpt.time, before.caller if before and keeps_caller else caller
-            )
+            caller = before.caller if before and keeps_caller else caller
+            self.sources[excerpt.source] = LastFailure(excerpt.time, caller)
         self.evidence.add(excerpt)
 
     def replica(self, cluster: ClusterState) -> Replica:
@@ -86,79 +84,14 @@ class FailureEpisode(Episode, kw_only=True, omit_defaults=True):
         return Finding(cause, severity, subject, replica.scheduler, replica.actor, can_explain=can_explain)
 
 
-Proof = Callable[[Replica, Caller], Intervals]
-
-
-def got_past(replica: Replica, caller: Caller) -> Intervals:
-    """The scheduler went on to the step that comes after the failing call."""
-    return replica.elected if caller == "lease" else replica.synced
-
-
-def recovery(
-    episode: FailureEpisode, cluster: ClusterState, policy: Policy, proof: Proof = got_past
-) -> Recovery | None:
-    """When the last of the episode's replicas was past it, or None while one may still be failing."""
-    recoveries = []
-    for source, failure in episode.sources.items():
-        if not (found := _recovery_of(cluster.replica(source), failure, episode, cluster, policy, proof)):
-            return None
-        recoveries.append(found)
-    return Recovery(max(found.time for found in recoveries), all(found.proven for found in recoveries))
-
-
-def _recovery_of(
-    replica: Replica, failure: LastFailure, episode: FailureEpisode, cluster: ClusterState, policy: Policy, proof: Proof
-) -> Recovery | None:
-    last = failure.time
-    successors = [
-        other for other in cluster.replicas.values() if other.actor == replica.actor and other.starts.first_after(last)
-    ]
-    if own := earliest(*(proof(run, failure.caller).first_after(last) for run in [replica, *successors])):
-        return Recovery(own, proven=True)
-
-    # Work goes on between retries too, and may be another replica's: it counts once a retry is overdue.
-    work = cluster.activity(replica.actor).work
-    resumed = work.first_after(last)
-    is_short = episode.span < policy.error_hold
-    if resumed and failure.caller != "other":
-        was_blocked = not is_short and not work.any_within(episode.started + _ONE_BURST, last)
-        overdue = _LEASE_RETRY if failure.caller == "lease" else min(_LONGEST_BACKOFF, 5 + 3 * episode.span)
-        quiet = (cluster.present or cluster.heard_until(replica)) - last
-        if was_blocked or cluster.outlasts(quiet, overdue, goes_on=is_short):
-            return Recovery(last if is_short else resumed, proven=True)
-
-    silence = RETRY_SILENCE if failure.caller != "other" else _OTHER_SILENCE
-    if replica.actor == DESCHEDULER and failure.caller == "other":
-        silence = _DESCHEDULER_SILENCE
-    heard_until = cluster.heard_until(replica)
-    has_exited = replica.exits.first_after(last - 1) is not None and not resumed
-    if heard_until - last >= silence and on_one_timeline(heard_until, last) and not has_exited:
-        return Recovery(last, proven=False)
-    return None
-
-
-def stoppage_severity(
-    episode: FailureEpisode, cluster: ClusterState, policy: Policy, signs_of_life: Intervals | None = None
-) -> Severity:
-    """Critical if the failing calls stop a scheduler; a warning if it works all the same, or is only a descheduler."""
-    actor = episode.replica(cluster).actor
-    signs = signs_of_life or cluster.activity(actor).work
-    since = episode.started + min(policy.error_hold, max(episode.span / 2, _ONE_BURST))
-    works = signs.any_within(max(since, episode.updated - 5 * MINUTE), episode.updated)
-    return "warning" if works or actor == DESCHEDULER or not episode.is_retried else "critical"
-
-
-def has_lasted(episode: FailureEpisode, cluster: ClusterState, policy: Policy) -> bool:
-    """Whether the hold is over. Live, calls that are retried must really have gone on failing."""
-    hold = policy.error_hold
-    is_repeated = episode.is_open and episode.span >= min(_ONE_BURST, hold) and cluster.is_over(episode.started, hold)
-    return is_repeated or cluster.outlasts(episode.span, hold, goes_on=episode.is_open)
-
-
 FailuresT = TypeVar("FailuresT", bound=FailureEpisode)
 
 
 class FailingCallsDetector(Detector[FailuresT]):
+    def proof(self, replica: Replica, caller: Caller) -> Intervals:
+        """The times at which the scheduler went on to the step that comes after the failing call."""
+        return replica.elected if caller == "lease" else replica.synced
+
     def record(self, new: FailuresT, belongs: Callable[[FailuresT], bool] | None = None) -> FailuresT:
         """The episode that a failure goes on with, or else `new`. By default it must be the same actor's."""
         time, cluster = new.started, self.cluster
@@ -184,17 +117,60 @@ class FailingCallsDetector(Detector[FailuresT]):
         if gap <= _ONE_BURST:
             return True
         if gap <= RETRY_SILENCE:
-            proofs = (got_past(cluster.replica(source), last.caller) for source, last in episode.sources.items())
+            proofs = (self.proof(cluster.replica(source), last.caller) for source, last in episode.sources.items())
             is_long = episode.span >= self.policy.error_hold
             return is_long or not all(proof.any_within(episode.updated, time) for proof in proofs)
-        ended = recovery(episode, cluster, self.policy)
+        ended = self.recovery(episode)
         return ended is None or ended.time > time
 
     def settle(self, episode: FailuresT) -> Recovery | None:
         """Ends the episode if it has recovered, and opens it again if not."""
-        found = recovery(episode, self.cluster, self.policy)
+        found = self.recovery(episode)
         episode.end_at(found and found.time)
         return found
+
+    def recovery(self, episode: FailuresT) -> Recovery | None:
+        """When the last of the episode's replicas was past it, or None while one may still be failing."""
+        found = [self._recovery_of(self.cluster.replica(log), last, episode) for log, last in episode.sources.items()]
+        if len(ends := list(filter(None, found))) < len(found):
+            return None
+        return Recovery(max(end.time for end in ends), all(end.proven for end in ends))
+
+    def _recovery_of(self, replica: Replica, failure: LastFailure, episode: FailuresT) -> Recovery | None:
+        cluster, last, actor = self.cluster, failure.time, replica.actor
+        successors = [run for run in cluster.replicas.values() if run.actor == actor and run.starts.first_after(last)]
+        if own := earliest(*(self.proof(run, failure.caller).first_after(last) for run in [replica, *successors])):
+            return Recovery(own, proven=True)
+
+        # Work goes on between retries too, and may be another replica's: it counts once a retry is overdue.
+        work, heard_until = cluster.activity(actor).work, cluster.heard_until(replica)
+        resumed, is_short = work.first_after(last), episode.span < self.policy.error_hold
+        if resumed and failure.caller != "other":
+            was_blocked = not is_short and not work.any_within(episode.started + _ONE_BURST, last)
+            overdue = _LEASE_RETRY if failure.caller == "lease" else min(_LONGEST_BACKOFF, 5 + 3 * episode.span)
+            if was_blocked or cluster.outlasts((cluster.present or heard_until) - last, overdue, goes_on=is_short):
+                return Recovery(last if is_short else resumed, proven=True)
+
+        silence = RETRY_SILENCE
+        if failure.caller == "other":
+            silence = _DESCHEDULER_SILENCE if actor == DESCHEDULER else _OTHER_SILENCE
+        has_exited = replica.exits.first_after(last - 1) is not None and not resumed
+        is_over = heard_until - last >= silence and on_one_timeline(heard_until, last) and not has_exited
+        return Recovery(last, proven=False) if is_over else None
+
+    def stoppage_severity(self, episode: FailuresT, signs_of_life: Intervals | None = None) -> Severity:
+        """Critical if the failing calls stop a scheduler; a warning if it still works, or is only a descheduler."""
+        actor = episode.replica(self.cluster).actor
+        signs = signs_of_life or self.cluster.activity(actor).work
+        since = episode.started + min(self.policy.error_hold, max(episode.span / 2, _ONE_BURST))
+        works = signs.any_within(max(since, episode.updated - 5 * MINUTE), episode.updated)
+        return "warning" if works or actor == DESCHEDULER or not episode.is_retried else "critical"
+
+    def has_lasted(self, episode: FailuresT) -> bool:
+        """Whether the hold is over. Live, calls that are retried must really have gone on failing."""
+        cluster, hold, is_open = self.cluster, self.policy.error_hold, episode.is_open
+        is_repeated = is_open and episode.span >= min(_ONE_BURST, hold) and cluster.is_over(episode.started, hold)
+        return is_repeated or cluster.outlasts(episode.span, hold, goes_on=is_open)
 
     def sources_in_use(self) -> Iterable[str]:
         return (source for episode in self.store.episodes.values() for source in episode.sources)

@@ -8,8 +8,8 @@ from pipeline.kinds.api_missing.detector import ApiMissingDetector
 from pipeline.kinds.apiserver_unreachable.detector import ApiServerDetector
 from pipeline.kinds.auth_failed.detector import AuthDetector
 from pipeline.kinds.failed_scheduling.detector import FailedSchedulingDetector
-from pipeline.kinds.fleet_incident.kind import FLEET_INCIDENT
-from pipeline.kinds.fleet_spread.kind import FLEET_SPREAD
+from pipeline.kinds.fleet_incident import FLEET_INCIDENT
+from pipeline.kinds.fleet_spread import FLEET_SPREAD
 from pipeline.kinds.leader_election.detector import LeaderDetector
 from pipeline.kinds.missing_object.detector import MissingObjectDetector
 from pipeline.kinds.node_rejected.detector import RejectionDetector
@@ -28,7 +28,7 @@ from pipeline.kinds.scheduler_crash.failing_pods import FailingPodDetector
 from pipeline.kinds.scheduler_stalled.detector import StalledDetector
 from pipeline.kinds.site_rule.detector import LogRuleDetector
 from pipeline.kinds.telemetry_gap.detector import TelemetryDetector
-from pipeline.kinds.watchdog.kind import WATCHDOG
+from pipeline.kinds.watchdog import WATCHDOG
 from pipeline.model.catalog import Catalog
 
 DetectorTypes = tuple[type[Detector[Any]], ...]

@@ -37,10 +37,10 @@ class Availability(Struct, frozen=True, array_like=True):
                 return f"{subject} available; only a rollout waits."
             case "new":
                 return "The workload is new, and has not had an available replica yet."
+            case "down" if is_one:
+                return "Its one replica is not available."
             case "down":
-                return (
-                    "Its one replica is not available." if is_one else f"None of its {desired:,} replicas is available."
-                )
+                return f"None of its {desired:,} replicas is available."
         return f"{available:,} of {desired:,} replicas {'is' if available == 1 else 'are'} available."
 
 

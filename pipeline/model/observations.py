@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from pipeline.model.records import ApiFailure, Heartbeat, KubernetesObject
-from pipeline.model.workloads import PodRef
+from pipeline.model.workloads import PodRef, Workload, workload_of
 
 # Who made a failed call decides how soon it is tried again, and so what silence afterwards is worth.
 Caller = Literal["informer", "lease", "other"]
@@ -154,6 +154,10 @@ class PodCreated(Meaning, frozen=True):
     pod: PodRef
     owner_kind: str
     owner_name: str
+
+    @property
+    def workload(self) -> Workload:
+        return workload_of(self.pod.namespace, self.pod.name, self.owner_kind, self.owner_name)
 
 
 class PodRefused(Meaning, frozen=True):

@@ -58,9 +58,8 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     def ignores(self, workload: Workload) -> bool:
         if not self.ignore_namespaces and not self.ignore_workloads:
             return False
-        return any(fnmatchcase(workload.namespace or "", pattern) for pattern in self.ignore_namespaces) or any(
-            fnmatchcase(workload.key, pattern) for pattern in self.ignore_workloads
-        )
+        is_in_namespace = any(fnmatchcase(workload.namespace or "", pattern) for pattern in self.ignore_namespaces)
+        return is_in_namespace or any(fnmatchcase(workload.key, pattern) for pattern in self.ignore_workloads)
 
 
 class FleetPolicy(Struct, frozen=True):

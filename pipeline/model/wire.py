@@ -42,6 +42,7 @@ class Tick(Struct, frozen=True):
 
 Telemetry = Record | Tick
 FleetItem = Digest | ClusterProfile
+_OF_THE_FLEET: dict[str, type[FleetItem | Tick]] = {"tick": Tick, "digest": Digest, "profile": ClusterProfile}
 # Called with the reason, for each piece of a record that is left out.
 OnSkipped = Callable[[str], None]
 
@@ -92,13 +93,8 @@ def encode_fleet(item: FleetItem) -> bytes:
 
 def decode_fleet(data: bytes | None) -> FleetItem | Tick:
     envelope = open_envelope(data)
-    if envelope.type == "tick":
-        return body_of(envelope, "tick", Tick)
-    return (
-        body_of(envelope, "digest", Digest)
-        if envelope.type == "digest"
-        else body_of(envelope, "profile", ClusterProfile)
-    )
+    name = envelope.type if envelope.type in _OF_THE_FLEET else "profile"
+    return body_of(envelope, name, _OF_THE_FLEET[name])
 
 
 def encode_diagnosis(diagnosis: Diagnosis) -> bytes:

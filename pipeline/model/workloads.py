@@ -24,17 +24,8 @@ _OWNER_NAMES = {
     "ReplicaSet": ("Deployment", re.compile(rf"(.+)-{_TEMPLATE_HASH}")),
     "Job": ("CronJob", re.compile(rf"(.+)-{_MINUTE}")),
 }
-_BATCH_KINDS = {
-    "Job",
-    "CronJob",
-    "JobSet",
-    "Workflow",
-    "SparkApplication",
-    "RayJob",
-    "TaskRun",
-    "PipelineRun",
-    "PodGroup",
-}
+# So is every kind whose name ends in Job.
+_BATCH_KINDS = {"JobSet", "Workflow", "SparkApplication", "TaskRun", "PipelineRun", "PodGroup"}
 
 
 class PodRef(Struct, frozen=True, gc=False):

@@ -1,15 +1,7 @@
 """The ways in which a call to the API server fails, in the words of client-go and Go's network stack."""
 
-from pipeline.model.observations import (
-    ApiMissing,
-    AuthFailed,
-    Caller,
-    Denied,
-    NotFound,
-    Observation,
-    Right,
-    Unreachable,
-)
+from pipeline.model import observations as seen
+from pipeline.model.observations import Caller, Denied, Observation, Right
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import ApiFailure
 from pipeline.parse.wordings import Wordings
@@ -44,21 +36,20 @@ _CERTIFICATE = lazy_pattern(
 )
 _API_URL = lazy_pattern(r"https?://([^/\s\"]{1,260})/(?:\S{0,100}/)?(?:api/v1/|apis/[a-z0-9.-]{1,253}/v\d|version\b)")
 _DIALLED = lazy_pattern(r"dial tcp ([^\s\"]{1,260}:\d+)")
-_UNREACHABLE_WORDINGS: list[tuple[ApiFailure, str]] = [
-    ("dns", r"no such host|\blookup \S+(?: on \S+)?: "),
-    ("refused", r"connection refused|connection reset by peer|no route to host|network is unreachable"),
-    ("server_error", r"etcdserver: |an error on the server|currently unable to handle the request"),
-    (
-        "server_error",
-        r"Internal error occurred|apiserver (?:not ready|is shutting down)|rpc error: code = Un(?:av|known)",
-    ),
-    ("server_error", r"Service Unavailable|Bad Gateway|has received too many requests"),
-    ("timeout", r"request canceled while waiting for connection|Gateway Time-?out"),
-    ("timeout", r"i/o timeout|handshake timeout|Client\.Timeout|context deadline exceeded|client connection lost"),
-    ("timeout", r"in the time allotted|Timeout: request did not complete|connection timed out"),
-    ("refused", r": (?:unexpected )?EOF\b|server sent GOAWAY"),
-]
-_UNREACHABLE = [(cause, lazy_pattern(pattern)) for cause, pattern in _UNREACHABLE_WORDINGS]
+_UNREACHABLE = Wordings[ApiFailure](
+    [
+        (r"no such host|\blookup \S+(?: on \S+)?: ", "dns"),
+        (r"connection refused|connection reset by peer|no route to host|network is unreachable", "refused"),
+        (r"etcdserver: |an error on the server|currently unable to handle the request", "server_error"),
+        (r"Internal error occurred|apiserver (?:not ready|is shutting down)", "server_error"),
+        (r"rpc error: code = Un(?:av|known)|Service Unavailable|Bad Gateway", "server_error"),
+        (r"has received too many requests", "server_error"),
+        (r"request canceled while waiting for connection|Gateway Time-?out", "timeout"),
+        (r"i/o timeout|handshake timeout|Client\.Timeout|context deadline exceeded|client connection lost", "timeout"),
+        (r"in the time allotted|Timeout: request did not complete|connection timed out", "timeout"),
+        (r": (?:unexpected )?EOF\b|server sent GOAWAY", "refused"),
+    ]
+)
 # These words mean that the client gave up before it sent anything.
 _NOT_SENT = "client rate limiter"
 
@@ -77,22 +68,21 @@ def read_api_error(message: str, caller: Caller) -> Observation | None:
     if denied := read_denial(message, caller):
         return denied
     if (missing := _NOT_FOUND.search(message)) and missing[2] != _OPTIONAL_OBJECT:
-        return NotFound(missing[1], missing[2])
+        return seen.NotFound(missing[1], missing[2])
     url = _API_URL.search(message)
     # The same words describe calls to extenders and webhooks, and calls that the scheduler receives.
     if (caller == "other" and not url) or _NOT_SENT in message:
         return None
     if certificate := _CERTIFICATE.search(message):
-        return AuthFailed(caller, "certificate", certificate[0].partition(", falling back")[0])
+        return seen.AuthFailed(caller, "certificate", certificate[0].partition(", falling back")[0])
     if _UNAUTHORIZED.search(message):
-        return AuthFailed(caller, "unauthorized", "Unauthorized")
+        return seen.AuthFailed(caller, "unauthorized", "Unauthorized")
     if _NO_SUCH_API.search(message):
         named = _TYPE.search(message)
-        return ApiMissing(caller, named[named.lastindex or 0] if named else "an API")
-    for cause, wording in _UNREACHABLE:
-        if wording.search(message):
-            endpoint = url or _DIALLED.search(message)
-            return Unreachable(caller, cause, endpoint[1] if endpoint else None)
+        return seen.ApiMissing(caller, named[named.lastindex or 0] if named else "an API")
+    for cause, _ in _UNREACHABLE.matches(message):
+        endpoint = url or _DIALLED.search(message)
+        return seen.Unreachable(caller, cause, endpoint[1] if endpoint else None)
     return None
 
 

@@ -2,7 +2,7 @@
 
 from pipeline.model.records import WorkloadStatus
 from pipeline.model.times import parse_rfc3339
-from pipeline.parse.fields import Json, count_of, mapping, mappings, text_of
+from pipeline.parse.fields import Json, condition_of, count_of, is_false, is_true, mapping, text_of
 
 CONTROLLER_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "CronJob")
 # The controller writes a new Deployment's first status within this many seconds.
@@ -26,9 +26,8 @@ def read_status(kind: str, item: Json, where: Json, *, deleted: bool) -> Workloa
         # A StatefulSet has had availableReplicas only since 1.22.
         desired, available = spec.get("replicas", 1), status.get("availableReplicas", status.get("readyReplicas"))
         existing, updated = status.get("replicas"), desired
-    conditions = {text_of(each.get("type")): each for each in mappings(status.get("conditions"))}
-    failure, created = conditions.get("ReplicaFailure", {}), parse_rfc3339(metadata.get("creationTimestamp"))
-    is_refused = failure.get("status") in ("True", True) and failure.get("reason") == "FailedCreate"
+    failure, created = condition_of(item, "ReplicaFailure"), parse_rfc3339(metadata.get("creationTimestamp"))
+    is_refused = is_true(failure) and failure.get("reason") == "FailedCreate"
     made = status.get("currentNumberScheduled") if kind == "DaemonSet" else existing
     # In a rolling update the old pods count too, so a Deployment's word is needed that it is not refused.
     has_all_pods = count_of(made) >= count_of(desired) and not is_refused
@@ -42,16 +41,16 @@ def read_status(kind: str, item: Json, where: Json, *, deleted: bool) -> Workloa
         available=count_of(available),
         is_updating=count_of(existing) > count_of(desired) or count_of(updated) < count_of(desired),
         created=created,
-        has_run=_has_run(conditions, created) if kind == "Deployment" and not count_of(available) else None,
+        has_run=_has_run(item, created) if kind == "Deployment" and not count_of(available) else None,
     )
 
 
-def _has_run(conditions: dict[str, Json], created: float | None) -> bool | None:
+def _has_run(item: Json, created: float | None) -> bool | None:
     """A Deployment keeps NewReplicaSetAvailable until its next rollout, and Available dates its last outage."""
-    if conditions.get("Progressing", {}).get("reason") == "NewReplicaSetAvailable":
+    if condition_of(item, "Progressing").get("reason") == "NewReplicaSetAvailable":
         return True
-    available = conditions.get("Available", {})
+    available = condition_of(item, "Available")
     since = parse_rfc3339(available.get("lastTransitionTime"))
-    if available.get("status") not in ("False", False) or since is None or created is None:
+    if not is_false(available) or since is None or created is None:
         return None
     return False if since - created <= _FIRST_STATUS else None

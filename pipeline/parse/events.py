@@ -6,19 +6,10 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from pipeline.model import observations as seen
+from pipeline.model import records
 from pipeline.model.observations import Excerpt, Observation, Observed
 from pipeline.model.patterns import lazy_pattern
-from pipeline.model.records import (
-    DEFAULT_SCHEDULER,
-    Claim,
-    Condition,
-    Event,
-    Heartbeat,
-    KubernetesObject,
-    Lease,
-    Pod,
-    WorkloadStatus,
-)
+from pipeline.model.records import DEFAULT_SCHEDULER, Event, Heartbeat, KubernetesObject, Pod
 from pipeline.model.times import UNDATED_NOW, is_dated
 from pipeline.model.workloads import PodRef
 from pipeline.parse.api_errors import read_denial
@@ -56,23 +47,20 @@ def observe_object(part: KubernetesObject) -> Iterator[Observed]:
             yield from _observe_event(part)
         case Pod():
             yield from _observe_pod(part)
-        case Condition():
-            state = (
-                " ".join(filter(None, (part.reason, part.message)))
-                or f"is {'gone' if part.state == 'gone' else 'fine'}"
-            )
+        case records.Condition():
+            state = f"{part.reason} {part.message}".strip() or f"is {'gone' if part.state == 'gone' else 'fine'}"
             text = f"{part.kind} {part.ref.key.lstrip('/') if part.name else '(unnamed)'}: {state}"
             excerpt = Excerpt(part.time, part.source, part.line, text)
             yield from ((observation, excerpt) for observation in read_condition(part))
-        case WorkloadStatus() if part.creation_error:
+        case records.WorkloadStatus() if part.creation_error:
             text = f"{part.kind} {part.ref.key}: FailedCreate {part.creation_error}"
             excerpt = Excerpt(part.creation_error_since or UNDATED_NOW, part.source, part.line, text)
             yield part, excerpt
             refusals = read_failed_create(part.kind, part.ref, part.creation_error) or []
             yield from ((refusal, excerpt) for refusal in stamped(refusals, is_current=True))
-        case Claim():
+        case records.Claim():
             yield part, Excerpt(part.time, part.source, part.line, f"{part.kind} {part.ref.key} is {part.state}")
-        case Lease():
+        case records.Lease():
             state = f"renewed by {part.holder}" if part.holder else "released"
             yield part, Excerpt(part.renewed, part.source, part.line, f"Lease {part.ref.key} {state}")
         case _:

@@ -131,10 +131,6 @@ def _read_json(text: str) -> LogEntry | None:
 def _quoted(value: object) -> str:
     if isinstance(value, dict) and "name" in value:
         value = "/".join(str(value[key]) for key in ("namespace", "name") if key in value)
-    return (
-        orjson.dumps(value).decode()
-        if isinstance(value, str)
-        else "…"
-        if isinstance(value, dict | list)
-        else str(value)
-    )
+    if isinstance(value, str):
+        return orjson.dumps(value).decode()
+    return "…" if isinstance(value, dict | list) else str(value)

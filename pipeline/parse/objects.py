@@ -1,20 +1,10 @@
 """Kubernetes objects, as the API serves them, cut down to records. Any field may be absent or of the wrong type."""
 
 from collections.abc import Collection, Iterator
+from itertools import islice
 
-from pipeline.model.records import (
-    DEFAULT_SCHEDULER,
-    Binding,
-    Event,
-    IntendedConfig,
-    KubernetesObject,
-    Lease,
-    Namespace,
-    Node,
-    Pod,
-    Role,
-    Rule,
-)
+from pipeline.model import records
+from pipeline.model.records import DEFAULT_SCHEDULER, Event, KubernetesObject, Lease, Node, Pod, Rule
 from pipeline.model.times import UNDATED_NOW, epoch_time, parse_rfc3339
 from pipeline.parse.controllers import CONTROLLER_KINDS, read_status
 from pipeline.parse.events import RELEVANT_REASONS, is_relevant
@@ -31,6 +21,7 @@ NO_MESSAGE = "Unschedulable; the scheduler's reason is not in this input"
 SYSTEM_CRITICAL = ("system-node-critical", "system-cluster-critical")
 MAINTENANCE_ANNOTATION = "schedwatch/maintenance-until"
 _MOST_ITEMS = 200
+_LAST_SEEN = ("lastTimestamp", "deprecatedLastTimestamp")
 # These kinds own their pods through a Job, a StatefulSet or another pod, and name themselves in a label.
 _TOP_OWNERS = {
     "jobset.sigs.k8s.io/jobset-name": "JobSet",
@@ -75,7 +66,7 @@ def read_object(
             until = parse_rfc3339(mapping(metadata, "annotations").get(MAINTENANCE_ANNOTATION))
             labels = {} if deleted else _chosen_labels(metadata, pass_labels)
             if pass_labels or where["name"] == "kube-system":
-                yield Namespace(**where, labels=labels, maintenance_until=until)
+                yield records.Namespace(**where, labels=labels, maintenance_until=until)
         case "Node":
             yield Node(**where, gone=True) if deleted else _node(item, where)
         case _ if kind in CONTROLLER_KINDS:
@@ -83,12 +74,12 @@ def read_object(
         case "Lease" if not deleted:
             yield from _lease(item, where)
         case "Role" | "ClusterRole" if not deleted:
-            yield Role(**where, rules=[_rule(rule) for rule in mappings(item.get("rules"))[:_MOST_ITEMS]])
+            yield records.Role(**where, rules=[_rule(rule) for rule in mappings(item.get("rules"))[:_MOST_ITEMS]])
         case "RoleBinding" | "ClusterRoleBinding" if not deleted:
             users = [_user(subject) for subject in mappings(item.get("subjects"))[:_MOST_ITEMS]]
-            yield Binding(**where, role=text_of(mapping(item, "roleRef").get("name")), users=users)
+            yield records.Binding(**where, role=text_of(mapping(item, "roleRef").get("name")), users=users)
         case _ if kind in _CONFIGS and is_scheduler_config(item):
-            yield IntendedConfig(source=source, line=line, document=item)
+            yield records.IntendedConfig(source=source, line=line, document=item)
     if kind != "Event":
         yield from read_conditions(kind, item, where, deleted=deleted)
 
@@ -104,20 +95,12 @@ def _event(item: Json, source: str, line: int | None) -> Iterator[Event]:
     if reason not in RELEVANT_REASONS and not may_matter(reason, is_warning=is_warning):
         return
     about, metadata = mapping(item, "regarding") or mapping(item, "involvedObject"), mapping(item, "metadata")
-    firsts = (item.get("eventTime"), item.get("firstTimestamp"), item.get("deprecatedFirstTimestamp"))
-    lasts = (
-        mapping(item, "series").get("lastObservedTime"),
-        item.get("lastTimestamp"),
-        item.get("deprecatedLastTimestamp"),
-    )
+    firsts = map(item.get, ("eventTime", "firstTimestamp", "deprecatedFirstTimestamp"))
+    lasts = mapping(item, "series").get("lastObservedTime"), *map(item.get, _LAST_SEEN)
     times = [time for value in (*firsts, *lasts) if (time := parse_rfc3339(value) or epoch_time(value))]
     times = times or [parse_rfc3339(metadata.get("creationTimestamp")) or UNDATED_NOW]
-    reporters = (
-        item.get("reportingController"),
-        item.get("reportingComponent"),
-        mapping(item, "source").get("component"),
-        mapping(item, "deprecatedSource").get("component"),
-    )
+    origin = mapping(item, "source") or mapping(item, "deprecatedSource")
+    reporters = item.get("reportingController"), item.get("reportingComponent"), origin.get("component")
     event = Event(
         source=source,
         line=line,
@@ -134,8 +117,7 @@ def _event(item: Json, source: str, line: int | None) -> Iterator[Event]:
         is_warning=is_warning,
     )
     if event.reporter == "kubelet":
-        host = mapping(item, "source").get("host") or mapping(item, "deprecatedSource").get("host")
-        event.node = text_of(host or item.get("reportingInstance")) or None
+        event.node = text_of(origin.get("host") or item.get("reportingInstance")) or None
     if is_relevant(event):
         yield event
 
@@ -258,10 +240,8 @@ def _chosen_labels(metadata: Json, chosen: Collection[str]) -> dict[str, str]:
 def _strings(value: object) -> dict[str, str]:
     if not (labels := mapping(value)) or _are_as_kubernetes_allows(labels):
         return dict(labels)
-    pairs = list(labels.items())[:_MOST_ITEMS]
-    return {
-        text_of(key)[:317]: text_of(text if isinstance(text, str) else str(text).lower())[:63] for key, text in pairs
-    }
+    pairs = ((key, text if isinstance(text, str) else str(text).lower()) for key, text in labels.items())
+    return {text_of(key)[:317]: text_of(text)[:63] for key, text in islice(pairs, _MOST_ITEMS)}
 
 
 def _are_as_kubernetes_allows(labels: Json) -> bool:

@@ -21,6 +21,8 @@ _EKS_CLUSTER = lazy_pattern(r"/aws/eks/([^/]+)/cluster")
 _POD_LOG_PATH = lazy_pattern(r"/pods/[^/_]+_([^/_]+)_[^/]+/([^/]+)/(\d+)\.log")
 _CONTAINER_LOG_PATH = lazy_pattern(r"/containers/([^/_]+)_[^/_]+_([^/]+)-([0-9a-f]{8})[0-9a-f]{56}\.log")
 _CLUSTER_KEYS = ("cluster", "cluster_name", "clusterName", "k8s.cluster.name")
+_OF_OBJECTS = {"apiVersion", "metadata", "status", "spec", "reason"}
+_OF_AGENTS = {"stream", "source_type", "@timestamp", "date"}
 
 
 class Shipped(NamedTuple):
@@ -142,12 +144,8 @@ def _journal(record: Json, _context: _Context) -> Iterator[Shipped]:
 def _cloudwatch(record: Json, _context: _Context) -> Iterator[Shipped]:
     cluster = _EKS_CLUSTER.match(text_of(record.get("logGroup")))
     yield Shipped(None)
-    events = (
-        mappings(record.get("logEvents", record.get("events")))
-        if record.get("messageType") != "CONTROL_MESSAGE"
-        else []
-    )
-    for event in events:
+    is_control = record.get("messageType") == "CONTROL_MESSAGE"
+    for event in () if is_control else mappings(record.get("logEvents", record.get("events"))):
         stream = event.get("logStreamName") or record.get("logStream")
         yield _log(event.get("message"), _time(event.get("timestamp")), stream)._replace(cluster=cluster and cluster[1])
 
@@ -173,10 +171,8 @@ def _cloud_logging(record: Json, context: _Context) -> Iterator[Shipped]:
         fatal = "FATAL " if record.get("severity") == "CRITICAL" else ""
         message = f"{text_of(origin['file'])}:{origin.get('line', 0)}] {fatal}{message}"
     pod = labels.get("pod_name") or labels.get("component_name") or "events"
-    found = _log(
-        message, _time(record.get("timestamp")), pod, labels.get("container_name"), labels.get("component_location")
-    )
-    yield found._replace(cluster=cluster)
+    container, location = labels.get("container_name"), labels.get("component_location")
+    yield _log(message, _time(record.get("timestamp")), pod, container, location)._replace(cluster=cluster)
 
 
 def _azure(record: Json, _context: _Context) -> Iterator[Shipped]:
@@ -222,13 +218,9 @@ def _otlp_record(log: Json, attributes: Json, context: _Context) -> Iterator[Shi
         yield from _unpack(body, context)
     else:
         pod, container, run = _from_path(attributes.get("log.file.path"))
-        yield _log(
-            _json_line(body) if isinstance(body, dict) else body,
-            time,
-            attributes.get("k8s.pod.name", pod),
-            attributes.get("k8s.container.name", container),
-            attributes.get("k8s.container.restart_count", run),
-        )
+        pod, container = attributes.get("k8s.pod.name", pod), attributes.get("k8s.container.name", container)
+        text = _json_line(body) if isinstance(body, dict) else body
+        yield _log(text, time, pod, container, attributes.get("k8s.container.restart_count", run))
 
 
 def _otlp_pairs(pairs: object, depth: int = 0) -> Json:
@@ -251,10 +243,7 @@ _Opener = Callable[[Json, _Context], Iterator[Shipped]]
 _SHAPES: list[tuple[Callable[[Json], object], _Opener]] = [
     (lambda r: isinstance(r.get("items"), list) and ("kind" in r or r["items"]), _list),
     (lambda r: "object" in r and r.get("type") in ("ADDED", "MODIFIED", "DELETED"), _watched),
-    (
-        lambda r: kind_of(r) and r.keys() & {"apiVersion", "metadata", "status", "spec", "reason"},
-        lambda r, _: iter([Shipped(r)]),
-    ),
+    (lambda r: kind_of(r) and r.keys() & _OF_OBJECTS, lambda r, _: iter([Shipped(r)])),
     (lambda r: kind_of({"status": r}), lambda r, _: iter([Shipped({"status": r})])),
     (lambda r: "resourceLogs" in r, _otlp),
     (lambda r: "logName" in r and "resource" in r, _cloud_logging),
@@ -265,9 +254,6 @@ _SHAPES: list[tuple[Callable[[Json], object], _Opener]] = [
     (lambda r: "properties" in r and "category" in r, _azure),
     (lambda r: isinstance(r.get("records"), list), lambda r, context: _unpack(r["records"], context)),
     (lambda r: "kubernetes" in r and r.keys() & {"log", "message", "msg"}, _node_agent),
-    (
-        lambda r: r.keys() & {"log", "message"} and r.keys() & {"stream", "source_type", "@timestamp", "date"},
-        _node_agent,
-    ),
+    (lambda r: r.keys() & {"log", "message"} and r.keys() & _OF_AGENTS, _node_agent),
     (lambda r: "ts" in r and "msg" in r, lambda r, _: iter([Shipped(_json_line(r))])),
 ]

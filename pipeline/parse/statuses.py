@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from pipeline.model.records import DEFAULT_SCHEDULER, Claim, Condition
+from pipeline.model.records import Claim, Condition
 from pipeline.model.times import UNDATED_NOW, parse_rfc3339
 from pipeline.model.workloads import PodRef
 from pipeline.parse.fields import Json, condition_of, controller_of, is_false, is_true, mapping, mappings, text_of
 from pipeline.parse.reporters import kubelet, scheduler_pods
 
 _PROVISIONER_ANNOTATIONS = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
+_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 _WAITS_FOR_NOTHING = ("Running", "Inqueue", "Completed")
 
 
@@ -66,9 +67,7 @@ def _from_condition(kind: str, item: Json, where: Json, condition: Json, *, is_f
 def _volume_claim(item: Json, where: Json) -> Claim:
     annotations = mapping(item, "metadata", "annotations")
     provisioners = (text_of(annotations.get(name)) for name in _PROVISIONER_ANNOTATIONS)
-    storage_class = mapping(item, "spec").get("storageClassName") or annotations.get(
-        "volume.beta.kubernetes.io/storage-class"
-    )
+    storage_class = mapping(item, "spec").get("storageClassName") or annotations.get(_CLASS_ANNOTATION)
     return Claim(
         **where,
         time=_created(item),
@@ -96,9 +95,8 @@ def _pod_group(item: Json, where: Json) -> Condition | None:
     conditions = mappings(status.get("schedulingConditions") or status.get("conditions"))
     if not conditions:
         return None
-    is_failing = status.get("phase") not in _WAITS_FOR_NOTHING and "Unschedulable" in text_of(
-        conditions[-1].get("type")
-    )
+    is_unschedulable = "Unschedulable" in text_of(conditions[-1].get("type"))
+    is_failing = is_unschedulable and status.get("phase") not in _WAITS_FOR_NOTHING
     found = _from_condition("PodGroup", item, where, conditions[-1], is_failing=is_failing)
     found.queue = text_of(mapping(item, "spec").get("queue")) or None
     return found
@@ -167,9 +165,7 @@ def scheduler_pod(item: Json, where: Json, scheduler: str | None = None) -> Cond
         return None
     waiting, running = mapping(container, "state", "waiting"), mapping(container, "state", "running")
     last_exit = mapping(container, "state", "terminated") or mapping(container, "lastState", "terminated")
-    found = Condition(
-        **where, kind="Pod", time=_created(item), state="failing", scheduler=scheduler or DEFAULT_SCHEDULER
-    )
+    found = Condition(**where, kind="Pod", time=_created(item), state="failing", scheduler=scheduler)
     if running:
         found.state, found.time = "cleared", parse_rfc3339(running.get("startedAt")) or found.time
         return found if container.get("ready") else None

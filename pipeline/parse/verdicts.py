@@ -129,9 +129,8 @@ def _filter_part(text: str) -> tuple[str, bool]:
 
 def _is_cut_short(reason: Reason) -> bool:
     resource = reason.text.removeprefix("Insufficient ")
-    return reason.cause == OTHER.name or any(
-        name.startswith(resource) and name != resource for name in _STANDARD_RESOURCES
-    )
+    is_part_of_a_name = any(name.startswith(resource) and name != resource for name in _STANDARD_RESOURCES)
+    return reason.cause == OTHER.name or is_part_of_a_name
 
 
 def _weigh(reasons: list[Reason], total: int | None, message: str, *, partial: bool) -> Verdict:
@@ -141,10 +140,8 @@ def _weigh(reasons: list[Reason], total: int | None, message: str, *, partial: b
     if not counted:
         cause = reasons[0].cause if reasons else OTHER.name
         return Verdict(cause, shorten(message, _LONGEST_REASON), total, (), partial)
-    closest = closest_to_fitting(counted)
-    return Verdict(
-        closest.cause, closest.text, total, tuple(counted), partial, not partial and _is_pinned(reasons, total)
-    )
+    closest, is_pinned = closest_to_fitting(counted), not partial and _is_pinned(reasons, total)
+    return Verdict(closest.cause, closest.text, total, tuple(counted), partial, is_pinned)
 
 
 def _is_pinned(reasons: list[Reason], total: int | None) -> bool:
@@ -154,6 +151,5 @@ def _is_pinned(reasons: list[Reason], total: int | None) -> bool:
         return False
     if left_out:
         return left_out == total - 1
-    return (
-        len(reasons) < total and all(reason.nodes == 1 for reason in reasons) and len(set(map(_position, reasons))) == 1
-    )
+    are_of_one_node = all(reason.nodes == 1 for reason in reasons) and len(set(map(_position, reasons))) == 1
+    return are_of_one_node and len(reasons) < total

@@ -5,20 +5,10 @@ from collections.abc import Callable, Mapping
 from msgspec import field
 
 from pipeline.model import observations as seen
+from pipeline.model import records
 from pipeline.model.impact import Availability, Impact, worst_impact
 from pipeline.model.observations import Excerpt, Observation
-from pipeline.model.records import (
-    DEFAULT_SCHEDULER,
-    Heartbeat,
-    Lease,
-    Listing,
-    LogText,
-    Namespace,
-    NodeOutages,
-    OutageCheck,
-    Pod,
-    WorkloadStatus,
-)
+from pipeline.model.records import DEFAULT_SCHEDULER, Heartbeat, LogText
 from pipeline.model.times import MINUTE, later_of
 from pipeline.model.workloads import Workload
 from pipeline.parse.events import collector_source
@@ -63,7 +53,7 @@ class ClusterState(ClusterClock, omit_defaults=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         # Since when each episode of a workload's refused pods has lasted. The detector of those supplies this.
-        self.refused_since: Callable[[Workload], list[float]] = _never_refused
+        self.refused_since: Callable[[Workload], list[float]] = lambda _: []
 
     def note_bound(self, what: str) -> None:
         self.bounds_reached[what] = None
@@ -144,7 +134,7 @@ class ClusterState(ClusterClock, omit_defaults=True):
         self.nominations.observe(observation, later_of(excerpt.time, self.clock))
         match observation:
             # The commonest first.
-            case Pod():
+            case records.Pod():
                 pass
             case seen.PodPlaced(scheduler=str(name)) | seen.PodRefused(scheduler=str(name), second_hand=False):
                 self._give_verdict(name, excerpt.time)
@@ -152,19 +142,19 @@ class ClusterState(ClusterClock, omit_defaults=True):
                 self._track(excerpt.source)
             case seen.LeaseAcquired(lock=str(lock)):
                 self._active(scheduler_of(lock)).work.add(excerpt.time)
-            case Lease() if observation.holder:
+            case records.Lease() if observation.holder:
                 activity = self._active(scheduler_of(observation.ref.key))
                 activity.work.add(observation.renewed)
                 activity.lease_duration = observation.duration
-            case WorkloadStatus():
+            case records.WorkloadStatus():
                 self.controllers.observe(observation, self.clock)
-            case Listing(namespaces=None):
+            case records.Listing(namespaces=None):
                 self.listed[observation.kind] = observation.time
-            case NodeOutages():
+            case records.NodeOutages():
                 self.outages.observe_report(observation)
-            case OutageCheck():
+            case records.OutageCheck():
                 self.outages.observe_check(observation)
-            case Namespace(name=str(name)):
+            case records.Namespace(name=str(name)):
                 self.namespace_labels.pop(name, None)
                 if observation.labels and len(self.namespace_labels) < _MOST_NAMESPACES:
                     self.namespace_labels[name] = observation.labels
@@ -236,7 +226,3 @@ class ClusterState(ClusterClock, omit_defaults=True):
                 del self.schedulers[min(self.schedulers, key=lambda name: self.schedulers[name].work.latest or 0.0)]
             self.schedulers[actor] = SchedulerActivity()
         return self.schedulers[actor]
-
-
-def _never_refused(_workload: Workload) -> list[float]:
-    return []

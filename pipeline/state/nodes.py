@@ -1,5 +1,7 @@
 """The little that stream state keeps about nodes: enough to name a taint or a node on a small cluster."""
 
+from collections import Counter
+
 from msgspec import Struct, structs
 
 from pipeline.model.observations import Reason, Verdict
@@ -29,15 +31,14 @@ class KnownNodes(Struct, frozen=True, omit_defaults=True):
         """Current schedulers do not name the taint, which may only be the control plane's, or mean "not ready"."""
         if not verdict.detail.endswith(_UNNAMED_TAINT[0]) and _UNNAMED_TAINT[1] not in verdict.detail:
             return verdict
-        taints = [
-            node.taints[0].rpartition(":")[0] for node in self.matching(verdict) if node.taints and not node.cordoned
-        ]
+        tainted = [node for node in self.matching(verdict) if node.taints and not node.cordoned]
+        taints = [node.taints[0].rpartition(":")[0] for node in tainted]
         unnamed = next((reason for reason in verdict.reasons if reason.text == verdict.detail), None)
         if unnamed is None or len(taints) != unnamed.nodes:
             return verdict
-        texts = {
-            taint: "node(s) had untolerated taint {{{}: {}}}".format(*taint.partition("=")[::2]) for taint in taints
-        }
-        named = [Reason(cause_of(text), taints.count(taint), text) for taint, text in texts.items()]
+        named = []
+        for taint, count in Counter(taints).items():
+            text = "node(s) had untolerated taint {{{}: {}}}".format(*taint.partition("=")[::2])
+            named.append(Reason(cause_of(text), count, text))
         closest = closest_to_fitting([*(reason for reason in verdict.reasons if reason is not unnamed), *named])
         return structs.replace(verdict, cause=closest.cause, detail=closest.text)

@@ -84,8 +84,8 @@ class TrackedPods(Struct, omit_defaults=True, dict=True):
             case PlacementLines():
                 self.logged_placements.add(observation)
             case seen.PodCreated(pod=pod) if pod.key not in self.pending:
-                workload = workload_of(pod.namespace, pod.name, observation.owner_kind, observation.owner_name)
-                self._enter(pod.key, KnownPod(workload, excerpt.time, unjudged=excerpt), excerpt.time - CLOCK_GRAIN)
+                known = KnownPod(observation.workload, excerpt.time, unjudged=excerpt)
+                self._enter(pod.key, known, excerpt.time - CLOCK_GRAIN)
             case PodListing():
                 self.listings = [*self.listings[1 - _MOST_LISTINGS :], observation]
             case Heartbeat(pending_is_partial=False) if "pods" in observation.covers:
@@ -173,9 +173,8 @@ class TrackedPods(Struct, omit_defaults=True, dict=True):
             self.unjudged[key] = None
         if len(self.pending) > MOST_PODS + _SLACK:
             self.overflowed = True
-            for surplus in sorted(self.pending, key=lambda each: self.pending[each].importance, reverse=True)[
-                MOST_PODS:
-            ]:
+            ranked = sorted(self.pending, key=lambda each: self.pending[each].importance, reverse=True)
+            for surplus in ranked[MOST_PODS:]:
                 self._drop(surplus)
 
     def _drop(self, key: str) -> None:

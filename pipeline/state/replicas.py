@@ -47,9 +47,8 @@ class Replica(Struct, omit_defaults=True):
     @property
     def actor(self) -> str:
         """A scheduler that has not named itself is taken for the default one, unless it is a service account."""
-        return self.scheduler or (
-            self.user if self.user and self.user.startswith(SERVICE_ACCOUNT) else DEFAULT_SCHEDULER
-        )
+        account = self.user if self.user and self.user.startswith(SERVICE_ACCOUNT) else None
+        return self.scheduler or account or DEFAULT_SCHEDULER
 
 
 class SchedulerActivity(Struct, omit_defaults=True):

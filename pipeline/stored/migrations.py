@@ -129,10 +129,8 @@ def _evictions(episode: Json, *_: Json) -> Json:
 
 
 def _node_outage(episode: Json, finding: Json, _state: Json) -> Json:
-    facts, first = (
-        finding.get("facts", {}),
-        [episode["started"], episode["source"], None, episode.get("first_detail", "")],
-    )
+    facts = finding.get("facts", {})
+    first = [episode["started"], episode["source"], None, episode.get("first_detail", "")]
     return {
         "group": episode["latest"]["key"],
         "phase": "open" if episode.get("ended") is None else "recovered",
@@ -168,9 +166,8 @@ def _refused_pods(group: Json, finding: Json, _state: Json) -> Json:
         for pod, since in group.get("waiting", {}).items()
     }
     ending = "expired" if group.get("expired") else "recovered" if group.get("any_placed") else "deleted"
-    phase = (
-        "vacant" if group.get("untracked") or group.get("awaits_next_run") else _phase(group | {"resolution": ending})
-    )
+    is_vacant = group.get("untracked") or group.get("awaits_next_run")
+    phase = "vacant" if is_vacant else _phase(group | {"resolution": ending})
     name = group["key"].rpartition("@")[0]
     return _with_members(group, finding, members, "open" if members else phase, key) | {
         "group": name if name.startswith(f"{key} {cause}") else f"{key} {cause}",

@@ -1,9 +1,7 @@
 """The two state machines that a partition can feed: that of its clusters, and that of the whole fleet."""
 
 import logging
-from typing import Any, ClassVar, NamedTuple, Protocol
-
-from msgspec import Struct
+from typing import Any, ClassVar, NamedTuple
 
 from pipeline import metrics
 from pipeline.engine import Engine, EngineState
@@ -25,48 +23,17 @@ class Output(NamedTuple):
     for_fleet: list[FleetItem]
 
 
-class Stage(Protocol):
-    state_type: ClassVar[type[Struct]]
-
-    def __init__(self, policy: FleetPolicy, state: Any, repeat_seconds: float | None = None) -> None: ...
-
-    @property
-    def state(self) -> Struct: ...
-
-    def decode(self, value: bytes | None, on_skipped: OnSkipped) -> Any: ...
-
-    def apply(self, message: Any) -> Output: ...
-
-    def standing(self) -> Output:
-        """The open diagnoses, and the digests and profiles that the fleet stage needs."""
-
-    def note_failed(self, message: Any) -> Output:
-        """Records the loss of a message on which `apply` raised."""
-
-    def note_missed(self, detail: str) -> None:
-        """Records that some messages were lost before they were read."""
-
-    def note_unreadable(self, clusters: list[str]) -> None:
-        """Records the loss of these clusters' state, which could not be read from the snapshot."""
-
-    def drop_unstorable(self) -> Output:
-        """Drops that part of the state which cannot be encoded."""
-
-
 class Clusters:
-    state_type: ClassVar[type[Struct]] = EngineState
+    state_type: ClassVar[Any] = EngineState
 
     def __init__(self, policy: FleetPolicy, state: EngineState | None, repeat_seconds: float | None = None) -> None:
         self._engine = Engine(policy, state)
-
-    @property
-    def state(self) -> EngineState:
-        return self._engine.state
+        self.state = self._engine.state
 
     def decode(self, value: bytes | None, on_skipped: OnSkipped) -> Telemetry:
         return decode_telemetry(value, on_skipped)
 
-    def apply(self, message: Telemetry) -> Output:
+    def apply(self, message: Any) -> Output:
         if isinstance(message, Tick):
             revised = self._engine.tick(message.time)
         else:
@@ -81,15 +48,17 @@ class Clusters:
         return self._output(self._engine.apply_or_set_aside(record))
 
     def standing(self) -> Output:
+        """The open diagnoses, and the digests and profiles that the fleet stage needs."""
         return _with_digests(self._engine.open_diagnoses(), self._engine.profiles())
 
-    def note_failed(self, message: Record) -> Output:
+    def note_failed(self, message: Any) -> Output:
         return self._output(self._engine.note_failed(message))
 
     def note_missed(self, detail: str) -> None:
         self._engine.note_missed(detail)
 
     def note_unreadable(self, clusters: list[str]) -> None:
+        """The state of these clusters could not be read from the snapshot."""
         for name in clusters:
             self._engine.set_aside(name, None)
 
@@ -111,7 +80,7 @@ class Clusters:
 
 
 class Fleet:
-    state_type: ClassVar[type[Struct]] = FleetState
+    state_type: ClassVar[Any] = FleetState
 
     def __init__(self, policy: FleetPolicy, state: FleetState | None, repeat_seconds: float | None = None) -> None:
         self._stage = FleetStage(policy, state, with_watchdog=True, repeat_seconds=repeat_seconds)
@@ -123,7 +92,7 @@ class Fleet:
     def decode(self, value: bytes | None, on_skipped: OnSkipped) -> FleetItem | Tick:
         return decode_fleet(value)
 
-    def apply(self, message: FleetItem | Tick) -> Output:
+    def apply(self, message: Any) -> Output:
         if not isinstance(message, Tick):
             return Output(self._stage.apply(message), [])
         try:
@@ -138,7 +107,7 @@ class Fleet:
 
     # A loss needs no record in this stage, because the workers repeat every open diagnosis.
 
-    def note_failed(self, message: FleetItem) -> Output:
+    def note_failed(self, message: Any) -> Output:
         return Output([], [])
 
     def note_missed(self, detail: str) -> None:
@@ -155,6 +124,9 @@ class Fleet:
         logger.error("dropped the state of the fleet stage, which starts afresh", exc_info=error)
         self._stage.state = FleetState()
         return Output([], [])
+
+
+Stage = Clusters | Fleet
 
 
 def _with_digests(diagnoses: list[Diagnosis], profiles: list[ClusterProfile]) -> Output:

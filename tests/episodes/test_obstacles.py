@@ -42,9 +42,6 @@ class Plain(ObstacleDetector):
     def is_harmless(self, report):
         return report.cause == "gated"
 
-    def severity(self, episode):
-        return self.warning_past_short_hold(episode)
-
     def finding(self, episode, severity):
         return self.usual_finding(episode, severity, Subject())
 

@@ -15,6 +15,7 @@ from pipeline.parse.reporters import autoscalers, controllers, kubelet, provisio
 from pipeline.parse.reporters.events import READERS
 from pipeline.parse.saved.bare_messages import BARE_MESSAGE
 from pipeline.parse.saved.described import read_described
+from pipeline.parse.saved.reading import Prose
 from pipeline.parse.wordings import Wordings
 
 ATOMS = st.sampled_from(["a", "b", "ab", "ba", " ", ".", "[ab]", r"\.", r"\x61", r"\b", "^", "$"])
@@ -106,7 +107,7 @@ def as_object(kind, reason, message):
 def as_description(kind, reason, message):
     heading = f"Name: {SCHEDULER}\nNamespace: kube-system\n" + "Node-Selectors: <none>\n" * (kind == "Pod")
     text = f"{heading}Events:\n  Normal  {reason}  5s  some-controller  {message}\n"
-    return [each for each in read_described(text, "", lambda _: 1) if isinstance(each, Event)]
+    return [each for each in read_described(Prose(text, "", lambda _: 1)) if isinstance(each, Event)]
 
 
 def test_each_reason_has_one_reader_and_an_example():

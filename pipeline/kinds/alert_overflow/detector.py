@@ -1,7 +1,7 @@
 """The alerts that paging left out for the limit, as one alert that counts them."""
 
 from collections import Counter
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pipeline.episodes.detector import Detector, DetectorState
 from pipeline.episodes.episode import Episode
@@ -11,11 +11,9 @@ from pipeline.model.diagnosis import Fix, Subject, most_severe
 from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.impact import worst_impact
 from pipeline.model.kinds import CauseSpec, KindSpec, never_the_same
-from pipeline.model.policy import Policy
 from pipeline.model.text import counted, listing
 from pipeline.model.times import later_of
 from pipeline.paging.decide import Case
-from pipeline.state.cluster import ClusterState
 
 _MOST_NAMES = 10
 
@@ -44,8 +42,7 @@ class OverflowDetector(Detector[Overflow]):
     rests_on_cluster: ClassVar = False
     state: DetectorState[Overflow]
 
-    def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
-        super().__init__(state, cluster, policy)
+    def prepare(self) -> None:
         self._left_out: list[Case] = []
 
     def count(self, left_out: list[Case]) -> None:
@@ -76,18 +73,14 @@ class OverflowDetector(Detector[Overflow]):
     def advise(self, episode: Overflow, finding: Finding) -> Advice:
         facts = episode.worst if episode.worst and not episode.is_open else self._facts()
         causes = listing(f"{count} for {cause}" for cause, count in Counter(facts.causes).most_common())
-        return Advice(
+        summary = (
             f"Pods of {'at least ' * facts.count_is_lower_bound}{counted(facts.count, 'more workload')} "
             f"{'cannot' if episode.is_open else 'could not'} be placed, "
-            f"beyond the {facts.limit} that have alerts of their own: {causes}.",
-            [
-                Fix(
-                    "So many at once often share a cause, such as lost nodes. Start with the alerts that were sent.",
-                    kubectl("get", "pods", "--all-namespaces", "--field-selector=spec.nodeName="),
-                )
-            ],
-            facts,
+            f"beyond the {facts.limit} that have alerts of their own: {causes}."
         )
+        advice = "So many at once often share a cause, such as lost nodes. Start with the alerts that were sent."
+        pending = kubectl("get", "pods", "--all-namespaces", "--field-selector=spec.nodeName=")
+        return Advice(summary, [Fix(advice, pending)], facts)
 
     def _facts(self) -> OverflowFacts:
         findings, reached = [case.finding for case in self._left_out], self.cluster.bounds_reached

@@ -3,15 +3,19 @@
 from typing import ClassVar
 
 from pipeline.episodes.detector import DetectorState
-from pipeline.kinds.failing_calls import FailingCallsDetector, FailureEpisode, has_lasted, stoppage_severity
+from pipeline.kinds.failing_calls import FailingCallsDetector, FailureEpisode
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.kinds import CauseSpec, KindSpec
-from pipeline.model.observations import ApiMissing, Excerpt, Observation
+from pipeline.model.observations import ApiMissing, Excerpt
 from pipeline.model.text import listing
 
 _MOST_TYPES = 32
+_FIXES = [
+    Fix("Run a scheduler built for the API server's minor version.", kubectl("version")),
+    Fix("If the versions match, enable the API group, or install the CRD, that it needs.", kubectl("api-versions")),
+]
 
 
 class ApiMissingFacts(Facts, kw_only=True):
@@ -32,8 +36,7 @@ class ApiMissingDetector(FailingCallsDetector[MissingTypes]):
     reads: ClassVar = (ApiMissing,)
     state: DetectorState[MissingTypes]
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, ApiMissing)
+    def observe(self, observation: ApiMissing, excerpt: Excerpt) -> None:
         time, actor = excerpt.time, self.cluster.replica(excerpt.source).actor
         episode = self.record(MissingTypes(group=actor, started=time, updated=time))
         episode.add(observation.caller, excerpt)
@@ -41,24 +44,15 @@ class ApiMissingDetector(FailingCallsDetector[MissingTypes]):
 
     def judge(self, episode: MissingTypes) -> Finding:
         self.settle(episode)
-        cluster, policy = self.cluster, self.policy
-        verdicts = cluster.activity(episode.replica(cluster).actor).verdicts
-        severity = (
-            stoppage_severity(episode, cluster, policy, verdicts) if has_lasted(episode, cluster, policy) else "info"
-        )
-        return episode.finding(VERSION_SKEW.name, severity, cluster, can_explain=True)
+        verdicts = self.cluster.activity(episode.replica(self.cluster).actor).verdicts
+        severity = self.stoppage_severity(episode, verdicts) if self.has_lasted(episode) else "info"
+        return episode.finding(VERSION_SKEW.name, severity, self.cluster, can_explain=True)
 
     def advise(self, episode: MissingTypes, finding: Finding) -> Advice:
         version = episode.replica(self.cluster).version
         return Advice(
             f"The scheduler{f' ({version})' if version else ''} asks for {listing(episode.types)}, which this API "
             "server does not serve. A scheduler does not start work until it has listed every type that it reads.",
-            [
-                Fix("Run a scheduler built for the API server's minor version.", kubectl("version")),
-                Fix(
-                    "If the versions match, enable the API group, or install the CRD, that it needs.",
-                    kubectl("api-versions"),
-                ),
-            ],
+            _FIXES,
             ApiMissingFacts(types=episode.types, scheduler_version=version),
         )

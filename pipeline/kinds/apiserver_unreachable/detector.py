@@ -1,15 +1,14 @@
 """The API server does not answer. A restart that the lease survives needs nobody."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from pipeline.episodes.detector import DetectorState
-from pipeline.kinds.failing_calls import RETRY_SILENCE, FailingCallsDetector, FailureEpisode, recovery
+from pipeline.kinds.failing_calls import RETRY_SILENCE, FailingCallsDetector, FailureEpisode
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Severity, Subject
 from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.kinds import CauseSpec, KindSpec, same_cause
-from pipeline.model.observations import Caller, Excerpt, Observation, Unreachable
+from pipeline.model.observations import Caller, Excerpt, Unreachable
 from pipeline.model.policy import Policy
 from pipeline.model.times import HOUR, MINUTE, describe_duration
 from pipeline.state.cluster import ClusterState
@@ -21,13 +20,6 @@ _RETRY_PAUSE: dict[Caller, float] = {"lease": 15.0, "informer": 65.0, "other": 1
 _JUST_STARTED = 10.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class OutageCause(CauseSpec):
-    # It completes "The API server ...".
-    symptom: str
-    fix: Fix
-
-
 class OutageFacts(Facts, kw_only=True):
     endpoint: str | None
     duration_seconds: float
@@ -35,40 +27,35 @@ class OutageFacts(Facts, kw_only=True):
 
 _READYZ = kubectl("get", "--raw", "/readyz?verbose")
 _CAUSES = (
-    OutageCause(
-        "refused",
-        "The API server refuses connections",
-        symptom="refused connections",
-        fix=Fix(
-            "On that control-plane node, see whether kube-apiserver runs, and why it last stopped. "
-            "If it runs, check the load balancer in front of it.",
-            "crictl ps --all --name kube-apiserver",
-        ),
-    ),
-    OutageCause(
-        "timeout",
-        "The API server does not answer in time",
-        symptom="did not answer in time",
-        fix=Fix(
-            "Check the API server's load, the disk latency of etcd, and the network between them and the scheduler.",
-            _READYZ,
-        ),
-    ),
-    OutageCause(
-        "dns",
-        "The API server's name cannot be looked up",
-        symptom="could not be looked up in DNS",
-        fix=Fix(
-            "Correct the server name in the scheduler's kubeconfig, or the DNS record and resolver that it relies on."
-        ),
-    ),
-    OutageCause(
-        "server_error",
-        "The API server answers with errors",
-        symptom="answered with errors of its own",
-        fix=Fix("Check etcd first: its leader, quorum and disk latency. Then read the API server's log.", _READYZ),
-    ),
+    CauseSpec("refused", "The API server refuses connections"),
+    CauseSpec("timeout", "The API server does not answer in time"),
+    CauseSpec("dns", "The API server's name cannot be looked up"),
+    CauseSpec("server_error", "The API server answers with errors"),
 )
+# Each completes "The API server ...".
+_SYMPTOMS = {
+    "refused": "refused connections",
+    "timeout": "did not answer in time",
+    "dns": "could not be looked up in DNS",
+    "server_error": "answered with errors of its own",
+}
+_FIXES = {
+    "refused": Fix(
+        "On that control-plane node, see whether kube-apiserver runs, and why it last stopped. "
+        "If it runs, check the load balancer in front of it.",
+        "crictl ps --all --name kube-apiserver",
+    ),
+    "timeout": Fix(
+        "Check the API server's load, the disk latency of etcd, and the network between them and the scheduler.",
+        _READYZ,
+    ),
+    "dns": Fix(
+        "Correct the server name in the scheduler's kubeconfig, or the DNS record and resolver that it relies on."
+    ),
+    "server_error": Fix(
+        "Check etcd first: its leader, quorum and disk latency. Then read the API server's log.", _READYZ
+    ),
+}
 KIND = KindSpec("apiserver_unreachable", _CAUSES, OutageFacts, fleet_key=same_cause, muted_by_maintenance=True)
 
 
@@ -80,21 +67,15 @@ class ApiOutage(FailureEpisode, kw_only=True):
     hit_the_lease: bool = False
 
 
-def _answered(replica: Replica, _caller: Caller) -> Intervals:
-    return replica.reached
-
-
 class ApiServerDetector(FailingCallsDetector[ApiOutage]):
     kind: ClassVar = KIND
     reads: ClassVar = (Unreachable,)
     state: DetectorState[ApiOutage]
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, Unreachable)
+    def observe(self, observation: Unreachable, excerpt: Excerpt) -> None:
         time, cause = excerpt.time, observation.cause
-        outage = self.record(
-            ApiOutage(started=time, updated=time, unbroken_since=time, latest_symptom=cause), lambda _: True
-        )
+        new = ApiOutage(started=time, updated=time, unbroken_since=time, latest_symptom=cause)
+        outage = self.record(new, lambda _: True)
         if time - outage.updated > _RETRY_PAUSE[observation.caller]:
             outage.unbroken_since = time
         if outage.unbroken_since == outage.started:
@@ -106,11 +87,14 @@ class ApiServerDetector(FailingCallsDetector[ApiOutage]):
         outage.endpoint = outage.endpoint or observation.endpoint
         outage.hit_the_lease |= observation.caller == "lease"
 
+    def proof(self, replica: Replica, caller: Caller) -> Intervals:
+        return replica.reached
+
     def continues(self, episode: ApiOutage, time: float) -> bool:
         gap, cluster = time - episode.updated, self.cluster
         if gap <= _RETRY_PAUSE["lease"]:
             return True
-        is_open = recovery(episode, cluster, self.policy, _answered) is None
+        is_open = self.recovery(episode) is None
         if gap > RETRY_SILENCE:
             # A scheduler in a crash loop is silent for up to five minutes between its runs.
             return is_open and gap < 6 * MINUTE and episode.replica(cluster).exits.any_within(episode.started, time)
@@ -118,7 +102,7 @@ class ApiServerDetector(FailingCallsDetector[ApiOutage]):
 
     def judge(self, episode: ApiOutage) -> Finding:
         cluster = self.cluster
-        episode.end_at(episode.updated if recovery(episode, cluster, self.policy, _answered) else None)
+        episode.end_at(episode.updated if self.recovery(episode) else None)
         return Finding(
             episode.symptom(),
             _severity(episode, cluster, self.policy, is_open=episode.is_open),
@@ -130,15 +114,13 @@ class ApiServerDetector(FailingCallsDetector[ApiOutage]):
 
     def advise(self, episode: ApiOutage, finding: Finding) -> Advice:
         # An alert keeps its cause, so the symptom that there is now is added to it.
-        names = dict.fromkeys(
-            [finding.cause, *([episode.latest_symptom] if episode.is_open and episode.is_overdue else [])]
-        )
-        causes = [cause for name in names for cause in _CAUSES if cause.name == name]
-        fixes = [cause.fix for cause in reversed(causes)]
+        is_alerting = episode.is_open and episode.is_overdue
+        causes = dict.fromkeys([finding.cause, episode.latest_symptom if is_alerting else finding.cause])
+        fixes = [_FIXES[cause] for cause in reversed(causes)]
         if not episode.is_open and finding.severity == "info":
             fixes = [Fix("Nothing needs doing: it was back in time.")]
         facts = OutageFacts(endpoint=episode.endpoint, duration_seconds=round(episode.span, 1))
-        return Advice(_summary(episode, " and then ".join(cause.symptom for cause in causes), finding), fixes, facts)
+        return Advice(_summary(episode, " and then ".join(_SYMPTOMS[cause] for cause in causes), finding), fixes, facts)
 
 
 def _severity(outage: ApiOutage, cluster: ClusterState, policy: Policy, *, is_open: bool) -> Severity:
@@ -146,16 +128,14 @@ def _severity(outage: ApiOutage, cluster: ClusterState, policy: Policy, *, is_op
     activity = cluster.activity(replica.actor)
     deadline = activity.renew_deadline
     has_exited = replica.exits.any_within(outage.started, outage.updated + deadline) and outage.hit_the_lease
-    was_leading = activity.work.any_within(outage.started - activity.lease_duration, outage.started) or bool(
-        replica.elected.any_within(0, outage.started)
-    )
+    had_worked = activity.work.any_within(outage.started - activity.lease_duration, outage.started)
+    was_leading = had_worked or replica.elected.any_within(0, outage.started)
     # On a new cluster, the scheduler is often up before the API server.
     is_cold_start = not was_leading and replica.starts.any_within(outage.started - _JUST_STARTED, outage.started + 1)
     hold = max(deadline, policy.error_hold) if is_cold_start else deadline
     # A leader that really could not renew would have said so; its log usually ends with whatever last went wrong.
-    kept_the_lease = (
-        replica.role == "leader" and not has_exited and (outage.span < deadline or not outage.hit_the_lease)
-    )
+    could_renew = outage.span < deadline or not outage.hit_the_lease
+    kept_the_lease = replica.role == "leader" and not has_exited and could_renew
     # Unless the log stops while it is still retrying the lease, before it could have said so.
     is_cut_off = outage.hit_the_lease and outage.span >= 1 and cluster.heard_until(replica) - outage.updated < 1
     kept_the_lease &= not cluster.ends_while(is_cut_off and is_open)
@@ -177,9 +157,8 @@ def _summary(outage: ApiOutage, symptom: str, finding: Finding) -> str:
     if finding.confidence == "likely":
         return f"{opening} Only the collector saw this; a scheduler's log would confirm it."
     if severity == "critical":
-        return (
-            f"{opening} The scheduler {'could not' if has_ended else 'cannot'} hold its lease or place pods without it."
-        )
+        cannot = "could not" if has_ended else "cannot"
+        return f"{opening} The scheduler {cannot} hold its lease or place pods without it."
     if severity == "warning":
         return f"{opening} Scheduling went on, so this affects one replica, one API server or a side component."
     return f"{opening} No scheduler lost its lease over it."

@@ -3,12 +3,12 @@
 from typing import ClassVar
 
 from pipeline.episodes.detector import DetectorState
-from pipeline.kinds.failing_calls import FailingCallsDetector, FailureEpisode, has_lasted, stoppage_severity
+from pipeline.kinds.failing_calls import FailingCallsDetector, FailureEpisode
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.kinds import CauseSpec, KindSpec, same_cause
-from pipeline.model.observations import AuthFailed, Excerpt, Observation
+from pipeline.model.observations import AuthFailed, Excerpt
 
 _RENEW = Fix(
     "Renew the certificates that have expired, then restart the scheduler. If none has, check the node's clock.",
@@ -36,8 +36,7 @@ class AuthDetector(FailingCallsDetector[AuthFailures]):
     reads: ClassVar = (AuthFailed,)
     state: DetectorState[AuthFailures]
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, AuthFailed)
+    def observe(self, observation: AuthFailed, excerpt: Excerpt) -> None:
         time, actor = excerpt.time, self.cluster.replica(excerpt.source).actor
         episode = self.record(AuthFailures(group=actor, started=time, updated=time))
         if time >= episode.updated or not episode.errors:
@@ -48,9 +47,9 @@ class AuthDetector(FailingCallsDetector[AuthFailures]):
 
     def judge(self, episode: AuthFailures) -> Finding:
         self.settle(episode)
-        cluster, policy = self.cluster, self.policy
-        severity = stoppage_severity(episode, cluster, policy) if has_lasted(episode, cluster, policy) else "info"
-        return episode.finding(episode.symptom(next(reversed(episode.errors))), severity, cluster, can_explain=True)
+        severity = self.stoppage_severity(episode) if self.has_lasted(episode) else "info"
+        cause = episode.symptom(next(reversed(episode.errors)))
+        return episode.finding(cause, severity, self.cluster, can_explain=True)
 
     def advise(self, episode: AuthFailures, finding: Finding) -> Advice:
         # An alert keeps its cause, but its advice is for the error that there is now.

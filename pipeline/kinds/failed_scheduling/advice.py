@@ -1,12 +1,13 @@
 """What to tell the reader about pods that do not fit."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 
 from msgspec import UNSET
 
+from pipeline.kinds.failed_scheduling import AutoscalerFact, ExplanationFact, RefusalFacts
 from pipeline.kinds.failed_scheduling.episode import RefusedPods
-from pipeline.kinds.failed_scheduling.kind import AutoscalerFact, ExplanationFact, RefusalFacts
 from pipeline.model.commands import explain
 from pipeline.model.diagnosis import Fix
 from pipeline.model.finding import Advice
@@ -111,21 +112,17 @@ def _why(verdict: Verdict, is_daemon_set: bool, are_several: bool) -> str:
     parts = []
     for cause in sorted(counts, key=lambda cause: (cause != verdict.cause, -counts[cause])):
         if cause == "insufficient_resources" and (resources := nodes_by_resource(verdict.reasons)):
-            parts += [
-                f"{count} short of {name}" for name, count in sorted(resources.items(), key=lambda item: -item[1])
-            ]
+            parts += [f"{count} short of {name}" for name, count in Counter(resources).most_common()]
         elif cause == "taint" and verdict.cause not in counts:
             parts.insert(0, f"{counts[cause]} tainted ({nodes_are} among them)")
         else:
             parts.append(f"{counts[cause]} {_phrase(cause, verdict)}")
+    state = listing(part.removeprefix("1 ") for part in parts)
     # The scheduler tries a DaemonSet's pod on one node alone, though its message counts them all.
     if is_daemon_set and verdict.nodes_total > 1 and all(reason.nodes == 1 for reason in verdict.reasons):
-        state = listing(part.removeprefix("1 ") for part in parts)
         return f" on their nodes, one of which is {state}" if are_several else f" on its node, which is {state}"
-    if verdict.nodes_total == 1:
-        return f" on the only node, which is {listing(part.removeprefix('1 ') for part in parts)}"
-    if verdict.is_pinned:
-        return f" on the one node that it is tied to, which is {listing(part.removeprefix('1 ') for part in parts)}"
+    if verdict.nodes_total == 1 or verdict.is_pinned:
+        return f" on the {'only node' if verdict.nodes_total == 1 else 'one node that it is tied to'}, which is {state}"
     if len(parts) > _MOST_REASONS:
         parts[_MOST_REASONS - 1 :] = ["the rest for other reasons"]
     return f" on any of {verdict.nodes_total:,} nodes: {listing(parts, _MOST_REASONS)}"

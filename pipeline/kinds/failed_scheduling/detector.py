@@ -1,19 +1,18 @@
 """Pods that the scheduler refuses, with what autoscalers, explanations, controllers and nodes add to each episode."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pipeline.episodes.detector import DetectorState
 from pipeline.episodes.episode import Step
+from pipeline.kinds.failed_scheduling import KIND
 from pipeline.kinds.failed_scheduling.advice import advise
 from pipeline.kinds.failed_scheduling.episode import AutoscalerReport, RefusedPods
-from pipeline.kinds.failed_scheduling.kind import KIND
 from pipeline.kinds.failed_scheduling.pods import RefusedPodTracker
 from pipeline.kinds.failed_scheduling.severity import severity_of
 from pipeline.model import observations as seen
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.finding import Advice, Finding, Scope
 from pipeline.model.observations import Excerpt, Observation, Verdict
-from pipeline.model.policy import Policy
 from pipeline.model.records import Explained, Heartbeat, Node, NodeOutages, OutageCheck, Pod, WorkloadStatus
 from pipeline.model.refusals.causes import NO_NODES
 from pipeline.model.secrets import mask
@@ -21,7 +20,6 @@ from pipeline.model.text import shorten
 from pipeline.model.times import DAY, HOUR, MINUTE
 from pipeline.model.workloads import PodRef, Workload
 from pipeline.state.bounded import remember
-from pipeline.state.cluster import ClusterState
 from pipeline.state.nodes import KnownNodes
 
 _MOST_EARLY = 20
@@ -45,9 +43,9 @@ class FailedSchedulingDetector(RefusedPodTracker):
     follows: ClassVar = (seen.PodPreempted, Pod, Heartbeat, NodeOutages, OutageCheck, *RefusedPodTracker.follows)
     state: FailedSchedulingState
 
-    def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
-        super().__init__(state, cluster, policy)
-        cluster.refused_since = self._refused_since
+    def prepare(self) -> None:
+        super().prepare()
+        self.cluster.refused_since = self._refused_since
 
     def observe(self, observation: Observation, excerpt: Excerpt) -> None:
         store, state = self.store, self.state
@@ -127,9 +125,8 @@ class FailedSchedulingDetector(RefusedPodTracker):
             return episode.untracked > 0 or super().stands(episode)
         if status := self.cluster.controllers.get(episode.workload):
             return not status.suspended
-        return not (
-            episode.is_controller_gone or self.cluster.is_short_hold_over(episode.updated, _LONGEST_BETWEEN_RUNS)
-        )
+        is_gone = episode.is_controller_gone
+        return not is_gone and not self.cluster.is_short_hold_over(episode.updated, _LONGEST_BETWEEN_RUNS)
 
     def judge(self, episode: RefusedPods) -> Finding | None:
         if successor := self._successor(episode):

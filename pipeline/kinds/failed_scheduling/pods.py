@@ -5,18 +5,16 @@ a collector's count of pending pods does.
 """
 
 from collections.abc import Set
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pipeline.episodes.episode import Member, Step, Urgency
 from pipeline.episodes.members import EXPIRY, WATCH_LAG, MemberDetector, Sign
 from pipeline.kinds.failed_scheduling.episode import RefusedPods
 from pipeline.kinds.failed_scheduling.severity import waits_as_in_a_queue
 from pipeline.model.observations import Excerpt, PodRefused, Verdict
-from pipeline.model.policy import Policy
 from pipeline.model.records import Heartbeat, Pod
 from pipeline.model.times import MINUTE, on_one_timeline
-from pipeline.model.workloads import PodRef, Workload
-from pipeline.state.cluster import ClusterState
+from pipeline.model.workloads import PodRef, Workload, workload_of
 from pipeline.state.pods import CLOCK_GRAIN, KnownPod
 
 # A scheduler tries a refused pod again, and logs that, at least every five minutes.
@@ -27,8 +25,8 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
     bound: ClassVar = 5_000
     episode_type: ClassVar = RefusedPods
 
-    def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
-        super().__init__(state, cluster, policy)
+    def prepare(self) -> None:
+        super().prepare()
         self._partial = {key for key, episode in self.store.episodes.items() if episode.is_partial}
         self._lacks_namespaces = any(key.startswith("/") for key in self.store.workload_keys())
 
@@ -55,7 +53,7 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
             self.store.touch(episode)
             return episode
         is_overruled = episode is not None and _is_overruled(refusal, time, episode.members[key], episode.report)
-        episode = episode if is_overruled else self._admit(refusal, excerpt, episode)
+        episode = episode if is_overruled else self._admit(key, refusal, excerpt, episode)
         if episode is None:
             return None
         if key in episode.members:
@@ -139,20 +137,18 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
                 for key in [key for key, member in episode.members.items() if member.heard < loss]:
                     self.release(key, None, "expire")
 
-    def _admit(self, refusal: PodRefused, excerpt: Excerpt, before: RefusedPods | None) -> RefusedPods | None:
+    def _admit(self, key: str, refusal: PodRefused, excerpt: Excerpt, before: RefusedPods | None) -> RefusedPods | None:
         """Put a pod into the episode of its workload and cause."""
-        key, time, cause = refusal.pod.key, excerpt.time, refusal.verdict.cause
-        known, workload = self.cluster.pods.pending.get(key), self.cluster.pods.workload(refusal.pod)
+        time, cause, known = excerpt.time, refusal.verdict.cause, self.cluster.pods.pending.get(key)
+        workload = known.workload if known else workload_of(refusal.pod.namespace, refusal.pod.name)
         if before and before.is_for(workload, cause):
             return before
         if before is None and (self.policy.ignores(workload) or self._is_said_first_hand(refusal, workload)):
             return None
         since = min(time, refusal.since or time, before.members[key].since if before else time)
-        urgency, former_cause = (
-            _urgency(workload, cause, bool(known and known.system_critical)),
-            before and before.cause,
-        )
-        member, group = Member(since, time, refusal.second_hand), self._group(workload, cause)
+        member, former_cause = Member(since, time, refusal.second_hand), before and before.cause
+        group = self._group(workload, cause)
+        urgency = _urgency(workload, cause, bool(known and known.system_critical))
         episode = self.admit(Sign(key, member, group, cause, refusal.verdict, urgency, workload, refusal.pod.name))
         if episode is None:
             return None

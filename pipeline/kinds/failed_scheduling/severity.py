@@ -49,9 +49,8 @@ def _hold(episode: RefusedPods, policy: Policy, autoscalers: Set[str]) -> float:
 def _is_past(hold: float, episode: RefusedPods, cluster: ClusterState, policy: Policy) -> bool:
     if not episode.is_open:
         return episode.longest_wait >= hold and not episode.was_nominated
-    if (then := episode.overdue_since) and (
-        episode.unrelieved_wait or any(member.since <= then for member in episode.members.values())
-    ):
+    then = episode.overdue_since
+    if then and (episode.unrelieved_wait or any(member.since <= then for member in episode.members.values())):
         return True
     if episode.missed_runs > 1 and cluster.is_over(episode.started, hold):
         return True

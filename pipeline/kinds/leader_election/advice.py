@@ -1,18 +1,16 @@
 """What to tell the reader about leader election."""
 
-from pipeline.kinds.leader_election.kind import FLAPPING, NO_LEADER, SLOW_ACQUIRE
+from pipeline.kinds.leader_election import FLAPPING, NO_LEADER, SLOW_ACQUIRE
 from pipeline.kinds.leader_election.terms import Term
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Confidence, Fix
-from pipeline.model.kinds import CauseSpec
+from pipeline.model.finding import Finding
 from pipeline.model.observations import Excerpt
 from pipeline.model.times import describe_duration, to_datetime
 
 
 def slow_acquire(lock: str, waited: float, *, acquired: bool) -> str:
-    wait = (
-        f"took {describe_duration(waited)} to get" if acquired else f"has tried for {describe_duration(waited)} to get"
-    )
+    wait = f"{'took' if acquired else 'has tried for'} {describe_duration(waited)} to get"
     return (
         f"A replica {wait} the lease {lock}, and its calls for the lock failed meanwhile. Another holder during that "
         "time cannot be ruled out; the Lease, or the other replicas' logs, would settle it."
@@ -44,24 +42,22 @@ def flapping(lock: str, changes: int, seconds: float) -> str:
     )
 
 
-def fixes(cause: CauseSpec, lock: str, *, needs_nobody: bool) -> list[Fix]:
-    if needs_nobody:
+def fixes(finding: Finding, lock: str) -> list[Fix]:
+    if finding.severity == "info" and finding.ended is not None:
         return [Fix("Nothing needs doing: the lease changed hands within the time that a failover is allowed.")]
     namespace, _, name = lock.partition("/")
-    scope = [f"--namespace={namespace}"] if namespace else []
-    selector = ["--selector=component=kube-scheduler"] if lock == "kube-system/kube-scheduler" else []
-    show_lease = Fix(
-        "See who holds the lease, and when it was last renewed.",
-        command=kubectl("get", "lease", name, *scope, "--output=yaml"),
-    )
-    if cause is NO_LEADER:
+    selector = "--selector=component=kube-scheduler" if lock == "kube-system/kube-scheduler" else None
+    scope = namespace and f"--namespace={namespace}"
+    lease = kubectl("get", "lease", name, scope, "--output=yaml")
+    show_lease = Fix("See who holds the lease, and when it was last renewed.", lease)
+    if finding.cause == NO_LEADER.name:
         restart = "Find out why no replica runs, and start one. On a managed cluster, tell the provider."
-        return [Fix(restart, kubectl("get", "pods", *scope, *selector, "--output=wide")), show_lease]
-    if cause is SLOW_ACQUIRE:
+        return [Fix(restart, kubectl("get", "pods", scope, selector, "--output=wide")), show_lease]
+    if finding.cause == SLOW_ACQUIRE.name:
         return [Fix("Clear the errors on the lock that the evidence shows; the replica retries by itself."), show_lease]
     slow = "Renewals fail when the API server or etcd is slow or away, or the scheduler is starved of CPU. Check those."
     found = [Fix(slow, kubectl("get", "--raw", "/readyz?verbose")), show_lease]
-    if cause is FLAPPING:
+    if finding.cause == FLAPPING.name:
         found.append(Fix("If the control plane is just slow, raise leaderElection's leaseDuration and renewDeadline."))
     return found
 

@@ -9,11 +9,12 @@ from pipeline.episodes.detector import DetectorState, Inference, InferringDetect
 from pipeline.episodes.episode import Episode
 from pipeline.episodes.evidence import EvidenceSample, trimmed
 from pipeline.kinds.failing_calls import RETRY_SILENCE
-from pipeline.kinds.leader_election import advice
-from pipeline.kinds.leader_election.history import HistoryReader, lock_inference, term_key
-from pipeline.kinds.leader_election.kind import KIND, SLOW_ACQUIRE, LeaderFacts
+from pipeline.kinds.leader_election import KIND, SLOW_ACQUIRE, LeaderFacts, advice
+from pipeline.kinds.leader_election.history import HistoryReader, lock_finding, term_key
 from pipeline.kinds.leader_election.terms import Leadership, Term
 from pipeline.model import observations as seen
+from pipeline.model.diagnosis import Severity
+from pipeline.model.finding import Advice
 from pipeline.model.ids import episode_key
 from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.policy import Policy
@@ -105,9 +106,8 @@ class LeaderDetector(InferringDetector):
         if wait is None:
             # A standby of long standing was not kept waiting by errors that came days later.
             since = seeking.time if time - seeking.time <= 5 * MINUTE else time
-            wait = self.state.waits.setdefault(
-                episode_key(f"wait {lock}", time), LeaseWait(lock, excerpt.source, since, time, time)
-            )
+            new = LeaseWait(lock, excerpt.source, since, time, time)
+            wait = self.state.waits.setdefault(episode_key(f"wait {lock}", time), new)
             wait.evidence.add(seeking)
         wait.last_error = max(wait.last_error, time)
         wait.evidence.add(excerpt)
@@ -140,10 +140,8 @@ class LeaderDetector(InferringDetector):
                 term.forgotten += [what for what in ("loss", "gap") if episode.key == term_key(what, lock, term)]
 
     def forget_before(self, time: float) -> None:
-        episodes, replicas = self.store.episodes, self.cluster.replicas
-        self.state.waits = {
-            key: wait for key, wait in self.state.waits.items() if key in episodes or wait.last_error >= time
-        }
+        episodes, replicas, waits = self.store.episodes, self.cluster.replicas, self.state.waits
+        self.state.waits = {key: wait for key, wait in waits.items() if key in episodes or wait.last_error >= time}
         self.state.seeking = {source: began for source, began in self.state.seeking.items() if source in replicas}
         for leadership in self.state.locks.values():
             leadership.forget_before(time)
@@ -169,15 +167,9 @@ def _slow_acquire(key: str, wait: LeaseWait, cluster: ClusterState, policy: Poli
         return None
     if ended is None and cluster.heard_until(cluster.replica(wait.source)) > wait.last_error + RETRY_SILENCE:
         ended = wait.last_error
-    return lock_inference(
-        key,
-        SLOW_ACQUIRE,
-        LeaderFacts(lock=wait.lock, wait_seconds=round(waited, 1)),
-        started=wait.since,
-        updated=wait.acquired or wait.last_error,
-        ended=ended,
-        severity="warning" if waited > policy.failover_leases * activity.lease_duration else "info",
-        confidence="likely",
-        summary=advice.slow_acquire(wait.lock, waited, acquired=wait.acquired is not None),
-        evidence=wait.evidence.excerpts,
-    )
+    severity: Severity = "warning" if waited > policy.failover_leases * activity.lease_duration else "info"
+    finding = lock_finding(wait.lock, SLOW_ACQUIRE, severity, wait.since, ended, confidence="likely")
+    summary = advice.slow_acquire(wait.lock, waited, acquired=wait.acquired is not None)
+    facts = LeaderFacts(lock=wait.lock, wait_seconds=round(waited, 1))
+    words = Advice(summary, advice.fixes(finding, wait.lock), facts)
+    return Inference(key, finding, words, wait.evidence.excerpts, wait.acquired or wait.last_error)

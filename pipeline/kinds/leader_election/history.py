@@ -1,11 +1,11 @@
 """The lost leases, leaderless gaps and flapping in one lock's history."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from pipeline.episodes.detector import Inference
-from pipeline.kinds.leader_election import advice
-from pipeline.kinds.leader_election.kind import FLAPPING, LEASE_LOST, NO_LEADER, LeaderFacts
+from pipeline.kinds.leader_election import FLAPPING, LEASE_LOST, NO_LEADER, LeaderFacts, advice
 from pipeline.kinds.leader_election.terms import Leadership, Term
 from pipeline.model.diagnosis import Confidence, Severity, Subject
 from pipeline.model.finding import Advice, Finding
@@ -40,26 +40,13 @@ def term_key(what: str, lock: str, term: Term) -> str:
     return episode_key(f"{what} {lock}", term.named_for)
 
 
-def lock_inference(
-    key: str,
-    cause: CauseSpec,
-    facts: LeaderFacts,
-    *,
-    started: float,
-    updated: float,
-    ended: float | None,
-    severity: Severity,
-    summary: str,
-    evidence: list[Excerpt],
-    confidence: Confidence = "confirmed",
-    superseded_by: str | None = None,
-) -> Inference:
-    (namespace, _, name), scheduler = facts.lock.partition("/"), scheduler_of(facts.lock)
-    finding = Finding(cause.name, severity, Subject("Lease", namespace or None, name), scheduler, scheduler)
-    finding.started, finding.ended, finding.superseded_by = started, ended, superseded_by
-    finding.confidence, finding.can_explain = confidence, True
-    fixes = advice.fixes(cause, facts.lock, needs_nobody=severity == "info" and ended is not None)
-    return Inference(key, finding, Advice(summary, fixes, facts), evidence, updated)
+def lock_finding(
+    lock: str, cause: CauseSpec, severity: Severity, started: float, ended: float | None, **more: Any
+) -> Finding:
+    (namespace, _, name), scheduler = lock.partition("/"), scheduler_of(lock)
+    finding = Finding(cause.name, severity, Subject("Lease", namespace or None, name), scheduler, scheduler, **more)
+    finding.started, finding.ended, finding.can_explain = started, ended, True
+    return finding
 
 
 class HistoryReader:
@@ -69,8 +56,8 @@ class HistoryReader:
         self, lock: str, leadership: Leadership, last_lock_error: float | None, cluster: ClusterState, policy: Policy
     ) -> None:
         self._lock = lock
-        self._terms = leadership.terms
-        self._successors: list[Term | None] = [*leadership.terms[1:], None][: len(leadership.terms)]
+        # Each term comes with its successor.
+        self._terms: list[tuple[Term, Term | None]] = list(zip_longest(leadership.terms, leadership.terms[1:]))
         self._last_lock_error = last_lock_error
         self._cluster = cluster
         self._policy = policy
@@ -78,7 +65,7 @@ class HistoryReader:
         self._activity: SchedulerActivity = cluster.activity(self._scheduler)
 
     def gaps(self) -> Iterator[Inference]:
-        for term, successor in zip(self._terms, self._successors, strict=True):
+        for term, successor in self._terms:
             if "gap" in term.forgotten or not (gap := self._gap_after(term, successor)):
                 continue
             seconds = gap.end - gap.start if gap.end else self._cluster.age(gap.start)
@@ -87,18 +74,14 @@ class HistoryReader:
             severity: Severity = "info" if is_failover and not self._cluster.ends_while(not gap.end) else "critical"
             final = seconds if gap.end else self._cluster.final_age(gap.start)
             evidence = [term.renewal, term.loss, term.released, successor.opening if successor else None]
-            yield lock_inference(
-                term_key("gap", self._lock, term),
-                NO_LEADER,
-                LeaderFacts(lock=self._lock, leaderless_seconds=final and round(final, 1), holder=term.holder),
-                started=gap.start,
-                updated=gap.end or gap.start,
-                ended=gap.end,
-                severity=severity,
-                confidence=gap.confidence,
-                summary=advice.no_leader(self._lock, term, final, gap.end, gap.confidence),
-                evidence=sorted(filter(None, evidence), key=lambda excerpt: excerpt.time),
-            )
+            finding = lock_finding(self._lock, NO_LEADER, severity, gap.start, gap.end, confidence=gap.confidence)
+            summary = advice.no_leader(self._lock, term, final, gap.end, gap.confidence)
+            words = self._advice(finding, summary, leaderless_seconds=final and round(final, 1), holder=term.holder)
+            in_order = sorted(filter(None, evidence), key=lambda excerpt: excerpt.time)
+            yield Inference(term_key("gap", self._lock, term), finding, words, in_order, gap.end or gap.start)
+
+    def _advice(self, finding: Finding, summary: str, **facts: Any) -> Advice:
+        return Advice(summary, advice.fixes(finding, self._lock), LeaderFacts(lock=self._lock, **facts))
 
     def _gap_after(self, term: Term, successor: Term | None) -> _Gap | None:
         duration = self._activity.lease_duration
@@ -113,9 +96,8 @@ class HistoryReader:
             return None
         # A leader goes on working until its renew deadline; any later work is a successor's.
         worked = self._activity.work.first_after(start + duration)
-        if not on_one_timeline(start, self._cluster.clock) or (
-            worked and (successor is None or worked < successor.start - 3)
-        ):
+        has_unseen_successor = worked and (successor is None or worked < successor.start - 3)
+        if has_unseen_successor or not on_one_timeline(start, self._cluster.clock):
             return None
         if successor is None:
             return self._open_gap(term, start, from_lease=from_lease)
@@ -128,11 +110,8 @@ class HistoryReader:
                 return _Gap(start, successor.start, "confirmed")
         if term.loss and successor.start - start <= _LONGEST_GAP_FROM_LOGS:
             return _Gap(start, successor.start, "likely")
-        return (
-            _Gap(start, successor.start, "confirmed")
-            if term.watched and self._was_watching(start, successor.start)
-            else None
-        )
+        is_seen = term.watched and self._was_watching(start, successor.start)
+        return _Gap(start, successor.start, "confirmed") if is_seen else None
 
     def _was_watching(self, start: float, end: float) -> bool:
         """Whether a renewal soon after `start` would have been seen."""
@@ -164,7 +143,7 @@ class HistoryReader:
 
     def _runs_of_changes(self) -> Iterator[list[tuple[Term, Term | None]]]:
         run: list[tuple[Term, Term | None]] = []
-        for term, successor in zip(self._terms, self._successors, strict=True):
+        for term, successor in self._terms:
             if "loss" in term.forgotten or not (term.loss or (successor and not term.released)):
                 continue
             if run and _change(term, successor).time - _change(*run[-1]).time > _FLAPPING_WINDOW:
@@ -179,18 +158,11 @@ class HistoryReader:
 
     def _loss(self, term: Term, successor: Term | None, loss: Excerpt, superseded_by: str | None = None) -> Inference:
         ended = earliest(successor.start if successor else None, self._activity.work.first_after(loss.time + 3))
-        return lock_inference(
-            term_key("loss", self._lock, term),
-            LEASE_LOST,
-            LeaderFacts(lock=self._lock, holder=term.holder),
-            started=loss.time,
-            updated=loss.time,
-            ended=max(ended or 0.0, loss.time) if ended or superseded_by else None,
-            superseded_by=superseded_by,
-            severity="warning",
-            summary=advice.lease_lost(self._lock, term, loss, ended),
-            evidence=[loss, *([successor.opening] if successor and successor.start_known else [])],
-        )
+        end = max(ended or 0.0, loss.time) if ended or superseded_by else None
+        finding = lock_finding(self._lock, LEASE_LOST, "warning", loss.time, end, superseded_by=superseded_by)
+        words = self._advice(finding, advice.lease_lost(self._lock, term, loss, ended), holder=term.holder)
+        evidence = [loss, *([successor.opening] if successor and successor.start_known else [])]
+        return Inference(term_key("loss", self._lock, term), finding, words, evidence, loss.time)
 
     def _flapping(self, run: list[tuple[Term, Term | None]]) -> Iterator[Inference]:
         """The first episode of the run becomes the flapping, and absorbs the others."""
@@ -198,17 +170,9 @@ class HistoryReader:
         key = term_key("loss", self._lock, next((term for term, _ in run if term.loss), run[0][0]))
         first, last = changes[0].time, changes[-1].time
         is_over = self._cluster.age(last) > _FLAPPING_WINDOW and self._activity.work.first_after(last - 3) is not None
-        yield lock_inference(
-            key,
-            FLAPPING,
-            LeaderFacts(lock=self._lock, changes=len(changes)),
-            started=first,
-            updated=last,
-            ended=last if is_over else None,
-            severity="warning",
-            summary=advice.flapping(self._lock, len(changes), last - first),
-            evidence=changes[:3] + changes[3:][-4:],
-        )
+        finding = lock_finding(self._lock, FLAPPING, "warning", first, last if is_over else None)
+        words = self._advice(finding, advice.flapping(self._lock, len(changes), last - first), changes=len(changes))
+        yield Inference(key, finding, words, changes[:3] + changes[3:][-4:], last)
         for term, successor in run:
             if term.loss and term_key("loss", self._lock, term) != key:
                 yield self._loss(term, successor, term.loss, superseded_by=key)

@@ -8,7 +8,7 @@ from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Subject
 from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.kinds import CauseSpec, KindSpec
-from pipeline.model.observations import Excerpt, NotFound, Observation
+from pipeline.model.observations import Excerpt, NotFound
 
 _KINDS = ("PriorityClass", "ConfigMap", "Secret", "ServiceAccount", "Queue")
 
@@ -27,8 +27,7 @@ class MissingObjectDetector(FailingCallsDetector[NotFoundErrors]):
     reads: ClassVar = (NotFound,)
     state: DetectorState[NotFoundErrors]
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, NotFound)
+    def observe(self, observation: NotFound, excerpt: Excerpt) -> None:
         time, name = excerpt.time, observation.name
         kind = next(kind for kind in _KINDS if observation.resource.startswith(kind.lower()))
         new = NotFoundErrors(group=f"{kind}/{name}", started=time, updated=time, kind=kind, name=name)

@@ -17,7 +17,7 @@ from pipeline.model.observations import Excerpt, Observation, PodCreated, PodGon
 from pipeline.model.records import Namespace, WorkloadStatus
 from pipeline.model.text import counted, listing
 from pipeline.model.times import MINUTE, is_later, on_one_timeline
-from pipeline.model.workloads import PodRef, Workload, workload_of
+from pipeline.model.workloads import PodRef, Workload
 from pipeline.parse.reporters.kubelet import PodRejected
 from pipeline.state.bounded import remember
 
@@ -76,8 +76,7 @@ class RejectionDetector(ObstacleDetector[Rejections, PodRejected]):
             case PodGone(pod=pod) if pod.key in self.store.by_member:
                 self.free(pod.key, excerpt, "delete")
             case PodCreated(pod=pod):
-                owner = workload_of(pod.namespace, pod.name, observation.owner_kind, observation.owner_name)
-                self._see_successor(pod.key, owner, excerpt.time)
+                self._see_successor(pod.key, observation.workload, excerpt.time)
             case PodPlaced(pod=pod):
                 self._see_successor(pod.key, self.cluster.pods.workload(pod), excerpt.time)
             case _:
@@ -97,7 +96,7 @@ class RejectionDetector(ObstacleDetector[Rejections, PodRejected]):
         if before and not before.report.message:
             before.members[key].heard = excerpt.time
         report = structs.replace(rejected, workload=workload)
-        if not (episode := self.block(key, member, _group(rejected.cause, workload), report, excerpt)):
+        if not (episode := self.block(key, member, f"{rejected.cause} {workload.key}", report, excerpt)):
             return
         episode.successors.pop(key, None)
         if rejected.node and rejected.node not in episode.nodes and len(episode.nodes) < _MOST_NODES:
@@ -133,7 +132,7 @@ class RejectionDetector(ObstacleDetector[Rejections, PodRejected]):
         is_loop = episode.count >= _SEVERAL and self.cluster.outlasts(
             episode.updated - episode.started, self.policy.pending_hold, goes_on=episode.count >= self.policy.burst_pods
         )
-        return "warning" if is_loop else self.warning_past_short_hold(episode) if episode.is_open else "info"
+        return "warning" if is_loop else super().severity(episode) if episode.is_open else "info"
 
     def finding(self, episode: Rejections, severity: Severity) -> Finding:
         pod = episode.filed_as[1].pod
@@ -160,43 +159,33 @@ class RejectionDetector(ObstacleDetector[Rejections, PodRejected]):
         return Advice(summary, _fixes(report, episode.nodes), facts)
 
 
-def _group(cause: str, workload: Workload) -> str:
-    return f"{cause} {workload.key}"
-
-
 def _is_same_pod(key: str, pod: PodRef) -> bool:
     namespace, _, name = key.partition("/")
     return name == pod.name and (not namespace or pod.namespace in (None, namespace))
 
 
 def _fixes(report: PodRejected, nodes: list[str]) -> list[Fix]:
-    node = kubectl("describe", "node", nodes[0] if nodes else "NODE")
+    pod, node = report.pod, kubectl("describe", "node", nodes[0] if nodes else "NODE")
+    delete = kubectl("delete", "pod", pod.name, namespace=pod.namespace) if pod.name else None
+    clean_up = "A rejected pod stays Failed. Delete it, and create it again if it has no controller."
+    return [Fix(_remedy(report), node), Fix(clean_up, delete)]
+
+
+def _remedy(report: PodRejected) -> str:
     match report.cause:
         case "insufficient_resources":
-            advice = (
-                f"The node had less {report.resource or 'room'} free than was assumed. "
-                "Remove spec.nodeName if the pod sets it, "
-                "and look for a second scheduler or a static pod that takes room on the same node."
+            return (
+                f"The node had less {report.resource or 'room'} free than was assumed. Remove spec.nodeName if the pod "
+                "sets it, and look for a second scheduler or a static pod that takes room on the same node."
             )
         case "node_selector":
-            advice = (
+            return (
                 "The node's labels did not match when its kubelet looked, as happens just after a restart. "
                 "Set them with the kubelet's --node-labels, and remove spec.nodeName if the pod sets it."
             )
         case "device" if "Topology" in report.reason or "SMT" in report.reason:
-            advice = (
-                "Size the pod's CPUs and devices to fit whole cores of one NUMA node, or relax the kubelet's policy."
-            )
+            return "Size the pod's CPUs and devices to fit whole cores of one NUMA node, or relax the kubelet's policy."
         case "device":
-            advice = (
-                f"Get the device plugin{f' for {report.resource}' if report.resource else ''} running on the node, "
-                "with healthy devices. Cordon the node until then."
-            )
-        case _:
-            advice = "Change the pod as the message says, or keep it off that node."
-    pod = report.pod
-    delete = kubectl("delete", "pod", pod.name, namespace=pod.namespace) if pod.name else None
-    return [
-        Fix(advice, node),
-        Fix("A rejected pod stays Failed. Delete it, and create it again if it has no controller.", delete),
-    ]
+            plugin = f"the device plugin for {report.resource}" if report.resource else "the device plugin"
+            return f"Get {plugin} running on the node, with healthy devices. Cordon the node until then."
+    return "Change the pod as the message says, or keep it off that node."

@@ -1,9 +1,8 @@
 """What to tell the reader about nodes that are away."""
 
-from typing import NamedTuple
-
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
+from pipeline.model.finding import Facts
 from pipeline.model.records import NodeOutage, OutageCause, StrandedPod
 from pipeline.model.text import counted, listing
 
@@ -16,35 +15,37 @@ _STATES: dict[OutageCause, str] = {
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
 
 
-class OutageReport(NamedTuple):
-    outage: NodeOutage
-    nodes_total: int
+class NodeOutageFacts(Facts, kw_only=True):
+    node_count: int
+    # Fewer than node_count while they come back.
     still_away: int
-    # Some of those that wait, and how many there are.
-    workloads: list[str]
+    nodes_total: int
+    nodes: list[str]
+    scope: str | None
+    zone: str | None
     workload_count: int
-    # How many have waited, if it has alerted.
-    most_workloads: int
-    stranded: list[StrandedPod]
+    workloads: list[str]
+    stranded_count: int
+    stranded: list[str]
 
 
-def summary(report: OutageReport) -> str:
-    outage = report.outage
-    is_one, is_open = outage.node_count == 1, report.still_away > 0
+def summary(outage: NodeOutage, facts: NodeOutageFacts, most_workloads: int) -> str:
+    """`most_workloads` is how many have waited, if it has alerted."""
+    is_one, is_open = outage.node_count == 1, facts.still_away > 0
     is_present = is_open and outage.cause != "removed"
     verb = ("is" if is_one else "are") if is_present else ("was" if is_one else "were")
-    sentences = [f"{_nodes(outage, report.nodes_total)} {verb} {_STATES[outage.cause]}."]
-    if 0 < report.still_away < outage.node_count:
-        sentences.append(f"{outage.node_count - report.still_away:,} came back.")
-    if report.workloads:
-        names = _sample(report.workloads, report.workload_count)
-        wait = "waited" if not is_open else "waits" if report.workload_count == 1 else "wait"
-        sentences.append(f"{counted(report.workload_count, 'workload')} {wait} for that room: {names}.")
-    if report.stranded:
-        names = listing(f"{pod.namespace}/{pod.name}" for pod in report.stranded)
+    sentences = [f"{_nodes(outage, facts.nodes_total)} {verb} {_STATES[outage.cause]}."]
+    if 0 < facts.still_away < outage.node_count:
+        sentences.append(f"{outage.node_count - facts.still_away:,} came back.")
+    if facts.workloads:
+        names = _sample(facts.workloads, facts.workload_count)
+        wait = "waited" if not is_open else "waits" if facts.workload_count == 1 else "wait"
+        sentences.append(f"{counted(facts.workload_count, 'workload')} {wait} for that room: {names}.")
+    if facts.stranded:
+        names = listing(facts.stranded)
         sentences.append(f"Terminating there, and not replaced until that {'ends' if is_open else 'ended'}: {names}.")
-    if is_open and not report.workloads and not report.stranded:
-        earlier = f" any more; {counted(report.most_workloads, 'workload')} did" if report.most_workloads else ""
+    if is_open and not facts.workloads and not facts.stranded:
+        earlier = f" any more; {counted(most_workloads, 'workload')} did" if most_workloads else ""
         sentences.append(f"No pod waits because of it{earlier}.")
     return " ".join(sentences)
 
@@ -68,35 +69,27 @@ def _sample(names: list[str], count: int) -> str:
     return listing(names if count <= 4 else [*names[:3], f"{count - 3:,} more"])
 
 
-def fixes(report: OutageReport) -> list[Fix]:
+def fixes(outage: NodeOutage, still_stranded: list[StrandedPod]) -> list[Fix]:
     """The least disruptive first."""
-    outage = report.outage
     describe = kubectl("describe", "node", *outage.nodes[:1])
     add_nodes = Fix("Add nodes that the waiting pods can use, or let the autoscaler add them.")
     match outage.cause:
         case "not_ready":
             where = "the provider's status for the zone, then " if outage.whole_zones and outage.node_count > 1 else ""
-            found = [Fix(f"Bring the nodes back: check {where}the machines, their network and kubelet.", describe)]
-            found.append(add_nodes)
+            check = f"Bring the nodes back: check {where}the machines, their network and kubelet."
+            found = [Fix(check, describe), add_nodes]
         case "pressure":
-            found = [
-                Fix("Free what the node's Conditions say is short. The taint lifts by itself.", describe),
-                add_nodes,
-            ]
+            free = "Free what the node's Conditions say is short. The taint lifts by itself."
+            found = [Fix(free, describe), add_nodes]
         case "removed":
-            why = "Replace the nodes. If they were spot machines, allow more instance types or on-demand ones."
-            found = [
-                Fix(why, kubectl("get", "events", "--all-namespaces", "--field-selector=involvedObject.kind=Node"))
-            ]
+            replace = "Replace the nodes. If they were spot machines, allow more instance types or on-demand ones."
+            events = kubectl("get", "events", "--all-namespaces", "--field-selector=involvedObject.kind=Node")
+            found = [Fix(replace, events)]
         case "drained":
-            found = [
-                Fix("Drain no more nodes for now: the others have no room. Add a node, or finish this maintenance."),
-                Fix(
-                    "Once the maintenance is over, uncordon. Any sooner, pods return to a node that is about to stop.",
-                    kubectl("uncordon", *outage.nodes[:1]),
-                ),
-            ]
-    return found + [_release(pod) for pod in report.stranded[:1] if report.still_away]
+            stop = "Drain no more nodes for now: the others have no room. Add a node, or finish this maintenance."
+            later = "Once the maintenance is over, uncordon. Any sooner, pods return to a node that is about to stop."
+            found = [Fix(stop), Fix(later, kubectl("uncordon", *outage.nodes[:1]))]
+    return found + [_release(pod) for pod in still_stranded[:1]]
 
 
 def _release(pod: StrandedPod) -> Fix:

@@ -7,8 +7,9 @@ from pipeline.episodes.detector import Detector, DetectorState
 from pipeline.episodes.episode import Episode
 from pipeline.episodes.evidence import EvidenceSample
 from pipeline.kinds.nodes_unavailable import advice
+from pipeline.kinds.nodes_unavailable.advice import NodeOutageFacts
 from pipeline.model.diagnosis import Severity, Subject
-from pipeline.model.finding import Advice, Facts, Finding, Scope
+from pipeline.model.finding import Advice, Finding, Scope
 from pipeline.model.kinds import CauseSpec, KindSpec, Link
 from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.records import NodeOutage, NodeOutages, OutageCheck, StrandedPod
@@ -20,20 +21,6 @@ from pipeline.model.workloads import Workload
 _NARROWS_AFTER = 5 * MINUTE
 _MOST_NAMES = 50
 _MOST_WAITED = 5_000
-
-
-class NodeOutageFacts(Facts, kw_only=True):
-    node_count: int
-    # Fewer than node_count while they come back.
-    still_away: int
-    nodes_total: int
-    nodes: list[str]
-    scope: str | None
-    zone: str | None
-    workload_count: int
-    workloads: list[str]
-    stranded_count: int
-    stranded: list[str]
 
 
 NOT_READY = CauseSpec("not_ready", "Nodes are down")
@@ -122,19 +109,18 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
         started = outage.since or report.time
         # Only the first detail is kept, since a node on its way back reads as ready while it is still tainted.
         evidence = EvidenceSample([Excerpt(started, report.source, None, mask(outage.detail))])
-        return self.store.add(
-            OutageEpisode(
-                group=outage.key,
-                started=started,
-                updated=started,
-                evidence=evidence,
-                latest=outage,
-                widest=outage,
-                widest_at=report.time,
-                worst=outage,
-                nodes_total=report.nodes_total,
-            )
+        new = OutageEpisode(
+            group=outage.key,
+            started=started,
+            updated=started,
+            evidence=evidence,
+            latest=outage,
+            widest=outage,
+            widest_at=report.time,
+            worst=outage,
+            nodes_total=report.nodes_total,
         )
+        return self.store.add(new)
 
     def judge(self, episode: OutageEpisode) -> Finding | None:
         cluster, is_open = self.cluster, episode.is_open
@@ -148,23 +134,14 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
         episode.waited |= dict.fromkeys(waiting if len(episode.waited) < _MOST_WAITED else ())
         if stranded_count > episode.most_stranded:
             episode.stranded, episode.most_stranded = stranded, stranded_count
-        episode.evidence.latest = [
-            Excerpt(
-                pod.since,
-                episode.evidence.first[0].source,
-                None,
-                f"Pod {pod.namespace}/{pod.name} is Terminating on {pod.node}",
-            )
-            for pod in stranded[:3]
-        ] or episode.evidence.latest
+        source, text = episode.evidence.first[0].source, "Pod {0.namespace}/{0.name} is Terminating on {0.node}"
+        excerpts = [Excerpt(pod.since, source, None, text.format(pod)) for pod in stranded[:3]]
+        episode.evidence.latest = excerpts or episode.evidence.latest
         is_lost = outage.cause in (NOT_READY.name, REMOVED.name) and not outage.are_joining
         when_pods_wait: Severity = "critical" if is_lost and episode.is_large else "warning"
         hold = self.policy.stranded_hold
-        overdue = {
-            _stateful_set_of(pod): pod.since
-            for pod in stranded
-            if is_open and cluster.is_short_hold_over(pod.since, hold)
-        }
+        late = [pod for pod in stranded if is_open and cluster.is_short_hold_over(pod.since, hold)]
+        overdue = {_stateful_set_of(pod): pod.since for pod in late}
         return Finding(
             outage.cause,
             when_pods_wait if overdue else "info",
@@ -193,11 +170,8 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
             stranded=[f"{pod.namespace}/{pod.name}" for pod in stranded],
         )
         has_alerted = episode.publication is not None and episode.publication.peak_severity != "info"
-        earlier = len(episode.waited) if has_alerted else 0
-        report = advice.OutageReport(
-            outage, episode.nodes_total, facts.still_away, facts.workloads, count, earlier, stranded
-        )
-        return Advice(advice.summary(report), advice.fixes(report), facts)
+        summary = advice.summary(outage, facts, len(episode.waited) if has_alerted else 0)
+        return Advice(summary, advice.fixes(outage, stranded if facts.still_away else []), facts)
 
     def _waiting(self, episode: OutageEpisode) -> list[str]:
         """An outage that was over when it was first judged has all that were found to wait for it."""

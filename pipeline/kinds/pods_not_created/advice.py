@@ -10,16 +10,11 @@ from pipeline.parse.reporters.controllers import CreationRefused
 API_SERVER = "the API server"
 
 _REFUSERS = {
-    "quota_exceeded": "ResourceQuota",
-    "quota_needs_requests": "ResourceQuota",
-    "quota_scope": "ResourceQuota",
-    "quota_unknown": "ResourceQuota",
+    **dict.fromkeys(("quota_exceeded", "quota_needs_requests", "quota_scope", "quota_unknown"), "ResourceQuota"),
+    **dict.fromkeys(("webhook_denied", "webhook_down"), "webhook"),
     "limit_range": "LimitRange",
     "pod_security": "PodSecurity",
-    "security_constraints": "",
     "policy": "admission policy",
-    "webhook_denied": "webhook",
-    "webhook_down": "webhook",
     "service_account": "ServiceAccount",
     "priority_class": "PriorityClass",
     "runtime_class": "RuntimeClass",
@@ -28,6 +23,24 @@ _MISSING = ("service_account", "priority_class", "runtime_class")
 _SERVICE = re.compile(r"https://([a-z0-9-]{1,63})\.([a-z0-9-]{1,63})\.svc")
 _WEBHOOKS = "validatingwebhookconfigurations,mutatingwebhookconfigurations"
 _RETRY = "Its controller may wait 17 minutes before it tries again; a change to the workload makes it try at once."
+_ADVICE = {
+    "quota_exceeded": "Raise {resources} in the quota {name}, or free some. "
+    "A rolling update needs room for its extra pods.",
+    "quota_needs_requests": "Set the requests and limits that the message names on every container, "
+    "or give the namespace a LimitRange with defaults.",
+    "quota_scope": "Give the namespace a ResourceQuota for the pods' priority class, or use another class.",
+    "quota_unknown": "The quota's usage has not been counted. Check that kube-controller-manager runs.",
+    "limit_range": "Bring the containers' requests and limits within the LimitRange, or widen it.",
+    "pod_security": "Change the fields that the message names in the pod template.",
+    "security_constraints": "Change the pod's securityContext as the message says, "
+    "or let its service account use a {name} that allows it.",
+    "policy": "Change the pod template as the policy {name} asks, or have its owner exempt the workload.",
+    "webhook_denied": "Change the pod template as the webhook {name} asks, or have its owner exempt the workload.",
+    "service_account": "Create the account {name}, or correct serviceAccountName in the pod template.",
+    "priority_class": "Create the class {name}, or correct priorityClassName in the pod template.",
+    "runtime_class": "Create the class {name}, or correct runtimeClassName in the pod template.",
+}
+_OTHER_ADVICE = "Correct what the message names in the pod template. A mutating webhook may have put it there."
 
 
 def refused_by(report: CreationRefused) -> str:
@@ -55,90 +68,26 @@ def fixes(report: CreationRefused) -> list[Fix]:
 
 
 def _remedies(report: CreationRefused) -> list[Fix]:
-    name, namespace = report.name, report.workload.namespace
-    quota = kubectl("describe", "resourcequota", name, namespace=namespace)
-    match report.obstacle:
-        case "quota_exceeded":
-            resources = listing(use.resource for use in report.quota) or "the limit"
-            return [
-                Fix(
-                    f"Raise {resources} in the quota {name}, or free some. "
-                    "A rolling update needs room for its extra pods.",
-                    quota,
-                )
-            ]
-        case "quota_needs_requests":
-            return [
-                Fix(
-                    "Set the requests and limits that the message names on every container, or give the namespace a "
-                    "LimitRange with defaults.",
-                    quota,
-                )
-            ]
-        case "quota_scope":
-            return [
-                Fix("Give the namespace a ResourceQuota for the pods' priority class, or use another class.", quota)
-            ]
-        case "quota_unknown":
-            return [Fix("The quota's usage has not been counted. Check that kube-controller-manager runs.", quota)]
-        case "limit_range":
-            return [
-                Fix(
-                    "Bring the containers' requests and limits within the LimitRange, or widen it.",
-                    kubectl("describe", "limitranges", namespace=namespace),
-                )
-            ]
-        case "pod_security":
-            return [
-                Fix("Change the fields that the message names in the pod template."),
-                Fix(
-                    "If the workload needs those privileges, run it in a namespace that enforces a lower level.",
-                    kubectl("get", "namespace", namespace, "--show-labels"),
-                ),
-            ]
-        case "security_constraints":
-            return [
-                Fix(
-                    f"Change the pod's securityContext as the message says, or let its service account use a {name} "
-                    "that allows it."
-                )
-            ]
-        case "policy":
-            return [
-                Fix(
-                    f"Change the pod template as the policy {name} asks, or have its owner exempt the workload.",
-                    kubectl("get", "validatingadmissionpolicies"),
-                )
-            ]
-        case "webhook_denied":
-            return [
-                Fix(
-                    f"Change the pod template as the webhook {name} asks, or have its owner exempt the workload.",
-                    kubectl("get", _WEBHOOKS),
-                )
-            ]
-        case "webhook_down":
-            return _for_webhook(report)
-        case "service_account":
-            create = kubectl("create", "serviceaccount", name, namespace=namespace)
-            if name == "default" or "No API token" in report.message:
-                return [Fix("kube-controller-manager makes this account and its token. Check that it runs.")]
-            return [Fix(f"Create the account {name}, or correct serviceAccountName in the pod template.", create)]
-        case "priority_class":
-            return [
-                Fix(
-                    f"Create the class {name}, or correct priorityClassName in the pod template.",
-                    kubectl("get", "priorityclasses"),
-                )
-            ]
-        case "runtime_class":
-            return [
-                Fix(
-                    f"Create the class {name}, or correct runtimeClassName in the pod template.",
-                    kubectl("get", "runtimeclasses"),
-                )
-            ]
-    return [Fix("Correct what the message names in the pod template. A mutating webhook may have put it there.")]
+    obstacle, name, namespace = report.obstacle, report.name, report.workload.namespace
+    if obstacle == "webhook_down":
+        return _for_webhook(report)
+    if obstacle == "service_account" and (name == "default" or "No API token" in report.message):
+        return [Fix("kube-controller-manager makes this account and its token. Check that it runs.")]
+    resources = listing(use.resource for use in report.quota) or "the limit"
+    advice = _ADVICE.get(obstacle, _OTHER_ADVICE).format(name=name, resources=resources)
+    if obstacle == "pod_security":
+        elsewhere = "If the workload needs those privileges, run it in a namespace that enforces a lower level."
+        return [Fix(advice), Fix(elsewhere, kubectl("get", "namespace", namespace, "--show-labels"))]
+    commands = {
+        "ResourceQuota": kubectl("describe", "resourcequota", name, namespace=namespace),
+        "LimitRange": kubectl("describe", "limitranges", namespace=namespace),
+        "admission policy": kubectl("get", "validatingadmissionpolicies"),
+        "webhook": kubectl("get", _WEBHOOKS),
+        "ServiceAccount": kubectl("create", "serviceaccount", name, namespace=namespace),
+        "PriorityClass": kubectl("get", "priorityclasses"),
+        "RuntimeClass": kubectl("get", "runtimeclasses"),
+    }
+    return [Fix(advice, commands.get(_REFUSERS.get(obstacle, "")))]
 
 
 def _for_webhook(report: CreationRefused) -> list[Fix]:
@@ -149,11 +98,5 @@ def _for_webhook(report: CreationRefused) -> list[Fix]:
     else:
         behind = f"the service {service[2]}/{service[1]}" if service else "the webhook"
         advice = f"Get the pods behind {behind} running, and reachable from the API server."
-    return [
-        Fix(advice, show),
-        Fix(
-            "If it was uninstalled, delete its configuration. "
-            "Setting failurePolicy to Ignore also lets pods in, but unchecked.",
-            kubectl("get", _WEBHOOKS),
-        ),
-    ]
+    remove = "If it was uninstalled, delete its configuration. Setting failurePolicy to Ignore also lets pods in"
+    return [Fix(advice, show), Fix(f"{remove}, but unchecked.", kubectl("get", _WEBHOOKS))]

@@ -7,14 +7,7 @@ from msgspec import structs
 from pipeline.episodes.blockage import Blockage, member_key
 from pipeline.episodes.episode import Member
 from pipeline.episodes.members import ImpactFacts
-from pipeline.episodes.obstacles import (
-    MOST_LISTED,
-    ObstacleDetector,
-    ObstacleState,
-    named_workloads,
-    subject_of,
-    workload_names,
-)
+from pipeline.episodes.obstacles import ObstacleDetector, ObstacleState, named_workloads, subject_of, workload_names
 from pipeline.kinds.pods_not_created import advice
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.finding import Advice, Finding
@@ -22,7 +15,7 @@ from pipeline.model.kinds import CauseSpec, KindSpec, same_subject
 from pipeline.model.observations import Excerpt, Observation, PodCreated
 from pipeline.model.records import Listing, Namespace, Pod, WorkloadStatus
 from pipeline.model.times import is_later
-from pipeline.model.workloads import PodRef, Workload, workload_of
+from pipeline.model.workloads import PodRef, Workload
 from pipeline.parse.reporters.controllers import CreationEnded, CreationRefused, QuotaUse
 
 RefusedCreations = Blockage[CreationRefused]
@@ -37,11 +30,8 @@ class NotCreatedFacts(ImpactFacts, kw_only=True):
 
 def _fleet_key(finding: Finding, facts: NotCreatedFacts) -> str | None:
     """A policy that is rolled out to many clusters is one problem, whichever workloads it meets there."""
-    return (
-        facts.refused_by
-        if finding.cause == ADMISSION.name and facts.refused_by != advice.API_SERVER
-        else same_subject(finding, facts)
-    )
+    is_of_a_policy = finding.cause == ADMISSION.name and facts.refused_by != advice.API_SERVER
+    return facts.refused_by if is_of_a_policy else same_subject(finding, facts)
 
 
 QUOTA = CauseSpec("quota", "A quota refuses the pods")
@@ -58,14 +48,9 @@ KIND = KindSpec(
     shared_subjects=("Webhook",),
 )
 _CAUSES = {
-    "quota_exceeded": QUOTA,
-    "quota_needs_requests": QUOTA,
-    "quota_scope": QUOTA,
-    "quota_unknown": QUOTA,
+    **dict.fromkeys(("quota_exceeded", "quota_needs_requests", "quota_scope", "quota_unknown"), QUOTA),
+    **dict.fromkeys(("service_account", "priority_class", "runtime_class"), MISSING_REFERENCE),
     "limit_range": LIMIT_RANGE,
-    "service_account": MISSING_REFERENCE,
-    "priority_class": MISSING_REFERENCE,
-    "runtime_class": MISSING_REFERENCE,
 }
 
 
@@ -80,17 +65,13 @@ class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
         match observation:
             case Pod():
                 if (self.store.by_member or self.vacant) and observation.state != "gone":
-                    text = f"Pod {observation.ref.key} was created"
-                    self._see_new_pod(
-                        observation.workload, structs.replace(excerpt, time=observation.created, text=text)
-                    )
+                    text, time = f"Pod {observation.ref.key} was created", observation.created
+                    self._see_new_pod(observation.workload, structs.replace(excerpt, time=time, text=text))
                 return
             case CreationRefused():
                 self._refuse(observation, excerpt)
-            case PodCreated(pod=pod):
-                self._see_new_pod(
-                    workload_of(pod.namespace, None, observation.owner_kind, observation.owner_name), excerpt
-                )
+            case PodCreated():
+                self._see_new_pod(observation.workload, excerpt)
             case WorkloadStatus():
                 self._see_status(observation, excerpt)
             case CreationEnded(workload=workload):
@@ -108,9 +89,8 @@ class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
         # A quota can admit one pod and refuse the next, within the same second.
         elif refused.obstacle == "quota_exceeded" and not is_later(freed.get(key, 0.0), excerpt.time + 0.5):
             freed.pop(key, None)
-        self.block(
-            key, member, f"webhook {refused.name}" if refused.obstacle == "webhook_down" else key, refused, excerpt
-        )
+        group = f"webhook {refused.name}" if refused.obstacle == "webhook_down" else key
+        self.block(key, member, group, refused, excerpt)
 
     def _see_status(self, status: WorkloadStatus, excerpt: Excerpt) -> None:
         key = _key(status.workload)
@@ -137,9 +117,6 @@ class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
     def cause_of(self, report: CreationRefused) -> str:
         return _CAUSES.get(report.obstacle, ADMISSION).name
 
-    def severity(self, episode: RefusedCreations) -> Severity:
-        return self.warning_past_short_hold(episode)
-
     def finding(self, episode: RefusedCreations, severity: Severity) -> Finding:
         _, report = episode.filed_as
         own = subject_of([report.workload], Subject("Workload", report.workload.namespace))
@@ -153,12 +130,11 @@ class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
             refused_by=advice.refused_by(report),
             message=report.message,
             quota=list(report.quota),
-            workloads=workload_names(workloads)[:MOST_LISTED],
+            workloads=workload_names(workloads),
         )
         return Advice(summary + episode.ending("They are created again."), advice.fixes(report), facts)
 
 
 def _key(workload: Workload) -> str:
-    return member_key(
-        workload.kind if workload.kind not in ("Pod", None) else "Controller", PodRef(workload.namespace, workload.name)
-    )
+    kind = workload.kind if workload.kind and workload.kind != "Pod" else "Controller"
+    return member_key(kind, PodRef(workload.namespace, workload.name))

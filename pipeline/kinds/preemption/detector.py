@@ -10,9 +10,9 @@ from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Subject
 from pipeline.model.finding import Advice, Facts, Finding, Scope
 from pipeline.model.kinds import CauseSpec, KindSpec, Link
-from pipeline.model.observations import Excerpt, Observation, PodPreempted
+from pipeline.model.observations import Excerpt, PodPreempted
 from pipeline.model.text import counted, listing
-from pipeline.model.times import MINUTE, describe_duration, on_one_timeline
+from pipeline.model.times import MINUTE, describe_duration
 from pipeline.model.workloads import Workload
 from pipeline.state.bounded import remember
 from pipeline.state.intervals import Intervals
@@ -62,9 +62,7 @@ class Evictions(Episode, kw_only=True, omit_defaults=True):
 
     def takes(self, preemptor: Workload | None, victim: Workload, time: float) -> bool:
         """Jobs with new names can evict one workload again and again."""
-        is_near = (
-            on_one_timeline(time, self.updated) and self.started - _ONE_EPISODE <= time <= self.updated + _ONE_EPISODE
-        )
+        is_near = self.started - _ONE_EPISODE <= time <= self.updated + _ONE_EPISODE
         return is_near and (preemptor == self.preemptor or victim in self.workloads.values())
 
 
@@ -73,8 +71,7 @@ class PreemptionDetector(Detector[Evictions]):
     reads: ClassVar = (PodPreempted,)
     state: DetectorState[Evictions]
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, PodPreempted)
+    def observe(self, observation: PodPreempted, excerpt: Excerpt) -> None:
         cluster, time, key = self.cluster, excerpt.time, observation.victim.key
         if self.policy.ignores(victim := cluster.pods.workload(observation.victim)):
             return
@@ -129,24 +126,15 @@ class PreemptionDetector(Detector[Evictions]):
 
     def _waiting(self, episode: Evictions) -> list[Workload]:
         """A workload that waited before it lost a pod has a problem of its own."""
-        return [
-            workload
-            for workload in episode.workloads.values()
-            if any(
-                episode.started - 5 <= since <= episode.updated + _ONE_EPISODE
-                for since in self.cluster.refused_since(workload)
-            )
-        ]
+        first, last, refused_since = episode.started - 5, episode.updated + _ONE_EPISODE, self.cluster.refused_since
+        return [each for each in episode.workloads.values() if any(first <= at <= last for at in refused_since(each))]
 
 
 def _summary(episode: Evictions, facts: PreemptionFacts) -> str:
     workloads = listing(workload.key.strip("/") for workload in episode.workloads.values())
     who = episode.preemptor_pod or facts.preemptor or "a pod of higher priority"
-    waves = (
-        f" in {facts.waves} waves over {describe_duration(episode.updated - episode.started)}"
-        if facts.waves > 1
-        else ""
-    )
+    span = describe_duration(episode.updated - episode.started)
+    waves = f" in {facts.waves} waves over {span}" if facts.waves > 1 else ""
     victims = f"{counted(facts.victim_count, 'pod')} of {workloads}"
     opening = f"The scheduler evicted {victims}{waves}, to make room for {who}."
     then = "Now {} cannot be placed again." if episode.is_open else "Then {} could not be placed again."
@@ -158,10 +146,6 @@ def _fixes(episode: Evictions, *, is_a_problem: bool) -> list[Fix]:
         return [Fix("Nothing needs doing: this is how priority works, and no victim waits for a node.")]
     namespace = episode.preemptor and episode.preemptor.namespace
     columns = "--output=custom-columns=NAME:.metadata.name,CLASS:.spec.priorityClassName,PRIORITY:.spec.priority"
-    return [
-        Fix("Add nodes: the cluster has no room for both the preemptor and its victims."),
-        Fix(
-            "If it should not evict these, give the preemptor a lower priority, or preemptionPolicy: Never.",
-            kubectl("get", "pods", f"--namespace={namespace}" if namespace else "--all-namespaces", columns),
-        ),
-    ]
+    show = kubectl("get", "pods", f"--namespace={namespace}" if namespace else "--all-namespaces", columns)
+    lower = "If it should not evict these, give the preemptor a lower priority, or preemptionPolicy: Never."
+    return [Fix("Add nodes: the cluster has no room for both the preemptor and its victims."), Fix(lower, show)]

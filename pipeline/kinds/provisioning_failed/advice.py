@@ -91,40 +91,32 @@ def summary(report: UnmetClaim, claims: list[str], workloads: list[Workload], *,
 
 
 def fixes(report: UnmetClaim) -> list[Fix]:
-    namespace, name = report.namespace, report.name
+    namespace, name, provisioner = report.namespace, report.name, report.provisioner or "the class's provisioner"
     describe = Fix("Read the claim's events.", kubectl("describe", "pvc", name, namespace=namespace))
     match report.stage:
-        case "requested" | "begun":
-            return [_for_silent_provisioner(report), describe]
+        case "requested":
+            advice = f"Install {provisioner}, or get its controller running."
+            advice += " If it runs under another name, correct the class's provisioner."
+            return [Fix(advice, kubectl("get", "csidrivers,storageclasses")), describe]
+        case "begun":
+            advice = f"If it takes much longer, read the log of {provisioner}, and check its storage backend."
+            return [Fix(advice), describe]
         case "failed":
             remedies = (remedy for wording, remedy in _REMEDIES if re.search(wording, report.message))
             remedy = next(remedies, "Mend what the error names; the provisioner's own log says more.")
-            return [
-                Fix(f"{remedy} It tries again by itself.", kubectl("describe", "storageclass", report.storage_class)),
-                describe,
-            ]
+            show = kubectl("describe", "storageclass", report.storage_class)
+            return [Fix(f"{remedy} It tries again by itself.", show), describe]
         case "class_missing":
-            advice = (
-                f"Create the class {report.storage_class}, or create the claim again with a class that exists: "
-                "a claim's class cannot be changed."
-            )
-            return [Fix(advice, kubectl("get", "storageclasses"))]
+            advice = f"Create the class {report.storage_class}, or create the claim again with a class that exists"
+            return [Fix(f"{advice}: a claim's class cannot be changed.", kubectl("get", "storageclasses"))]
         case "class_unset":
-            return [
-                Fix(
-                    "Make a class the default; claims that have none then get it.",
-                    kubectl("annotate", "storageclass", "CLASS", _DEFAULT_CLASS),
-                ),
-                Fix(
-                    "Or create a PersistentVolume with the claim's size and access mode.",
-                    kubectl("get", "storageclasses,pv"),
-                ),
-            ]
+            annotate = kubectl("annotate", "storageclass", "CLASS", _DEFAULT_CLASS)
+            default = Fix("Make a class the default; claims that have none then get it.", annotate)
+            advice = "Or create a PersistentVolume with the claim's size and access mode."
+            return [default, Fix(advice, kubectl("get", "storageclasses,pv"))]
         case "mismatch":
-            return [
-                Fix("Correct the claim's volumeName, or make that volume suit it and free it.", kubectl("get", "pv")),
-                describe,
-            ]
+            advice = "Correct the claim's volumeName, or make that volume suit it and free it."
+            return [Fix(advice, kubectl("get", "pv")), describe]
         case "template_missing":
             advice = f"Create the template {name} in the pod's namespace, or correct resourceClaimTemplateName."
             return [Fix(advice, kubectl("get", "resourceclaimtemplates", namespace=namespace))]
@@ -132,20 +124,5 @@ def fixes(report: UnmetClaim) -> list[Fix]:
             advice = f"Create the claim {name} in the pod's namespace, or correct resourceClaimName."
             return [Fix(advice, kubectl("get", "resourceclaims", namespace=namespace))]
         case "not_created":
-            return [
-                Fix(
-                    "Remove what refuses the claim, such as a quota.",
-                    kubectl("describe", "resourcequotas", namespace=namespace),
-                )
-            ]
-
-
-def _for_silent_provisioner(report: UnmetClaim) -> Fix:
-    name = report.provisioner or "the class's provisioner"
-    if report.stage == "begun":
-        return Fix(f"If it takes much longer, read the log of {name}, and check its storage backend.")
-    return Fix(
-        f"Install {name}, or get its controller running. "
-        "If it runs under another name, correct the class's provisioner.",
-        kubectl("get", "csidrivers,storageclasses"),
-    )
+            advice = "Remove what refuses the claim, such as a quota."
+            return [Fix(advice, kubectl("describe", "resourcequotas", namespace=namespace))]

@@ -1,7 +1,7 @@
 """Claims that are not met. One provisioner, class or template is one episode, however many claims wait for it."""
 
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from msgspec import Struct, field, structs
 
@@ -16,13 +16,11 @@ from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.finding import Advice, Finding, Scope
 from pipeline.model.kinds import CauseSpec, KindSpec, Link
 from pipeline.model.observations import Excerpt, Observation
-from pipeline.model.policy import Policy
 from pipeline.model.records import Claim, Pod
 from pipeline.model.times import is_later, on_one_timeline
 from pipeline.model.workloads import PodRef, Workload
 from pipeline.parse.reporters.provisioners import ClaimNotCreated, VolumeAwaited, VolumeProvisioned
 from pipeline.state.bounded import remember
-from pipeline.state.cluster import ClusterState
 
 _VOLUME_CLAIM = "PersistentVolumeClaim"
 
@@ -63,13 +61,9 @@ KIND = KindSpec(
     is_limited=True,
 )
 _CAUSES = {
-    "requested": NO_PROVISIONER,
-    "begun": NO_PROVISIONER,
-    "class_missing": NO_STORAGE_CLASS,
-    "class_unset": NO_STORAGE_CLASS,
-    "template_missing": MISSING_TEMPLATE,
-    "claim_missing": MISSING_TEMPLATE,
-    "claim_unseen": MISSING_TEMPLATE,
+    **dict.fromkeys(("requested", "begun"), NO_PROVISIONER),
+    **dict.fromkeys(("class_missing", "class_unset"), NO_STORAGE_CLASS),
+    **dict.fromkeys(("template_missing", "claim_missing", "claim_unseen"), MISSING_TEMPLATE),
 }
 _UNDER_WAY = ("requested", "begun")
 # A retry begins with these, and is no sign that the error is gone.
@@ -97,17 +91,14 @@ class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
     episode_type: ClassVar = UnmetClaims
     state: ProvisioningState
 
-    def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
-        super().__init__(state, cluster, policy)
+    def prepare(self) -> None:
+        super().prepare()
         # By episode: the workloads whose pods wait for its claims, and since when.
         self._waits: dict[str, dict[Workload, float]] = {}
 
     def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        if isinstance(observation, self.follows):
-            if isinstance(observation, Pod):
-                self._see_pod(observation, excerpt)
-            super().observe(observation, excerpt)
-            return
+        if isinstance(observation, Pod):
+            self._see_pod(observation, excerpt)
         match observation:
             case VolumeAwaited():
                 self._await_volume(observation, excerpt)
@@ -121,6 +112,8 @@ class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
                 stage: advice.Stage = "template_missing" if observation.template else "not_created"
                 report = UnmetClaim(stage, observation.pod.namespace, observation.template, observation.message)
                 self._block_pod(observation.pod, observation.since, report, excerpt)
+            case _:
+                super().observe(observation, excerpt)
 
     def _see_claim(self, claim: Claim, excerpt: Excerpt) -> None:
         key, pending = member_key(_VOLUME_CLAIM, claim.ref), self.state.pending_claims
@@ -237,7 +230,7 @@ class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
         if cluster.follows("pods") and episode.members and not is_awaited:
             return "info"
         if report.stage not in _UNDER_WAY:
-            return self.warning_past_short_hold(episode)
+            return super().severity(episode)
         # Saved input that ends with no answer counts as overdue, unless it was saved a moment after the request.
         shows_when_saved = bool(cluster.schedulers) and on_one_timeline(episode.started, cluster.clock)
         if cluster.ends_while(report.stage == "requested" and episode.is_open):
@@ -278,15 +271,11 @@ class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
             storage_class=report.storage_class,
             provisioner=report.provisioner,
             template=report.name if report.stage == "template_missing" else None,
-            workloads=workload_names(workloads)[:MOST_LISTED],
+            workloads=workload_names(workloads),
             message=report.message,
         )
-        summary = advice.summary(
-            report,
-            claims,
-            workloads,
-            is_overdue=finding.severity != "info" or bool(episode.slow_claims and not episode.is_open),
-        )
+        is_overdue = finding.severity != "info" or bool(episode.slow_claims and not episode.is_open)
+        summary = advice.summary(report, claims, workloads, is_overdue=is_overdue)
         return Advice(summary + episode.ending("That is over."), advice.fixes(report), facts)
 
 

@@ -89,9 +89,8 @@ def _for_never(message: str, terms: _Terms) -> str:
     if resources := listing(dict.fromkeys(_UNCOVERED.findall(message))):
         return f"Add {resources} to the ClusterQueue's coveredResources with a quota, or remove that request."
     if "ClusterQueue selector" in message:
-        return (
-            "Label the namespace so that it matches the ClusterQueue's namespaceSelector. An empty one ({}) takes all."
-        )
+        advice = "Label the namespace so that it matches the ClusterQueue's namespaceSelector."
+        return advice + " An empty one ({}) takes all."
     if "LimitRange" in message or "validation failed" in message:
         return "Correct the requests and limits that the message names, and create the workload again."
     if "insufficient quota" not in message and ("untolerated taint" in message or "node affinity" in message):
@@ -102,21 +101,10 @@ def _for_never(message: str, terms: _Terms) -> str:
 def _for_gates(report: Queued) -> list[Fix]:
     pod, namespace, owner = report.subject.name, report.subject.namespace, owner_of(report)
     if owner == "Kueue":
-        return [
-            Fix(
-                "Kueue removes the gate when it admits the pod's Workload.",
-                kubectl("describe", "workloads", namespace=namespace),
-            )
-        ]
-    return [
-        Fix(
-            f"Check that {owner or 'the controller that set the gate'} runs, and what it waits for.",
-            kubectl("get", "pod", pod, "--output=jsonpath={.spec.schedulingGates}", namespace=namespace)
-            if pod
-            else None,
-        ),
-        Fix(
-            "If it is gone for good, remove the gates by hand. That skips whatever they were to guard.",
-            kubectl("patch", "pod", pod, "--type=json", _REMOVE_GATES, namespace=namespace) if pod else None,
-        ),
-    ]
+        show = kubectl("describe", "workloads", namespace=namespace)
+        return [Fix("Kueue removes the gate when it admits the pod's Workload.", show)]
+    show = kubectl("get", "pod", pod, "--output=jsonpath={.spec.schedulingGates}", namespace=namespace)
+    remove = kubectl("patch", "pod", pod, "--type=json", _REMOVE_GATES, namespace=namespace)
+    check = f"Check that {owner or 'the controller that set the gate'} runs, and what it waits for."
+    by_hand = "If it is gone for good, remove the gates by hand. That skips whatever they were to guard."
+    return [Fix(check, pod and show), Fix(by_hand, pod and remove)]

@@ -7,14 +7,7 @@ from msgspec import structs
 from pipeline.episodes.blockage import Blockage, member_key
 from pipeline.episodes.episode import Member
 from pipeline.episodes.members import ImpactFacts
-from pipeline.episodes.obstacles import (
-    MOST_LISTED,
-    ObstacleDetector,
-    ObstacleState,
-    named_workloads,
-    subject_of,
-    workload_names,
-)
+from pipeline.episodes.obstacles import ObstacleDetector, ObstacleState, named_workloads, subject_of, workload_names
 from pipeline.kinds.queue_blocked import advice
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.finding import Advice, Finding
@@ -107,7 +100,7 @@ class QueueDetector(ObstacleDetector[QueuedWork, Queued]):
 
     def severity(self, episode: QueuedWork) -> Severity:
         if not self.is_harmless(episode.filed_as[1]):
-            return self.warning_past_short_hold(episode)
+            return super().severity(episode)
         return "warning" if self.is_past(episode, self.policy.batch_hold) else "info"
 
     def finding(self, episode: QueuedWork, severity: Severity) -> Finding:
@@ -126,7 +119,7 @@ class QueueDetector(ObstacleDetector[QueuedWork, Queued]):
             held_by=advice.owner_of(report),
             can_be_admitted=self.is_harmless(report),
             waiting=len(episode.members) if episode.is_open else episode.most_members,
-            workloads=workload_names(workloads)[:MOST_LISTED],
+            workloads=workload_names(workloads),
             message=report.message,
         )
         return Advice(summary + episode.ending("The wait is over."), advice.fixes(report), facts)

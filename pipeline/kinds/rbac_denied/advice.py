@@ -2,17 +2,12 @@
 
 from typing import NamedTuple
 
-from pipeline.kinds.rbac_denied.kind import MISSING_PERMISSION, STARTUP_RACE, UNDETERMINED, WRONG_IDENTITY
-from pipeline.kinds.rbac_denied.rights import (
-    KUBE_SCHEDULER,
-    RECENT_RESOURCES,
-    binding_manifest,
-    can_i_command,
-    granting_manifest,
-    resource_name,
-)
+from pipeline.kinds.rbac_denied import MISSING_PERMISSION, STARTUP_RACE, WRONG_IDENTITY, DeniedCall, RbacFacts, rights
+from pipeline.kinds.rbac_denied.rights import KUBE_SCHEDULER, RECENT_RESOURCES
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
+from pipeline.model.finding import Advice
+from pipeline.model.kinds import CauseSpec
 from pipeline.model.observations import Right
 from pipeline.model.records import Role
 from pipeline.model.text import listing
@@ -39,7 +34,7 @@ class DenialReport(NamedTuple):
 
     @property
     def resources(self) -> str:
-        return listing(dict.fromkeys(map(resource_name, self.rights)))
+        return listing(dict.fromkeys(f"{right.resource}.{right.group}".rstrip(".") for right in self.rights))
 
     @property
     def how_long(self) -> str:
@@ -49,7 +44,7 @@ class DenialReport(NamedTuple):
 
     @property
     def check(self) -> Fix:
-        command = can_i_command(self.user or KUBE_SCHEDULER, self.rights[0])
+        command = rights.can_i_command(self.user or KUBE_SCHEDULER, self.rights[0])
         return Fix("Ask the API server whether the right is there now.", command=command)
 
 
@@ -118,17 +113,17 @@ def _grants(
 ) -> list[Fix]:
     if not report.user:
         return []
-    fixes = [Fix(summary, manifest=granting_manifest(report.user, tuple(report.rights)))]
+    fixes = [Fix(summary, manifest=rights.granting_manifest(report.user, tuple(report.rights)))]
     if report.role and report.is_confirmed:
         binding = f"The role {report.role.name} grants this already, so its binding is missing or names someone else."
-        fixes.insert(0, Fix(binding, manifest=binding_manifest(report.user, report.role)))
+        fixes.insert(0, Fix(binding, manifest=rights.binding_manifest(report.user, report.role)))
     return fixes
 
 
-# For each cause, what gives its summary and its fixes.
-WORDS = {
-    STARTUP_RACE: _startup_race,
-    MISSING_PERMISSION: _missing_permission,
-    WRONG_IDENTITY: _wrong_identity,
-    UNDETERMINED: _undetermined,
-}
+def advise(cause: CauseSpec, report: DenialReport) -> Advice:
+    words = {STARTUP_RACE: _startup_race, MISSING_PERMISSION: _missing_permission, WRONG_IDENTITY: _wrong_identity}
+    calls = [
+        DeniedCall(right.verb, right.group, right.resource, right.namespace or None, right.name or None)
+        for right in sorted(report.rights)
+    ]
+    return Advice(*words.get(cause, _undetermined)(report), RbacFacts(user=report.user, denied=calls))

@@ -13,6 +13,7 @@ BROAD = 3
 # Within this time of its first denial an informer has tried four times.
 OPENING = 10.0
 REPEATED = 5.0
+_NOT_NEEDED = ("events", "tokenreviews", "subjectaccessreviews")
 
 
 class DeniedRight(Struct, array_like=True):
@@ -57,6 +58,10 @@ def without_pod_name(right: Right) -> Right:
     return structs.replace(right, name="") if is_per_pod else right
 
 
+def stop_scheduling(rights: list[Right]) -> bool:
+    return any(not is_authentication_lookup(right) and right.resource not in _NOT_NEEDED for right in rights)
+
+
 def breadth(rights: list[DeniedRight]) -> int:
     return len({denied.right.resource for denied in rights if not is_authentication_lookup(denied.right)})
 
@@ -78,9 +83,8 @@ def may_be_a_scheduler(episode: Denials, replica: Replica) -> bool:
     """Any controller's log has such lines. One that shows nothing of a scheduler is not said to stop scheduling."""
     if not (episode.user or "").startswith(SERVICE_ACCOUNT) or replica.lock or replica.starts.latest:
         return True
-    return is_scheduler_container(_account_name(episode.user)) or all(
-        has_by_default(None, d.right) for d in episode.rights
-    )
+    is_named_like_one = is_scheduler_container(_account_name(episode.user))
+    return is_named_like_one or all(has_by_default(None, denied.right) for denied in episode.rights)
 
 
 def is_not_a_scheduler(episode: Denials) -> bool:

@@ -7,37 +7,18 @@ the same as for a missing permission, at the same level. What differs is how lon
 from typing import ClassVar
 
 from pipeline.episodes.detector import DetectorState
-from pipeline.kinds.failing_calls import RETRY_SILENCE, FailingCallsDetector, Recovery, has_lasted, stoppage_severity
-from pipeline.kinds.rbac_denied import advice
-from pipeline.kinds.rbac_denied.denials import (
-    BROAD,
-    OPENING,
-    REPEATED,
-    Denials,
-    DeniedRight,
-    breadth,
-    is_foreign,
-    is_not_a_scheduler,
-    is_scheduler_account,
-    may_be_a_scheduler,
-    without_pod_name,
-)
-from pipeline.kinds.rbac_denied.kind import (
+from pipeline.kinds.failing_calls import RETRY_SILENCE, FailingCallsDetector, Recovery
+from pipeline.kinds.rbac_denied import (
     KIND,
     MISSING_PERMISSION,
     STARTUP_RACE,
     UNDETERMINED,
     WRONG_IDENTITY,
-    DeniedCall,
-    RbacFacts,
+    advice,
+    denials,
 )
-from pipeline.kinds.rbac_denied.rights import (
-    KUBE_SCHEDULER,
-    grants,
-    has_by_default,
-    is_authentication_lookup,
-    is_needed_to_schedule,
-)
+from pipeline.kinds.rbac_denied.denials import BROAD, OPENING, REPEATED, Denials, DeniedRight, breadth
+from pipeline.kinds.rbac_denied.rights import KUBE_SCHEDULER, grants, has_by_default, is_authentication_lookup
 from pipeline.model import observations as seen
 from pipeline.model.diagnosis import Confidence, Severity, Subject
 from pipeline.model.finding import Advice, Finding
@@ -100,7 +81,7 @@ class RbacDetector(FailingCallsDetector[Denials]):
         episode.user = episode.user or user
         episode.server_was_starting |= denial.roles_not_loaded
         episode.granted_at = None
-        right = without_pod_name(denial.right)
+        right = denials.without_pod_name(denial.right)
         if known := next((denied for denied in episode.rights if denied.right == right), None):
             known.first, known.last = min(known.first, time), max(known.last, time)
         elif len(episode.rights) < _MOST_RIGHTS:
@@ -110,9 +91,8 @@ class RbacDetector(FailingCallsDetector[Denials]):
         episode = self.nearest(review.time, lambda episode: episode.user == review.user)
         if episode is None or review.time - episode.updated > RETRY_SILENCE:
             return
-        asked = without_pod_name(
-            Right(review.verb, review.group, review.resource, review.namespace or "", review.name or "")
-        )
+        right = Right(review.verb, review.group, review.resource, review.namespace or "", review.name or "")
+        asked = denials.without_pod_name(right)
         for denied in episode.rights:
             if denied.right == asked and review.allowed:
                 denied.allowed_at = max(denied.allowed_at, review.time)
@@ -123,11 +103,8 @@ class RbacDetector(FailingCallsDetector[Denials]):
         # Denials that were to last would have been retried by now, so this is another restart.
         if episode.is_one_burst and time - episode.updated > 2 * OPENING and self._is_entitled(episode):
             return False
-        if (
-            episode.span < OPENING
-            and episode.updated < self.state.server_away_at <= time
-            and time - episode.updated > OPENING
-        ):
+        was_away_since = episode.updated < self.state.server_away_at <= time
+        if was_away_since and episode.span < OPENING < time - episode.updated:
             return False
         return super().continues(episode, time)
 
@@ -138,19 +115,19 @@ class RbacDetector(FailingCallsDetector[Denials]):
         episode.end_at(ended and (episode.updated if cause is STARTUP_RACE else ended.time))
         # A scheduler that ran as one of those would never have got as far as its lock.
         is_builtin = (episode.user or "").startswith(_OTHER_COMPONENTS) and replica.lock is not None
-        if is_builtin or (is_foreign(episode.user) and replica.shares_log):
+        if is_builtin or (denials.is_foreign(episode.user) and replica.shares_log):
             return None
-        lasted = has_lasted(episode, cluster, policy)
+        lasted = self.has_lasted(episode)
         if cause is MISSING_PERMISSION and not episode.is_retried:
             hold, since = policy.error_hold, episode.started
             lasted = ended.time - since >= hold if ended else cluster.is_short_hold_over(since, hold)
         severity: Severity = "info"
-        is_needed = any(map(is_needed_to_schedule, self._rights_at_fault(episode, cause)))
+        is_needed = denials.stop_scheduling(self._rights_at_fault(episode, cause))
         if cause is not STARTUP_RACE and lasted:
             # Replicas share their roles but not their credentials, so a renewed lease excuses only the latter.
             signs = None if cause is WRONG_IDENTITY else cluster.activity(replica.actor).verdicts
-            stops = cause is not UNDETERMINED and is_needed and may_be_a_scheduler(episode, replica)
-            severity = stoppage_severity(episode, cluster, policy, signs) if stops else "warning"
+            stops = cause is not UNDETERMINED and is_needed and denials.may_be_a_scheduler(episode, replica)
+            severity = self.stoppage_severity(episode, signs) if stops else "warning"
         finding = episode.finding(cause.name, severity, cluster, can_explain=cause is not STARTUP_RACE and is_needed)
         finding.subject, finding.confidence = _subject(episode.user), confidence
         return finding
@@ -169,9 +146,7 @@ class RbacDetector(FailingCallsDetector[Denials]):
             stops_scheduling=finding.severity == "critical",
             role=self._role_granting(episode.user, rights),
         )
-        return Advice(
-            *advice.WORDS[cause](report), RbacFacts(user=episode.user, denied=list(map(_as_fact, sorted(rights))))
-        )
+        return advice.advise(cause, report)
 
     def _cause(self, episode: Denials, ended: Recovery | None) -> tuple[CauseSpec, Confidence]:
         cluster, policy = self.cluster, self.policy
@@ -180,7 +155,7 @@ class RbacDetector(FailingCallsDetector[Denials]):
         entitled = self._is_entitled(episode)
         if episode.user == _ANONYMOUS:
             return WRONG_IDENTITY, "confirmed"
-        if is_not_a_scheduler(episode) and not entitled and not cleared_itself:
+        if denials.is_not_a_scheduler(episode) and not entitled and not cleared_itself:
             return WRONG_IDENTITY, "confirmed" if is_long and episode.user == "kube-scheduler" else "likely"
         if episode.was_refused_when_asked:
             return MISSING_PERMISSION, "confirmed"
@@ -224,11 +199,10 @@ class RbacDetector(FailingCallsDetector[Denials]):
         return next((role for role in granting if self._may_have(user, role)), None)
 
     def _may_have(self, user: str | None, role: Role) -> bool:
-        if holders := [
-            name for binding in self.state.bindings.values() if binding.role == role.name for name in binding.users
-        ]:
+        bindings = self.state.bindings.values()
+        if holders := [name for binding in bindings if binding.role == role.name for name in binding.users]:
             return user in holders
-        if role.name == KUBE_SCHEDULER and not is_scheduler_account(user):
+        if role.name == KUBE_SCHEDULER and not denials.is_scheduler_account(user):
             return False
         # A dump holds roles that would grant anything; someone who pastes only a few means those.
         is_named_for_it = (role.name or "").rpartition(":")[2] == (user or KUBE_SCHEDULER).rpartition(":")[2]
@@ -240,7 +214,3 @@ def _subject(user: str | None) -> Subject:
         namespace, _, name = user.removeprefix(SERVICE_ACCOUNT).partition(":")
         return Subject("ServiceAccount", namespace, name)
     return Subject("User", None, user)
-
-
-def _as_fact(right: Right) -> DeniedCall:
-    return DeniedCall(right.verb, right.group, right.resource, right.namespace or None, right.name or None)

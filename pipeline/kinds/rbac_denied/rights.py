@@ -27,21 +27,12 @@ _DEFAULT_RESOURCES = RECENT_RESOURCES | frozenset(
     replicationcontrollers resourceclasses services statefulsets storageclasses subjectaccessreviews tokenreviews
     workloads""".split()  # noqa: SIM905
 )
-_NOT_NEEDED_TO_SCHEDULE = ("events", "tokenreviews", "subjectaccessreviews")
 _LOCKS = ("leases", "endpoints", "configmaps")
-
-
-def resource_name(right: Right) -> str:
-    return f"{right.resource}.{right.group}" if right.group else right.resource
 
 
 def is_authentication_lookup(right: Right) -> bool:
     """It only serves the scheduler's own metrics endpoint."""
     return right.resource == "configmaps" and right.name == _AUTHENTICATION_CONFIGMAP
-
-
-def is_needed_to_schedule(right: Right) -> bool:
-    return not is_authentication_lookup(right) and right.resource not in _NOT_NEEDED_TO_SCHEDULE
 
 
 def has_by_default(user: str | None, right: Right) -> bool:

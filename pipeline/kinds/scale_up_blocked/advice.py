@@ -38,24 +38,20 @@ def summary(report: ScaleUpRefused, who: str, *, is_open: bool) -> str:
     match report.cause:
         case "max_size" if pools:
             why = f"{pools} {'are at their' if len(report.pools) > 1 else 'is at its'} limit"
+        case "max_size" if _CLUSTER_LIMIT.search(report.message):
+            why = "the cluster is at its limit"
         case "max_size":
-            why = (
-                "the cluster is at its limit"
-                if _CLUSTER_LIMIT.search(report.message)
-                else "a node group is at its maximum size"
-            )
+            why = "a node group is at its maximum size"
         case "no_matching_pool":
             why = f"no {noun} suits {report.unmet}" if report.unmet else f"a new node of no {noun} would suit"
         case "cloud_capacity":
             why = f"the cloud has no such machines{zones}{within}"
         case "cloud_quota":
             why = f"a cloud quota is used up{zones}{within}"
+        case "launch_failed" if report.is_backoff:
+            why = f"it is in backoff after a failed scale-up{within}"
         case "launch_failed":
-            why = (
-                f"it is in backoff after a failed scale-up{within}"
-                if report.is_backoff
-                else f"new nodes fail to start{zones}{within}"
-            )
+            why = f"new nodes fail to start{zones}{within}"
     opening = f"{report.autoscaler} {'cannot' if is_open else 'could not'} add a node{f' for {who}' if who else ''}"
     return f"{opening}: {why}. It says: {shorten(report.message, 300)}."
 
@@ -71,31 +67,17 @@ def fixes(report: ScaleUpRefused) -> list[Fix]:
             flags = "--max-nodes-total, --cores-total, --memory-total or --gpu-total"
             return [Fix(f"Raise the limit for the whole cluster: {flags}; on GKE, the resource limits.", show)]
         case "max_size":
-            return [
-                Fix(
-                    "Raise the maximum size of "
-                    f"{f'the node group {pools}' if pools else 'the node group that is full'}.",
-                    show,
-                )
-            ]
+            return [Fix(f"Raise the maximum size of the node group {pools or 'that is full'}.", show)]
         case "no_matching_pool":
             return _for_no_match(report, show)
         case "cloud_capacity":
             zones = f"another zone than {listing(report.zones)}" if report.zones else "more zones"
-            return [
-                Fix(
-                    f"Allow {zones}, more machine types, or on-demand as well as spot. It keeps trying by itself.", show
-                )
-            ]
+            advice = f"Allow {zones}, more machine types, or on-demand as well as spot. It keeps trying by itself."
+            return [Fix(advice, show)]
         case "cloud_quota":
             zones = f" for the region of {listing(report.zones)}" if report.zones else ""
-            return [
-                Fix(
-                    f"Ask the cloud to raise the quota{zones}, or free some of it. "
-                    "The cloud's console shows which is used up.",
-                    show,
-                )
-            ]
+            advice = f"Ask the cloud to raise the quota{zones}, or free some of it."
+            return [Fix(f"{advice} The cloud's console shows which is used up.", show)]
     remedies = (remedy for wording, remedy in _LAUNCH_REMEDIES if re.search(wording, report.message))
     usual = "Find why the last scale-up failed, in the autoscaler's status or the cloud's activity log, and mend that."
     return [Fix(next(remedies, usual), kubectl("describe", "nodeclaims") if is_karpenter else _STATUS)]
@@ -113,9 +95,8 @@ def _for_no_match(report: ScaleUpRefused, show: str) -> list[Fix]:
     elif unmet and "did not tolerate" in message and "incompatible requirements" not in message:
         advice = f"Make the pod tolerate the taint {unmet}, or add a NodePool without it."
     elif unmet:
-        advice = (
-            f"Add {unmet} with the pod's value to a NodePool's labels or requirements, or change what the pod selects."
-        )
+        advice = f"Add {unmet} with the pod's value to a NodePool's labels or requirements"
+        advice += ", or change what the pod selects."
     else:
         advice = "Widen a NodePool's requirements so that an instance type suits the pod, or ask for less."
     found = [Fix(advice, show)]

@@ -108,11 +108,8 @@ class ScaleUpDetector(ObstacleDetector[BlockedScaleUp, ScaleUpRefused]):
     state: ScaleUpState
 
     def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        if isinstance(observation, self.follows):
-            if self.state.attempts and isinstance(observation, PodPlaced | PodGone):
-                self.state.attempts.pop(observation.pod.key, None)
-            super().observe(observation, excerpt)
-            return
+        if self.state.attempts and isinstance(observation, PodPlaced | PodGone):
+            self.state.attempts.pop(observation.pod.key, None)
         match observation:
             case ScaleUpRefused():
                 self._refuse(observation, excerpt)
@@ -124,6 +121,8 @@ class ScaleUpDetector(ObstacleDetector[BlockedScaleUp, ScaleUpRefused]):
                 self._note_logged(observation, excerpt)
             case NoGroupLeft():
                 self._end_logged_round()
+            case _:
+                super().observe(observation, excerpt)
 
     def _start(self, started: ScaleUpStarted, excerpt: Excerpt) -> None:
         key, attempts = started.pod.key, self.state.attempts
@@ -276,7 +275,7 @@ class ScaleUpDetector(ObstacleDetector[BlockedScaleUp, ScaleUpRefused]):
             pools=list(report.pools),
             zones=list(report.zones),
             pod_count=sum(map(is_pod_key, episode.members if episode.is_open else episode.former_members)),
-            workloads=workload_names(workloads)[:MOST_LISTED],
+            workloads=workload_names(workloads),
             message=report.message,
         )
         summary = advice.summary(report, who, is_open=episode.is_open) + episode.ending("That is over.")

@@ -7,7 +7,7 @@ from pipeline.kinds.failing_calls import FailingCallsDetector, FailureEpisode
 from pipeline.model.diagnosis import Fix
 from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.kinds import CauseSpec, KindSpec, Link, same_cause
-from pipeline.model.observations import CacheFault, Excerpt, Observation
+from pipeline.model.observations import CacheFault, Excerpt
 from pipeline.model.text import shorten
 from pipeline.model.times import MINUTE
 
@@ -34,8 +34,7 @@ class CacheDetector(FailingCallsDetector[CacheFaults]):
     reads: ClassVar = (CacheFault,)
     state: DetectorState[CacheFaults]
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, CacheFault)
+    def observe(self, observation: CacheFault, excerpt: Excerpt) -> None:
         new = CacheFaults(started=excerpt.time, updated=excerpt.time, detail=observation.detail)
         self.record(new, lambda episode: excerpt.source in episode.sources).add("other", excerpt)
 

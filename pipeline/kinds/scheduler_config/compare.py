@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.text import listing
+from pipeline.parse.fields import mapping, mappings
 from pipeline.parse.yaml_text import UnreadableYaml, load_yaml
 
 # Flags can override the other sections, such as leaderElection, without anything being wrong.
@@ -24,17 +25,22 @@ def compare(intended: dict[str, Any], in_use: dict[str, str]) -> Mismatch | None
     if intended.get("kind") == "Policy":
         return _compare_policy(intended, in_use)
     if "document" in in_use:
-        try:
-            effective = next(iter(load_yaml(in_use["document"])), None)
-        except UnreadableYaml:
-            return None
-        if isinstance(effective, dict) and "profiles" in effective:
-            wanted = {key: intended[key] for key in _COMPARED if key in intended}
-            if lacking := list(_differences(wanted, effective, "")):
-                return Mismatch(listing(found for _, found in lacking), listing(meant for meant, _ in lacking))
+        wanted = {key: intended[key] for key in _COMPARED if key in intended}
+        effective = effective_config(in_use["document"])
+        if effective and (lacking := list(_differences(wanted, effective, ""))):
+            return Mismatch(listing(found for _, found in lacking), listing(meant for meant, _ in lacking))
     elif in_use.get("flag") == "" and any(key in intended for key in _COMPARED):
         return Mismatch("the defaults, as it was started without --config", "the KubeSchedulerConfiguration")
     return None
+
+
+def effective_config(document: str) -> dict[str, Any]:
+    """Empty if the logged document was cut short, since it would then seem to lack the rest."""
+    try:
+        found = mapping(next(iter(load_yaml(document)), None))
+    except UnreadableYaml:
+        return {}
+    return found if "profiles" in found else {}
 
 
 def _compare_policy(policy: dict[str, Any], in_use: dict[str, str]) -> Mismatch | None:
@@ -58,8 +64,7 @@ def names_in_map(text: str) -> set[str]:
 
 
 def _names(entries: object) -> list[str]:
-    listed = entries if isinstance(entries, list) else []
-    return [str(entry["name"]) for entry in listed if isinstance(entry, dict) and "name" in entry]
+    return [str(entry["name"]) for entry in mappings(entries) if "name" in entry]
 
 
 def _identity(entry: dict[str, Any], path: str) -> object:
@@ -71,29 +76,25 @@ def _identity(entry: dict[str, Any], path: str) -> object:
 def _differences(wanted: object, found: object, path: str) -> Iterator[tuple[str, str]]:
     """Where `found` lacks something of `wanted`, as (what was meant, what is there). Defaults may add anything."""
     if isinstance(wanted, dict):
+        there = mapping(found)
         for key, value in wanted.items():
             # The scheduler folds `disabled` into its list of plugins, and states its own API version.
             if key not in ("apiVersion", "kind", "disabled"):
-                yield from _differences(
-                    value, found.get(key) if isinstance(found, dict) else None, f"{path}.{key}".lstrip(".")
-                )
-        if isinstance(found, dict) and path.endswith("multiPoint"):
-            still_on = set(_names(wanted.get("disabled"))) & set(_names(found.get("enabled"))) - set(
-                _names(wanted.get("enabled"))
-            )
+                yield from _differences(value, there.get(key), f"{path}.{key}".lstrip("."))
+        disabled = _names(wanted.get("disabled"))
+        if path.endswith("multiPoint"):
+            still_on = (set(disabled) - set(_names(wanted.get("enabled")))) & set(_names(there.get("enabled")))
             yield from ((f"{name} disabled", f"{name} enabled") for name in sorted(still_on))
-        elif "disabled" in wanted and not path.endswith("multiPoint"):
-            off = _names(found.get("disabled")) if isinstance(found, dict) else []
-            on = [name for name in _names(wanted["disabled"]) if name not in off and name != "*"]
+        else:
+            on = [name for name in disabled if name not in ("*", *_names(there.get("disabled")))]
             yield from ((f"{name} disabled in {path}", f"{name} enabled") for name in on)
     elif isinstance(wanted, list):
-        present = [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
-        for entry in wanted:
-            if isinstance(entry, dict) and (name := _identity(entry, path)):
-                twin = next((other for other in present if _identity(other, path) == name), None)
-                if twin is None:
-                    yield f"{name} in {path}", f"no {name} in {path}"
-                else:
-                    yield from _differences(entry, twin, f"{path}[{name}]")
+        for entry in mappings(wanted):
+            name = _identity(entry, path)
+            twin = next((other for other in mappings(found) if _identity(other, path) == name), None)
+            if name and twin is None:
+                yield f"{name} in {path}", f"no {name} in {path}"
+            elif name:
+                yield from _differences(entry, twin, f"{path}[{name}]")
     elif wanted and wanted != found and not _DURATION.fullmatch(str(wanted)):
         yield f"{path}={wanted}", f"{path}={found}" if found is not None else f"no {path}"

@@ -1,26 +1,26 @@
 """A scheduler that does not run with the intended configuration, or whose replicas differ."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from msgspec import field
 
 from pipeline.episodes.detector import DetectorState, Inference, InferringDetector
 from pipeline.episodes.episode import Episode
 from pipeline.episodes.evidence import trimmed
+from pipeline.kinds.scheduler_config import DRIFT, KIND, NOT_APPLIED, ConfigFacts
 from pipeline.kinds.scheduler_config.compare import Mismatch, compare
 from pipeline.kinds.scheduler_config.drift import Drift, Start, find_drift
-from pipeline.kinds.scheduler_config.kind import DRIFT, KIND, NOT_APPLIED, ConfigFacts
 from pipeline.model.diagnosis import Fix, Severity, Subject
 from pipeline.model.finding import Advice, Finding
+from pipeline.model.groups import grouped
 from pipeline.model.ids import fingerprint
 from pipeline.model.kinds import CauseSpec
 from pipeline.model.observations import ConfigInUse, Excerpt, Observation, PolicySelected
-from pipeline.model.policy import Policy
 from pipeline.model.records import DEFAULT_SCHEDULER, IntendedConfig
 from pipeline.model.text import listing
 from pipeline.model.times import MINUTE
-from pipeline.state.cluster import ClusterState
+from pipeline.parse.fields import mappings
 from pipeline.state.latest import LatestValue
 
 # The lines in which one start states its configuration come within this time.
@@ -50,8 +50,8 @@ class ConfigDetector(InferringDetector):
     reads: ClassVar = (ConfigInUse, IntendedConfig, PolicySelected)
     state: ConfigState
 
-    def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
-        super().__init__(state, cluster, policy)
+    def prepare(self) -> None:
+        super().prepare()
         # The last comparison, which is too slow to repeat for every record.
         self._compared: tuple[Start, Mismatch | None] | None = None
 
@@ -88,9 +88,7 @@ class ConfigDetector(InferringDetector):
                 yield self._not_applied(self.state.intended, start, mismatch)
         if all(start.in_use == self.state.starts[0].in_use for start in self.state.starts):
             return
-        by_actor: dict[str, list[Start]] = {}
-        for start in self.state.starts:
-            by_actor.setdefault(self.cluster.replica(start.source).actor, []).append(start)
+        by_actor = grouped((self.cluster.replica(start.source).actor, start) for start in self.state.starts)
         for actor, starts in by_actor.items():
             if len(starts) > 1 and (drift := find_drift(starts, self.cluster)):
                 yield self._drift(actor, drift)
@@ -146,23 +144,16 @@ class ConfigDetector(InferringDetector):
     def _latest_start(self) -> Start | None:
         """A configuration for a second scheduler says nothing about the default one's log."""
         profiles = self.state.intended.document.get("profiles") if self.state.intended else None
-        names = {
-            profile.get("schedulerName") or DEFAULT_SCHEDULER
-            for profile in (profiles if isinstance(profiles, list) else [])
-            if isinstance(profile, dict) and isinstance(profile.get("schedulerName", ""), str)
-        }
+        named = (profile.get("schedulerName", "") for profile in mappings(profiles))
+        names = {name or DEFAULT_SCHEDULER for name in named if isinstance(name, str)}
         starts = [start for start in self.state.starts if not self.cluster.replica(start.source).is_descheduler]
         own = [start for start in starts if self.cluster.replica(start.source).actor in (names or {DEFAULT_SCHEDULER})]
         return next(reversed(own or starts), None)
 
     def forget_before(self, time: float) -> None:
-        self.state.starts = [
-            start
-            for start in self.state.starts
-            if start.time >= time
-            or start is self.state.starts[-1]
-            or self.cluster.replica(start.source).role != "exited"
-        ]
+        old = [start for start in self.state.starts[:-1] if start.time < time]
+        over = [start for start in old if self.cluster.replica(start.source).role == "exited"]
+        self.state.starts = [start for start in self.state.starts if start not in over]
 
     def sources_in_use(self) -> Iterable[str]:
         return (start.source for start in self.state.starts)

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from pipeline.kinds.scheduler_config.compare import names_in_map
+from pipeline.kinds.scheduler_config.compare import effective_config, names_in_map
 from pipeline.model.observations import Excerpt
-from pipeline.parse.yaml_text import UnreadableYaml, load_yaml
 from pipeline.state.cluster import ClusterState
-from pipeline.state.replicas import Replica
 
 # Each replica may well have its own.
 _OWN_SETTINGS = ("apiVersion", "clientConnection.kubeconfig", "healthzBindAddress", "metricsBindAddress")
@@ -47,11 +45,8 @@ def find_drift(starts: list[Start], cluster: ClusterState) -> Drift | None:
     newest = stated[-1]
     proofs = {start.source: _runs_beside(start, newest, cluster) for start in stated}
     # Live, a standby's silence goes on after its node is gone; saved logs were taken from replicas that exist.
-    running = [
-        start
-        for start in stated
-        if proofs[start.source] or cluster.ends_while(cluster.replica(start.source).role == "standby")
-    ]
+    standbys = {start.source for start in stated if cluster.replica(start.source).role == "standby"}
+    running = [start for start in stated if proofs[start.source] or cluster.ends_while(start.source in standbys)]
     shares = Counter(map(_settings, running))
     if len(shares) < 2:
         return None
@@ -70,12 +65,8 @@ def _runs_beside(start: Start, newest: Start, cluster: ClusterState) -> bool:
         return True
     activity = cluster.activity(replica.actor)
     leaders = [other for other in cluster.replicas.values() if other.actor == replica.actor and other.role == "leader"]
-    is_last_leader = bool(leaders) and max(leaders, key=_elected) is replica
+    is_last_leader = bool(leaders) and max(leaders, key=lambda leader: leader.elected.latest or 0.0) is replica
     return is_last_leader and activity.work.first_after(newest.time + activity.lease_duration) is not None
-
-
-def _elected(replica: Replica) -> float:
-    return replica.elected.latest or 0.0
 
 
 def _stated(name: str, settings: dict[str, str]) -> str:
@@ -91,14 +82,7 @@ def _settings(start: Start) -> frozenset[tuple[str, str]]:
 def _settings_in(document: str | None, policy: str) -> frozenset[tuple[str, str]]:
     if document is None:
         return frozenset((name, "") for name in names_in_map(policy))
-    try:
-        effective = next(iter(load_yaml(document)), None)
-    except UnreadableYaml:
-        return frozenset()
-    # One that was cut short would seem to lack the rest.
-    if not isinstance(effective, dict) or "profiles" not in effective:
-        return frozenset()
-    return frozenset(leaf for leaf in _leaves(effective, "") if leaf[0] not in _OWN_SETTINGS)
+    return frozenset(leaf for leaf in _leaves(effective_config(document), "") if leaf[0] not in _OWN_SETTINGS)
 
 
 def _leaves(value: object, path: str) -> Iterator[tuple[str, str]]:

@@ -4,10 +4,10 @@ import re
 from typing import ClassVar
 
 from pipeline.kinds.exits import ExitDetector, ExitLoop
-from pipeline.kinds.scheduler_config.kind import INVALID, KIND, ConfigFacts
+from pipeline.kinds.scheduler_config import INVALID, KIND, ConfigFacts
 from pipeline.model.diagnosis import Fix
 from pipeline.model.finding import Advice, Finding
-from pipeline.model.observations import ConfigInvalid, Excerpt, Observation
+from pipeline.model.observations import ConfigInvalid, Excerpt
 
 _REPAIRS = {
     r"registered for version \"([^\"]+)": "This scheduler does not read {}. "
@@ -25,15 +25,12 @@ class InvalidConfigDetector(ExitDetector):
     suffix: ClassVar = ".invalid"
     reads: ClassVar = (ConfigInvalid,)
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, ConfigInvalid)
+    def observe(self, observation: ConfigInvalid, excerpt: Excerpt) -> None:
         self.add_exit(INVALID.name, observation.detail, excerpt)
 
     def advise(self, episode: ExitLoop, finding: Finding) -> Advice:
         error = episode.detail
-        repairs = (
-            repair.format(named[1]) for wording, repair in _REPAIRS.items() if (named := re.search(wording, error))
-        )
+        repairs = (fix.format(named[1]) for wording, fix in _REPAIRS.items() if (named := re.search(wording, error)))
         usual = "Correct what the error names in the scheduler's configuration; it is restarted by itself."
         summary = f"The scheduler exits at start because it rejects its configuration: {error}"
         return Advice(summary, [Fix(next(repairs, usual))], ConfigFacts(error=error, effective=None, intended=None))

@@ -3,11 +3,11 @@
 from typing import ClassVar
 
 from pipeline.kinds.exits import ExitDetector, ExitLoop
-from pipeline.kinds.scheduler_crash.kind import KIND, PANIC, PORT_IN_USE, CrashFacts
+from pipeline.kinds.scheduler_crash import KIND, PANIC, PORT_IN_USE, CrashFacts
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.finding import Advice, Finding
-from pipeline.model.observations import Crashed, Excerpt, Observation
+from pipeline.model.observations import Crashed, Excerpt
 from pipeline.model.patterns import lazy_pattern
 from pipeline.state.cluster import ClusterState
 
@@ -21,8 +21,7 @@ class CrashDetector(ExitDetector):
     kind: ClassVar = KIND
     reads: ClassVar = (Crashed,)
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, Crashed)
+    def observe(self, observation: Crashed, excerpt: Excerpt) -> None:
         self.add_exit(observation.cause, observation.detail, excerpt)
 
     def advise(self, episode: ExitLoop, finding: Finding) -> Advice:
@@ -49,9 +48,8 @@ def _fix_for_panic(loop: ExitLoop, cluster: ClusterState) -> Fix:
             kubectl("get", "validatingwebhookconfigurations,mutatingwebhookconfigurations"),
         )
     replica = cluster.replica(loop.source)
-    has_led = replica.elected.any_within(0.0, loop.updated) or cluster.activity(replica.actor).verdicts.any_within(
-        0.0, loop.updated
-    )
+    signs = replica.elected, cluster.activity(replica.actor).verdicts
+    has_led = any(times.any_within(0.0, loop.updated) for times in signs)
     is_starting = not has_led and replica.starts.any_within(loop.updated - _START_UP, loop.updated)
     if is_starting or not (has_led or _PROGRAM_FAULT.search(loop.detail)):
         return Fix(

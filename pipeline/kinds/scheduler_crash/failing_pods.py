@@ -6,11 +6,11 @@ from msgspec import structs
 
 from pipeline.episodes.detector import Detector, DetectorState
 from pipeline.episodes.episode import Episode, Step
-from pipeline.kinds.scheduler_crash.kind import KIND, CrashFacts
+from pipeline.kinds.scheduler_crash import KIND, CrashFacts
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Severity, Subject
 from pipeline.model.finding import Advice, Finding
-from pipeline.model.observations import Excerpt, Observation
+from pipeline.model.observations import Excerpt
 from pipeline.model.times import MINUTE, is_later, later_of, on_one_timeline
 from pipeline.parse.reporters.scheduler_pods import OPERATOR, SchedulerPodFailed, SchedulerPodRuns
 from pipeline.state.bounded import remember
@@ -64,18 +64,11 @@ class FailingPod(Episode, kw_only=True, omit_defaults=True):
         """Critical while no replica works. One restart, or a probe that failed and then passed, needs nobody."""
         activity = cluster.activity(self.report.scheduler)
         failover = 2 * activity.lease_duration
-        worked = activity.work.latest
-        others_work = (
-            worked is not None
-            and on_one_timeline(worked, cluster.clock)
-            and cluster.clock - worked <= activity.lease_duration
-        )
+        worked, clock = activity.work.latest, cluster.clock
+        others_work = bool(worked and on_one_timeline(worked, clock) and clock - worked <= activity.lease_duration)
         if not self.is_open or self.runs_since is not None:
-            return (
-                "warning"
-                if self.was_stopped and (self.runs_since or self.updated) - self.started > failover
-                else "info"
-            )
+            was_down_long = (self.runs_since or self.updated) - self.started > failover
+            return "warning" if self.was_stopped and was_down_long else "info"
         if not self.was_stopped:
             # Readiness fails at every start, and OpenShift is Degraded for as long as one replica is.
             is_lasting = self.status_seen is not None and cluster.is_short_hold_over(self.started, SILENCE)
@@ -98,8 +91,7 @@ class FailingPodDetector(Detector[FailingPod]):
     reads: ClassVar = (SchedulerPodFailed, SchedulerPodRuns)
     state: FailingPodState
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, SchedulerPodFailed | SchedulerPodRuns)
+    def observe(self, observation: SchedulerPodFailed | SchedulerPodRuns, excerpt: Excerpt) -> None:
         name, time, ready = observation.pod.name or "", excerpt.time, self.state.ready
         failing = self.store.latest(f"pod {name}")
         if isinstance(observation, SchedulerPodRuns):
@@ -159,22 +151,16 @@ def _fixes(report: SchedulerPodFailed) -> list[Fix]:
     logs = kubectl("logs", name, "--previous", namespace=namespace or "kube-system")
     manifest = "A static pod's is /etc/kubernetes/manifests/kube-scheduler.yaml on its node."
     if report.cause == "oom_killed":
-        return [
-            Fix(
-                "Raise or remove the memory limit in the scheduler's manifest, or give its node more memory. "
-                f"{manifest}"
-            )
-        ]
+        advice = "Raise or remove the memory limit in the scheduler's manifest, or give its node more memory."
+        return [Fix(f"{advice} {manifest}")]
     if "executable file not found" in message or "no such file" in message:
         return [Fix(f"Correct the command or the path that the error names in the scheduler's manifest. {manifest}")]
     if "image" in message.lower():
         return [Fix(f"Correct the image in the scheduler's manifest, or make it available to the node. {manifest}")]
     read_log = Fix("Its last log says why it stops. Diagnose that too.", f"{logs} | schedwatch diagnose -")
     if ":10251" in message:
-        return [
-            Fix(f"Port 10251 is closed by --port=0, and gone from 1.23. Probe https on port 10259. {manifest}"),
-            read_log,
-        ]
+        advice = "Port 10251 is closed by --port=0, and gone from 1.23. Probe https on port 10259."
+        return [Fix(f"{advice} {manifest}"), read_log]
     if report.cause == "probe_failed":
         advice = (
             "Check that the probe's host and port are the scheduler's --bind-address and --secure-port, and that its "

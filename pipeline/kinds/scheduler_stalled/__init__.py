@@ -1,1 +1,75 @@
-"""The kind `scheduler_stalled`."""
+"""The declaration of `scheduler_stalled`, and what it tells the reader."""
+
+from msgspec import UNSET, UnsetType
+
+from pipeline.episodes.members import ImpactFacts
+from pipeline.model.commands import kubectl
+from pipeline.model.diagnosis import Fix
+from pipeline.model.finding import Advice
+from pipeline.model.kinds import API_SERVER, CANNOT_START, CauseSpec, KindSpec, Link
+from pipeline.model.text import counted
+from pipeline.model.times import describe_duration
+
+
+class StallFacts(ImpactFacts, kw_only=True):
+    pod_count: int
+    pod_count_is_lower_bound: bool
+    pods: list[str]
+    # A sample, each as NAMESPACE/NAME.
+    workloads: list[str] = []
+    # For a backlog: the pods that it answers in a second, and how long the oldest has waited.
+    rate: float | UnsetType = UNSET
+    wait_seconds: int | UnsetType = UNSET
+
+
+NOT_SCHEDULING = CauseSpec("not_scheduling", "The scheduler does not answer")
+UNKNOWN_SCHEDULER = CauseSpec("unknown_scheduler", "Pods ask for a scheduler that does not run", is_limited=True)
+BACKLOG = CauseSpec("backlog", "The scheduler is falling behind")
+KIND = KindSpec(
+    "scheduler_stalled",
+    (NOT_SCHEDULING, UNKNOWN_SCHEDULER, BACKLOG),
+    StallFacts,
+    links=(
+        Link(
+            "scheduler_stalled",
+            ("leader_election/no_leader", *CANNOT_START, API_SERVER, "leader_election"),
+            after=5,
+            before=30,
+            sustains=True,
+        ),
+    ),
+)
+
+
+def advise(cause: CauseSpec, scheduler: str, facts: StallFacts, workloads: str, *, is_open: bool) -> Advice:
+    who = counted(facts.pod_count, "pod") + (f" ({workloads})" if workloads else "")
+    summary, fixes = _words(cause, scheduler, facts, who)
+    over = f"At the worst, {scheduler} had given no verdict on {who}. That is over."
+    return Advice(summary if is_open else over, fixes, facts)
+
+
+def _words(cause: CauseSpec, scheduler: str, facts: StallFacts, who: str) -> tuple[str, list[Fix]]:
+    if cause is UNKNOWN_SCHEDULER:
+        selector = f"--field-selector=spec.schedulerName={scheduler},spec.nodeName="
+        fix = Fix(
+            f"Start {scheduler}, or correct schedulerName in the workloads that ask for it.",
+            kubectl("get", "pods", "--all-namespaces", selector),
+        )
+        return f"No scheduler named {scheduler} has shown any sign of life, so nothing will place {who}.", [fix]
+    if facts.rate is UNSET or facts.wait_seconds is UNSET:
+        fix = Fix(
+            "Check that the scheduler runs and leads, then read the end of its log. Restart it if it hangs.",
+            kubectl("get", "leases", "--all-namespaces", "--field-selector=metadata.namespace!=kube-node-lease"),
+        )
+        return f"{scheduler} has given no verdict at all on {who}: neither a node nor a reason.", [fix]
+    waiting = f"{who} {'has' if facts.pod_count == 1 else 'have'} had no verdict, for up to "
+    waiting += describe_duration(facts.wait_seconds)
+    plugin = Fix("Find the plugin or extender that holds or slows these pods: at -v=4 the scheduler's log names it.")
+    if not facts.rate:
+        return f"{scheduler} has answered later pods, but {waiting}.", [plugin]
+    throttled = Fix(
+        "Raise clientConnection.qps and burst in the scheduler's configuration (the defaults are 50 and 100), "
+        "and check that the API server does not throttle it.",
+        kubectl("get", "--raw", "/debug/api_priority_and_fairness/dump_priority_levels"),
+    )
+    return f"{scheduler} works, but answers {facts.rate:g} pods a second: {waiting}.", [throttled, plugin]

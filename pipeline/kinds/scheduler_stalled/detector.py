@@ -7,7 +7,7 @@ it has passed over for later pods: a stall needs pods that it owes an answer, an
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from msgspec import Struct, structs
 
@@ -15,12 +15,12 @@ from pipeline.episodes.detector import Detector, DetectorState
 from pipeline.episodes.episode import Episode
 from pipeline.episodes.evidence import EvidenceSample
 from pipeline.episodes.members import WATCH_LAG, with_availability
-from pipeline.kinds.scheduler_stalled.kind import BACKLOG, KIND, NOT_SCHEDULING, UNKNOWN_SCHEDULER, StallFacts, advise
+from pipeline.kinds.scheduler_stalled import BACKLOG, KIND, NOT_SCHEDULING, UNKNOWN_SCHEDULER, StallFacts, advise
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.finding import Advice, Finding
 from pipeline.model.impact import Availability, Impact
 from pipeline.model.kinds import CauseSpec
-from pipeline.model.observations import Excerpt, Observation
+from pipeline.model.observations import Excerpt
 from pipeline.model.policy import Policy
 from pipeline.model.records import DEFAULT_SCHEDULER, Pod
 from pipeline.model.text import listing
@@ -94,12 +94,10 @@ class StalledDetector(Detector[Stall]):
     reads: ClassVar = (Pod,)
     state: StallState
 
-    def __init__(self, state: Any, cluster: ClusterState, policy: Policy) -> None:
-        super().__init__(state, cluster, policy)
+    def prepare(self) -> None:
         self._queues: dict[str, _Queue] = {}
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, Pod)
+    def observe(self, observation: Pod, excerpt: Excerpt) -> None:
         has_room = observation.scheduler in self.state.progress or len(self.state.progress) < MOST_SCHEDULERS
         if observation.state in ("bound", "refused") and has_room:
             self.state.progress.setdefault(observation.scheduler, Answers()).note(observation)
@@ -111,7 +109,7 @@ class StalledDetector(Detector[Stall]):
         self._queues = {queue.scheduler: queue for queue in _queues(cluster, self.policy)}
         stalls = {stall.group: stall for stall in self.store.open_episodes()}
         for scheduler, queue in self._queues.items():
-            if judged := self._judge(queue, stalls.get(scheduler), cluster, self.policy):
+            if judged := self._judge(queue, stalls.get(scheduler)):
                 self._go_on(stalls.pop(scheduler, None), queue, *judged)
         for stall in stalls.values():
             is_unanswered = stall.severity != "info" and not self._has_answered(stall)
@@ -127,9 +125,8 @@ class StalledDetector(Detector[Stall]):
     def _go_on(self, stall: Stall | None, queue: _Queue, cause: CauseSpec, severity: Severity) -> None:
         if stall:
             stall.causes[stall.cause] = stall.causes.get(stall.cause, 0.0) + self.cluster.clock - self.cluster.judged_at
-        new = Stall(
-            group=queue.scheduler, started=queue.oldest, updated=queue.oldest, cause=cause.name, severity=severity
-        )
+        since = queue.oldest
+        new = Stall(group=queue.scheduler, started=since, updated=since, cause=cause.name, severity=severity)
         if stall := stall or self.store.add(new):
             stall.take("open")
             stall.cause, stall.severity, stall.updated = cause.name, severity, queue.evidence[-1].time
@@ -155,9 +152,8 @@ class StalledDetector(Detector[Stall]):
     def advise(self, episode: Stall, finding: Finding) -> Advice:
         assert episode.worst is not None
         queue = self._queues.get(episode.group) if episode.phase == "open" else None
-        facts, workloads = (
-            self._facts(episode, queue) if queue else (structs.replace(episode.worst), episode.worst_workloads)
-        )
+        worst = structs.replace(episode.worst), episode.worst_workloads
+        facts, workloads = self._facts(episode, queue) if queue else worst
         advice = advise(KIND.cause(finding.cause), episode.group, facts, workloads, is_open=episode.is_open)
         if finding.confidence == "likely":
             advice = advice._replace(summary=f"{advice.summary} A second look in 30 s would settle it.")
@@ -169,18 +165,16 @@ class StalledDetector(Detector[Stall]):
         waits = {pod.workload: pod.created for pod in reversed(queue.pods.values())} if queue else {}
         return self.cluster.worst_off(waits, self.policy.pending_hold)
 
-    def _judge(
-        self, queue: _Queue, known: Stall | None, cluster: ClusterState, policy: Policy
-    ) -> tuple[CauseSpec, Severity] | None:
+    def _judge(self, queue: _Queue, known: Stall | None) -> tuple[CauseSpec, Severity] | None:
         """None while the pods may simply be in the queue."""
+        cluster, policy = self.cluster, self.policy
         if known is None and _is_too_early(queue, cluster, policy):
             return None
         # A stall stands until the scheduler answers, even if the pods that showed it have been replaced.
         stands = known is not None and known.severity != "info" and known.cause != BACKLOG.name
         if (known and stands and not self._has_answered(known)) or self._is_idle(queue, cluster, policy):
-            return (
-                (NOT_SCHEDULING, "critical") if _is_known(queue.scheduler, cluster) else (UNKNOWN_SCHEDULER, "warning")
-            )
+            is_known = _is_known(queue.scheduler, cluster)
+            return (NOT_SCHEDULING, "critical") if is_known else (UNKNOWN_SCHEDULER, "warning")
         waited = queue.now - queue.oldest
         is_behind = waited >= policy.pending_hold and known is not None and known.cause == BACKLOG.name
         if is_behind or waited >= _LONGEST_SILENT_WAIT or self._is_slow(queue, cluster, policy):

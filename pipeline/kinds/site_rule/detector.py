@@ -7,7 +7,7 @@ from pipeline.kinds.failing_calls import FailingCallsDetector, FailureEpisode
 from pipeline.model.diagnosis import Fix
 from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.kinds import KindSpec, same_cause
-from pipeline.model.observations import Excerpt, Observation, RuleMatched
+from pipeline.model.observations import Excerpt, RuleMatched
 
 
 class SiteRuleFacts(Facts, kw_only=True):
@@ -29,8 +29,7 @@ class LogRuleDetector(FailingCallsDetector[MatchingLines]):
     reads: ClassVar = (RuleMatched,)
     state: DetectorState[MatchingLines]
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, RuleMatched)
+    def observe(self, observation: RuleMatched, excerpt: Excerpt) -> None:
         new = MatchingLines(group=observation.cause, started=excerpt.time, updated=excerpt.time)
         episode = self.record(new, lambda episode: episode.group == new.group)
         episode.add("other", excerpt)

@@ -11,7 +11,7 @@ from pipeline.model.diagnosis import Fix, Subject
 from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.ids import episode_key
 from pipeline.model.kinds import CauseSpec, KindSpec, Link, same_cause
-from pipeline.model.observations import Excerpt, Observation
+from pipeline.model.observations import Excerpt
 from pipeline.model.policy import Policy
 from pipeline.model.records import Heartbeat, SourceFault
 from pipeline.model.text import listing
@@ -87,8 +87,7 @@ class TelemetryDetector(InferringDetector):
     reads: ClassVar = (Heartbeat,)
     state: TelemetryState
 
-    def observe(self, observation: Observation, excerpt: Excerpt) -> None:
-        assert isinstance(observation, Heartbeat)
+    def observe(self, observation: Heartbeat, excerpt: Excerpt) -> None:
         before = self.state.collectors.get(excerpt.source)
         timekeeping = self.cluster.timekeeping
         if before and observation.time <= before.heard - MINUTE and timekeeping and timekeeping.is_repeating():
@@ -97,22 +96,19 @@ class TelemetryDetector(InferringDetector):
             return
         self.state.collectors.pop(_NEVER_HEARD, None)
         lasting = [fault for fault in observation.faults if fault.cause != "lost"]
-        joined = before.joined if before else observation.time
-        reads_api = observation.endpoint is not None
-        self.state.collectors[excerpt.source] = CollectorStatus(
-            observation.time, 0.0, lasting, joined, reads_api, observation.pause
-        )
+        joined, reads_api = before.joined if before else observation.time, observation.endpoint is not None
+        status = CollectorStatus(observation.time, 0.0, lasting, joined, reads_api, observation.pause)
+        self.state.collectors[excerpt.source] = status
         self.state.shared_since = self.state.shared_since or (observation.time if self.state.shared_name else 0.0)
         for fault in observation.faults:
             if fault.cause == "lost":
                 self._add_loss(excerpt.source, observation.time, fault)
 
     def _add_loss(self, source: str, time: float, fault: SourceFault) -> None:
-        recent = (
-            loss for loss in self.state.losses.values() if loss.source == source and time - loss.last < _LOSS_NOTICE
-        )
+        losses = self.state.losses
+        recent = (loss for loss in losses.values() if loss.source == source and time - loss.last < _LOSS_NOTICE)
         opening = Loss(source, min(fault.since, time), time, fault.detail)
-        loss = next(recent, None) or self.state.losses.setdefault(episode_key(f"lost {source}", time), opening)
+        loss = next(recent, None) or losses.setdefault(episode_key(f"lost {source}", time), opening)
         loss.last, loss.detail = max(loss.last, time), fault.detail
 
     def note_pipeline_loss(self, time: float, detail: str, *, is_fresh_start: bool = False) -> PipelineLoss:
@@ -170,15 +166,12 @@ class TelemetryDetector(InferringDetector):
                 if faults and collector.heard - min(fault.since for fault in faults) >= policy.gap_hold:
                     yield self._blindness(source, faults)
         for key, loss in self.state.losses.items():
-            summary = (
-                f"The {loss.source} missed some data, so a problem in that time may have gone unseen: {loss.detail}"
-            )
+            summary = f"The {loss.source} missed some data, so a problem in that time may have gone unseen"
             fix = Fix("Keep more of the log on the node, or find out why the collector fell behind.")
-            gap = _gap(key, DATA_LOST, Excerpt(loss.last, loss.source, None, loss.detail), summary, [fix])
-            gap.finding.started, gap.finding.ended = (
-                loss.first,
-                loss.last if cluster.age(loss.last) > _LOSS_NOTICE else None,
-            )
+            excerpt = Excerpt(loss.last, loss.source, None, loss.detail)
+            gap = _gap(key, DATA_LOST, excerpt, f"{summary}: {loss.detail}", [fix])
+            gap.finding.started = loss.first
+            gap.finding.ended = loss.last if cluster.age(loss.last) > _LOSS_NOTICE else None
             yield gap
         for key, pipeline_loss in self.state.pipeline_losses.items():
             yield self._pipeline_loss(key, pipeline_loss)
@@ -216,10 +209,8 @@ class TelemetryDetector(InferringDetector):
         summary = "No collector has ever reported for this cluster" if never else f"The {source} has gone silent"
         excerpt = Excerpt(collector.heard, source, None, "expected since then" if never else "last heartbeat")
         fixes = [Fix("Check that the collector runs and can reach Kafka."), _RETIRE]
-        key = episode_key(f"silent {source}", collector.heard)
-        return _gap(
-            key, COLLECTOR_SILENT, excerpt, f"{summary}. Problems there go unseen, and open ones stay open.", fixes
-        )
+        summary += ". Problems there go unseen, and open ones stay open."
+        return _gap(episode_key(f"silent {source}", collector.heard), COLLECTOR_SILENT, excerpt, summary, fixes)
 
     def _blindness(self, source: str, faults: list[SourceFault]) -> Inference:
         first = min(faults, key=lambda fault: fault.since)

@@ -127,9 +127,9 @@ _CAUSES = (
         wordings=(r"Too many pods|Insufficient pods\b|pod number exceeded",),
         filter=Filter.NODE_RESOURCES_FIT,
         nodes_are="at the pod limit",
-        fixes=fixes.run(
+        fixes=fixes.node_columns(
             "Add a node, or raise the kubelet's maxPods as far as the network plugin has addresses.",
-            kubectl("get", "nodes", "--output=custom-columns=NAME:.metadata.name,PODS:.status.allocatable.pods"),
+            "PODS:.status.allocatable.pods",
         ),
         fixes_if_pinned=fixes.on_its_node("Move a pod off that node, or raise its kubelet's maxPods"),
         queues_batch_pods=True,
@@ -151,15 +151,10 @@ _CAUSES = (
         variants=(
             Variant(
                 r"Insufficient vpc\.amazonaws\.com/pod-eni",
-                fixes.run(
-                    "A pod with a security group needs one branch interface. "
-                    "Add nodes of a type that supports trunking "
-                    "(the t family does not), and check that aws-node has ENABLE_POD_ENI=true.",
-                    kubectl(
-                        "get",
-                        "nodes",
-                        r"--output=custom-columns=NAME:.metadata.name,ENIS:.status.allocatable.vpc\.amazonaws\.com/pod-eni",
-                    ),
+                fixes.node_columns(
+                    "A pod with a security group needs one branch interface. Add nodes of a type that supports "
+                    "trunking (the t family does not), and check that aws-node has ENABLE_POD_ENI=true.",
+                    r"ENIS:.status.allocatable.vpc\.amazonaws\.com/pod-eni",
                 ),
             ),
             Variant(
@@ -315,12 +310,10 @@ _CAUSES = (
         variants=(
             Variant(
                 _FEATURES,
-                fixes.run(
+                fixes.node_columns(
                     "The pod uses a feature that these kubelets do not declare. "
                     "Upgrade them or turn on its feature gate, or remove it from the pod.",
-                    kubectl(
-                        "get", "nodes", "--output=custom-columns=NAME:.metadata.name,FEATURES:.status.declaredFeatures"
-                    ),
+                    "FEATURES:.status.declaredFeatures",
                 ),
                 "without a feature that the pod needs",
             ),

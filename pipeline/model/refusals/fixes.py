@@ -25,9 +25,7 @@ def for_resources(pod: RefusedPod) -> list[Fix]:
     if divisible or not devices:
         advice = f"Lower the pod's {divisible or 'resource'} requests, or add a node with that much free."
         found.append(Fix(advice, pod.show(".spec.containers[*].resources.requests")))
-    found.append(
-        Fix("See what each node has already promised, under Allocated resources.", kubectl("describe", "nodes"))
-    )
+    found += [Fix("See what each node has already promised, under Allocated resources.", kubectl("describe", "nodes"))]
     if extended := [name for name, nodes in short.items() if "/" in name and nodes == pod.verdict.nodes_total]:
         found.append(Fix(f"No node has {listing(extended)} to spare. If some should, check its device plugin."))
     return found
@@ -36,13 +34,9 @@ def for_resources(pod: RefusedPod) -> list[Fix]:
 def for_selector(pod: RefusedPod) -> list[Fix]:
     selector = pod.node_selector
     if not selector:
-        return [
-            Fix(
-                "Compare the pod's nodeSelector and node affinity with the nodes' labels; correct whichever is wrong.",
-                pod.show(".spec.nodeSelector}{.spec.affinity.nodeAffinity"),
-            ),
-            Fix("List the nodes' labels.", kubectl("get", "nodes", "--show-labels")),
-        ]
+        advice = "Compare the pod's nodeSelector and node affinity with the nodes' labels; correct whichever is wrong."
+        labels = Fix("List the nodes' labels.", kubectl("get", "nodes", "--show-labels"))
+        return [Fix(advice, pod.show(".spec.nodeSelector}{.spec.affinity.nodeAffinity")), labels]
     pairs = [f"{key}={value}" for key, value in selector.items()]
     check = Fix("See which nodes match.", kubectl("get", "nodes", f"--selector={','.join(pairs)}"))
     only = pod.nodes[0] if len(pod.nodes) == 1 else None
@@ -66,9 +60,8 @@ def for_taint(pod: RefusedPod) -> list[Fix]:
     toleration = {"key": key, "operator": "Equal", "value": value} if value else {"key": key, "operator": "Exists"}
     manifest = as_yaml({"tolerations": [toleration]})
     if is_control_plane_taint(key):
-        return [
-            Fix("Add a worker node; or, to run on the control plane, add this to the pod's spec.", manifest=manifest)
-        ]
+        advice = "Add a worker node; or, to run on the control plane, add this to the pod's spec."
+        return [Fix(advice, manifest=manifest)]
     return [Fix(f"If the pod belongs on the nodes tainted {key}, add this to its spec.", manifest=manifest), show]
 
 
@@ -99,9 +92,8 @@ def for_pressure(advice: str) -> Fixes:
 
 def on_its_node(advice: str) -> Fixes:
     """The pod's node affinity names the node."""
-    return show_pod(
-        f"The pod can run on one node only, so a new node would not help. {advice}.", ".spec.affinity.nodeAffinity"
-    )
+    summary = f"The pod can run on one node only, so a new node would not help. {advice}."
+    return show_pod(summary, ".spec.affinity.nodeAffinity")
 
 
 def describe_pod(summary: str) -> Fixes:
@@ -114,6 +106,10 @@ def show_pod(summary: str, path: str) -> Fixes:
 
 def run(summary: str, command: str) -> Fixes:
     return lambda _: [Fix(summary, command)]
+
+
+def node_columns(summary: str, column: str) -> Fixes:
+    return run(summary, kubectl("get", "nodes", f"--output=custom-columns=NAME:.metadata.name,{column}"))
 
 
 def run_in_namespace(summary: str, *words: str) -> Fixes:

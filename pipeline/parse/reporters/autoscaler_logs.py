@@ -6,19 +6,8 @@ from functools import partial
 from pipeline.model.observations import Meaning
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.workloads import PodRef
-from pipeline.parse.reporters.autoscalers import (
-    CLUSTER_AUTOSCALER,
-    KARPENTER,
-    Cause,
-    NodeAdded,
-    ScaleUpRefused,
-    group_failure,
-    group_name,
-    launch_failure,
-    matched_group,
-    pool_of_claim,
-    read_karpenter_refusal,
-)
+from pipeline.parse.reporters import autoscalers
+from pipeline.parse.reporters.autoscalers import CLUSTER_AUTOSCALER, KARPENTER, NodeAdded, ScaleUpRefused, group_name
 from pipeline.parse.reporters.reports import LineReaders, one_line, quoted
 
 # Karpenter logs JSON, or in its older console form: time, level, logger, message and JSON, between tabs.
@@ -54,7 +43,7 @@ def read_autoscaler_log(line: str) -> list[Meaning] | None:
 
 
 def _failure(found: re.Match[str]) -> ScaleUpRefused:
-    return group_failure(found.string[found.start() :])
+    return autoscalers.group_failure(found.string[found.start() :])
 
 
 def _unsuited(found: re.Match[str]) -> list[Meaning]:
@@ -62,15 +51,16 @@ def _unsuited(found: re.Match[str]) -> list[Meaning]:
 
 
 def _refused(found: re.Match[str]) -> list[Meaning]:
-    return read_karpenter_refusal(_logged_pod(found.string), _field(_ERROR, found.string) or _unescaped(found[1] or ""))
+    error = _field(_ERROR, found.string) or _unescaped(found[1] or "")
+    return autoscalers.read_karpenter_refusal(_logged_pod(found.string), error)
 
 
 def _launch_failed(found: re.Match[str]) -> list[Meaning] | None:
     error = _field(_ERROR, found.string) or found[1]
-    return [launch_failure(KARPENTER, one_line(error), pools=_pools(found))] if error else None
+    return [autoscalers.launch_failure(KARPENTER, one_line(error), pools=_pools(found))] if error else None
 
 
-def _no_pool(cause: Cause, found: re.Match[str]) -> list[Meaning]:
+def _no_pool(cause: autoscalers.Cause, found: re.Match[str]) -> list[Meaning]:
     message = quoted(one_line(f"{found[0]}: {_field(_ERROR, found.string)}".rstrip(": ")))
     return [ScaleUpRefused(KARPENTER, cause, message, pools=_pools(found))]
 
@@ -83,7 +73,7 @@ _OF_CLUSTER_AUTOSCALER = LineReaders([
      r"|Disabling scale-up for node group |Node group \S+ is not ready for scaleup|Failed to scale up: "
      r"|[mM]ax total nodes in cluster reached", lambda found: [_failure(found)]),
     (r"Scale up in group (\S+) finished successfully|Scale-up: setting group (\S+) size to",
-     lambda found: [NodeAdded(CLUSTER_AUTOSCALER, (group_name(matched_group(found)),))]),
+     lambda found: [NodeAdded(CLUSTER_AUTOSCALER, (group_name(found[1] or found[2]),))]),
     (r"Pod (?:([\w-]{1,63})/)?([\w.-]{1,253}) can't be scheduled on (\S+), predicate (?:checking error|failed): (.*)",
      _unsuited),
     (r"No expansion options$", lambda _: [NoGroupLeft()]),
@@ -101,7 +91,7 @@ _OF_KARPENTER = LineReaders([
 
 def _pools(found: re.Match[str]) -> tuple[str, ...]:
     pool = _field(_NODE_POOL, found.string)
-    return (pool,) if pool else pool_of_claim(_field(_CLAIM, found.string))
+    return (pool,) if pool else autoscalers.pool_of_claim(_field(_CLAIM, found.string))
 
 
 def _field(pattern: re.Pattern[str], line: str) -> str:

@@ -151,12 +151,9 @@ def read_karpenter_refusal(pod: PodRef | None, message: str) -> list[Meaning]:
     if sold_out := [clause for clause in clauses if _NO_OFFERING.search(clause)]:
         return [ScaleUpRefused(KARPENTER, "cloud_capacity", quoted(sold_out[0]), pod, _pools(" ".join(sold_out)))]
     unmet = _UNMET.search(text)
-    brief = re.sub(r"daemonset overhead=\{[^{}]*\}, ", "", text)
-    return [
-        ScaleUpRefused(
-            KARPENTER, "no_matching_pool", quoted(brief), pod, _pools(text), (), unmet and matched_group(unmet)
-        )
-    ]
+    brief = quoted(re.sub(r"daemonset overhead=\{[^{}]*\}, ", "", text))
+    label = unmet and _matched_group(unmet)
+    return [ScaleUpRefused(KARPENTER, "no_matching_pool", brief, pod, _pools(text), unmet=label)]
 
 
 def group_failure(text: str) -> ScaleUpRefused:
@@ -176,19 +173,19 @@ def launch_failure(
     elif _CLOUD_CAPACITY.search(text) and not _NO_ADDRESSES.search(text):
         cause = "cloud_capacity"
     named = _ZONES.search(text)
-    zones = tuple(zone.strip() for zone in matched_group(named).split(",")) if named else ()
+    zones = tuple(zone.strip() for zone in _matched_group(named).split(",")) if named else ()
     brief = quoted(text.replace("Pod is at risk of not being scheduled.", ""))
     is_backoff = cause == "launch_failed" and bool(_BACKOFF.search(text))
     return ScaleUpRefused(autoscaler, cause, brief, pod, pools, zones, is_backoff=is_backoff)
 
 
-def matched_group(match: re.Match[str]) -> str:
+def _matched_group(match: re.Match[str]) -> str:
     """The group of the alternative that matched."""
     return match[match.lastindex or 0]
 
 
 def _pools(text: str) -> tuple[str, ...]:
-    return tuple(sorted({matched_group(pool) for pool in _POOL.finditer(text)}))
+    return tuple(sorted({_matched_group(pool) for pool in _POOL.finditer(text)}))
 
 
 def pool_of_claim(claim: str | None) -> tuple[str, ...]:

@@ -67,9 +67,6 @@ def _pod(condition: Condition) -> list[Meaning]:
         is_there = condition.state == "failing"
         return [kubelet.read_rejection(pod, reason, message, condition.node, _owner(condition))] if is_there else []
     if condition.state == "failing":
-        return [
-            scheduler_pods.read_container_state(
-                pod, condition.scheduler, reason, message or scheduler_pods.last_words(reason, "")
-            )
-        ]
+        message = message or scheduler_pods.last_words(reason, "")
+        return [scheduler_pods.read_container_state(pod, condition.scheduler, reason, message)]
     return [scheduler_pods.SchedulerPodRuns(pod, deleted=condition.state == "gone")]

@@ -144,9 +144,7 @@ def _quota_use(reason: str) -> tuple[QuotaUse, ...]:
     if not figures:
         return ()
     requested, used, limits = map(_amounts, figures.groups())
-    return tuple(
-        QuotaUse(name, amount, used.get(name, "?"), limits.get(name, "?")) for name, amount in requested.items()
-    )
+    return tuple(QuotaUse(name, asked, used.get(name, "?"), limits.get(name, "?")) for name, asked in requested.items())
 
 
 def _amounts(text: str) -> dict[str, str]:

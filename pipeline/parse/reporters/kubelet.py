@@ -22,28 +22,15 @@ class PodRejected(Report, frozen=True):
 
 
 _OUT_OF = "OutOf"
-_CAUSES: dict[str, Cause] = {
-    "NodeAffinity": "node_selector",
-    "MatchNodeSelector": "node_selector",
-    "PodOSSelectorNodeLabelDoesNotMatch": "node_selector",
-    "PodOSNotSupported": "node_selector",
-    "UnexpectedAdmissionError": "device",
-    "TopologyAffinityError": "device",
-    "SMTAlignmentError": "device",
-    "VolumeAttachmentLimitExceeded": "insufficient_resources",
-    "NodePorts": "other",
-    "PodFitsHostPorts": "other",
-    "TaintToleration": "other",
-    "AppArmor": "other",
-    "SysctlForbidden": "other",
-    "InvalidNodeInfo": "other",
-    "InitContainerRestartPolicyForbidden": "other",
-    "SupplementalGroupsPolicyNotSupported": "other",
-    "PodLevelResourcesNotSupported": "other",
-    "PodFeatureUnsupported": "other",
-    "EmptyPodSharedPoolError": "other",
-    "NodeShutdown": "other",
+_REASONS: dict[Cause, str] = {
+    "node_selector": "NodeAffinity MatchNodeSelector PodOSSelectorNodeLabelDoesNotMatch PodOSNotSupported",
+    "device": "UnexpectedAdmissionError TopologyAffinityError SMTAlignmentError",
+    "insufficient_resources": "VolumeAttachmentLimitExceeded",
+    "other": """NodePorts PodFitsHostPorts TaintToleration AppArmor SysctlForbidden InvalidNodeInfo
+        InitContainerRestartPolicyForbidden SupplementalGroupsPolicyNotSupported PodLevelResourcesNotSupported
+        PodFeatureUnsupported EmptyPodSharedPoolError NodeShutdown""",
 }
+_CAUSES = {reason: cause for cause, reasons in _REASONS.items() for reason in reasons.split()}
 # A pattern for these reasons, as a column of a table has them.
 REASON_PATTERN = "|".join([rf"{_OUT_OF}[a-z][\w./-]{{0,100}}", *_CAUSES])
 

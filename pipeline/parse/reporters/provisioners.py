@@ -62,11 +62,9 @@ def read_awaited_volume(stage: Stage, claim: PodRef, message: str, reporter: str
         stage = "class_missing"
     elif stage == "mismatch" and "no storage class is set" in text:
         stage = "class_unset"
-    storage_class = missing_class or _CLASS.search(text)
+    named_class = missing_class or _CLASS.search(text)
     provisioner = _PROVISIONER.search(text) or _PROVISIONER_IDENTITY.match(reporter or "")
-    return [
-        VolumeAwaited(claim, stage, quoted(text), storage_class and storage_class[1], provisioner and provisioner[1])
-    ]
+    return [VolumeAwaited(claim, stage, quoted(text), named_class and named_class[1], provisioner and provisioner[1])]
 
 
 def _at(stage: Stage) -> EventReader:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -49,7 +50,7 @@ def find_blocks(lines: list[str], refuse: Refuse) -> Iterator[Block]:
 def inline_json(text: str) -> Iterator[Any]:
     """Objects in running text, as in a report that lost its line breaks."""
     end = 0
-    for _, opening in zip(range(_MOST_INLINE), _INLINE_JSON.finditer(text), strict=False):
+    for opening in islice(_INLINE_JSON.finditer(text), _MOST_INLINE):
         if opening.start() >= end:
             try:
                 value, length = _DECODER.raw_decode(text[opening.start() : opening.start() + _LONGEST_INLINE])
@@ -81,12 +82,7 @@ def _json_end(lines: list[str], start: int, limit: int) -> int:
     depth = 0
     for index in range(start, limit):
         line = lines[index].strip()
-        if (
-            index > start
-            and line
-            and not line.startswith(('"', "{", "}", "[", "]", ".", "-", "t", "f", "n"))
-            and not line[0].isdigit()
-        ):
+        if index > start and line and line[0] not in '"{}[].-tfn' and not line[0].isdigit():
             return index
         depth += len(line) - len(line.rstrip("{[")) - (len(line) - len(line.lstrip("}]")))
         if depth <= 0:

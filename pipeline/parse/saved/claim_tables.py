@@ -1,10 +1,11 @@
 """The Pending rows of `kubectl get pvc`. They give no reason, and may only be waiting for their first pod."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Claim
 from pipeline.model.times import UNDATED_NOW
+from pipeline.parse.saved.reading import Prose
 
 _HEADER = lazy_pattern(r"NAME\s{1,300}STATUS\s{1,30}VOLUME\s{1,300}CAPACITY\b")
 _ROW = lazy_pattern(
@@ -13,13 +14,12 @@ _ROW = lazy_pattern(
 )
 
 
-def read_claim_tables(text: str, source: str, line_at: Callable[[int], int]) -> Iterator[Claim]:
+def read_claim_tables(prose: Prose) -> Iterator[Claim]:
     """A row counts only under a header or with its kind. Otherwise it could be any object that has a phase."""
     offset, is_under_header = 0, False
-    for line in text.split("\n") if "Pending" in text else ():
+    for line in prose.text.split("\n") if "Pending" in prose.text else ():
         row = _ROW.match(line)
         if row and row["status"] == "Pending" and (is_under_header or row["kind"]):
-            namespace, name, at = row["namespace"], row["name"], line_at(offset)
-            yield Claim(source=source, line=at, namespace=namespace, name=name, time=UNDATED_NOW, state="pending")
+            yield Claim(**prose.where(offset, row["namespace"], row["name"]), time=UNDATED_NOW, state="pending")
         is_under_header = bool((row and is_under_header) or _HEADER.search(line))
         offset += len(line) + 1

@@ -102,10 +102,8 @@ def in_time_order(run: Run, calendar: Calendar) -> Iterator[Run]:
             lanes.append(excerpt)
     for number, lane in enumerate(lanes, 1):
         source = run.source if number == 1 else f"{run.source} (part {number})"
-        ordered = sorted(lane, key=lambda entry: round(entry[0], 3))
-        yield Run(
-            source, "".join(text for _, text, _ in ordered), [line for *_, line in ordered], calendar, run.cluster
-        )
+        _, texts, lines = zip(*sorted(lane, key=lambda entry: round(entry[0], 3)), strict=True)
+        yield Run(source, "".join(texts), list(lines), calendar, run.cluster)
 
 
 def _timed_entries(texts: list[str], lines: list[int], calendar: Calendar) -> Iterator[tuple[float, str, int]]:

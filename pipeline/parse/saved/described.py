@@ -2,17 +2,17 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Binding, Claim, Condition, Event, KubernetesObject, Node, Pod, Role, Rule
 from pipeline.model.times import UNDATED_NOW
-from pipeline.model.workloads import PodRef
 from pipeline.parse.events import RUNNING_REASONS, is_relevant
-from pipeline.parse.objects import NO_MESSAGE, SYSTEM_CRITICAL
+from pipeline.parse.objects import NO_MESSAGE, SYSTEM_CRITICAL, Json
 from pipeline.parse.reporters import kubelet, scheduler_pods
 from pipeline.parse.saved.described_events import ROW_STEP, events_of
 from pipeline.parse.saved.event_rows import ASSIGNED, find_rows
+from pipeline.parse.saved.reading import Prose
 from pipeline.parse.saved.sections import Section, sections_of
 
 _NAME = r"[a-z0-9][a-z0-9.:-]{0,252}"
@@ -35,28 +35,23 @@ _NO_REASON = "pods are refused, and the events of the ReplicaSet say why: kubect
 _MOST_RULES = 500
 
 
-def read_described(text: str, source: str, line_at: Callable[[int], int]) -> Iterator[KubernetesObject | None]:
+def read_described(prose: Prose) -> Iterator[KubernetesObject | None]:
     """None stands for an event that was understood and says nothing about scheduling."""
+    text = prose.text
     sections = sections_of(text)
     offsets = [section.offset for section in sections]
     for row in find_rows(text):
         sections[bisect_right(offsets, row.offset) - 1].rows.append(row)
     for section in sections:
-        line = line_at(section.offset)
         if not section.is_pod or not section.name:
             _name_from_rows(section)
-        yield from _objects(section, source, line)
-        for event in events_of(section, source, line_at):
+        yield from _objects(section, prose.where(section.offset, section.namespace, section.name))
+        for event in events_of(section, prose):
             yield event if is_relevant(event) or event.reason in RUNNING_REASONS else None
-    yield from _bare_replica_failure(text, source, line_at)
-
-
-def _bare_replica_failure(text: str, source: str, line_at: Callable[[int], int]) -> Iterator[Event]:
-    """A Deployment's description says that its pods are refused, and not why."""
+    # A Deployment's description says that its pods are refused, and not why.
     if (found := _REPLICA_FAILURE.search(text)) and text.count("FailedCreate") == 1:
         yield Event(
-            source=source,
-            line=line_at(found.start()),
+            **prose.where(found.start()),
             kind="Deployment",
             reason="FailedCreate",
             message=_NO_REASON,
@@ -69,52 +64,44 @@ def _bare_replica_failure(text: str, source: str, line_at: Callable[[int], int])
 
 def _name_from_rows(section: Section) -> None:
     for row in section.rows:
-        if (
-            row.name is None
-            and section.name is None
-            and row.reporter == "kubelet"
-            and _OF_THE_SCHEDULER.search(row.message)
-        ):
+        is_unnamed = row.name is None and section.name is None
+        if is_unnamed and row.reporter == "kubelet" and _OF_THE_SCHEDULER.search(row.message):
             pod = scheduler_pods.pod_in_back_off(row.message)
             section.is_pod, section.name = True, pod.name if pod else "kube-scheduler"
         if row.name is None and (assigned := ASSIGNED.match(row.message)):
             section.is_pod, section.name, section.namespace = True, assigned[2], assigned[1] or section.namespace
 
 
-def _objects(section: Section, source: str, line: int) -> Iterator[KubernetesObject]:
-    text, name, namespace = section.text, section.name, section.namespace
+def _objects(section: Section, where: Json) -> Iterator[KubernetesObject]:
+    text, name = section.text, section.name
+    is_claim = name and "StorageClass:" in text and "Access Modes:" in text
     if section.is_pod:
-        yield _pod(section, source, line)
-        yield from _pod_conditions(section, source, line)
-    elif (
-        name and "StorageClass:" in text and "Access Modes:" in text and section.value("Status") in ("Pending", "Bound")
-    ):
-        yield _claim(section, source, line)
+        yield _pod(section, where)
+        yield from _pod_conditions(section, where)
+    elif is_claim and section.value("Status") in ("Pending", "Bound"):
+        yield _claim(section, where)
     elif "PolicyRule:" in text:
-        rules = [_rule(*row) for row in _RULE_ROW.findall(text)[:_MOST_RULES]]
-        yield Role(source=source, line=line, name=name, namespace=namespace, rules=rules)
+        yield Role(**where, rules=[_rule(*row) for row in _RULE_ROW.findall(text)[:_MOST_RULES]])
     elif role := re.search(r"Role:\s+Kind:\s+\w+\s+Name:\s+(\S+)\s+Subjects:", text):
         subjects = _SUBJECT_ROW.findall(text[role.end() : role.end() + 20_000])
         users = [f"system:serviceaccount:{ns}:{who}" if kind == "ServiceAccount" else who for kind, who, ns in subjects]
-        yield Binding(source=source, line=line, name=name, namespace=namespace, role=role[1], users=users)
+        yield Binding(**where, role=role[1], users=users)
     elif name and "Roles:" in text and "Taints:" in text:
         taints = [f"{t[1]}={t[2] or ''}:{t[3]}" for t in section.listed("Taints", _TAINT) if t[3] != "PreferNoSchedule"]
         labels = {pair[1]: pair[2] for pair in section.listed("Labels", _PAIR)}
-        cordoned = section.value("Unschedulable") == "true"
-        yield Node(source=source, line=line, name=name, labels=labels, taints=taints, cordoned=cordoned)
+        yield Node(**where, labels=labels, taints=taints, cordoned=section.value("Unschedulable") == "true")
     if "Ready" in text:
-        yield from (Node(source=source, name=row[1], cordoned=bool(row[2])) for row in _NODE_ROW.finditer(text))
+        yield from (
+            Node(source=where["source"], name=row[1], cordoned=bool(row[2])) for row in _NODE_ROW.finditer(text)
+        )
 
 
-def _pod(section: Section, source: str, line: int) -> Pod:
-    created = UNDATED_NOW - max((row.first_age or row.age or 0.0 for row in section.rows), default=0.0)
+def _pod(section: Section, where: Json) -> Pod:
+    created = UNDATED_NOW - section.oldest_age
     owner_kind, _, owner_name = (section.value("Controlled By") or "").partition("/")
     pod = Pod(
-        source=source,
-        line=line,
-        namespace=section.namespace,
-        name=section.name,
-        stand_in="" if section.name else f"{source}:{line}",
+        **where,
+        stand_in="" if section.name else f"{where['source']}:{where['line']}",
         created=created,
         time=created - ROW_STEP,
         state="refused",
@@ -136,24 +123,20 @@ def _pod(section: Section, source: str, line: int) -> Pod:
     return pod
 
 
-def _pod_conditions(section: Section, source: str, line: int) -> Iterator[Condition]:
+def _pod_conditions(section: Section, where: Json) -> Iterator[Condition]:
     """Why the kubelet rejected the pod, or why a scheduler's own pod does not run."""
-    pod = PodRef(section.namespace, section.name)
-    found = Condition(
-        source=source, line=line, kind="Pod", namespace=pod.namespace, name=pod.name, time=UNDATED_NOW, state="failing"
-    )
+    found = Condition(**where, kind="Pod", time=UNDATED_NOW, state="failing")
     reason = section.value("Reason") or ""
-    if pod.name and section.value("Status") == "Failed" and kubelet.is_rejection(reason, section.text):
+    if section.name and section.value("Status") == "Failed" and kubelet.is_rejection(reason, section.text):
         message = re.search(r"Message:[ \t]+(.*)", section.text)
         found.reason, found.message = reason, message[1] if message else ""
         found.node = (section.value("Node") or "").partition("/")[0] or None
         yield found
-    elif scheduler := scheduler_pods.scheduler_run_by(pod):
+    elif scheduler := scheduler_pods.scheduler_run_by(found.ref):
         found.scheduler = scheduler
         # A container's current state comes first, and then its last exit, which says why.
-        states = [
-            state for state in _CONTAINER_STATE.findall(section.text)[:2] if state[0] in scheduler_pods.FAILING_STATES
-        ]
+        states = _CONTAINER_STATE.findall(section.text)[:2]
+        states = [state for state in states if state[0] in scheduler_pods.FAILING_STATES]
         restarts = section.value("Restart Count") or ""
         # A container that is killed for memory again and again is ready most of the time.
         is_killed_often = bool(states) and states[-1][0] == "OOMKilled" and restarts not in ("0", "1", "2")
@@ -165,17 +148,13 @@ def _pod_conditions(section: Section, source: str, line: int) -> Iterator[Condit
             yield found
 
 
-def _claim(section: Section, source: str, line: int) -> Claim:
+def _claim(section: Section, where: Json) -> Claim:
     storage_class = section.value("StorageClass")
     provisioner = re.search(r"storage-provisioner[:=] ?(\S+)", section.text)
     is_pending = section.value("Status") == "Pending"
-    oldest = max((row.first_age or row.age or 0.0 for row in section.rows), default=0.0)
     return Claim(
-        source=source,
-        line=line,
-        namespace=section.namespace,
-        name=section.name,
-        time=UNDATED_NOW - oldest if is_pending else UNDATED_NOW + 1,
+        **where,
+        time=UNDATED_NOW - section.oldest_age if is_pending else UNDATED_NOW + 1,
         state="pending" if is_pending else "ready",
         # An empty field is followed at once by the next key.
         storage_class=None if not storage_class or storage_class.endswith(":") else storage_class,

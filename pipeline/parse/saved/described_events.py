@@ -2,14 +2,15 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
 
+from pipeline.model.groups import grouped
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Event
 from pipeline.model.times import UNDATED_NOW
 from pipeline.parse.events import RUNNING_REASONS
 from pipeline.parse.reporters import autoscalers, kubelet, provisioners
 from pipeline.parse.saved.event_rows import ASSIGNED, Row
+from pipeline.parse.saved.reading import Prose
 from pipeline.parse.saved.sections import Section
 
 # Rows have ages in whole units. Those of one age keep the order in which they were printed, except that a pod is
@@ -26,21 +27,16 @@ _OF_OTHER_OBJECTS = frozenset(
 _ASSIGNED_NODE = lazy_pattern(r" to (?:node )?([a-z0-9][a-z0-9.-]{0,252})$")
 
 
-def events_of(section: Section, source: str, line_at: Callable[[int], int]) -> Iterator[Event]:
-    is_table = _is_table(section)
-    oldest = max((row.first_age or row.age or 0.0 for row in section.rows[:100]), default=0.0)
-    node = _node_of(section)
+def events_of(section: Section, prose: Prose) -> list[Event]:
+    is_table, oldest, node = _is_table(section), section.oldest_age, _node_of(section)
     events = []
     for row in section.rows:
-        line = line_at(row.offset)
+        line = prose.line_at(row.offset)
         # A row with no age is from before the pod was placed, if it was.
         time = UNDATED_NOW - (oldest if row.age is None else row.age) + _place_in_second(row, line)
         event = Event(
-            source=source,
-            line=line,
+            **prose.where(row.offset, row.namespace or section.namespace, row.name or _name_from_heading(row, section)),
             kind=row.kind,
-            namespace=row.namespace or section.namespace,
-            name=row.name or _name_from_heading(row, section),
             reason=row.reason,
             message=row.message,
             reporter=row.reporter,
@@ -53,10 +49,11 @@ def events_of(section: Section, source: str, line_at: Callable[[int], int]) -> I
         if kubelet.is_rejection(row.reason, row.message):
             event.node = node
         if not event.name:
-            event.stand_in = f"{source}:{line_at(section.offset) if is_table and not row.is_quotation else line}"
+            first_line = prose.line_at(section.offset) if is_table and not row.is_quotation else line
+            event.stand_in = f"{prose.source}:{first_line}"
         events.append(event)
     _share_subjects(section.rows, events)
-    yield from events
+    return events
 
 
 def _place_in_second(row: Row, line: int) -> float:
@@ -74,10 +71,8 @@ def _name_from_heading(row: Row, section: Section) -> str | None:
 
 def _share_subjects(rows: list[Row], events: list[Event]) -> None:
     """Another program's message, quoted on its own, is about the same thing as the row that it stands next to."""
-    for of_pods in (True, False):
-        pairs = [
-            pair for pair in zip(rows, events, strict=True) if (pair[0].reason not in _OF_OTHER_OBJECTS) == of_pods
-        ]
+    by_sort = grouped((row.reason in _OF_OTHER_OBJECTS, (row, event)) for row, event in zip(rows, events, strict=True))
+    for pairs in by_sort.values():
         anchors = [(row, event) for row, event in pairs if not _is_quoted_aside(row)]
         # If there is no such row, the quotations are all about one thing. Each FailedCreate names its own pod.
         anchors = anchors or pairs[:1]
@@ -89,11 +84,8 @@ def _share_subjects(rows: list[Row], events: list[Event]) -> None:
 
 
 def _is_quoted_aside(row: Row) -> bool:
-    return (
-        row.is_quotation
-        and row.reason != "Scheduled"
-        and (row.reason != "FailedScheduling" or row.message.startswith("Failed to schedule pod"))
-    )
+    is_the_schedulers = row.reason == "FailedScheduling" and not row.message.startswith("Failed to schedule pod")
+    return row.is_quotation and row.reason != "Scheduled" and not is_the_schedulers
 
 
 def _node_of(section: Section) -> str | None:

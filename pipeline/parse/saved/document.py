@@ -29,7 +29,7 @@ from pipeline.parse.saved.log_lines import split_entries, unwrap
 from pipeline.parse.saved.markup import without_markup
 from pipeline.parse.saved.pod_lists import read_listing
 from pipeline.parse.saved.pod_tables import PodTables, read_pod_tables
-from pipeline.parse.saved.reading import Reading, ReadOptions, Run, Tally
+from pipeline.parse.saved.reading import Prose, Reading, ReadOptions, Run, Tally
 from pipeline.parse.saved.spawn_logs import take_spawn_logs
 from pipeline.parse.shippers import Shipped, unpack
 from pipeline.parse.statuses import selected_policy
@@ -150,9 +150,8 @@ class DocumentReader:
             for document in _embedded_documents(item):
                 self._keep(found.cluster, read_object(document, self._source, number or None))
         self.reading.whole_objects.append((found.cluster, item if "kind" in item else {**item, "kind": kind}))
-        objects = read_object(
-            item, self._source, number or None, deleted=found.deleted, pass_labels=self._options.pass_labels
-        )
+        labels = self._options.pass_labels
+        objects = read_object(item, self._source, number or None, deleted=found.deleted, pass_labels=labels)
         if not self._keep(found.cluster, objects):
             self._tally.events += kind == "Event"
             self._tally.other_records += kind != "Event"
@@ -177,16 +176,13 @@ class DocumentReader:
             return
         starts = [0, *accumulate(len(line.text) + 1 for line in prose)]
 
-        def line_at(offset: int) -> int:
-            return prose[bisect_right(starts, offset) - 1].number
-
-        self._keep(None, read_described(text, self._source, line_at))
+        found = Prose(text, self._source, lambda offset: prose[bisect_right(starts, offset) - 1].number)
+        self._keep(None, read_described(found))
         for value in inline_json(text):
             self._keep(None, read_object(value, self._source))
         if policy := _SELECTED_POLICY.search(text):
-            self._keep(None, [selected_policy(policy[1], self._source, line_at(policy.start()))])
-        claims = list(read_claim_tables(text, self._source, line_at))
-        self._take_tables(read_pod_tables(text, self._source, line_at), claims)
+            self._keep(None, [selected_policy(policy[1], self._source, found.line_at(policy.start()))])
+        self._take_tables(read_pod_tables(found), list(read_claim_tables(found)))
 
     def _take_tables(self, tables: PodTables, pending_claims: list[Claim]) -> None:
         """A row that says Pending gives no reason, so it counts only where nothing else in the text does."""

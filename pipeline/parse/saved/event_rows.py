@@ -173,12 +173,8 @@ def _lines_of_wrapped_text(lines: list[str], width: int) -> int:
     for count, (line, following) in enumerate(pairwise(lines), 1):
         first_word = following.strip().partition(" ")[0]
         is_full = length + len(first_word) >= width - _RAGGED_EDGE and len(following) <= width + 3 * _RAGGED_EDGE
-        if (
-            not is_full
-            or line.rstrip().endswith(".")
-            or _STARTS_ANEW.match(following)
-            or BARE_MESSAGE.match(following.lstrip())
-        ):
+        starts_anew = _STARTS_ANEW.match(following) or BARE_MESSAGE.match(following.lstrip())
+        if not is_full or line.rstrip().endswith(".") or starts_anew:
             return count
         length = len(following)
     return len(lines)

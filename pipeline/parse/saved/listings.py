@@ -25,12 +25,7 @@ def read_listings(value: Json, source: str) -> Iterator[Listing]:
         namespaces.add(namespace := text_of(metadata.get("namespace")))
         if kind in _KINDS:
             keys[kind].append(f"{namespace}/{text_of(metadata.get('name'))}")
+    listed = sorted(namespaces - {""})[:_MOST_OBJECTS]
     for kind, present in keys.items():
         if len(present) <= _MOST_OBJECTS:
-            yield Listing(
-                source=source,
-                kind=kind,
-                time=_AT_THE_END,
-                keys=present,
-                namespaces=sorted(namespaces - {""})[:_MOST_OBJECTS],
-            )
+            yield Listing(source=source, kind=kind, time=_AT_THE_END, keys=present, namespaces=listed)

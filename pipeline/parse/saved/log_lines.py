@@ -136,12 +136,8 @@ def _entry(line: Line, header: re.Match[str], message: str) -> Line:
 
 def _stands_alone(text: str, *, beside_a_log: bool) -> bool:
     """Whether a line with no header is a scheduler's log entry. Beside a real log, such a line is only a quotation."""
-    if (
-        len(text) < 12
-        or len(text) > 4000
-        or _OTHER_OUTPUT.search(text)
-        or text.startswith(("Error from server", "error: "))
-    ):
+    is_of_kubectl = text.startswith(("Error from server", "error: "))
+    if not 12 <= len(text) <= 4000 or is_of_kubectl or _OTHER_OUTPUT.search(text):
         return False
     observations = read_message("", text) or ()
     if any(isinstance(observation, seen.Crashed | seen.ConfigInvalid) for observation in observations):

@@ -43,9 +43,8 @@ class _OpenInput:
                     key = lane.cluster, lane.source
                     if key not in self.logs:
                         origin = blake2b((lane.source + lane.text).encode(errors="replace"), digest_size=8).hexdigest()
-                        self.logs[key] = NumberedLog(
-                            lane.source, origin, component_of(lane.source, lane.text), calendar
-                        )
+                        component = component_of(lane.source, lane.text)
+                        self.logs[key] = NumberedLog(lane.source, origin, component, calendar)
                     self.logs[key].calendar = calendar
                     cursors.append(LogCursor(lane, self.logs[key]))
         self.open_cursors = len(cursors)

@@ -1,16 +1,17 @@
 """The rows of `kubectl get pods` and of k9s's list of pods, with or without a header; and of `oc get co`."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Condition, KubernetesObject, Pod
 from pipeline.model.times import MINUTE, UNDATED_NOW
 from pipeline.model.workloads import PodRef
-from pipeline.parse.objects import NO_MESSAGE
+from pipeline.parse.objects import NO_MESSAGE, Json
 from pipeline.parse.reporters import kubelet, scheduler_pods
 from pipeline.parse.saved.event_rows import AGE, seconds_of
+from pipeline.parse.saved.reading import Prose
 
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 _GAP = r"[ \t]{1,200}"
@@ -41,31 +42,22 @@ class PodTables(NamedTuple):
     pending: list[Pod]
 
 
-def read_pod_tables(text: str, source: str, line_at: Callable[[int], int]) -> PodTables:
+def read_pod_tables(prose: Prose) -> PodTables:
     # `kubectl get pods --watch` prints a pod again whenever it changes.
-    rows = {PodRef(row["namespace"], row["name"]): row for row in _pod_rows(text)}
+    rows = {PodRef(row["namespace"], row["name"]): row for row in _pod_rows(prose.text)}
     objects: list[KubernetesObject] = []
     pending: list[Pod] = []
     for pod, row in rows.items():
-        line, status = line_at(row.start("name")), row["status"]
+        where, status = prose.where(row.start("name"), pod.namespace, pod.name), row["status"]
         created = UNDATED_NOW - (seconds_of(row["age"]) or 0.0)
-        if status in ("Pending", "SchedulingGated") and not row["node"]:
-            waiting = Pod(
-                source=source,
-                line=line,
-                namespace=pod.namespace,
-                name=pod.name,
-                created=created,
-                time=created,
-                state="gated",
-            )
-            if status == "Pending":
-                waiting.state, waiting.message = "refused", NO_MESSAGE
-            (pending if status == "Pending" else objects).append(waiting)
-        elif condition := _condition(pod, row, source, line, created):
+        if status == "Pending" and not row["node"]:
+            pending.append(Pod(**where, created=created, time=created, state="refused", message=NO_MESSAGE))
+        elif status == "SchedulingGated" and not row["node"]:
+            objects.append(Pod(**where, created=created, time=created, state="gated"))
+        elif condition := _condition(row, where, created):
             objects.append(condition)
-    operators = list(_OPERATOR_ROW.finditer(text)) if "kube-scheduler " in text else []
-    objects += [_operator(row, source, line_at(row.start())) for row in operators[-1:]]
+    operators = list(_OPERATOR_ROW.finditer(prose.text)) if "kube-scheduler " in prose.text else []
+    objects += [_operator(row, prose.where(row.start(), name="kube-scheduler")) for row in operators[-1:]]
     return PodTables(len(rows) + len(operators), objects, pending)
 
 
@@ -77,22 +69,13 @@ def _pod_rows(text: str) -> Iterator[re.Match[str]]:
             yield row
 
 
-def _condition(pod: PodRef, row: re.Match[str], source: str, line: int, created: float) -> Condition | None:
+def _condition(row: re.Match[str], where: Json, created: float) -> Condition | None:
     status = row["status"]
-    condition = Condition(
-        source=source,
-        line=line,
-        kind="Pod",
-        namespace=pod.namespace,
-        name=pod.name,
-        time=created,
-        state="failing",
-        reason=status,
-    )
+    condition = Condition(**where, kind="Pod", time=created, state="failing", reason=status)
     if kubelet.is_rejection(status, "") and status != "NodeShutdown":
         condition.node = row["node"]
         return condition
-    condition.scheduler, condition.time = scheduler_pods.scheduler_run_by(pod), UNDATED_NOW
+    condition.scheduler, condition.time = scheduler_pods.scheduler_run_by(condition.ref), UNDATED_NOW
     if not condition.scheduler:
         return None
     if status in scheduler_pods.FAILING_STATES:
@@ -109,15 +92,8 @@ def _condition(pod: PodRef, row: re.Match[str], source: str, line: int, created:
     return condition if is_ready else None
 
 
-def _operator(row: re.Match[str], source: str, line: int) -> Condition:
-    failing = "Available" if row[1] == "False" else "Degraded" if row[2] == "True" else ""
-    return Condition(
-        source=source,
-        line=line,
-        kind="ClusterOperator",
-        name="kube-scheduler",
-        time=UNDATED_NOW,
-        state="failing" if failing else "cleared",
-        reason=failing,
-        message=row[3] or "",
-    )
+def _operator(row: re.Match[str], where: Json) -> Condition:
+    found = Condition(**where, kind="ClusterOperator", time=UNDATED_NOW, state="cleared", message=row[3] or "")
+    if row[1] == "False" or row[2] == "True":
+        found.state, found.reason = "failing", "Available" if row[1] == "False" else "Degraded"
+    return found

@@ -1,13 +1,14 @@
 """What has been read from a piece of saved input, and the count of it."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 from pipeline.model.records import KubernetesObject
 from pipeline.model.text import counted, listing
 from pipeline.parse.klog import Calendar
+from pipeline.parse.objects import Json
 from pipeline.parse.packed import WholeObject
 
 _MOST_NOTICES = 20
@@ -21,6 +22,19 @@ class ReadOptions(NamedTuple):
     cluster_field: str | None = None
     # A pod of this name is kept whole, even in a large list.
     pod_in_question: str | None = None
+
+
+@dataclass(frozen=True)
+class Prose:
+    """The text of a file that is neither log nor JSON nor YAML, and the line of the file at each offset."""
+
+    text: str
+    source: str
+    line_at: Callable[[int], int]
+
+    def where(self, offset: int, namespace: str | None = None, name: str | None = None) -> Json:
+        """The fields that every object has."""
+        return {"source": self.source, "line": self.line_at(offset), "namespace": namespace, "name": name}
 
 
 @dataclass

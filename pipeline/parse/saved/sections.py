@@ -29,6 +29,10 @@ class Section:
     text: str = ""
     rows: list[Row] = field(default_factory=list)
 
+    @property
+    def oldest_age(self) -> float:
+        return max((row.first_age or row.age or 0.0 for row in self.rows), default=0.0)
+
     def value(self, key: str) -> str | None:
         found = re.search(rf"(?<![\w-])(?<!Nominated ){key}:\s+(\S+)", self.text)
         return found[1] if found else None
