@@ -7,10 +7,10 @@ from pipeline.model.records import Explained, NodeOutages, NodesWithReason, Outa
 from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
 from pipeline.parse.packed import PackedPod, WholeObject, unpacked
+from pipeline.placement.attempt import by_reason
 from pipeline.placement.explanation import Explanation, explain
 from pipeline.placement.fixes.whole_workload import MOST_EFFORT
 from pipeline.placement.fixes.writing import CheckedFix
-from pipeline.placement.grouping import by_reason
 from pipeline.placement.inventory import Inventory, key_of
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.outages.saved import saved_outages

@@ -15,9 +15,10 @@ from pipeline.placement.objects.nodes import CandidateNode, read_node
 from pipeline.placement.objects.packed_pods import PackedPodReader
 from pipeline.placement.objects.pods import PodFootprint, Waiting, has_finished, read_pod, read_waiting
 from pipeline.placement.objects.quantities import BadQuantity
+from pipeline.placement.objects.storage import Storage
 from pipeline.placement.placement import Placement
 from pipeline.placement.pod_index import PodIndex
-from pipeline.placement.snapshot import Policies, Snapshot, Storage
+from pipeline.placement.snapshot import Policies, Snapshot
 
 
 def _read_any_pod(item: Json) -> PodFootprint | Waiting | None:

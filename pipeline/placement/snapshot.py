@@ -6,27 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from msgspec import structs
-
-from pipeline.model.groups import grouped
 from pipeline.placement.devices.catalogue import DeviceCatalogue
 from pipeline.placement.objects.controllers import Controller
 from pipeline.placement.objects.nodes import CandidateNode
-from pipeline.placement.objects.pods import Mount, PodFootprint, Waiting
+from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.policies import DisruptionBudget, Limits, PriorityClass, Quota, RuntimeClass
 from pipeline.placement.objects.quantities import Amounts
 from pipeline.placement.objects.remarks import Remark
 from pipeline.placement.objects.resource_claims import ResourceClaim
 from pipeline.placement.objects.selectors import PodTerm
-from pipeline.placement.objects.storage import (
-    Attachment,
-    Capacity,
-    Driver,
-    NodeDrivers,
-    StorageClass,
-    Volume,
-    VolumeClaim,
-)
+from pipeline.placement.objects.storage import Storage, VolumeClaim
 from pipeline.placement.placement import Placement, group_by_node, sum_requests
 
 _Item = TypeVar("_Item")
@@ -36,42 +25,6 @@ def in_namespace(table: dict[str, _Item], namespace: str) -> dict[str, _Item]:
     """The items of one namespace, by name."""
     prefix = f"{namespace}/"
     return {key.removeprefix(prefix): item for key, item in table.items() if key.startswith(prefix)}
-
-
-@dataclass(frozen=True)
-class Storage:
-    claims: dict[str, VolumeClaim]
-    volumes: dict[str, Volume]
-    classes: dict[str, StorageClass]
-    node_drivers: dict[str, NodeDrivers]
-    drivers: dict[str, Driver]
-    capacities: list[Capacity]
-    attachments: list[Attachment]
-
-    def claim_of(self, pod: PodFootprint, mount: Mount, *, is_new: bool = True) -> VolumeClaim | None:
-        """The mount's claim. A pod that does not exist yet also gets the claim that will be made for it."""
-        claim = self.claims.get(f"{pod.namespace}/{mount.claim}")
-        if claim is None and is_new and mount.template:
-            claim = structs.replace(mount.template, namespace=pod.namespace, name=mount.claim, uid="")
-        if claim and not claim.names_class and not claim.volume and self.default_class:
-            return structs.replace(claim, storage_class=self.default_class)
-        return claim
-
-    @cached_property
-    def default_class(self) -> str | None:
-        return next((name for name, each in self.classes.items() if each.is_default), None)
-
-    @cached_property
-    def volumes_by_class(self) -> dict[str, list[Volume]]:
-        return grouped((volume.storage_class, volume) for volume in self.volumes.values())
-
-    @cached_property
-    def attachments_by_node(self) -> dict[str, list[Attachment]]:
-        return grouped((attachment.node, attachment) for attachment in self.attachments)
-
-    @cached_property
-    def installed_drivers(self) -> set[str]:
-        return {name for drivers in self.node_drivers.values() for name in drivers.installed}
 
 
 @dataclass(frozen=True)
@@ -156,7 +109,8 @@ class Snapshot:
 
     def claims_of(self, waiting: Waiting) -> list[VolumeClaim]:
         pod = waiting.pod
-        return [claim for mount in pod.mounts if (claim := self.storage.claim_of(pod, mount, is_new=waiting.is_new))]
+        claims = (self.storage.claim_of(pod.namespace, mount, is_new=waiting.is_new) for mount in pod.mounts)
+        return list(filter(None, claims))
 
     def controller(self, kind: str, namespace: str, name: str) -> Controller | None:
         return self.controllers.get(kind, {}).get(f"{namespace}/{name}")

@@ -4,10 +4,8 @@ from collections import Counter
 
 from pipeline.model.records import Fit
 from pipeline.model.text import counted, listing
-from pipeline.placement.attempt import Attempt, Judged
+from pipeline.placement.attempt import Attempt, Judged, by_reason
 from pipeline.placement.filters.blockers import Blocker, Gap
-from pipeline.placement.filters.spread import SpreadCounts
-from pipeline.placement.grouping import by_reason
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.quantities import describe_number, resource_name
 from pipeline.placement.snapshot import Snapshot
@@ -81,10 +79,7 @@ def of_daemon_set(lacking: list[Judged], total: int) -> str:
 
 def of_spread(closest_first: list[Judged]) -> str | None:
     """A sentence for a spread whose emptiest domain cannot take the pod."""
-    tallies: list[SpreadCounts] = [
-        each.subject.tally for judged in closest_first[:1] for each in judged.blockers if each.rule == "skew"
-    ]
-    for tally in tallies:
+    for tally, _ in (each.subject for judged in closest_first[:1] for each in judged.blockers if each.rule == "skew"):
         if taint := tally.taint_of_emptiest:
             domain = f"{tally.constraint.topology_key}={tally.emptiest[0]}"
             return f"The spread counts {domain}, though the pod tolerates none of its nodes ({taint})."

@@ -8,11 +8,10 @@ import orjson
 from pipeline.model.diagnosis import Fix
 from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.text import counted, listing, printable, shorten
-from pipeline.placement.attempt import Judged
+from pipeline.placement.attempt import Judged, by_reason
 from pipeline.placement.comparison import SchedulerSaid
 from pipeline.placement.explanation import Explanation
 from pipeline.placement.filters.blockers import Blocker
-from pipeline.placement.grouping import by_reason
 
 if TYPE_CHECKING:
     from schedwatch.views.text import Page

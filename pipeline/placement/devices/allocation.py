@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from pipeline.placement.devices.catalogue import DeviceCatalogue, DeviceGroup, Pool
+from pipeline.placement.devices.catalogue import DeviceCatalogue, Pool
 from pipeline.placement.objects.devices import Attribute, Device, DeviceId
+from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.requests import Pairs
 from pipeline.placement.objects.resource_claims import ClaimSpec, Constraint, DeviceRequest, DeviceUse
 
@@ -46,8 +47,8 @@ class Supply(Struct, frozen=True, gc=False):
 class Allocator:
     """The search for devices on one node. Its methods may raise CannotEvaluate."""
 
-    def __init__(self, catalogue: DeviceCatalogue, groups: list[DeviceGroup], uses_of: UsesOf) -> None:
-        self._catalogue, self._groups, self._uses_of = catalogue, groups, uses_of
+    def __init__(self, catalogue: DeviceCatalogue, node: CandidateNode, uses_of: UsesOf) -> None:
+        self._catalogue, self.groups, self._uses_of = catalogue, catalogue.groups_on(node), uses_of
         # Supplies are keyed by the request's id, which is quicker to hash than the request.
         self._supplies: dict[int, Supply] = {}
         self._counters_left: dict[Pool, dict[tuple[str, str], int]] = {}
@@ -61,7 +62,7 @@ class Allocator:
         expressions = self._catalogue.classes[request.device_class].selectors + request.selectors
         matching = [
             (device, group.pool)
-            for group in self._groups
+            for group in self.groups
             if not group.pool.fault
             for device in self._catalogue.select(group, expressions)
             if not request.capacity or _portions(device, request) is not None
@@ -69,7 +70,7 @@ class Allocator:
         untainted = [pair for pair in matching if not pair[0].taints or _tolerates(request, pair[0])]
         free = [pair for pair in untainted if self._has_room(*pair, request, [])]
         needed = max(len(matching), 1) if request.count is None else request.count
-        if request.count is None and any(group.pool.fault or not group.pool.is_complete for group in self._groups):
+        if request.count is None and any(group.pool.fault or not group.pool.is_complete for group in self.groups):
             # "All" has no meaning while a pool is being rewritten.
             free = []
         known = self._supplies[id(request)] = Supply(matching, untainted, free, needed)

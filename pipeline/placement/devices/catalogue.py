@@ -22,15 +22,24 @@ def uses_by_device(claims: Iterable[ResourceClaim]) -> dict[DeviceId, list[Devic
     return grouped((use.device, use) for claim in claims if claim.allocation for use in claim.allocation.uses)
 
 
-@dataclass(eq=False)
 class Pool:
-    name: str
-    devices: list[Device]
-    # The amounts, by counter set and counter.
-    counters: dict[tuple[str, str], int]
-    # Why the scheduler takes no device from it.
-    fault: str | None
-    is_complete: bool
+    def __init__(self, slices: list[ResourceSlice], rules: list[TaintRule], *, may_be_incomplete: bool) -> None:
+        newest = max(each.generation for each in slices)
+        slices = sorted((each for each in slices if each.generation == newest), key=lambda each: each.name)
+        self.name = f"{slices[0].driver}/{slices[0].pool}"
+        self.devices = [_tainted_by(rules, device) if rules else device for each in slices for device in each.devices]
+        # The amounts, by counter set and counter.
+        self.counters = {(group, name): amount for each in slices for group, name, amount in each.counters}
+        self.is_complete = len(slices) == slices[0].slices_in_pool
+        # Why the scheduler takes no device from it.
+        self.fault: str | None = None
+        names = [device.id[2] for device in self.devices]
+        if not self.is_complete and not may_be_incomplete:
+            self.fault = f"has {len(slices)} of its {slices[0].slices_in_pool} ResourceSlices"
+        elif len(set(names)) < len(names):
+            self.fault = f"lists the device {Counter(names).most_common(1)[0][0]} twice"
+        elif any(counter[:2] not in self.counters for device in self.devices for counter in device.consumes):
+            self.fault = "has a device that uses an unknown counter"
 
 
 @dataclass(eq=False)
@@ -46,13 +55,13 @@ class DeviceGroup:
 
 @dataclass(frozen=True)
 class DeviceCatalogue:
-    classes: dict[str, DeviceClass] = field(default_factory=dict)
-    slices: list[ResourceSlice] = field(default_factory=list)
-    taint_rules: list[TaintRule] = field(default_factory=list)
-    claims: dict[str, ResourceClaim] = field(default_factory=dict)
-    templates: dict[str, ClaimSpec] = field(default_factory=dict)
+    classes: dict[str, DeviceClass]
+    slices: list[ResourceSlice]
+    taint_rules: list[TaintRule]
+    claims: dict[str, ResourceClaim]
+    templates: dict[str, ClaimSpec]
     # Until 1.34 the scheduler took devices from a pool that lacked some of its slices.
-    uses_incomplete_pools: bool = False
+    uses_incomplete_pools: bool
     _selectors: dict[str, DeviceSelector] = field(default_factory=dict)
     _reached: dict[str, tuple[CandidateNode, list[DeviceGroup]]] = field(default_factory=dict)
 
@@ -93,28 +102,14 @@ class DeviceCatalogue:
     @cached_property
     def _groups(self) -> ByReach[DeviceGroup]:
         groups = []
-        for pool in map(self._pool, grouped(((each.driver, each.pool), each) for each in self.slices).values()):
+        for slices in grouped(((each.driver, each.pool), each) for each in self.slices).values():
+            pool = Pool(slices, self.taint_rules, may_be_incomplete=self.uses_incomplete_pools)
             # The devices of a slice share one object for their reach.
             by_reach = grouped((id(device.reach), device) for device in pool.devices)
             groups += [DeviceGroup(pool, devices[0].reach, devices) for devices in by_reach.values()]
         return ByReach(groups, lambda group: group.reach, by_name=True)
 
-    def _pool(self, slices: list[ResourceSlice]) -> Pool:
-        newest = max(each.generation for each in slices)
-        slices = sorted((each for each in slices if each.generation == newest), key=lambda each: each.name)
-        devices = [device for each in slices for device in each.devices]
-        if self.taint_rules:
-            devices = list(map(self._with_ruled_taints, devices))
-        counters = {(group, name): amount for each in slices for group, name, amount in each.counters}
-        fault, is_complete = None, len(slices) == slices[0].slices_in_pool
-        if not is_complete and not self.uses_incomplete_pools:
-            fault = f"has {len(slices)} of its {slices[0].slices_in_pool} ResourceSlices"
-        elif len({device.id for device in devices}) < len(devices):
-            fault = f"lists the device {Counter(device.id[2] for device in devices).most_common(1)[0][0]} twice"
-        elif any(counter[:2] not in counters for device in devices for counter in device.consumes):
-            fault = "has a device that uses an unknown counter"
-        return Pool(f"{slices[0].driver}/{slices[0].pool}", devices, counters, fault, is_complete)
 
-    def _with_ruled_taints(self, device: Device) -> Device:
-        added = tuple(taint for rule in self.taint_rules if rule.covers(device) for taint in rule.taints)
-        return structs.replace(device, taints=device.taints + added) if added else device
+def _tainted_by(rules: list[TaintRule], device: Device) -> Device:
+    added = tuple(taint for rule in rules if rule.covers(device) for taint in rule.taints)
+    return structs.replace(device, taints=device.taints + added) if added else device

@@ -39,6 +39,25 @@ Rule = Literal[
     # This rule blocks nothing. A filter reports it when it cannot tell.
     "unchecked",
 ]
+# The rules that stand behind each cause of a refusal.
+_RULES_OF: dict[str, tuple[Rule, ...]] = {
+    "cordoned": ("cordon",),
+    "taint": ("taint",),
+    "node_selector": ("node_name", "label", "feature"),
+    "host_ports": ("port",),
+    "too_many_pods": ("pod_count",),
+    "insufficient_resources": ("resource",),
+    "volume_conflict": ("disk", "claim_in_use", "volume_affinity"),
+    "volume_limit": ("attach_limit", "no_driver"),
+    "volume_missing": ("claim", "volume_gone"),
+    "volume_unbound": ("no_volume", "no_capacity"),
+    "topology_spread": ("spread_label", "skew"),
+    "pod_affinity": ("affinity",),
+    "pod_anti_affinity": ("anti_affinity", "repelled"),
+    "resource_claim": ("device_claim", "devices", "devices_elsewhere"),
+    "other": ("not_created", "unchecked"),
+}
+_CAUSE_OF = {rule: cause for cause, rules in _RULES_OF.items() for rule in rules}
 
 
 class Blocker(Struct, frozen=True):
@@ -46,7 +65,6 @@ class Blocker(Struct, frozen=True):
     # The heading is the same for all nodes that fail in the same way. The detail has this node's figures.
     heading: str
     detail: str
-    cause: str
     # A lasting blocker would remain if the node were in service and every workload had left it.
     lasting: bool = False
     # The part of the pod or node that is at fault; its type goes with the rule.
@@ -55,6 +73,12 @@ class Blocker(Struct, frozen=True):
     holders: tuple[PodFootprint, ...] = ()
     # How much of a request is lacking, from 0 to 1.
     shortfall: float = 0.0
+    # A taint or a claim can stand for another cause than its rule's.
+    own_cause: str | None = None
+
+    @property
+    def cause(self) -> str:
+        return self.own_cause or _CAUSE_OF[self.rule]
 
 
 class Gap(Struct, frozen=True):

@@ -1,12 +1,12 @@
 """Resource claims, and the extended resources that a DeviceClass serves."""
 
 from collections.abc import Hashable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 
 from msgspec import structs
 
 from pipeline.model.text import counted, listing, shorten
-from pipeline.placement.devices.allocation import Allocator, Pick, Supply, TooManyCombinations, UsesOf
+from pipeline.placement.devices.allocation import Allocator, Pick, Supply, TooManyCombinations
 from pipeline.placement.devices.catalogue import CLASS_PREFIX, DeviceGroup, uses_by_device
 from pipeline.placement.devices.cel import CannotEvaluate
 from pipeline.placement.filters.blockers import Blocker, Gap
@@ -28,7 +28,6 @@ from pipeline.placement.snapshot import Snapshot
 # The bound on the search's steps, for all nodes together.
 _MOST_STEPS = 200_000
 _FIRST_WITH_EXTENDED_RESOURCES = 36
-_blocker = partial(Blocker, cause="resource_claim")
 
 
 def served_by_devices(cluster: Snapshot, waiting: Waiting) -> set[str]:
@@ -44,18 +43,13 @@ def _may_have_a_class(cluster: Snapshot, resource: str, refusal: str) -> bool:
         return False
     if resource.startswith(CLASS_PREFIX) or "cannot allocate all claims" in refusal:
         return True
-
-    def is_used_where_unlisted() -> bool:
-        unlisted = (name for name, node in cluster.nodes.items() if not node.allocatable.get(resource))
-        return any(cluster.placement.used(name).get(resource) for name in unlisted)
-
-    def is_listed_nowhere() -> bool:
-        return not any(node.allocatable.get(resource) for node in cluster.nodes.values() if not node.is_new)
-
     known = cluster.placement.about_nodes
     if (question := ("may have a class", resource)) not in known:
-        is_possible = cluster.minor >= _FIRST_WITH_EXTENDED_RESOURCES
-        known[question] = (is_possible and is_listed_nowhere()) or is_used_where_unlisted()
+        nodes = cluster.nodes.values()
+        is_listed = any(node.allocatable.get(resource) for node in nodes if not node.is_new)
+        unlisted = (node.name for node in nodes if not node.allocatable.get(resource))
+        is_used_where_unlisted = any(cluster.placement.used(name).get(resource) for name in unlisted)
+        known[question] = is_used_where_unlisted or (cluster.minor >= _FIRST_WITH_EXTENDED_RESOURCES and not is_listed)
     return bool(known[question])
 
 
@@ -82,8 +76,12 @@ class DeviceNeeds:
                 self._extended[resource] = ClaimSpec(((request,),))
             else:
                 self.gaps.append(Gap(f"whether a DeviceClass serves {resource}: no DeviceClass is at hand"))
-        if self.wanted or self._extended:
-            self._note_missing_kinds()
+        needs_new = self.wanted or self._extended
+        if needs_new and "ResourceSlice" not in cluster.kinds:
+            self.gaps.append(Gap("the pod's devices: no ResourceSlice is at hand"))
+            self.wanted, self._extended = {}, {}
+        elif needs_new and "ResourceClaim" not in cluster.kinds:
+            self.gaps.append(Gap("which devices are in use: no ResourceClaim is at hand"))
 
     @property
     def are_any(self) -> bool:
@@ -92,18 +90,19 @@ class DeviceNeeds:
     def check(self, node: CandidateNode) -> Iterator[Blocker]:
         if (claims := list(self._claims_on(node).values())) and not node.is_new:
             try:
-                if self._allocate(allocator := self._allocator(node, self._uses_of), claims) is None:
+                if self._allocate(allocator := Allocator(self._catalogue, node, self._uses_of), claims) is None:
                     yield self._shortage(node, allocator, claims)
             except CannotEvaluate as error:
-                yield _doubt(f"a device selector that could not be evaluated: {shorten(str(error), 200)}")
+                detail = f"a device selector that could not be evaluated: {shorten(str(error), 200)}"
+                yield Blocker("unchecked", "not checked", detail)
             except TooManyCombinations:
-                yield _doubt("the pod's devices: there are too many combinations to try")
+                yield Blocker("unchecked", "not checked", "the pod's devices: there are too many combinations to try")
         for key, claim in self.allocated.items():
             if claim.allocation and unmet_to_reach(claim.allocation.reach, node, by_name=True) != []:
                 name = key.partition("/")[2]
                 users = f", for {listing(claim.holders, 2)}" if claim.holders else ""
                 detail = f"the ResourceClaim {name} is allocated elsewhere{users}"
-                yield _blocker("devices_elsewhere", f"out of reach of the ResourceClaim {name}", detail, subject=claim)
+                yield Blocker("devices_elsewhere", f"out of reach of the ResourceClaim {name}", detail, subject=claim)
 
     def allocations_on(self, node: CandidateNode, holder: str) -> dict[str, ResourceClaim]:
         """The claims as they are once the pod has been placed on a node that it fits."""
@@ -114,7 +113,7 @@ class DeviceNeeds:
         if not claims:
             return shared
         try:
-            picks = self._allocate(self._allocator(node, self._uses_of), list(claims.values())) or []
+            picks = self._allocate(Allocator(self._catalogue, node, self._uses_of), list(claims.values())) or []
         except (CannotEvaluate, TooManyCombinations):
             picks = []
         for index, (key, spec) in enumerate(claims.items()):
@@ -128,15 +127,14 @@ class DeviceNeeds:
 
     def holders_on(self, node: CandidateNode, request: DeviceRequest) -> set[str]:
         """The keys of the pods that use devices which could serve the request."""
-        devices = self._allocator(node, self._uses_of).supply(request).untainted
+        devices = Allocator(self._catalogue, node, self._uses_of).supply(request).untainted
         keys = {use.claim for device, _ in devices for use in self._catalogue.uses.get(device.id, ())}
         return {holder for key in keys for holder in self._catalogue.claims[key].holders}
 
     def _sort(self, reference: ClaimReference) -> None:
         cluster, pod = self._cluster, self._waiting.pod
-        kind, name = (
-            ("ResourceClaim", reference.claim) if reference.claim else ("ResourceClaimTemplate", reference.template)
-        )
+        kind = "ResourceClaim" if reference.claim else "ResourceClaimTemplate"
+        name = reference.claim or reference.template
         key = f"{pod.namespace}/{name}"
         if f"{kind}/{name}" in cluster.provided:
             return
@@ -170,21 +168,11 @@ class DeviceNeeds:
             else:
                 self.gaps.append(Gap(f"the pod's devices of class {name}: no DeviceClass is at hand"))
 
-    def _note_missing_kinds(self) -> None:
-        if "ResourceSlice" not in self._cluster.kinds:
-            self.gaps.append(Gap("the pod's devices: no ResourceSlice is at hand"))
-            self.wanted, self._extended = {}, {}
-        elif "ResourceClaim" not in self._cluster.kinds:
-            self.gaps.append(Gap("which devices are in use: no ResourceClaim is at hand"))
-
     def _claims_on(self, node: CandidateNode) -> dict[str, ClaimSpec]:
         if not self._extended:
             return self.wanted
         unlisted = [spec.requests[0] for name, spec in self._extended.items() if not node.allocatable.get(name)]
         return self.wanted | ({f"{self._waiting.pod.key}-extended": ClaimSpec(tuple(unlisted))} if unlisted else {})
-
-    def _allocator(self, node: CandidateNode, uses_of: UsesOf) -> Allocator:
-        return Allocator(self._catalogue, self._catalogue.groups_on(node), uses_of)
 
     def _allocate(self, allocator: Allocator, claims: list[ClaimSpec]) -> list[Pick] | None:
         if self._steps > _MOST_STEPS:
@@ -226,7 +214,7 @@ class DeviceNeeds:
             for device, _ in allocator.supply(request).untainted
         )
         if shape not in self._when_empty:
-            self._when_empty[shape] = self._allocate(self._allocator(node, lambda _: []), claims) is None
+            self._when_empty[shape] = self._allocate(Allocator(self._catalogue, node, lambda _: []), claims) is None
         return self._when_empty[shape]
 
     def _shortage(self, node: CandidateNode, allocator: Allocator, claims: list[ClaimSpec]) -> Blocker:
@@ -235,14 +223,13 @@ class DeviceNeeds:
             supplies = {each: allocator.supply(each) for each in alternatives}
             if all(len(supply.free) < supply.needed for supply in supplies.values()):
                 closest = min(supplies, key=lambda each: supplies[each].needed - len(supplies[each].untainted))
-                groups = self._catalogue.groups_on(node)
-                return _too_few(closest, supplies[closest], groups, has_alternatives=len(alternatives) > 1)
+                return _too_few(closest, supplies[closest], allocator.groups, has_alternatives=len(alternatives) > 1)
         is_lasting = self._fails_when_empty(node, allocator, claims)
         alike = listing(dict.fromkeys(each.attribute for claim in claims for each in claim.constraints))
         detail = f"its {'' if is_lasting else 'free '}devices cannot serve all requests together"
         detail += f", given the constraint on {alike}" if alike else ""
         heading = "without a set of devices that serves all requests"
-        return _blocker("devices", heading, detail, subject=requests[-1][0], lasting=is_lasting, shortfall=0.5)
+        return Blocker("devices", heading, detail, subject=requests[-1][0], lasting=is_lasting, shortfall=0.5)
 
 
 def describe_request(request: DeviceRequest) -> str:
@@ -268,14 +255,8 @@ def _too_few(request: DeviceRequest, supply: Supply, groups: list[DeviceGroup], 
         has += f"; the pool {faulty.name} {faulty.fault}"
     detail = f"needs {describe_request(request)}{' or an alternative' if has_alternatives else ''}, {has}"
     shortfall = 1 - len(supply.free) / supply.needed
-    return _blocker("devices", heading, detail, subject=request, lasting=is_lasting, shortfall=shortfall)
+    return Blocker("devices", heading, detail, subject=request, lasting=is_lasting, shortfall=shortfall)
 
 
 def _absent(kind: str, name: str, fault: str) -> Blocker:
-    return _blocker(
-        "device_claim", f"waiting for the {kind} {name}", f"the {kind} {name} {fault}", subject=(kind, name)
-    )
-
-
-def _doubt(text: str) -> Blocker:
-    return _blocker("unchecked", "not checked", text)
+    return Blocker("device_claim", f"waiting for the {kind} {name}", f"the {kind} {name} {fault}", subject=(kind, name))

@@ -20,26 +20,26 @@ _LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpent
 _MEANINGS = {"cordoned": "being drained", "node_not_ready": "not ready", "node_pressure": "under pressure"}
 
 
-def cordon(_: Snapshot, waiting: Waiting) -> Check:
-    blocker = Blocker("cordon", "cordoned", "cordoned", cause="cordoned")
-    is_tolerated = waiting.wishes.tolerate(CORDON)
+def cordon(wishes: Wishes) -> Check:
+    blocker = Blocker("cordon", "cordoned", "cordoned")
+    is_tolerated = wishes.tolerate(CORDON)
     return lambda node: [blocker] if node.cordoned and not is_tolerated else []
 
 
-def node_name(_: Snapshot, waiting: Waiting) -> Check | None:
-    if not (name := waiting.wishes.node_name):
+def node_name(wishes: Wishes) -> Check | None:
+    if not (name := wishes.node_name):
         return None
     text = f"not {name}, which the pod's nodeName asks for"
-    blocker = Blocker("node_name", f"not {name}", text, cause="node_selector", lasting=True)
+    blocker = Blocker("node_name", f"not {name}", text, lasting=True)
     return lambda node: [blocker] if node.name != name else []
 
 
-def taints(_: Snapshot, waiting: Waiting) -> Check:
+def taints(wishes: Wishes) -> Check:
     return lambda node: [
         _taint_blocker(taint)
         for taint in node.taints
         # A cordoned node also carries this taint, which goes when the cordon does.
-        if not waiting.wishes.tolerate(taint) and not (node.cordoned and taint == CORDON)
+        if not wishes.tolerate(taint) and not (node.cordoned and taint == CORDON)
     ]
 
 
@@ -54,7 +54,7 @@ def _taint_blocker(taint: Taint) -> Blocker:
         cause = meaning
     heading = _MEANINGS.get(cause, f"tainted {taint}")
     detail = f"{taint} is not tolerated" if cause == "taint" else f"{heading} ({taint})"
-    return Blocker("taint", heading, detail, cause=cause, lasting=cause == "taint", subject=taint)
+    return Blocker("taint", heading, detail, lasting=cause == "taint", subject=taint, own_cause=cause)
 
 
 def unmet_requirements(wishes: Wishes, node: CandidateNode) -> list[Requirement | None]:
@@ -66,23 +66,22 @@ def unmet_requirements(wishes: Wishes, node: CandidateNode) -> list[Requirement 
     return [*unmet, None] if of_affinity is None else [*unmet, *of_affinity]
 
 
-def node_affinity(_: Snapshot, waiting: Waiting) -> Check | None:
+def node_affinity(wishes: Wishes) -> Check | None:
     def check(node: CandidateNode) -> Iterator[Blocker]:
-        for wanted in unmet_requirements(waiting.wishes, node):
+        for wanted in unmet_requirements(wishes, node):
             heading = f"without {wanted}" if wanted else "ruled out by an empty node affinity"
             detail = describe_unmet(wanted, node) if wanted else "the node affinity has no term, so it matches no node"
-            yield Blocker("label", heading, detail, cause="node_selector", lasting=True, subject=wanted)
+            yield Blocker("label", heading, detail, lasting=True, subject=wanted)
 
-    return check if waiting.wishes.node_selector or waiting.wishes.node_affinity is not None else None
+    return check if wishes.node_selector or wishes.node_affinity is not None else None
 
 
 def declared_features(cluster: Snapshot, waiting: Waiting) -> Check | None:
     def check(node: CandidateNode) -> Iterator[Blocker]:
         for feature in waiting.wishes.features:
             if feature not in node.features and not node.is_new:
-                heading, cause = f"without the feature {feature}", cause_of(LACKS_FEATURES)
                 detail = f"its kubelet does not declare the feature {feature}"
-                yield Blocker("feature", heading, detail, cause=cause, lasting=True, subject=feature)
+                yield Blocker("feature", f"without the feature {feature}", detail, lasting=True, subject=feature)
 
     if not waiting.wishes.features:
         return None

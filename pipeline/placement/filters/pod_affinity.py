@@ -56,35 +56,21 @@ def pod_affinity(cluster: Snapshot, waiting: Waiting) -> Check | None:
         for term, domains in zip(terms, partners, strict=True):
             key, domain = term.topology_key, node.labels.get(term.topology_key)
             if domain is None or (not domains[domain] and not is_first):
-                yield Blocker(
-                    rule="affinity",
-                    heading=f"not beside a pod with {wanted}",
-                    detail=f"has no label {key}, which the pod affinity goes by"
-                    if domain is None
-                    else f"{key}={domain} has no pod with {wanted}",
-                    cause="pod_affinity",
-                    lasting=domain is None,
-                )
+                detail = f"{key}={domain} has no pod with {wanted}"
+                if domain is None:
+                    detail = f"has no label {key}, which the pod affinity goes by"
+                yield Blocker("affinity", f"not beside a pod with {wanted}", detail, lasting=domain is None)
                 break
         for term, domains in zip(pod.anti_affinity, rivals, strict=True):
-            if domains[domain := node.labels.get(term.topology_key)]:
-                yield Blocker(
-                    rule="anti_affinity",
-                    heading=f"beside a pod with {describe_selector(term.selector)}",
-                    detail=f"{term.topology_key}={domain} has {_name_some(domains[domain])}, which the pod avoids",
-                    cause="pod_anti_affinity",
-                    subject=term.topology_key,
-                )
+            if pods := domains[domain := node.labels.get(term.topology_key)]:
+                heading = f"beside a pod with {describe_selector(term.selector)}"
+                detail = f"{term.topology_key}={domain} has {_name_some(pods)}, which the pod avoids"
+                yield Blocker("anti_affinity", heading, detail, subject=term.topology_key)
         for key, domains in repelling.items():
-            if domains[domain := node.labels.get(key)]:
-                yield Blocker(
-                    rule="repelled",
-                    heading="beside a pod that avoids it",
-                    detail=f"{key}={domain} has {_name_some(domains[domain])}, whose anti-affinity keeps the pod out",
-                    cause="pod_anti_affinity",
-                    subject=key,
-                    holders=tuple(domains[domain]) if len(domains[domain]) <= _MOST_HOLDERS else (),
-                )
+            if pods := domains[domain := node.labels.get(key)]:
+                detail = f"{key}={domain} has {_name_some(pods)}, whose anti-affinity keeps the pod out"
+                holders = tuple(pods) if len(pods) <= _MOST_HOLDERS else ()
+                yield Blocker("repelled", "beside a pod that avoids it", detail, subject=key, holders=holders)
 
     return check if terms or rivals or repelling else None
 

@@ -16,15 +16,9 @@ def host_ports(cluster: Snapshot, waiting: Waiting) -> Check | None:
         for port in waiting.pod.ports:
             neighbours = cluster.neighbours(node, waiting.pod)
             if holders := tuple(other for other in neighbours if other.ports and any(map(port.collides, other.ports))):
-                yield Blocker(
-                    rule="port",
-                    heading=f"using host port {port}",
-                    detail=f"host port {port} is taken by {name_pods(holders)}",
-                    cause="host_ports",
-                    lasting=any(holder.belongs_to_node for holder in holders),
-                    subject=port,
-                    holders=holders,
-                )
+                detail = f"host port {port} is taken by {name_pods(holders)}"
+                lasts = any(holder.belongs_to_node for holder in holders)
+                yield Blocker("port", f"using host port {port}", detail, lasting=lasts, subject=port, holders=holders)
 
     return check if waiting.pod.ports else None
 
@@ -37,7 +31,7 @@ def resources(cluster: Snapshot, waiting: Waiting) -> Check:
         limit = node.allocatable.get("pods", 0) // ONE
         if len(neighbours) >= limit:
             detail = f"has {len(neighbours)} of at most {limit} pods"
-            yield Blocker("pod_count", "at the pod limit", detail, cause="too_many_pods")
+            yield Blocker("pod_count", "at the pod limit", detail)
         for name, free in cluster.free(node, pod, neighbours).items():
             if pod.requests[name] > free and (name not in delegated or node.allocatable.get(name)):
                 is_too_small = pod.requests[name] > _room_when_empty(name, node, cluster)
@@ -59,12 +53,4 @@ def _shortage(name: str, needed: int, free: int, allocatable: int, is_too_small:
     else:
         heading = f"{'too small in' if is_too_small else 'short of'} {resource_name(name)}"
         detail = f"needs {needs}, {has} free of {describe_number(name, allocatable)}"
-    return Blocker(
-        rule="resource",
-        heading=heading,
-        detail=detail,
-        cause="insufficient_resources",
-        lasting=is_too_small,
-        subject=name,
-        shortfall=1 - free / needed,
-    )
+    return Blocker("resource", heading, detail, lasting=is_too_small, subject=name, shortfall=1 - free / needed)

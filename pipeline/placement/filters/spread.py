@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from pipeline.model.text import counted
@@ -109,13 +108,6 @@ class SpreadCounts:
         return f"the emptiest, {self.emptiest[0]}, has {self.least}"
 
 
-@dataclass(frozen=True)
-class Skew:
-    tally: SpreadCounts
-    # What the skew would be with the pod on this node.
-    resulting: int
-
-
 def topology_spread(cluster: Snapshot, waiting: Waiting) -> Check | None:
     tallies = [SpreadCounts(cluster, waiting, constraint) for constraint in waiting.wishes.spread]
     own = [selects(constraint.selector, waiting.pod.labels) for constraint in waiting.wishes.spread]
@@ -125,26 +117,15 @@ def topology_spread(cluster: Snapshot, waiting: Waiting) -> Check | None:
             constraint = tally.constraint
             key = constraint.topology_key
             if key not in node.labels:
-                yield Blocker(
-                    rule="spread_label",
-                    heading=f"without {key}",
-                    detail=f"has no label {key}, over which the pod spreads",
-                    cause="topology_spread",
-                    lasting=True,
-                    subject=constraint,
-                )
+                detail = f"has no label {key}, over which the pod spreads"
+                yield Blocker("spread_label", f"without {key}", detail, lasting=True, subject=constraint)
                 continue
             count = tally.counts.get(node.labels[key], 0)
             if (skew := count + counts_itself - tally.least) > constraint.max_skew:
-                yield Blocker(
-                    rule="skew",
-                    heading=f"over the allowed skew by {key}",
-                    detail=f"{key}={node.labels[key]} has {counted(count, 'pod')} with "
-                    f"{describe_selector(constraint.selector)} and {tally.describe_emptiest()}; "
-                    f"maxSkew is {constraint.max_skew}",
-                    cause="topology_spread",
-                    subject=Skew(tally, skew),
-                )
+                has = f"{counted(count, 'pod')} with {describe_selector(constraint.selector)}"
+                detail = f"{key}={node.labels[key]} has {has} and {tally.describe_emptiest()}"
+                detail += f"; maxSkew is {constraint.max_skew}"
+                yield Blocker("skew", f"over the allowed skew by {key}", detail, subject=(tally, skew))
 
     return check if tallies else None
 

@@ -1,10 +1,9 @@
 """Whether a node can reach the pod's volumes, or be given them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from pipeline.placement.filters.blockers import Blocker, Check, Rule
-from pipeline.placement.filters.claims import Claims, sort_claims
+from pipeline.placement.filters.claims import Claims
 from pipeline.placement.filters.node_choice import describe_unmet
 from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import Waiting
@@ -21,13 +20,6 @@ ZONE_LABELS = {
     "topology.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "topology.kubernetes.io/region": "topology.kubernetes.io/region",
 }
-
-
-@dataclass(frozen=True)
-class OutOfReach:
-    claim: VolumeClaim
-    # What a node would need, as far as labels say.
-    unmet: tuple[Requirement, ...] = ()
 
 
 class _Delayed:
@@ -81,22 +73,14 @@ def volumes_taken(cluster: Snapshot, claims: Claims, node: CandidateNode) -> set
     return taken
 
 
-def volume_binding(cluster: Snapshot, waiting: Waiting) -> Check | None:
-    if not waiting.pod.mounts:
-        return None
-    claims = sort_claims(cluster, waiting)
+def volume_binding(cluster: Snapshot, claims: Claims) -> Check | None:
     delayed = _smallest_first(cluster, claims)
 
     def check(node: CandidateNode) -> Iterator[Blocker]:
         for claim in claims.bound:
             if (volume := cluster.storage.volumes.get(claim.volume)) is None:
-                yield Blocker(
-                    rule="volume_gone",
-                    heading=f"waiting for the claim {claim.name}",
-                    detail=f"the claim {claim.name} is bound to {claim.volume}, which does not exist",
-                    cause="volume_missing",
-                    subject=OutOfReach(claim),
-                )
+                detail = f"the claim {claim.name} is bound to {claim.volume}, which does not exist"
+                yield Blocker("volume_gone", f"waiting for the claim {claim.name}", detail, subject=(claim, []))
             elif (unmet := unmet_to_reach(volume.node_affinity, node)) != []:
                 yield _conflict(claim, unmet or [], node)
         for claim, chosen in claims.settled:
@@ -112,16 +96,14 @@ def volume_binding(cluster: Snapshot, waiting: Waiting) -> Check | None:
         without += [each for each in delayed if not each.claim.selected_node and not each.take_volume(node, taken)]
         yield from filter(None, (each.why_no_new_volume(node) for each in without))
 
-    return check
+    return check if claims.bound or claims.settled or delayed else None
 
 
-def volume_zone(cluster: Snapshot, waiting: Waiting) -> Check | None:
-    if not waiting.pod.mounts:
-        return None
+def volume_zone(cluster: Snapshot, waiting: Waiting, claims: Claims) -> Check | None:
     named = {mount.claim for mount in waiting.pod.mounts if not mount.ephemeral}
     zones = [
         (claim, key, tuple(zone.strip() for zone in volume.labels[key].split("__")))
-        for claim in sort_claims(cluster, waiting).bound
+        for claim in claims.bound
         if claim.name in named and (volume := cluster.storage.volumes.get(claim.volume))
         for key in ZONE_LABELS
         if volume.labels.get(key)
@@ -149,16 +131,11 @@ def _suits(volume: Volume, claim: VolumeClaim) -> bool:
 
 def _conflict(claim: VolumeClaim, unmet: list[Requirement], node: CandidateNode) -> Blocker:
     why = describe_unmet(unmet[0], node) if unmet else "matches no node"
-    return Blocker(
-        rule="volume_affinity",
-        heading=f"out of reach of the claim {claim.name}",
-        detail=f"the volume {claim.volume} of the claim {claim.name} {why}",
-        cause="volume_conflict",
-        lasting=True,
-        subject=OutOfReach(claim, tuple(unmet)),
-    )
+    heading = f"out of reach of the claim {claim.name}"
+    detail = f"the volume {claim.volume} of the claim {claim.name} {why}"
+    return Blocker("volume_affinity", heading, detail, lasting=True, subject=(claim, unmet))
 
 
 def _unbound(rule: Rule, claim: VolumeClaim, detail: str, unmet: list[Requirement] | None = None) -> Blocker:
-    heading, subject = f"without a volume for the claim {claim.name}", OutOfReach(claim, tuple(unmet or ()))
-    return Blocker(rule, heading, detail, cause="volume_unbound", lasting=bool(unmet), subject=subject)
+    heading = f"without a volume for the claim {claim.name}"
+    return Blocker(rule, heading, detail, lasting=bool(unmet), subject=(claim, unmet))

@@ -7,36 +7,22 @@ from pipeline.model.text import counted
 from pipeline.placement.filters.blockers import Blocker, Check, name_pods
 from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import PodFootprint, Waiting
-from pipeline.placement.objects.storage import Attachable, NodeDrivers
-from pipeline.placement.snapshot import Snapshot, Storage
-
-_NO_DRIVERS = NodeDrivers((), (), ())
+from pipeline.placement.objects.storage import NO_DRIVERS, Attachable, NodeDrivers, Storage
+from pipeline.placement.snapshot import Snapshot
 
 
 def exclusive_volumes(cluster: Snapshot, waiting: Waiting) -> Check | None:
-    pod = waiting.pod
-    in_use = [
-        Blocker(
-            rule="claim_in_use",
-            heading=f"waiting for the claim {claim.name}",
-            detail=f"the claim {claim.name} is ReadWriteOncePod and in use by {name_pods(holders)}",
-            cause="volume_conflict",
-            holders=tuple(holders),
-        )
-        for claim in cluster.claims_of(waiting)
-        if "ReadWriteOncePod" in claim.access_modes and (holders := cluster.claim_users(claim))
-    ]
+    pod, in_use = waiting.pod, []
+    for claim in cluster.claims_of(waiting):
+        if "ReadWriteOncePod" in claim.access_modes and (users := tuple(cluster.claim_users(claim))):
+            detail = f"the claim {claim.name} is ReadWriteOncePod and in use by {name_pods(users)}"
+            in_use.append(Blocker("claim_in_use", f"waiting for the claim {claim.name}", detail, holders=users))
 
     def check(node: CandidateNode) -> Iterator[Blocker]:
         for disk in pod.disks:
             if holders := tuple(each for each in cluster.neighbours(node, pod) if any(map(disk.collides, each.disks))):
-                yield Blocker(
-                    rule="disk",
-                    heading=f"using the disk {disk.name}",
-                    detail=f"the disk {disk.name} is mounted by {name_pods(holders)}",
-                    cause="volume_conflict",
-                    holders=holders,
-                )
+                detail = f"the disk {disk.name} is mounted by {name_pods(holders)}"
+                yield Blocker("disk", f"using the disk {disk.name}", detail, holders=holders)
         yield from in_use
 
     return check if pod.disks or in_use else None
@@ -49,11 +35,11 @@ def attach_limits(cluster: Snapshot, waiting: Waiting) -> Check | None:
     required = [each for each in own if each.driver in insisting and "CSINode" in cluster.kinds]
 
     def check(node: CandidateNode) -> Iterator[Blocker]:
-        drivers = storage.node_drivers.get(node.name, _NO_DRIVERS)
+        drivers = storage.node_drivers.get(node.name, NO_DRIVERS)
         if required and not node.is_new:
             for driver in sorted({driver for driver, _ in _counting(required, drivers)}.difference(drivers.installed)):
                 heading, detail = f"without the CSI driver {driver}", f"the CSI driver {driver} is not installed on it"
-                yield Blocker("no_driver", heading, detail, cause="volume_limit", subject=driver)
+                yield Blocker("no_driver", heading, detail, subject=driver)
         if not drivers.limits:
             return
         neighbours = [other for other in cluster.neighbours(node, waiting.pod) if other.mounts or other.disks]
@@ -62,15 +48,9 @@ def attach_limits(cluster: Snapshot, waiting: Waiting) -> Check | None:
         attached = Counter(driver for driver, _ in mounted | _still_attached(node, storage))
         for driver, limit in drivers.limits:
             if new[driver] and attached[driver] + new[driver] > limit:
-                yield Blocker(
-                    rule="attach_limit",
-                    heading=f"at the volume limit of {driver}",
-                    detail=f"needs {counted(new[driver], 'volume')} of {driver}, has {attached[driver]} "
-                    f"of at most {limit} attached",
-                    cause="volume_limit",
-                    lasting=new[driver] > limit,
-                    subject=driver,
-                )
+                heading, needs = f"at the volume limit of {driver}", counted(new[driver], "volume")
+                detail = f"needs {needs} of {driver}, has {attached[driver]} of at most {limit} attached"
+                yield Blocker("attach_limit", heading, detail, lasting=new[driver] > limit, subject=driver)
 
     return check if own else None
 
@@ -78,7 +58,7 @@ def attach_limits(cluster: Snapshot, waiting: Waiting) -> Check | None:
 def attachables_of(pod: PodFootprint, storage: Storage) -> Iterator[Attachable]:
     yield from (disk.attachable for disk in pod.disks if disk.attachable)
     for mount in pod.mounts:
-        if claim := storage.claim_of(pod, mount):
+        if claim := storage.claim_of(pod.namespace, mount):
             if volume := storage.volumes.get(claim.volume):
                 yield from filter(None, [volume.attachable])
             elif of_class := storage.classes.get(claim.storage_class):

@@ -8,8 +8,6 @@ from msgspec import structs
 from pipeline.model.refusals.reasons import is_control_plane_taint
 from pipeline.model.text import listing
 from pipeline.placement.filters.blockers import Blocker, Rule
-from pipeline.placement.filters.spread import SpreadCounts
-from pipeline.placement.filters.volume_reach import OutOfReach
 from pipeline.placement.fixes import device_remedies, label_remedies, room_remedies
 from pipeline.placement.fixes.new_node import in_new_domain
 from pipeline.placement.fixes.plan import Cost, Plan, Step
@@ -18,7 +16,7 @@ from pipeline.placement.objects.nodes import CORDON, Taint, Toleration
 from pipeline.placement.objects.pods import Spread
 from pipeline.placement.objects.quantities import write_quantity
 from pipeline.placement.objects.selectors import Requirement
-from pipeline.placement.objects.storage import NodeDrivers, VolumeClaim
+from pipeline.placement.objects.storage import NO_DRIVERS, VolumeClaim
 
 _REPAIRS = {
     "node_not_ready": "get {node} ready again",
@@ -108,7 +106,7 @@ def _for_unbound(plan: Plan, claim: VolumeClaim) -> Plan:
 
 def _no_driver(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
     storage, name = plan.cluster.storage, plan.node.name
-    drivers = storage.node_drivers.get(name, NodeDrivers((), (), ()))
+    drivers = storage.node_drivers.get(name, NO_DRIVERS)
     installed = {name: structs.replace(drivers, installed=(*drivers.installed, blocker.subject))}
     cluster = replace(plan.cluster, storage=replace(storage, node_drivers=storage.node_drivers | installed))
     step = Step("repair_node", name, f"get the node plugin of the CSI driver {blocker.subject} running on {name}")
@@ -121,25 +119,24 @@ def _feature(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
 
 
 def _no_volume(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
-    reach: OutOfReach = blocker.subject
-    claim = reach.claim
-    if reach.unmet and plan.node.is_new:
-        yield from label_remedies.relabel(plan, reach.unmet[0])
+    claim, unmet = blocker.subject
+    if unmet and plan.node.is_new:
+        yield from label_remedies.relabel(plan, unmet[0])
     where = "the new node" if plan.node.is_new else plan.node.name
     text = f"reserve for the claim {claim.name} a {write_quantity('storage', claim.size)} volume that {where} can reach"
     if claim.selected_node:
         text = f"create the claim {claim.name} anew, with a volume that {where} can reach"
     # Where the class forbids the place, or another node was chosen, this goes against someone's decision.
-    is_against_intent = reach.unmet or claim.selected_node
+    is_against_intent = unmet or claim.selected_node
     yield _provide(plan, claim.name, Cost.DROP_SELECTOR if is_against_intent else Cost.PROVIDE_VOLUME, text)
 
 
 def _volume_elsewhere(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
-    reach: OutOfReach = blocker.subject
-    if reach.unmet and plan.node.is_new:
-        yield from label_remedies.relabel(plan, reach.unmet[0])
-    text = f"create the claim {reach.claim.name} anew, WITHOUT the data on {reach.claim.volume}"
-    yield _provide(plan, reach.claim.name, Cost.ABANDON_VOLUME, text)
+    claim, unmet = blocker.subject
+    if unmet and plan.node.is_new:
+        yield from label_remedies.relabel(plan, unmet[0])
+    text = f"create the claim {claim.name} anew, WITHOUT the data on {claim.volume}"
+    yield _provide(plan, claim.name, Cost.ABANDON_VOLUME, text)
 
 
 def _spread_label(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
@@ -151,8 +148,8 @@ def _spread_label(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
 
 
 def _skew(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
-    tally: SpreadCounts = blocker.subject.tally
-    constraint, skew, key = tally.constraint, blocker.subject.resulting, tally.constraint.topology_key
+    tally, skew = blocker.subject
+    constraint, key = tally.constraint, tally.constraint.topology_key
 
     def spread_with(**fields: object) -> tuple[Spread, ...]:
         changed = structs.replace(constraint, **fields)

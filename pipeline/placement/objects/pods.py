@@ -27,16 +27,9 @@ from pipeline.placement.objects.selectors import (
     read_pod_selector,
     read_pod_terms,
 )
-from pipeline.placement.objects.storage import Disk, VolumeClaim, read_claim, read_disk
+from pipeline.placement.objects.storage import Disk, Mount, read_disk, read_mount
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-
-
-class Mount(Struct, frozen=True, gc=False):
-    claim: str
-    ephemeral: bool = False
-    # What a controller makes the claim from: an ephemeral volume's template, or a StatefulSet's.
-    template: VolumeClaim | None = None
 
 
 class PodFootprint(Struct, frozen=True, gc=False):
@@ -202,7 +195,7 @@ def _pod(item: Json, demand: Demand) -> PodFootprint:
         labels=labels,
         requests=total_of(demand),
         ports=tuple(demand.ports),
-        mounts=tuple(filter(None, (_mount(volume, name) for volume in volumes))),
+        mounts=tuple(filter(None, (read_mount(volume, name) for volume in volumes))),
         disks=tuple(filter(None, map(read_disk, volumes))),
         anti_affinity=shared(read_pod_terms(repelling, namespace, labels)) if repelling else (),
         priority=whole(spec.get("priority")),
@@ -213,15 +206,6 @@ def _pod(item: Json, demand: Demand) -> PodFootprint:
         started=start_of(status.get("startTime")),
         is_ready=is_true(ready) if ready else status.get("phase") == "Running",
     )
-
-
-def _mount(volume: Json, pod_name: str) -> Mount | None:
-    if claim := mapping(volume, "persistentVolumeClaim"):
-        return Mount(word(claim.get("claimName")))
-    if not volume.get("ephemeral"):
-        return None
-    template = shared(read_claim(mapping(volume, "ephemeral", "volumeClaimTemplate")))
-    return Mount(f"{pod_name}-{word(volume.get('name'))}", ephemeral=True, template=template)
 
 
 def _required_features(spec: Json) -> Iterator[str]:

@@ -1,7 +1,11 @@
 """Claims, volumes, storage classes, and what CSI drivers publish about nodes."""
 
-from msgspec import Struct
+from dataclasses import dataclass
+from functools import cached_property
 
+from msgspec import Struct, structs
+
+from pipeline.model.groups import grouped
 from pipeline.parse.objects import Json, mapping, mappings
 from pipeline.placement.objects.fields import Labels, labels_of, shared, whole, word, words
 from pipeline.placement.objects.quantities import amounts_of, parse_quantity
@@ -68,6 +72,13 @@ class VolumeClaim(Struct, frozen=True, gc=False):
     names_class: bool
 
 
+class Mount(Struct, frozen=True, gc=False):
+    claim: str
+    ephemeral: bool = False
+    # What a controller makes the claim from: an ephemeral volume's template, or a StatefulSet's.
+    template: VolumeClaim | None = None
+
+
 class Volume(Struct, frozen=True, gc=False):
     name: str
     labels: Labels
@@ -107,6 +118,9 @@ class NodeDrivers(Struct, frozen=True, gc=False):
     installed: tuple[str, ...]
 
 
+NO_DRIVERS = NodeDrivers((), (), ())
+
+
 class Driver(Struct, frozen=True, gc=False):
     reports_capacity: bool
     # From 1.37, a driver can keep the pods that use it off the nodes where it is not installed.
@@ -123,6 +137,51 @@ class Capacity(Struct, frozen=True, gc=False):
     storage_class: str
     topology: Selector
     largest_volume: int
+
+
+@dataclass(frozen=True)
+class Storage:
+    claims: dict[str, VolumeClaim]
+    volumes: dict[str, Volume]
+    classes: dict[str, StorageClass]
+    node_drivers: dict[str, NodeDrivers]
+    drivers: dict[str, Driver]
+    capacities: list[Capacity]
+    attachments: list[Attachment]
+
+    def claim_of(self, namespace: str, mount: Mount, *, is_new: bool = True) -> VolumeClaim | None:
+        """The mount's claim. A pod that does not exist yet also gets the claim that will be made for it."""
+        claim = self.claims.get(f"{namespace}/{mount.claim}")
+        if claim is None and is_new and mount.template:
+            claim = structs.replace(mount.template, namespace=namespace, name=mount.claim, uid="")
+        if claim and not claim.names_class and not claim.volume and self.default_class:
+            return structs.replace(claim, storage_class=self.default_class)
+        return claim
+
+    @cached_property
+    def default_class(self) -> str | None:
+        return next((name for name, each in self.classes.items() if each.is_default), None)
+
+    @cached_property
+    def volumes_by_class(self) -> dict[str, list[Volume]]:
+        return grouped((volume.storage_class, volume) for volume in self.volumes.values())
+
+    @cached_property
+    def attachments_by_node(self) -> dict[str, list[Attachment]]:
+        return grouped((attachment.node, attachment) for attachment in self.attachments)
+
+    @cached_property
+    def installed_drivers(self) -> set[str]:
+        return {name for drivers in self.node_drivers.values() for name in drivers.installed}
+
+
+def read_mount(volume: Json, pod_name: str) -> Mount | None:
+    if claim := mapping(volume, "persistentVolumeClaim"):
+        return Mount(word(claim.get("claimName")))
+    if not volume.get("ephemeral"):
+        return None
+    template = shared(read_claim(mapping(volume, "ephemeral", "volumeClaimTemplate")))
+    return Mount(f"{pod_name}-{word(volume.get('name'))}", ephemeral=True, template=template)
 
 
 def read_disk(volume: Json) -> Disk | None:

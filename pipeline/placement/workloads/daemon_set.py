@@ -6,7 +6,7 @@ from pipeline.placement.filters.blockers import Blocker
 from pipeline.placement.objects.controllers import Strategy
 from pipeline.placement.objects.devices import only_node
 from pipeline.placement.objects.nodes import CandidateNode
-from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.objects.pods import Waiting, Wishes
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.outcome import Effort, RolloutOutcome
 from pipeline.placement.workloads.replicas import Replicas
@@ -33,10 +33,9 @@ def for_any_node(waiting: Waiting, replicas: Replicas) -> Waiting:
     return waiting.with_wishes(node_affinity=written)
 
 
-def _why_not_for(cluster: Snapshot, template: Waiting, nodes: list[CandidateNode]) -> dict[str, list[Blocker]]:
+def _why_not_for(wishes: Wishes, nodes: list[CandidateNode]) -> dict[str, list[Blocker]]:
     """For each node, why the controller creates no pod for it."""
-    checks = [node_choice.node_name(cluster, template), node_choice.node_affinity(cluster, template)]
-    checks.append(node_choice.taints(cluster, template))
+    checks = [node_choice.node_name(wishes), node_choice.node_affinity(wishes), node_choice.taints(wishes)]
     return {node.name: [blocker for check in checks if check for blocker in check(node)] for node in nodes}
 
 
@@ -55,8 +54,8 @@ def nodes_lacking_a_pod(cluster: Snapshot, replicas: Replicas) -> list[Judged]:
     absent = "no pod has been created for it" + (
         "" if replicas.controller else ", perhaps by the DaemonSet's node affinity"
     )
-    uncreated = [Blocker("not_created", "for which no pod was created", absent, cause="other")]
-    why_not = _why_not_for(cluster, for_any_node(replicas.current, replicas), others)
+    uncreated = [Blocker("not_created", "for which no pod was created", absent)]
+    why_not = _why_not_for(for_any_node(replicas.current, replicas).wishes, others)
     rest = [Judged(node, why_not[node.name][:1] or uncreated, why_not[node.name] or uncreated) for node in others]
     own = node_of(replicas.sample)
     waiting = sorted(closest_first(waiting), key=lambda each: each.node.name != own)
@@ -72,7 +71,7 @@ def play_daemon_set(
     pending = {node_of(each): index for index, each in enumerate(replicas.pending)}
     running = {pod.node: pod for pod in replicas.running}
     nodes = [node for name, node in cluster.nodes.items() if replicas.controller or name in running or name in pending]
-    nodes = [cluster.nodes[name] for name, blockers in _why_not_for(cluster, template, nodes).items() if not blockers]
+    nodes = [cluster.nodes[name] for name, blockers in _why_not_for(template.wishes, nodes).items() if not blockers]
     is_replacing = strategy.type == "RollingUpdate"
     old = [pod for pod in replicas.running if is_replacing and (edited or not replicas.is_current(pod))]
     served = running.keys() - {pod.node for pod in old}

@@ -8,8 +8,9 @@ from msgspec import structs
 from pipeline.model.workloads import workload_of
 from pipeline.placement.admission import admit
 from pipeline.placement.objects.controllers import Controller, Strategy
-from pipeline.placement.objects.pods import Mount, PodFootprint, Waiting, read_waiting
+from pipeline.placement.objects.pods import PodFootprint, Waiting, read_waiting
 from pipeline.placement.objects.quantities import BadQuantity
+from pipeline.placement.objects.storage import Mount
 from pipeline.placement.snapshot import Snapshot
 
 # The label by which each kind tells the pods of its present template from older ones.
