@@ -22,7 +22,7 @@ from connectors.sources.kubernetes.kubeconfig import find_targets
 from connectors.sources.live.collector import Assignment, Collector
 from connectors.sources.live_settings import LiveSettings
 from pipeline.model.records import Explained, Heartbeat
-from pipeline.placement.explanation import explain
+from pipeline.placement.explanation import Explanation
 from pipeline.placement.inventory import Inventory
 from pipeline.placement.objects.pods import read_waiting
 from tests.placement import devices as dra
@@ -158,7 +158,7 @@ def time_explanations(nodes):
     for name, item in (pods | {"preemption among every pod": AMONG_EVERY_POD}).items():
         gc.collect()
         began = time.process_time()
-        found = explain(inventory.snapshot(), read_waiting(item))
+        found = Explanation(inventory.snapshot(), read_waiting(item))
         seconds = time.process_time() - began
         print(f"{name:28} {seconds:5.2f} s of CPU  {found.fit}, {len(found.fixes)} fixes")
         note(f"{name}, CPU-s", seconds)

@@ -1,13 +1,12 @@
 """What the API server's default admission would make of a pod that has not been created yet."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from pipeline.model.text import listing
 from pipeline.parse.objects import Json, mapping, mappings
 from pipeline.placement.filters.blockers import Gap
 from pipeline.placement.objects.fields import labels_of, word
-from pipeline.placement.objects.pods import Waiting, read_waiting
+from pipeline.placement.objects.pods import read_waiting
 from pipeline.placement.objects.policies import Limits, PriorityClass
 from pipeline.placement.objects.quantities import ONE, Amounts, amounts_of, write_quantity
 from pipeline.placement.objects.requests import read_demand, total_of
@@ -27,31 +26,83 @@ _BUILT_IN_CLASSES = {
 _CONTAINER_LISTS = ("initContainers", "containers")
 
 
-@dataclass
 class Admission:
-    # Why the pod would not be created.
-    refusals: list[str] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
+    def __init__(self, cluster: Snapshot, item: Json) -> None:
+        """May raise BadQuantity."""
+        self._cluster, metadata = cluster, mapping(item, "metadata")
+        # Why the pod would not be created.
+        self.refusals: list[str] = []
+        self.gaps: list[Gap] = []
+        namespace = word(metadata.get("namespace")) or "default"
+        ranges = in_namespace(cluster.policies.limit_ranges, namespace)
+        spec = _with_default_resources(mapping(item, "spec"), [each for entries in ranges.values() for each in entries])
+        is_daemon = any(owner.get("kind") == "DaemonSet" for owner in mappings(metadata.get("ownerReferences")))
+        spec = self._with_priority(self._with_runtime_class(_with_tolerations(spec, is_daemon=is_daemon)))
+        for name, entries in ranges.items():
+            self.refusals += [f"the LimitRange {name} {fault}" for each in entries for fault in _breaches(spec, each)]
+        self.refusals += self._quota_refusals(spec, namespace)
+        absent = [kind for kind in ("LimitRange", "ResourceQuota") if kind not in cluster.kinds]
+        unseen = listing(["webhooks", "Pod Security", "other policies", *(f"any {kind}" for kind in absent)], 5)
+        self.gaps.append(Gap(f"what admission would change or refuse through {unseen}", is_decisive=False))
+        self.waiting = read_waiting(item | {"spec": spec})
 
+    def _with_runtime_class(self, spec: Json) -> Json:
+        if not (name := word(spec.get("runtimeClassName"))):
+            return spec
+        if (runtime := self._cluster.policies.runtime_classes.get(name)) is None:
+            self._note_absent("RuntimeClass", name, "the selector, tolerations and overhead")
+            return spec
+        selector = labels_of(spec.get("nodeSelector"))
+        for key, value in runtime.node_selector.items():
+            if selector.get(key, value) != value:
+                self.refusals.append(
+                    f"the RuntimeClass {name} selects {key}={value}, and the pod {key}={selector[key]}"
+                )
+        return spec | {
+            "nodeSelector": selector | runtime.node_selector,
+            "tolerations": spec["tolerations"] + runtime.tolerations,
+            "overhead": runtime.overhead or spec.get("overhead"),
+        }
 
-def admit(cluster: Snapshot, item: Json) -> tuple[Waiting, Admission]:
-    """May raise BadQuantity."""
-    admission, metadata = Admission(), mapping(item, "metadata")
-    namespace = word(metadata.get("namespace")) or "default"
-    ranges = in_namespace(cluster.policies.limit_ranges, namespace)
-    spec = _with_default_resources(mapping(item, "spec"), [each for entries in ranges.values() for each in entries])
-    spec = _with_tolerations(
-        spec, is_daemon=any(o.get("kind") == "DaemonSet" for o in mappings(metadata.get("ownerReferences")))
-    )
-    spec = _with_runtime_class(spec, cluster, admission)
-    spec = _with_priority(spec, cluster, admission)
-    for name, entries in ranges.items():
-        admission.refusals += [f"the LimitRange {name} {fault}" for each in entries for fault in _breaches(spec, each)]
-    admission.refusals += _quota_refusals(spec, cluster, namespace, admission)
-    absent = [kind for kind in ("LimitRange", "ResourceQuota") if kind not in cluster.kinds]
-    unseen = listing(["webhooks", "Pod Security", "other policies", *(f"any {kind}" for kind in absent)], 5)
-    admission.gaps.append(Gap(f"what admission would change or refuse through {unseen}", is_decisive=False))
-    return read_waiting(item | {"spec": spec}), admission
+    def _with_priority(self, spec: Json) -> Json:
+        classes = _BUILT_IN_CLASSES | self._cluster.policies.priority_classes
+        if name := word(spec.get("priorityClassName")):
+            if (chosen := classes.get(name)) is None:
+                self._note_absent("PriorityClass", name, "the priority")
+        else:
+            defaults = (each for each in classes.values() if each.is_default)
+            chosen = min(defaults, key=lambda each: each.value, default=None)
+        if chosen is None:
+            return spec
+        policy = chosen.preemption_policy or spec.get("preemptionPolicy")
+        return spec | {"priority": chosen.value, "preemptionPolicy": policy}
+
+    def _note_absent(self, kind: str, name: str, effect: str) -> None:
+        if kind in self._cluster.kinds:
+            self.refusals.append(f"the {kind} {name} does not exist")
+        else:
+            self.gaps.append(Gap(f"{effect} of the {kind} {name}: no {kind} is at hand", kind == "RuntimeClass"))
+
+    def _quota_refusals(self, spec: Json, namespace: str) -> Iterator[str]:
+        requests = _totals(spec, "requests")
+        needs = requests | {"pods": ONE, "count/pods": ONE}
+        needs |= {f"requests.{name}": amount for name, amount in requests.items()}
+        needs |= {f"limits.{name}": amount for name, amount in _totals(spec, "limits").items()}
+        containers = [] if spec.get("resources") else [each for name in _CONTAINER_LISTS for each in spec[name]]
+        for name, quota in in_namespace(self._cluster.policies.quotas, namespace).items():
+            if quota.is_scoped:
+                self.gaps.append(Gap(f"the ResourceQuota {name}, which has scopes", is_decisive=False))
+                continue
+            for counted, hard in quota.hard.items():
+                has_sides = counted.endswith(("cpu", "memory"))
+                side, _, resource = counted.rpartition(".") if has_sides else ("", "", counted)
+                left = max(hard - quota.used.get(counted, 0), 0)
+                is_required = resource in ("cpu", "memory") and side in ("", "requests", "limits")
+                if is_required and any(resource not in each["resources"][side or "requests"] for each in containers):
+                    yield f"the ResourceQuota {name} wants every container to state {counted}"
+                elif needs.get(counted, 0) > left:
+                    amounts = [write_quantity(resource, amount) for amount in (left, needs[counted])]
+                    yield f"the ResourceQuota {name} has {amounts[0]} {counted} left, and the pod needs {amounts[1]}"
 
 
 def _with_default_resources(spec: Json, entries: list[Limits]) -> Json:
@@ -76,47 +127,6 @@ def _with_tolerations(spec: Json, *, is_daemon: bool) -> Json:
         keys = [*DAEMON_TAINTS, *([NO_NETWORK_TAINT] if spec.get("hostNetwork") is True else [])]
         added += [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
     return spec | {"tolerations": mappings(spec.get("tolerations")) + added}
-
-
-def _with_runtime_class(spec: Json, cluster: Snapshot, admission: Admission) -> Json:
-    if not (name := word(spec.get("runtimeClassName"))):
-        return spec
-    if (runtime := cluster.policies.runtime_classes.get(name)) is None:
-        _note_absent("RuntimeClass", name, "the selector, tolerations and overhead", cluster, admission)
-        return spec
-    selector = labels_of(spec.get("nodeSelector"))
-    for key, value in runtime.node_selector.items():
-        if selector.get(key, value) != value:
-            admission.refusals.append(
-                f"the RuntimeClass {name} selects {key}={value}, and the pod {key}={selector[key]}"
-            )
-    return spec | {
-        "nodeSelector": selector | runtime.node_selector,
-        "tolerations": spec["tolerations"] + runtime.tolerations,
-        "overhead": runtime.overhead or spec.get("overhead"),
-    }
-
-
-def _with_priority(spec: Json, cluster: Snapshot, admission: Admission) -> Json:
-    classes = _BUILT_IN_CLASSES | cluster.policies.priority_classes
-    if name := word(spec.get("priorityClassName")):
-        if (chosen := classes.get(name)) is None:
-            _note_absent("PriorityClass", name, "the priority", cluster, admission)
-    else:
-        chosen = min((each for each in classes.values() if each.is_default), key=lambda each: each.value, default=None)
-    if chosen is None:
-        return spec
-    return spec | {
-        "priority": chosen.value,
-        "preemptionPolicy": chosen.preemption_policy or spec.get("preemptionPolicy"),
-    }
-
-
-def _note_absent(kind: str, name: str, effect: str, cluster: Snapshot, admission: Admission) -> None:
-    if kind in cluster.kinds:
-        admission.refusals.append(f"the {kind} {name} does not exist")
-    else:
-        admission.gaps.append(Gap(f"{effect} of the {kind} {name}: no {kind} is at hand", kind == "RuntimeClass"))
 
 
 def _totals(spec: Json, side: str) -> Amounts:
@@ -150,25 +160,3 @@ def _breaches(spec: Json, entry: Limits) -> Iterator[str]:
         for name, limit in entry.default_limits.items():
             if limits.get(name) == limit < requests.get(name, 0):
                 yield f"gives {subject} a limit of {write_quantity(name, limit)} {name}, which is below its request"
-
-
-def _quota_refusals(spec: Json, cluster: Snapshot, namespace: str, admission: Admission) -> Iterator[str]:
-    requests = _totals(spec, "requests")
-    needs = (
-        requests | {"pods": ONE, "count/pods": ONE} | {f"requests.{name}": amount for name, amount in requests.items()}
-    )
-    needs |= {f"limits.{name}": amount for name, amount in _totals(spec, "limits").items()}
-    containers = [] if spec.get("resources") else [each for name in _CONTAINER_LISTS for each in spec[name]]
-    for name, quota in in_namespace(cluster.policies.quotas, namespace).items():
-        if quota.is_scoped:
-            admission.gaps.append(Gap(f"the ResourceQuota {name}, which has scopes", is_decisive=False))
-            continue
-        for counted, hard in quota.hard.items():
-            side, _, resource = counted.rpartition(".") if counted.endswith(("cpu", "memory")) else ("", "", counted)
-            left = max(hard - quota.used.get(counted, 0), 0)
-            is_required = resource in ("cpu", "memory") and side in ("", "requests", "limits")
-            if is_required and any(resource not in each["resources"][side or "requests"] for each in containers):
-                yield f"the ResourceQuota {name} wants every container to state {counted}"
-            elif needs.get(counted, 0) > left:
-                amounts = [write_quantity(resource, amount) for amount in (left, needs[counted])]
-                yield f"the ResourceQuota {name} has {amounts[0]} {counted} left, and the pod needs {amounts[1]}"

@@ -1,17 +1,18 @@
 """Which pod a person means by `shop/web-1`, `web-1` or `deploy/web`. It may be one that its workload has yet to get."""
 
 from dataclasses import dataclass
+from itertools import count
 
 from pipeline.model.text import counted, listing
 from pipeline.parse.objects import Json, kind_of, mapping
-from pipeline.placement.admission import Admission, admit
+from pipeline.placement.admission import Admission
 from pipeline.placement.objects.controllers import CONTROLLER_KINDS, Controller
 from pipeline.placement.objects.fields import is_unapplied, word
 from pipeline.placement.objects.pods import Waiting, has_finished, read_waiting
 from pipeline.placement.objects.quantities import BadQuantity
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.daemon_set import nodes_lacking_a_pod, pinned_to
-from pipeline.placement.workloads.replicas import ordinal_of, owner_of, replicas_of
+from pipeline.placement.workloads.replicas import Replicas, ordinal_of, owner_of
 
 _SHORT_NAMES = {
     "po": "pod",
@@ -83,10 +84,11 @@ class Choice:
             if item := self._named.get(namespace):
                 if has_finished(item):
                     raise NoSuchPod(f"the pod {namespace}/{self._name} has finished")
-                return Chosen(*admit(cluster, item), 1) if is_unapplied(item) else Chosen(read_waiting(item), None, 1)
+                admission = Admission(cluster, item) if is_unapplied(item) else None
+                return Chosen(admission.waiting if admission else read_waiting(item), admission, 1)
             if pods := [each for each in self._pending(cluster) if each.pod.namespace == namespace]:
                 pods.sort(key=lambda each: (each.refusal is None, -each.since, each.pod.name))
-                replicas = replicas_of(cluster, pods[0])
+                replicas = Replicas(cluster, pods[0])
                 return Chosen(next((each for each in pods if replicas.is_current(each.pod)), pods[0]), None, len(pods))
             controller = next(each for each in self._controllers(cluster) if each.namespace == namespace)
             return _next_pod_of(cluster, controller)
@@ -132,26 +134,19 @@ def _next_pod_of(cluster: Snapshot, controller: Controller) -> Chosen:
         deployment := cluster.controller("Deployment", controller.namespace, controller.owner[1])
     ):
         controller = deployment
-    waiting, admission = admit(cluster, controller.pod(controller.name))
-    replicas = replicas_of(cluster, waiting)
+    admission = Admission(cluster, controller.pod(controller.name))
+    waiting = admission.waiting
+    replicas = Replicas(cluster, waiting)
     if controller.kind == "DaemonSet":
-        if not (lacking := nodes_lacking_a_pod(cluster, replicas)):
+        if not (lacking := nodes_lacking_a_pod(replicas)):
             raise NoSuchPod(f"{title} has no pending pod: every node has one")
         return Chosen(pinned_to(waiting, lacking[0].node.name), admission, 0)
     running = len(replicas.running) - (len(replicas.old_running) if controller.kind == "Deployment" else 0)
     if running >= controller.replicas:
-        state = (
-            f"its {counted(running, 'pod')} {'has' if running == 1 else 'have'} a node"
-            if running
-            else "it wants none now"
-        )
-        raise NoSuchPod(f"{title} has no pending pod: {state}")
+        placed = f"its {counted(running, 'pod')} {'has' if running == 1 else 'have'} a node"
+        raise NoSuchPod(f"{title} has no pending pod: {placed if running else 'it wants none now'}")
     if controller.kind == "StatefulSet":
         taken = set(map(ordinal_of, replicas.running))
-        free = (
-            number
-            for number in range(controller.first_ordinal, controller.first_ordinal + len(taken) + 1)
-            if number not in taken
-        )
-        waiting = replicas.another(waiting, f"{controller.name}-{next(free)}")
+        ordinal = next(number for number in count(controller.first_ordinal) if number not in taken)
+        waiting = replicas.another(waiting, f"{controller.name}-{ordinal}")
     return Chosen(waiting, admission, 0)

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pipeline.model.records import Fit
 from pipeline.model.text import printable
 from pipeline.placement.admission import Admission
-from pipeline.placement.attempt import Attempt, Judged, closest_first
-from pipeline.placement.comparison import SchedulerSaid, compare
-from pipeline.placement.delays import Delay, find_delay
-from pipeline.placement.filters.blockers import Gap
+from pipeline.placement.attempt import Attempt, closest_first
+from pipeline.placement.comparison import compare
+from pipeline.placement.delays import find_delay
+from pipeline.placement.fixes.plan import Step
+from pipeline.placement.fixes.template import Template
 from pipeline.placement.fixes.whole_workload import MOST_EFFORT, Fixer
-from pipeline.placement.fixes.writing import CheckedFix, WrittenStep, write_fix
+from pipeline.placement.fixes.writing import CheckedFix, write_fix
 from pipeline.placement.gaps import find_gaps
 from pipeline.placement.near_miss import near_misses
 from pipeline.placement.objects.pods import Waiting
@@ -20,25 +21,44 @@ from pipeline.placement.preemption import Preemption, consider_preemption
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.verdict import conclude, of_daemon_set, of_old_pods, of_spread
 from pipeline.placement.workloads.daemon_set import nodes_lacking_a_pod
-from pipeline.placement.workloads.replicas import Replicas, replicas_of
+from pipeline.placement.workloads.replicas import Replicas
 
 
-@dataclass(frozen=True)
 class Explanation:
-    waiting: Waiting
-    fit: Fit
-    summary: str
-    # The node that is closest to fitting comes first.
-    nodes: list[Judged]
-    fixes: list[CheckedFix]
-    # The decisive gaps come first.
-    gaps: list[Gap]
-    scheduler_said: SchedulerSaid | None
-    replicas: Replicas
-    delay: Delay | None
-    preemption: Preemption | None
-    # Only a DaemonSet has this list.
-    nodes_lacking_a_pod: list[Judged] | None
+    def __init__(
+        self, cluster: Snapshot, waiting: Waiting, admission: Admission | None = None, *, effort: int = MOST_EFFORT
+    ) -> None:
+        """`admission` goes with a pod that does not exist yet. `effort` bounds the work of checking each fix."""
+        wishes = waiting.wishes
+        if wishes.node_name:
+            cluster = replace(cluster, removed=frozenset([waiting.pod.key]))
+        attempt = Attempt(cluster, waiting)
+        self.waiting, self.replicas = waiting, Replicas(cluster, waiting)
+        self.nodes = closest_first(map(attempt.judge, cluster.nodes.values()))
+        gaps = find_gaps(cluster, waiting, attempt, self.nodes) + (admission.gaps if admission else [])
+        self.gaps = sorted(gaps, key=lambda gap: not gap.is_decisive)
+        self.scheduler_said = compare(waiting, self.nodes)
+        self.nodes_lacking_a_pod = nodes_lacking_a_pod(self.replicas) if self.replicas.kind == "DaemonSet" else None
+        self.delay = delay = find_delay(self.replicas, attempt, None if self._only_skips_nodes() else admission)
+        fit, verdict = conclude(cluster, waiting, self.nodes, self.gaps)
+        is_assigned = wishes.node_name in cluster.nodes
+        is_stopped = fit not in ("fits", "unknown") and not is_assigned
+        self.fit: Fit = "blocked" if delay and not is_stopped else fit
+        may_preempt = is_stopped and self.nodes and not delay
+        self.preemption = preemption = consider_preemption(cluster, waiting, self.nodes) if may_preempt else None
+
+        self.fixes = [delay.advice] if delay else []
+        sentences = [verdict]
+        if is_assigned:
+            sentences.insert(0, f"The pod is assigned to {wishes.node_name} already, so no scheduler is holding it up.")
+        elif preemption and preemption.outcome == "nominated":
+            sentences, self.fixes = [preemption.summary], [_waiting_for_victims(preemption)]
+        elif is_stopped:
+            sentences = list(self._why_stopped(verdict))
+            self.fixes += self._find_fixes(effort)
+        if delay:
+            sentences = [delay.summary, *sentences] if is_stopped or waiting.is_new or wishes.gates else [delay.summary]
+        self.summary = printable(" ".join(sentences))
 
     @property
     def reasons(self) -> dict[str, int]:
@@ -48,93 +68,42 @@ class Explanation:
     def not_checked(self) -> list[str]:
         return [printable(gap.text) for gap in self.gaps]
 
+    @property
+    def has_decisive_gap(self) -> bool:
+        return any(gap.is_decisive for gap in self.gaps)
 
-def explain(
-    cluster: Snapshot, waiting: Waiting, admission: Admission | None = None, *, effort: int = MOST_EFFORT
-) -> Explanation:
-    """`admission` goes with a pod that does not exist yet. `effort` bounds the work of checking each fix."""
-    wishes = waiting.wishes
-    if wishes.node_name:
-        cluster = replace(cluster, removed=frozenset([waiting.pod.key]))
-    attempt, replicas = Attempt(cluster, waiting), replicas_of(cluster, waiting)
-    nodes = closest_first(list(map(attempt.judge, cluster.nodes.values())))
-    gaps = find_gaps(cluster, waiting, attempt, nodes) + (admission.gaps if admission else [])
-    gaps.sort(key=lambda gap: not gap.is_decisive)
-    fit, verdict = conclude(cluster, waiting, nodes, gaps)
-    lacking = nodes_lacking_a_pod(cluster, replicas) if replicas.kind == "DaemonSet" else None
-    delay = find_delay(cluster, waiting, replicas, attempt, None if _only_skips_nodes(replicas, lacking) else admission)
-    is_assigned = wishes.node_name in cluster.nodes
-    is_stopped = fit not in ("fits", "unknown") and not is_assigned
-    preemption = consider_preemption(cluster, waiting, nodes) if is_stopped and nodes and not delay else None
+    def _only_skips_nodes(self) -> bool:
+        """A DaemonSet that has made a pod for every node that it is meant for is not failing to create any."""
+        lacking, controller = self.nodes_lacking_a_pod, self.replicas.controller
+        if lacking is None or controller is None or controller.is_unapplied:
+            return False
+        return not any(reason.rule == "not_created" for judged in lacking for reason in judged.reasons)
 
-    sentences, fixes = [verdict], []
-    if is_assigned:
-        sentences.insert(0, f"The pod is assigned to {wishes.node_name} already, so no scheduler is holding it up.")
-    elif preemption and preemption.outcome == "nominated":
-        sentences, fixes = [preemption.summary], [_waiting_for_victims(preemption)]
-    elif is_stopped:
-        sentences = list(_why_stopped(cluster, waiting, replicas, nodes, lacking, verdict))
-        sentences += [preemption.summary] if preemption and preemption.outcome == "possible" else []
-        fixes = _fixes(cluster, waiting, replicas, nodes, _doubt(delay, gaps), effort)
-    if delay:
-        sentences = [delay.summary, *sentences] if is_stopped or waiting.is_new or wishes.gates else [delay.summary]
-        fit, fixes = fit if is_stopped else "blocked", delay.advice + fixes
-    return Explanation(
-        waiting=waiting,
-        fit=fit,
-        summary=printable(" ".join(sentences)),
-        nodes=nodes,
-        fixes=fixes,
-        gaps=gaps,
-        scheduler_said=compare(waiting, nodes),
-        replicas=replicas,
-        delay=delay,
-        preemption=preemption,
-        nodes_lacking_a_pod=lacking,
-    )
+    def _why_stopped(self, verdict: str) -> Iterator[str]:
+        replicas, nodes = self.replicas, self.nodes
+        if self.nodes_lacking_a_pod:
+            verdict = of_daemon_set(self.nodes_lacking_a_pod, len(nodes))
+        yield from filter(None, [of_old_pods(replicas, nodes), verdict, of_spread(nodes)])
+        unmet = {each.subject for judged in nodes[:1] for each in judged.blockers if each.rule == "label"}
+        misses = near_misses(self.waiting.wishes, replicas.cluster.nodes.values()).items()
+        yield from [f"No node has {asked}, but {meant} exists." for asked, meant in misses if asked in unmet][:2]
+        if not replicas.is_current(self.waiting.pod):
+            yield f"The pod was made from an older template of the {replicas.kind}."
+        if self.preemption and self.preemption.outcome == "possible":
+            yield self.preemption.summary
 
-
-def _only_skips_nodes(replicas: Replicas, lacking: list[Judged] | None) -> bool:
-    """A DaemonSet that has made a pod for every node that it is meant for is not failing to create any."""
-    if lacking is None or replicas.controller is None or replicas.controller.is_unapplied:
-        return False
-    return not any(reason.rule == "not_created" for judged in lacking for reason in judged.reasons)
-
-
-def _why_stopped(
-    cluster: Snapshot,
-    waiting: Waiting,
-    replicas: Replicas,
-    nodes: list[Judged],
-    lacking: list[Judged] | None,
-    verdict: str,
-) -> Iterator[str]:
-    by_old_pods = of_old_pods(cluster, waiting, replicas, nodes)
-    yield from filter(None, [by_old_pods, of_daemon_set(lacking, len(nodes)) if lacking else verdict, of_spread(nodes)])
-    unmet = {each.subject for judged in nodes[:1] for each in judged.blockers if each.rule == "label"}
-    misses = near_misses(waiting.wishes, cluster.nodes.values())
-    yield from [f"{miss}." for wanted, miss in misses.items() if wanted in unmet][:2]
-    if not replicas.is_current(waiting.pod):
-        yield f"The pod was made from an older template of the {replicas.kind}."
-
-
-def _fixes(
-    cluster: Snapshot, waiting: Waiting, replicas: Replicas, nodes: list[Judged], doubt: str | None, effort: int
-) -> list[CheckedFix]:
-    current = replicas.current
-    if current is not waiting:
-        nodes = closest_first(list(map(Attempt(cluster, current).judge, cluster.nodes.values())))
-    fixer = Fixer(cluster, replicas, nodes, near_misses(current.wishes, cluster.nodes.values()), effort)
-    return [write_fix(cluster, replicas, played, doubt) for played in fixer.changes()]
-
-
-def _doubt(delay: Delay | None, gaps: list[Gap]) -> str | None:
-    if delay:
-        return "That is for when the pod reaches the scheduler."
-    return "What was not checked may still stop the pod." if gaps and gaps[0].is_decisive else None
+    def _find_fixes(self, effort: int) -> list[CheckedFix]:
+        replicas, nodes, template = self.replicas, self.nodes, Template(self.replicas)
+        if replicas.current is not self.waiting:
+            attempt = Attempt(replicas.cluster, replicas.current)
+            nodes = closest_first(map(attempt.judge, replicas.cluster.nodes.values()))
+        doubt = "What was not checked may still stop the pod." if self.has_decisive_gap else None
+        if self.delay:
+            doubt = "That is for when the pod reaches the scheduler."
+        return [write_fix(template, played, doubt) for played in Fixer(replicas, template, nodes, effort).changes()]
 
 
 def _waiting_for_victims(preemption: Preemption) -> CheckedFix:
-    steps = [WrittenStep("await_pod", key, f"wait until {key} has finished terminating") for key in preemption.victims]
+    steps = [Step("await_pod", key, f"wait until {key} has finished terminating") for key in preemption.victims]
     summary = f"Wait until the preempted pods have left {preemption.node}, which takes up to their grace period."
     return CheckedFix(summary=printable(summary), node=preemption.node, steps=steps)

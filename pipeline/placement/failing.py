@@ -8,7 +8,7 @@ from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
 from pipeline.parse.packed import PackedPod, WholeObject, unpacked
 from pipeline.placement.attempt import by_reason
-from pipeline.placement.explanation import Explanation, explain
+from pipeline.placement.explanation import Explanation
 from pipeline.placement.fixes.whole_workload import MOST_EFFORT
 from pipeline.placement.fixes.writing import CheckedFix
 from pipeline.placement.inventory import Inventory, key_of
@@ -65,7 +65,7 @@ def one_of_each_workload(pods: Iterable[Waiting]) -> list[Waiting]:
 
 
 def explain_briefly(cluster: Snapshot, waiting: Waiting, time: float, effort: int = MOST_EFFORT) -> Explained:
-    found = explain(cluster, waiting, effort=effort)
+    found = Explanation(cluster, waiting, effort=effort)
     record = Explained(
         source="explain",
         namespace=waiting.pod.namespace,

@@ -17,17 +17,14 @@ _BEYOND_THE_FILTERS = ("gang", "extender", "bind_failed", "other")
 
 
 def find_gaps(cluster: Snapshot, waiting: Waiting, attempt: Attempt, nodes: list[Judged]) -> list[Gap]:
-    """The gaps, with the decisive ones first."""
     # A rule that seldom stops a pod becomes decisive once the scheduler has refused a pod that seems to fit.
     is_at_odds = waiting.refusal is not None and any(not judged.blockers for judged in nodes)
     # A doubt about a node that fails anyway decides nothing.
     doubts = [Gap(text) for judged in nodes if not judged.blockers for text in judged.doubts]
     gaps = [*attempt.gaps, *doubts[:1], *_of_scheduler(waiting, attempt), *_of_pods(cluster, waiting, is_at_odds)]
-    gaps += [
-        *_of_storage(cluster, waiting, attempt, is_at_odds),
-        *(Gap(text, is_decisive=False) for text in cluster.unreadable[:3]),
-    ]
-    return sorted(dict.fromkeys(gaps), key=lambda gap: not gap.is_decisive)
+    gaps += _of_storage(cluster, waiting, attempt, is_at_odds)
+    gaps += [Gap(text, is_decisive=False) for text in cluster.unreadable[:3]]
+    return list(dict.fromkeys(gaps))
 
 
 def _of_scheduler(waiting: Waiting, attempt: Attempt) -> Iterator[Gap]:

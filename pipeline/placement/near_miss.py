@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import Wishes
@@ -18,16 +17,8 @@ _RENAMED = {
 _SHORTEST_FOR_OTHER_LETTER = 5
 
 
-@dataclass(frozen=True)
-class NearMiss:
-    asked: Requirement
-    meant: Requirement
-
-    def __str__(self) -> str:
-        return f"No node has {self.asked}, but {self.meant} exists"
-
-
-def near_misses(wishes: Wishes, nodes: Iterable[CandidateNode]) -> dict[Requirement, NearMiss]:
+def near_misses(wishes: Wishes, nodes: Iterable[CandidateNode]) -> dict[Requirement, Requirement]:
+    """For each requirement that may be a slip, the one that was probably meant."""
     asked = [*wishes.node_selector, *(wanted for term in wishes.node_affinity or () for wanted in term)]
     asked = [wanted for wanted in asked if wanted.operator in ("In", "Exists") and not wanted.of_name]
     values: defaultdict[str, set[str]] = defaultdict(set)
@@ -40,7 +31,7 @@ def near_misses(wishes: Wishes, nodes: Iterable[CandidateNode]) -> dict[Requirem
             meant = set(_alternatives(wanted, values))
             # Several similar labels are a series, such as zones, and the pod may well want one that is missing.
             if len(meant) == 1:
-                misses[wanted] = NearMiss(wanted, meant.pop())
+                misses[wanted] = meant.pop()
     return misses
 
 

@@ -1,6 +1,5 @@
 """A cluster at one moment. A fix is tried on a changed copy, which shares all the costly look-ups with the original."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -119,9 +118,6 @@ class Snapshot:
         return max(
             (each for each in self.remarks if each.about == (kind, key)), key=lambda each: each.time, default=None
         )
-
-    def label_values(self, key: str) -> Counter[str]:
-        return Counter(node.labels[key] for node in self.nodes.values() if key in node.labels)
 
     @cached_property
     def _added_by_node(self) -> dict[str, list[PodFootprint]]:

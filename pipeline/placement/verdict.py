@@ -45,21 +45,17 @@ def conclude(cluster: Snapshot, waiting: Waiting, closest_first: list[Judged], g
     return "full", f"{who} {state}. {_closest(only_full[0])}"
 
 
-def of_old_pods(cluster: Snapshot, waiting: Waiting, replicas: Replicas, nodes: list[Judged]) -> str | None:
+def of_old_pods(replicas: Replicas, nodes: list[Judged]) -> str | None:
     """A sentence for a pod that would fit without the old pods that it is meant to replace."""
-    old = replicas.old_running
-    if (
-        not old
-        or not replicas.is_current(waiting.pod)
-        or (replicas.controller and replicas.strategy.type == "OnDelete")
-    ):
+    old, waiting = replicas.old_running, replicas.sample
+    is_on_delete = replicas.controller and replicas.strategy.type == "OnDelete"
+    if not old or not replicas.is_current(waiting.pod) or is_on_delete:
         return None
-    attempt, hosts = Attempt(cluster.without(old), waiting), {pod.node for pod in old}
+    attempt, hosts = Attempt(replicas.cluster.without(old), waiting), {pod.node for pod in old}
     if not any(map(attempt.fits, [judged.node for judged in nodes if judged.node.name in hosts][:_MOST_OLD_NODES])):
         return None
-    blocked = (
-        f"The rollout is blocked by its own {counted(len(old), 'old pod')}: the new one fits only once one has gone"
-    )
+    own = counted(len(old), "old pod")
+    blocked = f"The rollout is blocked by its own {own}: the new one fits only once one has gone"
     if replicas.controller is None:
         return f"{blocked}. If maxUnavailable lets none go first, raise it."
     if replicas.kind == "DaemonSet":

@@ -35,8 +35,8 @@ def explain(
     config: options.Config = None,
 ) -> None:
     """Say for each node why a pod does not fit, and what would fix it."""
-    from pipeline.placement import explanation
     from pipeline.placement.choice import Choice, NoSuchPod
+    from pipeline.placement.explanation import Explanation
     from pipeline.placement.inventory import Inventory
     from schedwatch.views.explanation import explanation_json, print_explanation
 
@@ -63,7 +63,7 @@ def explain(
     cluster = inventory.snapshot()
     if "Node" not in cluster.kinds:
         raise UsageError("the input has no nodes: save them with kubectl get nodes,pods --all-namespaces --output=json")
-    found = explanation.explain(cluster, chosen.waiting, chosen.admission)
+    found = Explanation(cluster, chosen.waiting, chosen.admission)
     if chosen.among > 1 and found.nodes_lacking_a_pod is None:
         notice(f"{target} has {counted(chosen.among, 'pending pod')}; this is the one refused last")
     if output is Format.json:

@@ -24,13 +24,14 @@ _COLOURS = {"fits": "bold green", "never": "bold red"}
 
 def headline(found: Explanation) -> str:
     replicas, nodes = found.replicas, counted(len(found.nodes), "node")
-    name = replicas.title if found.waiting.is_new and replicas.kind else found.waiting.pod.key
+    title = f"{replicas.kind} {replicas.key}"
+    name = title if found.waiting.is_new and replicas.kind else found.waiting.pod.key
     fitting = sum(not judged.blockers for judged in found.nodes)
-    is_in_doubt = fitting and found.gaps and found.gaps[0].is_decisive
+    is_in_doubt = fitting and found.has_decisive_gap
     verb = "would fit" if found.delay or found.waiting.is_new else "fits"
     fits = f"{'may fit' if is_in_doubt else verb} {fitting:,} of {nodes}"
     if lacking := found.nodes_lacking_a_pod:
-        line = f"{replicas.title} lacks its pod on {len(lacking):,} of {nodes}"
+        line = f"{title} lacks its pod on {len(lacking):,} of {nodes}"
     elif found.delay and found.delay.cause in ("provisioning", "preparing_devices"):
         return printable(f"{name} {found.delay.headline}")
     elif found.delay:
@@ -178,6 +179,6 @@ def _difference(found: Explanation, said: SchedulerSaid) -> str:
         if ours.get(name, 0) != theirs.get(name, 0)
     ]
     why = "The cluster may have changed since, or a part of it was not at hand."
-    if found.gaps and found.gaps[0].is_decisive:
+    if found.has_decisive_gap:
         why = "What was not checked may account for that."
     return f"Counts: {'; '.join(counts)}. {why}"

@@ -4,7 +4,7 @@ import json
 import shlex
 
 from pipeline.placement.choice import Choice
-from pipeline.placement.explanation import explain
+from pipeline.placement.explanation import Explanation
 from pipeline.placement.inventory import Inventory
 from pipeline.placement.objects.pods import REQUIRED, read_waiting
 from schedwatch.views.explanation import explanation_json
@@ -154,7 +154,7 @@ def answer(words, *objects, is_whole=True, known=()):
         inventory.add(item)
         choice.see(item)
     chosen = choice.choose(cluster := inventory.snapshot(), choice.choose_namespace(cluster))
-    return json.loads(explanation_json(explain(cluster, chosen.waiting, chosen.admission)))
+    return json.loads(explanation_json(Explanation(cluster, chosen.waiting, chosen.admission)))
 
 
 def patch_in(fix):
@@ -166,4 +166,4 @@ def explained(target, *objects, is_whole=True):
     inventory = Inventory(is_whole=is_whole)
     for item in (*objects, target):
         inventory.add(item)
-    return explain(inventory.snapshot(), read_waiting(target))
+    return Explanation(inventory.snapshot(), read_waiting(target))

@@ -6,7 +6,7 @@ import subprocess
 from contextlib import suppress
 
 from connectors.sources.kubernetes.resources import RESOURCES
-from pipeline.placement.explanation import explain
+from pipeline.placement.explanation import Explanation
 from pipeline.placement.inventory import Inventory
 from pipeline.placement.objects.pods import read_waiting
 from tests.placement import objects as make
@@ -125,7 +125,7 @@ class Stage:
                 inventory.add(item)
         cluster = inventory.snapshot()
         self.terminating = {pod.key for pod in cluster.placement.placed if pod.terminating}
-        return explain(cluster, read_waiting(self._create_target()))
+        return Explanation(cluster, read_waiting(self._create_target()))
 
     def preempted(self):
         """The node that the target is nominated to, and the pods that the scheduler has marked as its victims."""

@@ -18,7 +18,7 @@ import pytest
 
 from pipeline.parse.fields import condition_of, is_true
 from pipeline.placement.choice import Choice
-from pipeline.placement.explanation import explain
+from pipeline.placement.explanation import Explanation
 from pipeline.placement.fixes.writing import BY_HAND
 from pipeline.placement.inventory import Inventory
 from schedwatch.views.explanation import explanation_json
@@ -73,7 +73,7 @@ class Copy:
         for item in (item for kind in kinds for item in self._list(*kind, is_polling=False)):
             inventory.add(item)
         chosen = choice.choose(cluster := inventory.snapshot(), self._namespace)
-        return json.loads(explanation_json(explain(cluster, chosen.waiting, chosen.admission)))
+        return json.loads(explanation_json(Explanation(cluster, chosen.waiting, chosen.admission)))
 
     def why_not_finished(self, fix):
         shell = run_printed(fix["command"], self._cluster)

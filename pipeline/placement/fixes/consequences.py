@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from pipeline.model.text import counted, listing
 from pipeline.placement.fixes.plan import Cost
 from pipeline.placement.fixes.whole_workload import Played
-from pipeline.placement.workloads.replicas import Replicas
 from pipeline.placement.workloads.templates import is_edited
 
 
-def describe_outcome(played: Played, replicas: Replicas) -> str | None:
+def describe_outcome(played: Played) -> str | None:
     """None where there is only the one pod, and it is placed."""
-    outcome = played.outcome
+    outcome, replicas = played.outcome, played.change.replicas
     noun = "node" if replicas.kind == "DaemonSet" else "pod" if replicas.kind == "Job" else "replica"
     everything = counted(outcome.wanted, noun)
     newly, waiting = outcome.placed - outcome.placed_before, outcome.wanted - outcome.placed_before
@@ -30,10 +29,10 @@ def describe_outcome(played: Played, replicas: Replicas) -> str | None:
     return f"That is not enough: it {places} {newly:,} of the {waiting:,} waiting pods."
 
 
-def caveats(played: Played, replicas: Replicas) -> Iterator[str]:
+def caveats(played: Played) -> Iterator[str]:
     """The reasons why a fix that is enough in the simulation may not be enough in the cluster."""
-    change = played.change
-    moved = {step.target for step in change.steps if step.action == "delete_pod"}
+    change, replicas = played.change, played.change.replicas
+    moved = set(change.targets("delete_pod"))
     if moved and any(pod.owner_kind and pod.key in moved for pod in change.cluster.placement.placed):
         yield "A deleted pod's replacement may take its place first."
     if played.has_rivals:
@@ -45,21 +44,18 @@ def caveats(played: Played, replicas: Replicas) -> Iterator[str]:
     if waits_for_unready and (unready := [pod.name for pod in replicas.running if not pod.is_ready]):
         yield f"The {replicas.kind} may also wait for {listing(unready, 3)} to be ready."
     if (
-        replicas.controller is None
-        and is_rolling
+        is_rolling
+        and not replicas.controller
         and replicas.kind in ("Deployment", "StatefulSet", "DaemonSet", "Rollout")
     ):
         yield f"Whether the rollout then finishes was not checked: the {replicas.kind} is not at hand."
 
 
-def risks(played: Played, replicas: Replicas) -> Iterator[str]:
-    change = played.change
-    targets = {
-        action: [step.target for step in change.steps if step.action == action] for action in ("delete_pod", "uncordon")
-    }
-    if pods := targets["delete_pod"]:
+def risks(played: Played) -> Iterator[str]:
+    change, replicas = played.change, played.change.replicas
+    if pods := change.targets("delete_pod"):
         yield f"it stops the running pod{'s' * (len(pods) > 1)} {listing(pods)}, whatever a disruption budget says"
-    if nodes := targets["uncordon"]:
+    if nodes := change.targets("uncordon"):
         yield f"it undoes a drain, so ask first why {listing(nodes)} {'is' if len(nodes) == 1 else 'are'} cordoned"
     if Cost.TOLERATE_CONTROL_PLANE in change.kinds:
         yield "the pod then competes with the control plane for its node"
@@ -68,9 +64,7 @@ def risks(played: Played, replicas: Replicas) -> Iterator[str]:
     if change.strategy.max_surge != replicas.strategy.max_surge:
         yield "one node at a time is without the pod during a rollout"
     elif (count := change.strategy.max_unavailable) != replicas.strategy.max_unavailable:
-        is_all = count >= replicas.desired
-        yield (
-            "no replica serves for a while in each rollout"
-            if is_all
-            else (f"only {replicas.desired - count:,} of {replicas.desired:,} replicas serve during a rollout")
-        )
+        if count >= replicas.desired:
+            yield "no replica serves for a while in each rollout"
+        else:
+            yield f"only {replicas.desired - count:,} of {replicas.desired:,} replicas serve during a rollout"

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pipeline.placement.fixes.plan import Cost, Plan
-from pipeline.placement.near_miss import NearMiss
 from pipeline.placement.objects.nodes import HOSTNAME
 from pipeline.placement.objects.selectors import Requirement, Requirements
 
@@ -39,10 +38,8 @@ def relabel(plan: Plan, wanted: Requirement, *, cost: Cost | None = None) -> Ite
         text = f"label {node.name} with {key}={value}{instead}"
     else:
         return
-    usual = Cost.CHANGE_LABEL if key in node.labels else Cost.ADD_LABEL
-    yield plan.change_node(
-        Cost.LABEL_NEW_NODE if plan.node.is_new else cost or usual, "label_node", text, labels=labels
-    )
+    cost = cost or (Cost.CHANGE_LABEL if key in node.labels else Cost.ADD_LABEL)
+    yield plan.change_node(Cost.LABEL_NEW_NODE if node.is_new else cost, "label_node", text, labels=labels)
 
 
 def _value_for(wanted: Requirement) -> str | None:
@@ -52,14 +49,13 @@ def _value_for(wanted: Requirement) -> str | None:
     return next(filter(wanted.allows, candidates), None)
 
 
-def correct_slip(plan: Plan, miss: NearMiss) -> Iterator[Plan]:
-    if miss.meant.allows(plan.node.labels.get(miss.meant.key)):
-        yield from _rewrite(
-            plan, miss.asked, (miss.meant,), Cost.CORRECT_SLIP, f"ask for {miss.meant}, not {miss.asked}"
-        )
-
-
-def stop_asking(plan: Plan, wanted: Requirement | None) -> Iterator[Plan]:
+def for_label(plan: Plan, wanted: Requirement | None) -> Iterator[Plan]:
+    """None stands for a node affinity that no node can meet."""
+    if wanted:
+        meant = plan.template.near_misses.get(wanted)
+        if meant and meant.allows(plan.node.labels.get(meant.key)):
+            yield from _rewrite(plan, wanted, (meant,), Cost.CORRECT_SLIP, f"ask for {meant}, not {wanted}")
+        yield from relabel(plan, wanted)
     # A DaemonSet's pod is for one node, and is not wanted anywhere else.
     if plan.waiting.pod.belongs_to_node:
         return

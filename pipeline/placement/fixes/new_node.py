@@ -73,23 +73,16 @@ def labels_to_state(plan: Plan) -> Labels:
 def describe_new_nodes(plan: Plan, count: int) -> str:
     room = listing((describe_need(name, amount) for name, amount in plan.waiting.pod.requests.items()), 6)
     labels = listing((f"{key}={value}" for key, value in labels_to_state(plan).items()), 20)
-    parts = [
-        f"{room} to spare" if room else "",
-        *_equipment(plan),
-        labels and f"the label{'s' * (' and ' in labels)} {labels}",
-    ]
+    with_labels = labels and f"the label{'s' * (' and ' in labels)} {labels}"
+    needs = ", and ".join(filter(None, [room and f"{room} to spare", *_equipment(plan), with_labels]))
     where = "".join(f" in a new {key}" for key in new_domains(plan))
-    needs = ", and ".join(filter(None, parts))
     each = where + (f" with {needs}" if needs else "")
     if count == 1:
         return f"add a node{each}"
     pod, wishes = plan.waiting.pod, plan.waiting.wishes
     can_share = room and not (pod.anti_affinity or pod.ports or pod.mounts or wishes.spread or where)
-    return (
-        f"add {count:,} nodes"
-        + (f", each{each}" if each else "")
-        + (", or fewer that hold as much" if can_share else "")
-    )
+    or_fewer = ", or fewer that hold as much" if can_share else ""
+    return f"add {count:,} nodes" + (f", each{each}" if each else "") + or_fewer
 
 
 def _equipment(plan: Plan) -> Iterator[str]:

@@ -65,12 +65,12 @@ HARMFUL = frozenset(
 )
 
 
-class Step(Struct, frozen=True):
+class Step(Struct, frozen=True, omit_defaults=True):
     action: Action
     # The node, the pod or workload as NAMESPACE/NAME, or the claim.
     target: str
     text: str
-    # A later step on the same topic takes its place.
+    # A later step on the same topic takes its place. The steps of a written fix have no topic.
     topic: str = ""
 
 
@@ -99,9 +99,10 @@ class Plan:
             changes |= {"steps": (*self.steps, step), "kinds": self.kinds | {cost}}
         return replace(self, cost=self.cost + cost, **changes)
 
-    def provide(self, cost: Cost, step: Step, name: str) -> "Plan":
-        """Supposes that something which the pod lacks now exists. `name` is as in Snapshot.provided."""
-        return self.then(cost, step, cluster=replace(self.cluster, provided=self.cluster.provided | {name}))
+    def provide(self, cost: Cost, target: str, text: str, name: str = "") -> "Plan":
+        """Supposes that the target now exists. `name` is as in Snapshot.provided, if that is not the target's."""
+        step = Step("provide_devices" if cost is Cost.PROVIDE_DEVICES else "provide_volume", target, text)
+        return self.then(cost, step, cluster=replace(self.cluster, provided=self.cluster.provided | {name or target}))
 
     def dearer(self, extra: int) -> "Plan":
         return replace(self, cost=self.cost + extra)

@@ -12,7 +12,6 @@ from pipeline.placement.objects.pods import REQUIRED, Spread, Waiting, Wishes
 from pipeline.placement.objects.quantities import write_quantity
 from pipeline.placement.objects.requests import Container, Pairs
 from pipeline.placement.objects.selectors import Requirements
-from pipeline.placement.snapshot import Snapshot
 
 _OVERCOMMITTABLE = ("cpu", "memory", "ephemeral-storage")
 _USUAL_SECONDS = 300
@@ -60,7 +59,7 @@ def _node_terms(terms: tuple[Requirements, ...] | None) -> Json | None:
     return None if terms is None else {"nodeSelectorTerms": list(map(written, terms))}
 
 
-def written_tolerations(template: Template, cluster: Snapshot) -> Sequence[Toleration]:
+def written_tolerations(template: Template) -> Sequence[Toleration]:
     """The pod's tolerations, without those that admission or the DaemonSet controller has added."""
     if template.written:
         return template.written.wishes.tolerations
@@ -69,8 +68,8 @@ def written_tolerations(template: Template, cluster: Snapshot) -> Sequence[Toler
     if made.pod.belongs_to_node:
         added |= {Toleration(key, "Exists", "", "NoExecute") for key in UNREADY_TAINTS}
         added |= {Toleration(key, "Exists", "", "NoSchedule") for key in (*DAEMON_TAINTS, NO_NETWORK_TAINT)}
-    if runtime := cluster.policies.runtime_classes.get(made.wishes.runtime_class):
-        added |= set(map(read_toleration, runtime.tolerations))
+    if template.runtime:
+        added |= set(map(read_toleration, template.runtime.tolerations))
     # The time is the API server's setting. It gives both taints the same one, unless the pod tolerates one already.
     times = [each.seconds for each in made.wishes.tolerations if each.key in UNREADY_TAINTS]
     seconds = times[0] if len(times) == len(UNREADY_TAINTS) and times[0] and len(set(times)) == 1 else _USUAL_SECONDS

@@ -7,24 +7,25 @@ from collections.abc import Iterator, Sequence
 from msgspec import structs
 
 from pipeline.placement.filters.blockers import Blocker
+from pipeline.placement.filters.devices import DeviceNeeds
 from pipeline.placement.filters.volume_use import attachables_of
 from pipeline.placement.fixes.plan import Cost, Plan, Step
 from pipeline.placement.fixes.template import Template
 from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import PodFootprint
 from pipeline.placement.objects.quantities import MEBI, ONE, describe_number, is_bytes, resource_name
-from pipeline.placement.objects.requests import Demand, Pairs, total_of
+from pipeline.placement.objects.requests import Container, Demand, Pairs, total_of
 
-MOST_MOVED = 3
+_MOST_MOVED = 3
 _TEN_MILLICORES = 10
 
 
-def for_resource(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
-    name, pod = blocker.subject, plan.waiting.pod
+def for_resource(plan: Plan, name: str) -> Iterator[Plan]:
+    pod = plan.waiting.pod
     free = plan.cluster.free(plan.node, pod)[name]
     yield from _lower(plan, name, free)
     lacking = pod.requests[name] - free
-    by_size = sorted(movable(plan), key=lambda other: other.requests.get(name, 0))
+    by_size = sorted(_movable(plan), key=lambda other: other.requests.get(name, 0))
     yield from _free_up(plan, name, lacking, [other for other in by_size if other.terminating])
     yield from _free_up(plan, name, lacking, by_size)
 
@@ -32,7 +33,7 @@ def for_resource(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
 def _free_up(plan: Plan, name: str, lacking: int, candidates: list[PodFootprint]) -> Iterator[Plan]:
     """Frees the amount by moving as few and as small pods as possible. The candidates are sorted by size."""
     moved: list[PodFootprint] = []
-    while lacking > 0 and candidates and len(moved) < MOST_MOVED:
+    while lacking > 0 and candidates and len(moved) < _MOST_MOVED:
         moved.append(next((other for other in candidates if other.requests.get(name, 0) >= lacking), candidates[-1]))
         candidates.remove(moved[-1])
         lacking -= moved[-1].requests.get(name, 0)
@@ -40,37 +41,33 @@ def _free_up(plan: Plan, name: str, lacking: int, candidates: list[PodFootprint]
         yield from move(plan, moved)
 
 
-def for_pod_count(plan: Plan, _: Blocker) -> Iterator[Plan]:
-    limit = len(plan.cluster.neighbours(plan.node, plan.waiting.pod)) + 1
-    text = f"raise the kubelet's maxPods on {plan.node.name} to {limit} or more"
-    allocatable = plan.node.allocatable | {"pods": limit * ONE}
-    yield plan.change_node(
-        Cost.RAISE_POD_LIMIT, "raise_pod_limit", text, f"maxPods {plan.node.name}", allocatable=allocatable
-    )
-
-
 def for_port(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    def without_port(container: Container) -> Container:
+        # A patch finds a port by its number in the container, so all that share the number go together.
+        others = tuple(port for port in container.ports if port.container_port != blocker.subject.container_port)
+        return structs.replace(container, ports=others) if blocker.subject in container.ports else container
+
     wishes = plan.waiting.wishes
     if not wishes.host_network:
-        # A patch finds a port by its number in the container, so all that share the number go together.
-        containers = tuple(
-            structs.replace(
-                each, ports=tuple(port for port in each.ports if port.container_port != blocker.subject.container_port)
-            )
-            if blocker.subject in each.ports
-            else each
-            for each in wishes.demand.containers
-        )
-        demand = structs.replace(wishes.demand, containers=containers)
+        demand = structs.replace(wishes.demand, containers=tuple(map(without_port, wishes.demand.containers)))
         yield plan.change_demand(Cost.DROP_RULE, f"give up the host port {blocker.subject}", demand)
     yield from move(plan, blocker.holders)
 
 
-def for_attach_limit(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
-    for other in movable(plan):
-        if any(each.driver == blocker.subject for each in attachables_of(other, plan.cluster.storage)):
+def for_attach_limit(plan: Plan, driver: str) -> Iterator[Plan]:
+    for other in _movable(plan):
+        if any(each.driver == driver for each in attachables_of(other, plan.cluster.storage)):
             yield from move(plan, [other])
             return
+
+
+def for_devices(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
+    """Moves one pod that uses the devices. A pod that is terminating anyway goes first."""
+    if blocker.lasting or sum(step.action == "delete_pod" for step in plan.steps) >= _MOST_MOVED:
+        return
+    keys = DeviceNeeds(plan.cluster, plan.waiting).holders_on(plan.node, blocker.subject)
+    holders = [other for other in _movable(plan) if other.key in keys]
+    yield from move(plan, sorted(holders, key=lambda other: not other.terminating)[:1])
 
 
 def move(plan: Plan, pods: Sequence[PodFootprint], cost: Cost = Cost.MOVE_POD) -> Iterator[Plan]:
@@ -88,7 +85,7 @@ def move(plan: Plan, pods: Sequence[PodFootprint], cost: Cost = Cost.MOVE_POD) -
         yield plan
 
 
-def movable(plan: Plan) -> list[PodFootprint]:
+def _movable(plan: Plan) -> list[PodFootprint]:
     """The pods that may be moved to make room: those that are terminating, or that a controller will start again."""
     present = plan.cluster.remaining(plan.cluster.placement.by_node.get(plan.node.name, []))
     return [other for other in present if (other.owner_kind or other.terminating) and _may_move(other, plan)]
@@ -106,18 +103,11 @@ def lower_for(plan: Plan, nodes: list[CandidateNode], count: int) -> Plan:
     for name, asked in plan.waiting.pod.requests.items():
         amounts = [max(each[name], 0) for each in free]
         # The search finds the largest request at which the nodes have room for that many pods.
-        largest = bisect_left(
-            range(1, min(asked, max(amounts), sys.maxsize - 1) + 1),
-            True,
-            key=lambda size: _slots(amounts, size) < count,
-        )
+        sizes = range(1, min(asked, max(amounts), sys.maxsize - 1) + 1)
+        largest = bisect_left(sizes, True, key=lambda size: sum(amount // size for amount in amounts) < count)
         if largest < asked:
             plan = next(_lower(plan, name, largest), plan)
     return plan
-
-
-def _slots(amounts: list[int], size: int) -> int:
-    return sum(amount // size for amount in amounts)
 
 
 def _lower(plan: Plan, name: str, free: int) -> Iterator[Plan]:

@@ -9,14 +9,9 @@ from pipeline.placement.fixes import room_remedies
 from pipeline.placement.fixes.change import WorkloadChange
 from pipeline.placement.fixes.new_node import another_like
 from pipeline.placement.fixes.plan import HARMFUL, Cost, Plan
-from pipeline.placement.fixes.search import MOST_PLANS, PlanSearch
-from pipeline.placement.fixes.strategy_remedies import looser_strategies, resumed
-from pipeline.placement.fixes.template import template_of
-from pipeline.placement.near_miss import NearMiss
+from pipeline.placement.fixes.search import MOST_PLANS, find_plans
+from pipeline.placement.fixes.template import Template
 from pipeline.placement.objects.nodes import CandidateNode
-from pipeline.placement.objects.pods import Waiting
-from pipeline.placement.objects.selectors import Requirement
-from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.daemon_set import node_of, play_daemon_set
 from pipeline.placement.workloads.outcome import Effort, RolloutOutcome
 from pipeline.placement.workloads.replicas import Replicas
@@ -47,23 +42,15 @@ class Played:
 
 
 class Fixer:
-    def __init__(
-        self,
-        cluster: Snapshot,
-        replicas: Replicas,
-        nodes: list[Judged],
-        misses: dict[Requirement, NearMiss],
-        effort: int,
-    ) -> None:
+    def __init__(self, replicas: Replicas, template: Template, nodes: list[Judged], effort: int) -> None:
         """`nodes` are judged for `replicas.current`, closest to fitting first."""
-        self._cluster, self._replicas, self._nodes = cluster, replicas, nodes
-        self._search = PlanSearch(template_of(cluster, replicas), misses)
+        self._cluster, self._replicas, self._template, self._nodes = replicas.cluster, replicas, template, nodes
         self._own_nodes = {pod.node for pod in (*replicas.running, *replicas.terminating)}
         self._most_effort, self._effort = effort, Effort(0)
 
     def changes(self) -> list[Played]:
         """The changes, least harmful first. Among those, the ones that are enough come first."""
-        nothing = WorkloadChange(self._cluster, self._replicas.current, self._replicas.strategy)
+        nothing = WorkloadChange(self._replicas, self._cluster, self._replicas.current, self._replicas.strategy)
         starts = [nothing, *map(nothing.with_plan, self._first_plans())]
         played = [self._complete(change) for change in starts]
         useful = [each for each in played if self._is_useful(each)]
@@ -77,17 +64,16 @@ class Fixer:
 
     def _first_plans(self) -> list[Plan]:
         cluster, replicas = self._cluster, self._replicas
-        plans = self._search.plans(cluster, replicas.current, self._nodes)
+        plans = find_plans(self._template, cluster, replicas.current, self._nodes)
         if replicas.running and replicas.strategy.type != "OnDelete":
             # A rollout frees the room of the workload's own pods, which opens other ways.
             emptied = cluster.without(replicas.running)
             nodes = [judged.node for judged in self._nodes if judged.node.name in self._own_nodes][:_NODES_TO_GO_ON]
-            judged = closest_first(list(map(Attempt(emptied, replicas.current).judge, nodes)))
+            judged = closest_first(map(Attempt(emptied, replicas.current).judge, nodes))
             blocked = [each for each in judged if each.blockers]
             known = {plan.kinds for plan in plans}
-            further = self._search.plans(
-                emptied, replicas.current, blocked, tries=_TRIES_TO_GO_ON, with_new_nodes=False
-            )
+            kinds = frozenset(Cost) - {Cost.ADD_NODE}
+            further = find_plans(self._template, emptied, replicas.current, blocked, _TRIES_TO_GO_ON, kinds)
             plans += [plan for plan in further if plan.kinds not in known][:2]
         return [plan for plan in plans if plan.kinds]
 
@@ -101,11 +87,8 @@ class Fixer:
         """Whether a pending pod of an old template stays, because its controller does not replace it by itself."""
         replicas = self._replicas
         is_kept = replicas.kind == "StatefulSet" or replicas.strategy.type == "OnDelete"
-        return (
-            is_kept
-            and replicas.written is not None
-            and not all(replicas.is_current(each.pod) for each in replicas.pending)
-        )
+        is_any_outdated = not all(replicas.is_current(each.pod) for each in replicas.pending)
+        return is_kept and replicas.written is not None and is_any_outdated
 
     def _complete(self, change: WorkloadChange) -> Played:
         """Adds steps for as long as each gets the workload further."""
@@ -123,15 +106,11 @@ class Fixer:
     def _play(self, change: WorkloadChange) -> Played:
         replicas = self._replicas
         if change.strategy.is_paused and (replicas.old_running or is_edited(replicas.current, change.template)):
-            change = resumed(change, replicas)
+            # A paused Deployment replaces no pod.
+            change = change.with_strategy(Cost.RESUME, "resume the paused rollout", is_paused=False)
         if replicas.kind == "DaemonSet":
-            return Played(
-                change, play_daemon_set(change.cluster, replicas, change.template, change.strategy, self._effort)
-            )
-        nodes = self._hopeful_nodes(change)
-        return Played(
-            change, Rollout(change.cluster, replicas, change.template, change.strategy, nodes, self._effort).play()
-        )
+            return Played(change, play_daemon_set(change, self._effort))
+        return Played(change, Rollout(change, self._hopeful_nodes(change), self._effort).play())
 
     def _hopeful_nodes(self, change: WorkloadChange) -> list[CandidateNode]:
         """The nodes to try. A node is left out if a rule that the change does not touch has blocked it before."""
@@ -164,7 +143,7 @@ class Fixer:
         if change.kinds:
             yield from self._going_on(played, change.kinds)
         if outcome.old_left:
-            yield from looser_strategies(change, self._replicas)
+            yield from change.with_looser_strategies()
         if change.kinds:
             yield from self._going_on(played, frozenset(Cost).difference(HARMFUL, [Cost.ADD_NODE]) | change.kinds)
 
@@ -191,7 +170,7 @@ class Fixer:
         nodes = [each.node for each in judged if all(blocker.rule in ("resource", "skew") for blocker in each.blockers)]
         self._effort.spend(len(nodes))
         for slots in (count, count + 1, count * 3 // 2 + 1, count * 2 + 2, count * 4) if nodes else ():
-            start = Plan(cluster, template, nodes[0], self._search.template)
+            start = Plan(cluster, template, nodes[0], self._template)
             if (plan := room_remedies.lower_for(start, nodes, slots)).steps:
                 yield change.with_plan(plan)
 
@@ -208,9 +187,9 @@ class Fixer:
             nodes = [cluster.nodes[name] for name in chosen if name in cluster.nodes]
             if not self._effort.spend(len(nodes) + _EFFORT_OF_A_TRY * (1 + len(cluster.nodes) // 100)):
                 return
-            judged = closest_first(list(map(Attempt(cluster, waiting).judge, nodes)))
+            judged = closest_first(map(Attempt(cluster, waiting).judge, nodes))
             tries = max(_TRIES_TO_GO_ON - len(cluster.nodes) // 100, 6)
-            for plan in self._search.plans(cluster, waiting, judged, tries=tries, kinds=kinds)[:2]:
+            for plan in find_plans(self._template, cluster, waiting, judged, tries, kinds)[:2]:
                 if plan.kinds:
                     yield played.change.with_plan(plan)
 
@@ -226,8 +205,8 @@ class Fixer:
         if not played.outcome.is_finished or not nodes:
             return False
         own = {each.pod.key for each in self._replicas.pending}
-        priority = change.template.pod.priority
-        rivals = (each for each in cluster.placement.waiting if _competes(each, priority) and each.pod.key not in own)
+        refused = (each for each in cluster.placement.waiting if each.refusal is not None and each.pod.key not in own)
+        rivals = (each for each in refused if each.pod.priority >= change.template.pod.priority)
         for rival in islice(rivals, _MOST_RIVALS if len(cluster.nodes) < 500 else 3):
             attempt = Attempt(cluster, rival)
             if node := next(filter(attempt.fits, nodes), None):
@@ -237,7 +216,3 @@ class Fixer:
             return False
         outcome = self._play(replace(change, cluster=cluster)).outcome
         return not outcome.is_finished and not outcome.is_cut_short
-
-
-def _competes(waiting: Waiting, priority: int) -> bool:
-    return waiting.refusal is not None and waiting.pod.priority >= priority

@@ -11,43 +11,33 @@ from pipeline.parse.objects import Json
 from pipeline.placement.fixes.change import WorkloadChange
 from pipeline.placement.fixes.pod_patch import spec_patch, written_tolerations
 from pipeline.placement.fixes.template import Template
-from pipeline.placement.workloads.replicas import Replicas, ordinal_of
+from pipeline.placement.workloads.replicas import ordinal_of
 from pipeline.placement.workloads.rollout import MOST_RECREATED
 
-_TEMPLATE = ("template", "spec")
-# Where the pod's spec is in the spec of each kind whose template can be changed.
-_SPEC_PATHS = {
-    "Deployment": _TEMPLATE,
-    "StatefulSet": _TEMPLATE,
-    "DaemonSet": _TEMPLATE,
-    "ReplicaSet": _TEMPLATE,
-    "ReplicationController": _TEMPLATE,
-    "CronJob": ("jobTemplate", "spec", *_TEMPLATE),
-}
+# The kinds whose template can be changed.
+_CAN_BE_PATCHED = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "CronJob")
 # These kinds leave a pending pod as it is when their template changes.
 _KEEPS_ITS_PODS = ("StatefulSet", "ReplicaSet", "ReplicationController")
 
 
 class WorkloadEdit:
-    def __init__(self, replicas: Replicas, template: Template, change: WorkloadChange) -> None:
-        self._replicas, self._change, made = replicas, change, template.made
-        self.kind, self._name = replicas.kind, replicas.name
-        owner = (
-            replicas.controller.owner if replicas.controller else (made.workload.kind or "", made.workload.name or "")
-        )
+    def __init__(self, template: Template, change: WorkloadChange) -> None:
+        replicas, made = change.replicas, template.made
+        self._replicas, self._change, self.kind, self._name = replicas, change, replicas.kind, replicas.name
+        owner = replicas.controller.owner if replicas.controller else (made.workload.kind, made.workload.name or "")
         if self.kind == "Job" and owner[0] == "CronJob":
-            self.kind, self._name = owner
-        own = written_tolerations(template, change.cluster) if self.kind else made.wishes.tolerations
+            self.kind, self._name = "CronJob", owner[1]
+        own = written_tolerations(template) if self.kind else made.wishes.tolerations
         self._patch = spec_patch(made, change.template, own)
         self._is_unapplied = replicas.controller.is_unapplied if replicas.controller else made.is_new
-        is_lone = not self._is_unapplied and self.kind not in _SPEC_PATHS
+        is_lone = not self._is_unapplied and self.kind not in _CAN_BE_PATCHED
         # A pod that is yet to be made would lack what was patched into the others.
         are_all_there = 0 < replicas.desired - len(replicas.running) <= len(replicas.pending)
         self._is_in_place = is_lone and are_all_there and list(self._patch) == ["tolerations"]
         if self._is_in_place:
             self._patch = spec_patch(made, change.template, made.wishes.tolerations)
         self._can_be_copied = is_lone and not self.kind and not made.wishes.has_label_keys and not made.resource_claims
-        self._can_be_patched = not self._is_unapplied and self.kind in _SPEC_PATHS
+        self._can_be_patched = not self._is_unapplied and self.kind in _CAN_BE_PATCHED
 
     @property
     def place(self) -> str:
@@ -102,16 +92,16 @@ class WorkloadEdit:
         return None
 
     def _of_workload(self) -> Json:
-        spec = self._patch
-        for key in reversed(_SPEC_PATHS[self.kind]) if spec else ():
-            spec = {key: spec}
+        spec: Json = {"template": {"spec": self._patch}} if self._patch else {}
+        if spec and self.kind == "CronJob":
+            spec = {"jobTemplate": {"spec": spec}}
         before, after = self._replicas.strategy, self._change.strategy
         if before.is_paused and not after.is_paused:
-            spec = spec | {"paused": False}
+            spec["paused"] = False
         if before.max_unavailable != after.max_unavailable:
-            spec = spec | {"strategy": {"rollingUpdate": {"maxUnavailable": after.max_unavailable}}}
+            spec["strategy"] = {"rollingUpdate": {"maxUnavailable": after.max_unavailable}}
         if before.max_surge != after.max_surge:
-            spec = spec | {"updateStrategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}
+            spec["updateStrategy"] = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
         return {"spec": spec} if spec else {}
 
 

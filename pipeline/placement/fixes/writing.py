@@ -10,14 +10,12 @@ from pipeline.model.text import listing, printable
 from pipeline.placement.fixes.change import WorkloadChange
 from pipeline.placement.fixes.consequences import caveats, describe_outcome, risks
 from pipeline.placement.fixes.new_node import describe_new_nodes, labels_to_state, new_domains
-from pipeline.placement.fixes.plan import Action, Plan
-from pipeline.placement.fixes.template import template_of
+from pipeline.placement.fixes.plan import Plan, Step
+from pipeline.placement.fixes.template import Template
 from pipeline.placement.fixes.whole_workload import Played
 from pipeline.placement.fixes.workload_edit import WorkloadEdit
 from pipeline.placement.objects.fields import Labels
 from pipeline.placement.objects.quantities import write_quantity
-from pipeline.placement.snapshot import Snapshot
-from pipeline.placement.workloads.replicas import Replicas
 
 # No command can do these actions.
 BY_HAND = frozenset(["add_node", "repair_node", "raise_pod_limit", "provide_volume", "provide_devices"])
@@ -34,12 +32,6 @@ class NewNode(Struct, frozen=True):
     count: int = 1
 
 
-class WrittenStep(Struct, frozen=True):
-    action: Action
-    target: str
-    text: str
-
-
 class CheckedFix(Struct, frozen=True, kw_only=True):
     summary: str
     command: str | None = None
@@ -48,7 +40,7 @@ class CheckedFix(Struct, frozen=True, kw_only=True):
     node: str | None = None
     new_node: NewNode | None = None
     new_nodes: list[NewNode] = []
-    steps: list[WrittenStep] = []
+    steps: list[Step] = []
     # The fix is enough if it alone gives every replica a node, and lets the rollout finish.
     enough: bool = False
     # How many replicas then have a node and the wanted template, and how many should.
@@ -57,31 +49,30 @@ class CheckedFix(Struct, frozen=True, kw_only=True):
     risk: str | None = None
 
 
-def write_fix(cluster: Snapshot, replicas: Replicas, played: Played, doubt: str | None) -> CheckedFix:
+def write_fix(template: Template, played: Played, doubt: str | None) -> CheckedFix:
     """`doubt` is why no fix can be said to be enough."""
-    change, outcome = played.change, played.outcome
-    edit = WorkloadEdit(replicas, template_of(cluster, replicas), change)
+    change, outcome, replicas = played.change, played.outcome, played.change.replicas
+    edit = WorkloadEdit(template, change)
     additions = _additions(change)
-    steps = [WrittenStep("add_node", "", text) for text, _ in additions]
-    steps += [WrittenStep(step.action, step.target, step.text) for step in change.steps]
+    steps = [Step("add_node", "", text) for text, _ in additions]
+    steps += [Step(step.action, step.target, step.text) for step in change.steps]
     if (pods := edit.recreated) and not any(step.action == "edit_pod" for step in steps):
         text = f"delete the pending {listing(pods)}, so that the {edit.kind} uses its present template"
-        steps.append(WrittenStep("recreate_pod", f"{replicas.namespace}/{pods[0]}", text))
+        steps.append(Step("recreate_pod", f"{replicas.namespace}/{pods[0]}", text))
     first = change.plans[0].node if change.plans and not change.plans[0].node.is_new else None
-    what, result = _summarise(steps, edit), describe_outcome(played, replicas)
+    what, result = _summarise(steps, edit), describe_outcome(played)
     if first and first.name not in what and not result:
         what += f": it then fits on {first.name}"
-    doubts = [*caveats(played, replicas), *filter(None, [doubt])]
+    doubts = [*caveats(played), *filter(None, [doubt])]
     if edit.waits_for_next_run:
         doubts.append(f"The Job {replicas.name} stays as it is until it is deleted.")
-    risk = "; ".join(risks(played, replicas)) or None
-    of_cluster = [*_node_commands(cluster, change), *_deletions(steps)]
+    risk = "; ".join(risks(played)) or None
+    of_cluster = list(_cluster_commands(change))
     # The workload comes last, so that its new pods meet the cluster as it is meant to be. But one that keeps its
     # pending pods comes first: once one of them is placed, it would make the next from the old template.
     commands = [*edit.commands(), *of_cluster] if edit.recreated else [*of_cluster, *edit.commands()]
-    by_hand = (
-        "The command does only a part of that." if commands and any(step.action in BY_HAND for step in steps) else None
-    )
+    is_partial = commands and any(step.action in BY_HAND for step in steps)
+    by_hand = "The command does only a part of that." if is_partial else None
     sentences = [f"{what[0].upper()}{what[1:]}.", by_hand, result, *doubts, risk and f"Risk: {risk}."]
     return CheckedFix(
         summary=printable(" ".join(filter(None, sentences))),
@@ -109,16 +100,15 @@ def _additions(change: WorkloadChange) -> list[tuple[str, NewNode]]:
     for plans in shapes.values():
         described[describe_new_nodes(plans[0], 1)] += plans
     additions = []
-    for first, *rest in described.values():
+    for plans in described.values():
+        first = plans[0]
         free = {name: write_quantity(name, amount) for name, amount in first.waiting.pod.requests.items()}
-        count = 1 + len(rest)
-        additions.append(
-            (describe_new_nodes(first, count), NewNode(labels_to_state(first), new_domains(first), free, count))
-        )
+        node = NewNode(labels_to_state(first), new_domains(first), free, len(plans))
+        additions.append((describe_new_nodes(first, node.count), node))
     return additions
 
 
-def _summarise(steps: list[WrittenStep], edit: WorkloadEdit) -> str:
+def _summarise(steps: list[Step], edit: WorkloadEdit) -> str:
     # The same step on several nodes is said once.
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for step in steps:
@@ -135,14 +125,13 @@ def _summarise(steps: list[WrittenStep], edit: WorkloadEdit) -> str:
     return "; ".join(phrases)
 
 
-def _node_commands(cluster: Snapshot, change: WorkloadChange) -> Iterator[str]:
+def _cluster_commands(change: WorkloadChange) -> Iterator[str]:
     relabelled, uncordoned = defaultdict(list), []
     for name in dict.fromkeys(plan.node.name for plan in change.plans if not plan.node.is_new):
-        old, new = cluster.nodes[name], change.cluster.nodes[name]
+        old, new = change.replicas.cluster.nodes[name], change.cluster.nodes[name]
         changed = [key for key, value in new.labels.items() if old.labels.get(key) != value]
-        words = [f"{key}={new.labels[key]}" for key in changed] + [
-            f"{key}-" for key in old.labels if key not in new.labels
-        ]
+        words = [f"{key}={new.labels[key]}" for key in changed]
+        words += [f"{key}-" for key in old.labels if key not in new.labels]
         if words:
             overwrite = ["--overwrite"] if any(key in old.labels for key in changed) else []
             relabelled[(*words, *overwrite)].append(name)
@@ -151,10 +140,6 @@ def _node_commands(cluster: Snapshot, change: WorkloadChange) -> Iterator[str]:
     yield from (kubectl("label", "nodes", *names, *words) for words, names in relabelled.items())
     if uncordoned:
         yield kubectl("uncordon", *uncordoned)
-
-
-def _deletions(steps: list[WrittenStep]) -> Iterator[str]:
-    for step in steps:
-        if step.action == "delete_pod":
-            namespace, _, name = step.target.partition("/")
-            yield kubectl("delete", "pod", name, namespace=namespace)
+    for key in change.targets("delete_pod"):
+        namespace, _, name = key.partition("/")
+        yield kubectl("delete", "pod", name, namespace=namespace)

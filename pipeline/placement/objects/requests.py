@@ -1,6 +1,6 @@
 """What a pod asks of a node: resources and host ports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Literal
 
@@ -63,6 +63,14 @@ def total_of(demand: Demand) -> Amounts:
     for name, amount in demand.overhead:
         peak[name] = peak.get(name, 0) + amount
     return {name: as_scheduled(name, amount) for name, amount in peak.items() if amount > 0}
+
+
+def largest_of(alternatives: Iterable[Pairs | None]) -> Pairs:
+    largest: Amounts = {}
+    for pairs in alternatives:
+        for name, amount in pairs or ():
+            largest[name] = max(largest.get(name, 0), amount)
+    return tuple(largest.items())
 
 
 def read_demand(spec: Json) -> Demand:

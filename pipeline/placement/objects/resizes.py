@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from pipeline.parse.objects import Json, mapping, mappings
 from pipeline.placement.objects.fields import word
 from pipeline.placement.objects.quantities import Amounts, amounts_of
-from pipeline.placement.objects.requests import Container, Demand, Pairs, total_of
+from pipeline.placement.objects.requests import Container, Demand, Pairs, largest_of, total_of
 
 
 class _Reported(Struct, frozen=True, gc=False):
@@ -42,11 +42,10 @@ def _totals(
     demand: Demand, containers: tuple[tuple[str, _Reported], ...], of_pod: _Reported | None, cannot_grow: bool
 ) -> tuple[Amounts, Amounts]:
     if of_pod and of_pod.actuated is not None and demand.pod_level:
-        largest = _largest([() if cannot_grow else demand.pod_level, of_pod.allocated, of_pod.actuated])
+        largest = largest_of([() if cannot_grow else demand.pod_level, of_pod.allocated, of_pod.actuated])
         demand = structs.replace(demand, pod_level=tuple(pair for pair in largest if pair[0] in ("cpu", "memory")))
-    return _largest_of_each_container(demand, dict(containers), cannot_grow), _largest_sum(
-        demand, dict(containers), of_pod, cannot_grow
-    )
+    states = dict(containers)
+    return _largest_of_each_container(demand, states, cannot_grow), _largest_sum(demand, states, of_pod, cannot_grow)
 
 
 def _largest_of_each_container(demand: Demand, states: dict[str, _Reported], cannot_grow: bool) -> Amounts:
@@ -54,7 +53,7 @@ def _largest_of_each_container(demand: Demand, states: dict[str, _Reported], can
         state = states.get(container.name)
         if state is None or state.actuated is None or container.role == "init":
             return container.requests
-        return _largest([() if cannot_grow else container.requests, state.allocated, state.actuated])
+        return largest_of([() if cannot_grow else container.requests, state.allocated, state.actuated])
 
     return _total_with(demand, map(amounts, demand.containers))
 
@@ -73,19 +72,10 @@ def _largest_sum(demand: Demand, states: dict[str, _Reported], of_pod: _Reported
             allocated.append(asked if state.allocated is None else state.allocated)
             actuated.append(allocated[-1] if state.actuated is None else state.actuated)
         sums += [_total_with(demand, allocated), _total_with(demand, actuated)]
-    return dict(_largest(tuple(each.items()) for each in sums))
+    return dict(largest_of(tuple(each.items()) for each in sums))
 
 
 def _total_with(demand: Demand, requests: Iterable[Pairs]) -> Amounts:
     pairs = zip(demand.containers, requests, strict=True)
-    return total_of(
-        structs.replace(demand, containers=tuple(structs.replace(each, requests=new) for each, new in pairs))
-    )
-
-
-def _largest(alternatives: Iterable[Pairs | None]) -> Pairs:
-    largest: Amounts = {}
-    for pairs in alternatives:
-        for name, amount in pairs or ():
-            largest[name] = max(largest.get(name, 0), amount)
-    return tuple(largest.items())
+    containers = tuple(structs.replace(each, requests=new) for each, new in pairs)
+    return total_of(structs.replace(demand, containers=containers))

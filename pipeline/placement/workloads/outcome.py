@@ -1,9 +1,20 @@
-"""How far a workload gets, and the limit on the work of finding that out."""
+"""A changed workload, how far it gets, and the limit on the work of finding that out."""
 
 from dataclasses import dataclass, field
 
+from pipeline.placement.objects.controllers import Strategy
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.snapshot import Snapshot
+from pipeline.placement.workloads.replicas import Replicas
+
+
+@dataclass(frozen=True)
+class Scenario:
+    replicas: Replicas
+    # These three fields are as they would be after a change.
+    cluster: Snapshot
+    template: Waiting
+    strategy: Strategy
 
 
 @dataclass

@@ -1,13 +1,13 @@
 """The pods of one workload as they stand, and the template from which more would be made."""
 
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import cached_property
 
 from msgspec import structs
 
 from pipeline.model.workloads import workload_of
-from pipeline.placement.admission import admit
-from pipeline.placement.objects.controllers import Controller, Strategy
+from pipeline.placement.admission import Admission
+from pipeline.placement.objects.controllers import Strategy
 from pipeline.placement.objects.pods import PodFootprint, Waiting, read_waiting
 from pipeline.placement.objects.quantities import BadQuantity
 from pipeline.placement.objects.storage import Mount
@@ -19,44 +19,50 @@ _ARGO_ROLLOUT_LABEL = "rollouts-pod-template-hash"
 _LONGEST_ORDINAL = 9
 
 
-@dataclass(frozen=True)
 class Replicas:
-    # What replaces the pods: a Deployment, not its ReplicaSet, but a Job, not its CronJob. Empty for a bare pod.
-    kind: str
-    namespace: str
-    name: str
-    controller: Controller | None
-    # The pods that have a node and stay, those that are shutting down, and those that have no node.
-    running: list[PodFootprint]
-    terminating: list[PodFootprint]
-    pending: list[Waiting]
-    # A Deployment's ReplicaSets, each with its revision. The newest has the highest.
-    revisions: dict[str, int]
-    # One of the pods that wait.
-    sample: Waiting
-    _cluster: Snapshot
+    def __init__(self, cluster: Snapshot, sample: Waiting) -> None:
+        """`sample` is one of the workload's pods that wait."""
+        pod, namespace = sample.pod, sample.pod.namespace
+        owner = kind, name = owner_of(cluster, namespace, pod.owner_kind, pod.owner_name)
 
-    @property
-    def title(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}"
+        def is_ours(owner_kind: str, owner_name: str) -> bool:
+            return owner_of(cluster, namespace, owner_kind, owner_name) == owner
 
-    @property
-    def strategy(self) -> Strategy:
-        return self.controller.strategy if self.controller else Strategy()
+        self.cluster, self.sample, self.namespace = cluster, sample, namespace
+        # What replaces the pods: a Deployment, not its ReplicaSet, but a Job, not its CronJob. Empty for a bare pod.
+        self.kind = "Rollout" if kind == "Deployment" and _ARGO_ROLLOUT_LABEL in pod.labels else kind
+        self.name = name if kind else pod.name
+        self.key = f"{namespace}/{self.name}"
+        self.controller = cluster.controller(self.kind, namespace, name)
+        self.strategy = self.controller.strategy if self.controller else Strategy()
+        placed = cluster.placement.owned(namespace, is_ours) if kind else []
+        self.running = [each for each in placed if not each.terminating]
+        self.terminating = [each for each in placed if each.terminating]
+        nearby = [each for each in cluster.placement.waiting if each.pod.namespace == namespace] if kind else []
+        pending = [each for each in nearby if is_ours(each.pod.owner_kind, each.pod.owner_name)]
+        is_pending = not sample.is_new and not sample.wishes.node_name
+        if not kind or (is_pending and all(each.pod.key != pod.key for each in pending)):
+            pending.append(sample)
+        self.pending = sorted(pending, key=lambda each: each.pod.name)
+        # A Deployment's ReplicaSets, each with its revision. The newest has the highest.
+        revisions = {
+            each.name: int(each.revision[:18]) if each.revision.isdecimal() else 0
+            for each in (cluster.controllers["ReplicaSet"].values() if kind == "Deployment" else ())
+            if each.owner == owner and each.namespace == namespace
+        }
+        # Saved input may lack some ReplicaSets. The revisions are then left out, since the newest may be missing.
+        self.revisions = revisions if sample.is_new or pod.owner_name in revisions else {}
+        own_replica_set = pod.owner_name if pod.owner_kind == "ReplicaSet" else None
+        self._newest_replica_set = max(self.revisions, key=self.revisions.__getitem__, default=own_replica_set)
+        self.old_running = [each for each in self.running if not self.is_current(each)]
 
     @property
     def desired(self) -> int:
         """The number of pods that the workload wants. It does not apply to a DaemonSet, whose nodes decide that."""
         if self.controller and self.kind in ("Deployment", "StatefulSet"):
             return self.controller.replicas
-        return max(
-            sum(map(self.is_current, self.running)) + len(self.pending),
-            self.controller.replicas if self.controller else 0,
-        )
-
-    @cached_property
-    def old_running(self) -> list[PodFootprint]:
-        return [pod for pod in self.running if not self.is_current(pod)]
+        present = len(self.running) - len(self.old_running) + len(self.pending)
+        return max(present, self.controller.replicas if self.controller else 0)
 
     def is_current(self, pod: PodFootprint) -> bool:
         """Whether the pod was made from the present template."""
@@ -69,12 +75,10 @@ class Replicas:
     @cached_property
     def written(self) -> Waiting | None:
         """The template as its author wrote it, without what admission adds."""
-        try:
-            return (
-                read_waiting(self.controller.pod(self.name)) if self.controller and self.controller.template else None
-            )
-        except BadQuantity:
-            return None
+        if self.controller and self.controller.template:
+            with suppress(BadQuantity):
+                return read_waiting(self.controller.pod(self.name))
+        return None
 
     @cached_property
     def current(self) -> Waiting:
@@ -83,7 +87,7 @@ class Replicas:
             return found
         if not (self.controller and self.written):
             return self.sample
-        made = admit(self._cluster, self.controller.pod(self.sample.pod.name))[0]
+        made = Admission(self.cluster, self.controller.pod(self.sample.pod.name)).waiting
         pinned = self.sample.wishes.node_affinity if self.kind == "DaemonSet" else made.wishes.node_affinity
         made = made.with_wishes(node_affinity=pinned)
         return self.another(made, self.sample.pod.name)
@@ -102,12 +106,6 @@ class Replicas:
         pod = structs.replace(model.pod, name=name, node="", mounts=tuple(mounts))
         return structs.replace(model, pod=pod, resource_claims=claims, uid="", is_new=True)
 
-    @cached_property
-    def _newest_replica_set(self) -> str | None:
-        if self.revisions:
-            return max(self.revisions, key=self.revisions.__getitem__)
-        return self.sample.pod.owner_name if self.sample.pod.owner_kind == "ReplicaSet" else None
-
 
 def ordinal_of(pod: PodFootprint) -> int:
     """The ordinal of a StatefulSet's pod, or -1."""
@@ -123,39 +121,3 @@ def owner_of(cluster: Snapshot, namespace: str, kind: str, name: str) -> tuple[s
         return replica_set.owner if replica_set.owner[0] else (kind, name)
     guess = workload_of(namespace, None, kind, name)
     return guess.kind or kind, guess.name or name
-
-
-def replicas_of(cluster: Snapshot, waiting: Waiting) -> Replicas:
-    pod, namespace = waiting.pod, waiting.pod.namespace
-    owner = kind, name = owner_of(cluster, namespace, pod.owner_kind, pod.owner_name)
-    if not kind:
-        return Replicas("", namespace, pod.name, None, [], [], [waiting], {}, waiting, cluster)
-
-    def is_ours(owner_kind: str, owner_name: str) -> bool:
-        return owner_of(cluster, namespace, owner_kind, owner_name) == owner
-
-    placed = cluster.placement.owned(namespace, is_ours)
-    nearby = (each for each in cluster.placement.waiting if each.pod.namespace == namespace)
-    pending = [each for each in nearby if is_ours(each.pod.owner_kind, each.pod.owner_name)]
-    if not waiting.is_new and not waiting.wishes.node_name and all(each.pod.key != pod.key for each in pending):
-        pending.append(waiting)
-    revisions = {
-        each.name: int(each.revision[:18]) if each.revision.isdecimal() else 0
-        for each in (cluster.controllers["ReplicaSet"].values() if kind == "Deployment" else ())
-        if each.owner == owner and each.namespace == namespace
-    }
-    if kind == "Deployment" and _ARGO_ROLLOUT_LABEL in pod.labels:
-        kind = "Rollout"
-    return Replicas(
-        kind=kind,
-        namespace=namespace,
-        name=name,
-        controller=cluster.controller(kind, namespace, name),
-        running=[each for each in placed if not each.terminating],
-        terminating=[each for each in placed if each.terminating],
-        pending=sorted(pending, key=lambda each: each.pod.name),
-        # Saved input may lack some ReplicaSets. The revisions are then left out, since the newest may be missing.
-        revisions=revisions if waiting.is_new or pod.owner_name in revisions else {},
-        sample=waiting,
-        _cluster=cluster,
-    )

@@ -12,13 +12,12 @@ from zlib import crc32
 from msgspec import structs
 
 from pipeline.placement.attempt import Attempt
-from pipeline.placement.objects.controllers import Strategy
 from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.controller_rules import DeploymentRules, PlayedPod, StatefulSetRules
-from pipeline.placement.workloads.outcome import Effort, RolloutOutcome
-from pipeline.placement.workloads.replicas import Replicas, ordinal_of
+from pipeline.placement.workloads.outcome import Effort, RolloutOutcome, Scenario
+from pipeline.placement.workloads.replicas import ordinal_of
 from pipeline.placement.workloads.templates import edited_like, in_revision, is_edited
 
 # The most pending pods that one command names.
@@ -42,26 +41,24 @@ class _OutOfEffort(Exception):
 
 
 class Rollout:
-    def __init__(
-        self,
-        cluster: Snapshot,
-        replicas: Replicas,
-        template: Waiting,
-        strategy: Strategy,
-        nodes: list[CandidateNode],
-        effort: Effort,
-    ) -> None:
+    def __init__(self, scenario: Scenario, nodes: list[CandidateNode], effort: Effort) -> None:
         """`nodes` are all that could take a pod of the template, now or once the workload's own pods have moved."""
-        self._workload, self._strategy, self._nodes, self._effort = replicas, strategy, nodes, effort
+        replicas, cluster, template = scenario.replicas, scenario.cluster, scenario.template
+        self._workload, self._strategy, self._nodes, self._effort = replicas, scenario.strategy, nodes, effort
         self._is_edited = is_edited(replicas.current, template)
         self._template = in_revision(template, is_next=True) if self._is_edited else template
         self._is_stateful = replicas.kind == "StatefulSet" and replicas.controller is not None
+        self._first_ordinal = replicas.controller.first_ordinal if replicas.controller else 0
         stranded = [pod for pod in replicas.terminating if _is_on_lost_node(pod, cluster)]
-        self._rules = self._choose_rules(stranded)
+        self._rules: DeploymentRules | StatefulSetRules = DeploymentRules(replicas.desired, self._strategy)
+        if self._is_stateful:
+            ordinals = set(map(ordinal_of, stranded))
+            self._rules = StatefulSetRules(replicas.desired, self._strategy, self._first_ordinal, ordinals)
         cluster = cluster.without(pod for pod in replicas.terminating if pod not in stranded)
         # The room that is reserved for a nominated replica can go to any other replica.
         cluster = replace(cluster, removed=cluster.removed | {each.pod.key for each in replicas.pending})
         self._start = _State(cluster, tuple(self._present()))
+        self._is_replacing = any(each.is_old for each in self._start.replicas)
         self._next_node = 0
         self._preparation = _PREPARATION + self._pods_counted(cluster) // _PODS_PER_UNIT
 
@@ -76,16 +73,9 @@ class Rollout:
         if not self._can_order_matter():
             return self._outcome(state)
         if not self._outcome(state).is_finished:
-            return replace(self._outcome(state), depends_on_order=self._is_replacing())
+            return replace(self._outcome(state), depends_on_order=self._is_replacing)
         stuck = self._find_stuck()
         return replace(self._outcome(stuck), depends_on_order=True) if stuck else self._outcome(state)
-
-    def _choose_rules(self, stranded: list[PodFootprint]) -> DeploymentRules | StatefulSetRules:
-        workload = self._workload
-        if self._is_stateful and workload.controller:
-            first = workload.controller.first_ordinal
-            return StatefulSetRules(workload.desired, self._strategy, first, set(map(ordinal_of, stranded)))
-        return DeploymentRules(workload.desired, self._strategy)
 
     def _present(self) -> Iterator[PlayedPod]:
         workload = self._workload
@@ -109,21 +99,18 @@ class Rollout:
                 yield PlayedPod(number, edited_like(waiting, self._template), None)
 
     def _is_outdated(self, pod: PodFootprint) -> bool:
-        if self._is_stateful and self._is_kept_back(ordinal_of(pod)):
-            return False
-        return self._is_edited or not self._workload.is_current(pod)
+        return not self._is_kept_back(ordinal_of(pod)) and (self._is_edited or not self._workload.is_current(pod))
 
     def _is_kept_back(self, ordinal: int) -> bool:
         """Below its partition, a StatefulSet keeps the old template."""
-        controller = self._workload.controller
-        return controller is not None and ordinal - controller.first_ordinal < self._strategy.partition
+        return self._is_stateful and ordinal - self._first_ordinal < self._strategy.partition
 
     def _created(self, state: _State) -> _State:
         if self._rules.desired > _MOST_REPLICAS:
             raise _OutOfEffort
         new = []
         for number in self._rules.to_create(state.replicas):
-            model = self._workload.current if self._is_stateful and self._is_kept_back(number) else self._template
+            model = self._workload.current if self._is_kept_back(number) else self._template
             name = f"{self._workload.name}-{number}" if self._is_stateful else f"{self._workload.name} (new {number})"
             new.append(PlayedPod(number, self._workload.another(model, name), None))
         return _State(state.cluster, (*state.replicas, *new)) if new else state
@@ -139,9 +126,8 @@ class Rollout:
             for node in islice(self._fitting(attempt), most_nodes):
                 cluster = attempt.placed_on(node)
                 placed = structs.replace(replica, waiting=None, placed=cluster.added[-1])
-                yield self._created(
-                    _State(cluster, tuple(placed if each is replica else each for each in state.replicas))
-                )
+                replicas = tuple(placed if each is replica else each for each in state.replicas)
+                yield self._created(_State(cluster, replicas))
 
     def _unlike_pending(self, state: _State) -> list[tuple[PlayedPod, Waiting]]:
         """One pending pod of each sort. A StatefulSet's pods all differ if they have claims."""
@@ -173,17 +159,13 @@ class Rollout:
         volumes = sum(len(cluster.storage.volumes_by_class.get(name, ())) for name in classes)
         return counted + volumes + len(template.wishes.spread) * len(cluster.nodes) // 1000
 
-    def _is_replacing(self) -> bool:
-        return any(each.is_old for each in self._start.replicas)
-
     def _can_order_matter(self) -> bool:
         """Whether order can matter. Equal pods that only take up room fill the same nodes in any order."""
         template = self._template
         has_rules = template.wishes.spread or template.wishes.affinity or template.pod.anti_affinity
+        has_claims = template.pod.mounts or template.resource_claims
         to_place = self._rules.desired - self._count_placed(self._start)
-        return self._is_replacing() or (
-            to_place > 1 and bool(has_rules or template.pod.mounts or template.resource_claims)
-        )
+        return self._is_replacing or (to_place > 1 and bool(has_rules or has_claims))
 
     def _find_stuck(self) -> _State | None:
         """A state in which the rollout is stuck. Each run starts from a choice that no earlier run has taken."""
