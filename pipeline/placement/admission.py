@@ -34,7 +34,7 @@ class Admission:
         self.refusals: list[str] = []
         self.gaps: list[Gap] = []
         namespace = word(metadata.get("namespace")) or "default"
-        ranges = in_namespace(cluster.policies.limit_ranges, namespace)
+        ranges = in_namespace(cluster.limit_ranges, namespace)
         spec = _with_default_resources(mapping(item, "spec"), [each for entries in ranges.values() for each in entries])
         is_daemon = any(owner.get("kind") == "DaemonSet" for owner in mappings(metadata.get("ownerReferences")))
         spec = self._with_priority(self._with_runtime_class(_with_tolerations(spec, is_daemon=is_daemon)))
@@ -49,7 +49,7 @@ class Admission:
     def _with_runtime_class(self, spec: Json) -> Json:
         if not (name := word(spec.get("runtimeClassName"))):
             return spec
-        if (runtime := self._cluster.policies.runtime_classes.get(name)) is None:
+        if (runtime := self._cluster.runtime_classes.get(name)) is None:
             self._note_absent("RuntimeClass", name, "the selector, tolerations and overhead")
             return spec
         selector = labels_of(spec.get("nodeSelector"))
@@ -65,7 +65,7 @@ class Admission:
         }
 
     def _with_priority(self, spec: Json) -> Json:
-        classes = _BUILT_IN_CLASSES | self._cluster.policies.priority_classes
+        classes = _BUILT_IN_CLASSES | self._cluster.priority_classes
         if name := word(spec.get("priorityClassName")):
             if (chosen := classes.get(name)) is None:
                 self._note_absent("PriorityClass", name, "the priority")
@@ -89,7 +89,7 @@ class Admission:
         needs |= {f"requests.{name}": amount for name, amount in requests.items()}
         needs |= {f"limits.{name}": amount for name, amount in _totals(spec, "limits").items()}
         containers = [] if spec.get("resources") else [each for name in _CONTAINER_LISTS for each in spec[name]]
-        for name, quota in in_namespace(self._cluster.policies.quotas, namespace).items():
+        for name, quota in in_namespace(self._cluster.quotas, namespace).items():
             if quota.is_scoped:
                 self.gaps.append(Gap(f"the ResourceQuota {name}, which has scopes", is_decisive=False))
                 continue

@@ -6,6 +6,7 @@ from pipeline.model.diagnosis import Fix
 from pipeline.model.records import Explained, NodeOutages, NodesWithReason, OutageCheck
 from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
+from pipeline.model.times import UNDATED_NOW
 from pipeline.parse.packed import PackedPod, WholeObject, unpacked
 from pipeline.placement.attempt import by_reason
 from pipeline.placement.explanation import Explanation
@@ -13,8 +14,8 @@ from pipeline.placement.fixes.whole_workload import MOST_EFFORT
 from pipeline.placement.fixes.writing import CheckedFix
 from pipeline.placement.inventory import Inventory, key_of
 from pipeline.placement.objects.pods import Waiting
-from pipeline.placement.outages.saved import saved_outages
 from pipeline.placement.outages.tracker import NodeTracker
+from pipeline.placement.outages.waits import OutageMatcher, refused_by_workload, with_stranded_pods
 from pipeline.placement.snapshot import Snapshot
 
 _MOST_FIXES = 3
@@ -48,11 +49,23 @@ class SavedCluster:
     def explained(self) -> Iterator[Explained | NodeOutages | OutageCheck]:
         cluster = self._inventory.snapshot()
         if cluster.nodes:
-            yield from saved_outages(self._nodes, cluster, self._inventory.waiting())
+            yield from self._outages(cluster)
             limit = min(_NODE_VISITS // len(cluster.nodes) + 1, _MOST_WORKLOADS)
-            chosen = one_of_each_workload(self._inventory.waiting())[:limit]
+            chosen = one_of_each_workload(cluster.placement.waiting)[:limit]
             for waiting in chosen:
                 yield explain_briefly(cluster, waiting, waiting.since, min(_EFFORT_IN_ALL // len(chosen), MOST_EFFORT))
+
+    def _outages(self, cluster: Snapshot) -> Iterator[NodeOutages | OutageCheck]:
+        if not (outages := self._nodes.outages()):
+            return
+        times = [*(outage.since for outage in outages), *(each.since for each in cluster.placement.waiting)]
+        time = min(filter(None, times), default=UNDATED_NOW)
+        described = [with_stranded_pods(self._nodes.describe(outage), outage, cluster) for outage in outages]
+        yield NodeOutages(source="nodes", time=time, nodes_total=len(self._nodes), outages=described)
+        matcher = OutageMatcher(cluster, outages)
+        for workload, revisions in refused_by_workload(cluster.placement.waiting).items():
+            if key := matcher.outage_of(revisions):
+                yield OutageCheck(source="nodes", time=revisions[0].since, workload=workload, outage=key)
 
 
 def one_of_each_workload(pods: Iterable[Waiting]) -> list[Waiting]:

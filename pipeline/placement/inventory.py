@@ -12,13 +12,11 @@ from pipeline.placement.objects import devices, policies, remarks, resource_clai
 from pipeline.placement.objects.controllers import CONTROLLER_KINDS, read_controller
 from pipeline.placement.objects.fields import labels_of, word
 from pipeline.placement.objects.nodes import CandidateNode, read_node
-from pipeline.placement.objects.packed_pods import PackedPodReader
-from pipeline.placement.objects.pods import PodFootprint, Waiting, has_finished, read_pod, read_waiting
+from pipeline.placement.objects.pods import PackedPodReader, PodFootprint, Waiting, has_finished, read_pod, read_waiting
 from pipeline.placement.objects.quantities import BadQuantity
 from pipeline.placement.objects.storage import Storage
-from pipeline.placement.placement import Placement
-from pipeline.placement.pod_index import PodIndex
-from pipeline.placement.snapshot import Policies, Snapshot
+from pipeline.placement.placement import Placement, PodIndex
+from pipeline.placement.snapshot import Snapshot
 
 
 def _read_any_pod(item: Json) -> PodFootprint | Waiting | None:
@@ -29,24 +27,13 @@ def _read_any_pod(item: Json) -> PodFootprint | Waiting | None:
     return None if mapping(item, "metadata").get("deletionTimestamp") else read_waiting(item)
 
 
-_READERS: dict[str, Callable[[Json], object]] = {
-    "Node": read_node,
+_Readers = dict[str, Callable[[Json], object]]
+_OF_A_NAMESPACE: _Readers = {
     "Pod": _read_any_pod,
-    "Namespace": lambda item: labels_of(mapping(item, "metadata").get("labels")),
     "PersistentVolumeClaim": storage.read_claim,
-    "PersistentVolume": storage.read_volume,
-    "StorageClass": storage.read_storage_class,
-    "CSINode": storage.read_node_drivers,
-    "CSIDriver": storage.read_driver,
     "CSIStorageCapacity": storage.read_capacity,
-    "VolumeAttachment": storage.read_attachment,
-    "DeviceClass": resource_claims.read_device_class,
     "ResourceClaim": resource_claims.read_resource_claim,
     "ResourceClaimTemplate": resource_claims.read_claim_template,
-    "ResourceSlice": devices.read_slice,
-    "DeviceTaintRule": devices.read_taint_rule,
-    "RuntimeClass": policies.read_runtime_class,
-    "PriorityClass": policies.read_priority_class,
     "LimitRange": policies.read_limit_range,
     "ResourceQuota": policies.read_quota,
     "PodDisruptionBudget": policies.read_disruption_budget,
@@ -54,12 +41,21 @@ _READERS: dict[str, Callable[[Json], object]] = {
     "Workload": remarks.read_kueue_workload,
     **dict.fromkeys(CONTROLLER_KINDS, read_controller),
 }
-NAMESPACED = frozenset(
-    [
-        *("Pod", "PersistentVolumeClaim", "CSIStorageCapacity", "ResourceClaim", "ResourceClaimTemplate"),
-        *("LimitRange", "ResourceQuota", "PodDisruptionBudget", "Event", "Workload", *CONTROLLER_KINDS),
-    ]
-)
+_READERS: _Readers = _OF_A_NAMESPACE | {
+    "Node": read_node,
+    "Namespace": lambda item: labels_of(mapping(item, "metadata").get("labels")),
+    "PersistentVolume": storage.read_volume,
+    "StorageClass": storage.read_storage_class,
+    "CSINode": storage.read_node_drivers,
+    "CSIDriver": storage.read_driver,
+    "VolumeAttachment": storage.read_attachment,
+    "DeviceClass": resource_claims.read_device_class,
+    "ResourceSlice": devices.read_slice,
+    "DeviceTaintRule": devices.read_taint_rule,
+    "RuntimeClass": policies.read_runtime_class,
+    "PriorityClass": policies.read_priority_class,
+}
+NAMESPACED = frozenset(_OF_A_NAMESPACE)
 _FIRST_TO_SKIP_INCOMPLETE_POOLS = 35
 _FIRST_TO_SUM_RESIZES = 37
 # Indexing this many pods at once is quick enough not to delay a collector's heartbeat.
@@ -182,13 +178,11 @@ class Inventory:
                 templates=table("ResourceClaimTemplate"),
                 uses_incomplete_pools=0 < minor < _FIRST_TO_SKIP_INCOMPLETE_POOLS,
             ),
-            policies=Policies(
-                runtime_classes=table("RuntimeClass"),
-                priority_classes=table("PriorityClass"),
-                limit_ranges=table("LimitRange"),
-                quotas=table("ResourceQuota"),
-                disruption_budgets=table("PodDisruptionBudget"),
-            ),
+            runtime_classes=table("RuntimeClass"),
+            priority_classes=table("PriorityClass"),
+            limit_ranges=table("LimitRange"),
+            quotas=table("ResourceQuota"),
+            disruption_budgets=table("PodDisruptionBudget"),
             controllers={kind: table(kind) for kind in CONTROLLER_KINDS},
             remarks=values("Event") + values("Workload"),
             minor=minor,

@@ -14,18 +14,8 @@ from pipeline.placement.objects.selectors import selects
 from pipeline.placement.placement import sum_requests
 from pipeline.placement.snapshot import Snapshot
 
-# The rules that evicting a pod can satisfy. Devices are not among them: the scheduler does not preempt for them.
-_CURABLE = (
-    "port",
-    "pod_count",
-    "resource",
-    "disk",
-    "claim_in_use",
-    "attach_limit",
-    "skew",
-    "anti_affinity",
-    "repelled",
-)
+# Besides resources, evicting a pod can satisfy these rules. The scheduler does not preempt for devices.
+_CURABLE = ("port", "pod_count", "disk", "claim_in_use", "attach_limit", "skew", "anti_affinity", "repelled")
 # Each trial runs all filters on one node. The scheduler too looks at only a part of a large cluster.
 _MOST_TRIALS = 400
 # Futile preemptions are bounded, because every node is judged again after each.
@@ -95,9 +85,8 @@ def _next_choice(cluster: Snapshot, waiting: Waiting, nodes: list[Judged]) -> Pr
     pod = waiting.pod
     curable = [judged for judged in nodes if all(_is_curable(each, judged.node, pod) for each in judged.blockers)]
     if not curable:
-        for_devices = any(
-            each.rule == "devices" and not each.lasting for judged in nodes[:1] for each in judged.blockers
-        )
+        closest = [each for judged in nodes[:1] for each in judged.blockers]
+        for_devices = any(each.rule == "devices" and not each.lasting for each in closest)
         why = "the scheduler does not preempt for devices" if for_devices else "no node is only held by other pods"
         return Preemption("would_not_help", f"Preemption cannot help: {why}.")
     if not waiting.wishes.may_preempt:
@@ -108,11 +97,10 @@ def _next_choice(cluster: Snapshot, waiting: Waiting, nodes: list[Judged]) -> Pr
         if pods := [other for other in cluster.pods_on(judged.node.name) if other.priority < pod.priority]:
             lesser[judged.node.name] = pods
     if not lesser:
-        return Preemption(
-            "no_victims", f"The pod cannot preempt: no pod in its way has a priority below its {pod.priority}."
-        )
+        why = f"no pod in its way has a priority below its {pod.priority}"
+        return Preemption("no_victims", f"The pod cannot preempt: {why}.")
     hopeful = [judged for judged in curable if _frees_enough(cluster, pod, judged, lesser.get(judged.node.name, []))]
-    return _best_of(_Trials(cluster, waiting), [(judged.node, lesser[judged.node.name]) for judged in hopeful], pod)
+    return _Trials(cluster, waiting).best_of([(judged.node, lesser[judged.node.name]) for judged in hopeful])
 
 
 def _as_nominated(cluster: Snapshot, waiting: Waiting) -> Preemption | None:
@@ -144,14 +132,35 @@ def _frees_enough(cluster: Snapshot, pod: PodFootprint, judged: Judged, lesser: 
 class _Trials:
     def __init__(self, cluster: Snapshot, waiting: Waiting) -> None:
         self._cluster, self._waiting = cluster, waiting
-        self.count = 0
+        self._count = 0
 
-    def candidate(self, node: CandidateNode, lesser: list[PodFootprint]) -> _Candidate | None:
+    def best_of(self, hopeful: list[tuple[CandidateNode, list[PodFootprint]]]) -> Preemption:
+        candidates, untried = [], len(hopeful)
+        for node, lesser in hopeful:
+            if self._count > _MOST_TRIALS:
+                break
+            untried -= 1
+            if (candidate := self._candidate(node, lesser)) and candidate.victims:
+                candidates.append(candidate)
+        if not candidates and untried:
+            tried = len(hopeful) - untried
+            return Preemption("unknown", f"Preemption would not help on {tried} nodes; {untried:,} were not tried.")
+        if not candidates:
+            why = f"no node would fit the pod even without its pods of a priority below {self._waiting.pod.priority}"
+            return Preemption("would_not_help", f"Preemption cannot help: {why}.")
+        best = min(candidates, key=lambda candidate: candidate.harm)
+        keys = [victim.key for victim in best.victims]
+        summary = f"The pod can preempt{', for example,' if untried else ''} {listing(keys, 3)} on {best.node}"
+        if best.budgets_broken:
+            summary += f", though a disruption budget protects {counted(best.budgets_broken, 'pod')}"
+        return Preemption("possible", f"{summary}.", best.node, keys)
+
+    def _candidate(self, node: CandidateNode, lesser: list[PodFootprint]) -> _Candidate | None:
         """All less important pods are taken off, and then as many as possible are put back."""
         gone = {pod.key for pod in lesser}
         if not self._fits_without(gone, node):
             return None
-        lesser = sorted(lesser, key=_importance)
+        lesser = sorted(lesser, key=lambda pod: (-pod.priority, pod.started))
         protected = self._protected(lesser)
         for pod in sorted(lesser, key=lambda pod: pod.key not in protected):
             if self._fits_without(gone - {pod.key}, node):
@@ -159,7 +168,7 @@ class _Trials:
         return _Candidate(node.name, [pod for pod in lesser if pod.key in gone], len(gone & protected))
 
     def _fits_without(self, keys: set[str], node: CandidateNode) -> bool:
-        self.count += 1
+        self._count += 1
         cluster = self._cluster
         terminating = tuple(pod for pod in cluster.pods_on(node.name) if pod.terminating and pod.key in keys)
         trial = replace(cluster, removed=cluster.removed | keys, terminating_victims=terminating)
@@ -168,40 +177,9 @@ class _Trials:
     def _protected(self, pods: list[PodFootprint]) -> set[str]:
         """The pods whose eviction would break a disruption budget, if the more important ones were evicted first."""
         protected: set[str] = set()
-        for key, budget in self._cluster.policies.disruption_budgets.items():
+        for key, budget in self._cluster.disruption_budgets.items():
             namespace = key.partition("/")[0]
-            labelled = (pod for pod in pods if pod.namespace == namespace and pod.labels)
-            covered = [
-                pod for pod in labelled if selects(budget.selector, pod.labels) and pod.name not in budget.disrupted
-            ]
+            nearby = (pod for pod in pods if pod.namespace == namespace and pod.name not in budget.disrupted)
+            covered = [pod for pod in nearby if pod.labels and selects(budget.selector, pod.labels)]
             protected.update(pod.key for pod in covered[max(budget.allowed, 0) :])
         return protected
-
-
-def _importance(pod: PodFootprint) -> tuple[int, float]:
-    return -pod.priority, pod.started
-
-
-def _best_of(trials: _Trials, hopeful: list[tuple[CandidateNode, list[PodFootprint]]], pod: PodFootprint) -> Preemption:
-    candidates, tried = [], 0
-    for node, lesser in hopeful:
-        if trials.count > _MOST_TRIALS:
-            break
-        tried += 1
-        if (candidate := trials.candidate(node, lesser)) and candidate.victims:
-            candidates.append(candidate)
-    if not candidates and tried < len(hopeful):
-        return Preemption(
-            "unknown", f"Preemption would not help on {tried} nodes; {len(hopeful) - tried:,} were not tried."
-        )
-    if not candidates:
-        why = f"no node would fit the pod even without its pods of a priority below {pod.priority}"
-        return Preemption("would_not_help", f"Preemption cannot help: {why}.")
-    best = min(candidates, key=lambda candidate: candidate.harm)
-    keys = [victim.key for victim in best.victims]
-    breaking = (
-        f", though a disruption budget protects {counted(best.budgets_broken, 'pod')}" if best.budgets_broken else ""
-    )
-    example = ", for example," if tried < len(hopeful) else ""
-    summary = f"The pod can preempt{example} {listing(keys, 3)} on {best.node}{breaking}."
-    return Preemption("possible", summary, best.node, keys)

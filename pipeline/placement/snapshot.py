@@ -27,21 +27,16 @@ def in_namespace(table: dict[str, _Item], namespace: str) -> dict[str, _Item]:
 
 
 @dataclass(frozen=True)
-class Policies:
-    runtime_classes: dict[str, RuntimeClass]
-    priority_classes: dict[str, PriorityClass]
-    limit_ranges: dict[str, list[Limits]]
-    quotas: dict[str, Quota]
-    disruption_budgets: dict[str, DisruptionBudget]
-
-
-@dataclass(frozen=True)
 class Snapshot:
     nodes: dict[str, CandidateNode]
     placement: Placement
     storage: Storage
     devices: DeviceCatalogue
-    policies: Policies
+    runtime_classes: dict[str, RuntimeClass]
+    priority_classes: dict[str, PriorityClass]
+    limit_ranges: dict[str, list[Limits]]
+    quotas: dict[str, Quota]
+    disruption_budgets: dict[str, DisruptionBudget]
     # By kind, and then by NAMESPACE/NAME.
     controllers: dict[str, dict[str, Controller]]
     remarks: list[Remark]
@@ -115,9 +110,8 @@ class Snapshot:
         return self.controllers.get(kind, {}).get(f"{namespace}/{name}")
 
     def last_remark(self, kind: str, key: str) -> Remark | None:
-        return max(
-            (each for each in self.remarks if each.about == (kind, key)), key=lambda each: each.time, default=None
-        )
+        remarks = (each for each in self.remarks if each.about == (kind, key))
+        return max(remarks, key=lambda each: each.time, default=None)
 
     @cached_property
     def _added_by_node(self) -> dict[str, list[PodFootprint]]:

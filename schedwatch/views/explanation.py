@@ -2,9 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import msgspec
-import orjson
-
 from pipeline.model.diagnosis import Fix
 from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.text import counted, listing, printable, shorten
@@ -12,6 +9,7 @@ from pipeline.placement.attempt import Judged, by_reason
 from pipeline.placement.comparison import SchedulerSaid
 from pipeline.placement.explanation import Explanation
 from pipeline.placement.filters.blockers import Blocker
+from schedwatch.views.json_lines import json_line
 
 if TYPE_CHECKING:
     from schedwatch.views.text import Page
@@ -72,17 +70,16 @@ def explanation_json(found: Explanation) -> bytes:
         "preemption": found.preemption,
         "workload": _workload_json(found),
     }
-    return orjson.dumps(msgspec.to_builtins(document), option=orjson.OPT_APPEND_NEWLINE)
+    return json_line(document)
 
 
 def _node_json(judged: Judged) -> dict[str, object]:
     def entries(blockers: list[Blocker]) -> list[dict[str, str]]:
         return [{"cause": blocker.cause, "detail": blocker.detail} for blocker in blockers]
 
-    fits = not judged.blockers
     return {
         "name": judged.node.name,
-        "fits": fits,
+        "fits": not judged.blockers,
         "reasons": entries(judged.reasons),
         "blockers": entries(judged.blockers),
     }
@@ -155,15 +152,10 @@ def _print_fixes(page: "Page", found: Explanation) -> None:
     elif enough:
         which = f"each of {listing(enough, 6)}" if len(enough) > 1 else f"only {enough[0]}"
         page.line((f"\n  Fixes, least harmful first; {which} is sure to be enough", "bold"))
+    elif found.fixes and (found.delay or not found.fixes[0].wanted):
+        page.line(("\n  What to do", "bold"))
     elif found.fixes:
-        page.line(
-            (
-                "\n  What to do"
-                if found.delay or not found.fixes[0].wanted
-                else "\n  Fixes, least harmful first; none is sure to be enough",
-                "bold",
-            )
-        )
+        page.line(("\n  Fixes, least harmful first; none is sure to be enough", "bold"))
     elif found.fit not in ("fits", "unknown") and not found.waiting.wishes.node_name:
         page.line("\n  No small change was found after which the pod would fit.")
     for number, fix in enumerate(found.fixes, 1):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.records import NodesWithReason
 from schedwatch.views.incidents import Incident
 
 _MOST_NAMES = 12
@@ -67,13 +68,6 @@ class Names:
     more: int
 
 
-@dataclass
-class NodeRow:
-    reason: str
-    count: int
-    nodes: list[str]
-
-
 def figures_of(incident: Incident) -> list[Figure]:
     """Of its root, and of the workloads that still wait for it."""
     facts, figures = incident.root.facts, []
@@ -110,15 +104,15 @@ def names_of(incident: Incident) -> list[Names]:
     return rows
 
 
-def node_groups_of(diagnosis: Diagnosis) -> list[NodeRow]:
+def node_groups_of(diagnosis: Diagnosis) -> list[NodesWithReason]:
     """From the explanation if there is one. The scheduler's own message gives counts, but names no node."""
     if groups := diagnosis.facts.get("node_groups"):
         return [
-            NodeRow(group["reason"], group["count"], group["nodes"][:_NODES_OF_A_GROUP])
+            NodesWithReason(group["reason"], group["count"], group["nodes"][:_NODES_OF_A_GROUP])
             for group in groups[:_MOST_NODE_GROUPS]
         ]
     reasons = diagnosis.facts.get("reasons") or {}
-    return [NodeRow(cause.replace("_", " "), count, []) for cause, count in reasons.items() if count]
+    return [NodesWithReason(cause.replace("_", " "), count, []) for cause, count in reasons.items() if count]
 
 
 def is_about_a_workload(diagnosis: Diagnosis) -> bool:

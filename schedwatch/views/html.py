@@ -1,13 +1,13 @@
 """HTML, for the report and the fleet page. Everything that a template prints is escaped."""
 
 import re
-from collections import defaultdict
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.groups import grouped
 from pipeline.model.text import counted, printable
 from schedwatch.views import facts, wording
 from schedwatch.views.conclusion import Conclusion
@@ -23,9 +23,7 @@ def html_report(diagnoses: list[Diagnosis], what_was_read: str, conclusion: Conc
     """One file that loads nothing and runs nothing."""
     incidents = group_incidents(diagnoses)
     conclusion = conclusion or Conclusion(wording.outcome(incidents))
-    by_cluster: defaultdict[str | None, list[Incident]] = defaultdict(list)
-    for incident in incidents:
-        by_cluster[incident.root.cluster].append(incident)
+    by_cluster = grouped((incident.root.cluster, incident) for incident in incidents)
     sections = sorted(by_cluster.items(), key=lambda section: section[0] is not None)
     known = by_diagnosis_id(incidents)
     members = {incident.root.id: members_of(incident, known) for incident in incidents}

@@ -1,12 +1,12 @@
 """An incident: a root cause with all that follows from it."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from math import inf
 
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis, Severity, most_severe
+from pipeline.model.groups import grouped
 
 
 @dataclass
@@ -52,9 +52,7 @@ class Incident:
 def group_incidents(diagnoses: Iterable[Diagnosis]) -> list[Incident]:
     """What needs attention first, and of that the most severe; among equals the fleet's, and then by time."""
     known = {diagnosis.id: diagnosis for diagnosis in sorted(diagnoses, key=lambda found: (_start(found), found.id))}
-    effects: defaultdict[str | None, list[Diagnosis]] = defaultdict(list)
-    for diagnosis in known.values():
-        effects[diagnosis.caused_by if diagnosis.caused_by in known else None].append(diagnosis)
+    effects = grouped((each.caused_by if each.caused_by in known else None, each) for each in known.values())
 
     def chain(diagnosis: Diagnosis, depth: int) -> Iterator[tuple[int, Diagnosis]]:
         yield depth, diagnosis
@@ -67,7 +65,7 @@ def group_incidents(diagnoses: Iterable[Diagnosis]) -> list[Incident]:
         size = 0 if root.started_at else (root.facts.get("pod_count") or 1) * (root.facts.get("nodes_total") or 1)
         return not incident.needs_attention, -SEVERITY_RANK[incident.severity], root.cluster is not None, -size
 
-    return sorted((Incident(list(chain(root, 0))) for root in effects[None]), key=urgency)
+    return sorted((Incident(list(chain(root, 0))) for root in effects.get(None, ())), key=urgency)
 
 
 def by_diagnosis_id(incidents: Iterable[Incident]) -> dict[str, Incident]:

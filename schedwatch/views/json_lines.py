@@ -1,10 +1,8 @@
-"""Diagnoses for programs."""
+"""Diagnoses and explanations for programs."""
 
 import msgspec
 import orjson
 
-from pipeline.model.diagnosis import Diagnosis
 
-
-def json_line(diagnosis: Diagnosis) -> bytes:
-    return orjson.dumps(msgspec.to_builtins(diagnosis), option=orjson.OPT_APPEND_NEWLINE)
+def json_line(document: object) -> bytes:
+    return orjson.dumps(msgspec.to_builtins(document), option=orjson.OPT_APPEND_NEWLINE)

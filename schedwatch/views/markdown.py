@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 
 from pipeline.model.diagnosis import Diagnosis, Fix
+from pipeline.model.records import NodesWithReason
 from pipeline.model.text import counted, listing, printable, shorten
 from schedwatch.views import wording
 from schedwatch.views.conclusion import Conclusion
-from schedwatch.views.facts import NodeRow, node_groups_of
+from schedwatch.views.facts import node_groups_of
 from schedwatch.views.incidents import Incident, group_incidents
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])")
@@ -69,7 +70,7 @@ def _fixes(fixes: list[Fix]) -> Iterator[str]:
 
 
 def _node_groups(diagnosis: Diagnosis) -> Iterator[str]:
-    def line(group: NodeRow) -> str:
+    def line(group: NodesWithReason) -> str:
         more = [f"{group.count - len(group.nodes):,} more"] if group.count > len(group.nodes) else []
         names = [*group.nodes, *more]
         return "- " + _text(f"{counted(group.count, 'node')} {group.reason}: {listing(names, len(names))}")

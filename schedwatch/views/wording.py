@@ -55,13 +55,11 @@ def period(diagnosis: Diagnosis) -> str:
     began, ended = diagnosis.started_at, diagnosis.ended_at
     if not began:
         return "time unknown"
-    if ended and _has_uncovered_gap(diagnosis, ended):
+    if not ended:
+        return f"since {moment(began)}"
+    if _has_uncovered_gap(diagnosis, ended):
         return f"first seen {moment(began)}, over by {moment(ended)}"
-    return (
-        f"{moment(began)}, for {describe_duration((ended - began).total_seconds())}"
-        if ended
-        else f"since {moment(began)}"
-    )
+    return f"{moment(began)}, for {describe_duration((ended - began).total_seconds())}"
 
 
 def _has_uncovered_gap(diagnosis: Diagnosis, ended: datetime) -> bool:

@@ -1,12 +1,12 @@
 """Long lists made short: incidents grouped by cluster, and a page at a time. Everything stays within reach."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 from urllib.parse import urlencode
 
 from pipeline.model.diagnosis import SEVERITY_RANK, Severity
+from pipeline.model.groups import grouped
 from schedwatch.views.incidents import Incident
 
 _SHOWN_OF_A_GROUP = 3
@@ -44,11 +44,9 @@ class PageOf(Generic[Item]):
     next_link: str | None
 
 
-def grouped(incidents: list[Incident]) -> list[Group]:
+def by_cluster(incidents: list[Incident]) -> list[Group]:
     """In the order of the incidents. Open ones are kept apart by severity, so no warning is above a critical one."""
-    groups: defaultdict[tuple[str | None, Severity | None], list[Incident]] = defaultdict(list)
-    for incident in incidents:
-        groups[incident.root.cluster, incident.severity if incident.needs_attention else None].append(incident)
+    groups = grouped(((each.root.cluster, each.severity if each.needs_attention else None), each) for each in incidents)
     return [Group(cluster, severity, members) for (cluster, severity), members in groups.items()]
 
 

@@ -17,7 +17,7 @@ from schedwatch.views.incidents import Incident
 from schedwatch.views.wording import is_harmless
 from schedwatch.web.board import Board
 from schedwatch.web.history import history_of
-from schedwatch.web.listing import grouped, page_of, without_members
+from schedwatch.web.listing import by_cluster, page_of, without_members
 from schedwatch.web.runbooks import runbook_html, runbook_texts
 from schedwatch.web.search import Search
 
@@ -75,8 +75,8 @@ class Pages:
             words=words,
             clusters=found.clusters,
             open_count=len(open_),
-            open=page_of(grouped(open_), _OPEN_GROUPS, query, "page"),
-            recent=page_of(grouped(recent), _RECENT_GROUPS, query, "recent_page"),
+            open=page_of(by_cluster(open_), _OPEN_GROUPS, query, "page"),
+            recent=page_of(by_cluster(recent), _RECENT_GROUPS, query, "recent_page"),
             members=self._members_among(found.incidents),
         )
 

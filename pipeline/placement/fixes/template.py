@@ -13,8 +13,8 @@ class Template:
         # A pod as it comes out of admission, and the template as written, if that is at hand.
         self.made, self.written = replicas.current, replicas.written
         self.near_misses = near_misses(self.made.wishes, cluster.nodes.values())
-        self.runtime = cluster.policies.runtime_classes.get(self.made.wishes.runtime_class)
-        ranges = in_namespace(cluster.policies.limit_ranges, replicas.namespace)
+        self.runtime = cluster.runtime_classes.get(self.made.wishes.runtime_class)
+        ranges = in_namespace(cluster.limit_ranges, replicas.namespace)
         entries = [each for entries in ranges.values() for each in entries]
         # The least that a LimitRange lets a container request. A resource whose ratio it limits stays as it is.
         self.least = dict(largest_of(tuple(each.least.items()) for each in entries))

@@ -12,6 +12,7 @@ from pipeline.model.times import UNDATED_NOW, parse_rfc3339
 from pipeline.model.workloads import Workload, workload_of
 from pipeline.parse.fields import condition_of, controller_of, is_false, is_true
 from pipeline.parse.objects import Json, mapping, mappings, read_object
+from pipeline.parse.packed import PackedObject, PackedPod
 from pipeline.placement.objects.fields import Labels, is_unapplied, labels_of, shared, whole, word
 from pipeline.placement.objects.nodes import Taint, Toleration, read_toleration
 from pipeline.placement.objects.quantities import Amounts
@@ -47,20 +48,16 @@ class PodFootprint(Struct, frozen=True, gc=False):
     terminating: bool
     owner_kind: str
     owner_name: str
-    started: float = inf
-    is_ready: bool = False
+    started: float
+    is_ready: bool
     # When its grace period ends, if it is terminating.
-    deletion_time: float = 0.0
+    deletion_time: float
     # These requests are set only where a resize makes them differ from `requests`.
     requests_from_1_37: Amounts | None = None
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
-
-    @property
-    def workload(self) -> Workload:
-        return workload_of(self.namespace, None if self.owner_kind else self.name, self.owner_kind, self.owner_name)
 
     @property
     def belongs_to_node(self) -> bool:
@@ -133,12 +130,31 @@ def read_pod(item: Json) -> PodFootprint:
     return structs.replace(pod, requests=earlier, requests_from_1_37=None if from_1_37 == earlier else from_1_37)
 
 
-def read_pod_without_demand(item: Json) -> PodFootprint:
-    return _pod(item, Demand((), (), ()))
+class PackedPodReader:
+    """The running pods of a large list. Each sort of them is read once."""
 
+    def __init__(self) -> None:
+        self._sorts: dict[PackedObject, PodFootprint | None] = {}
+        self._sizes: dict[PackedObject, PodFootprint] = {}
 
-def start_of(start_time: object) -> float:
-    return parse_rfc3339(start_time) or inf
+    def read(self, pod: PackedPod) -> PodFootprint | None:
+        """None if it has finished. Raises BadQuantity."""
+        if pod.alike not in self._sorts:
+            item = pod.alike.unpack()
+            self._sorts[pod.alike] = None if has_finished(item) else _pod(item, Demand((), (), ()))
+        if (alike := self._sorts[pod.alike]) is None:
+            return None
+        if (sized := self._sizes.get(pod.of_same_size)) is None:
+            sized = self._sizes[pod.of_same_size] = read_pod(pod.of_same_size.unpack())
+        return structs.replace(
+            alike,
+            name=pod.name,
+            node=word(pod.node),
+            started=parse_rfc3339(pod.start_time) or inf,
+            requests=sized.requests,
+            requests_from_1_37=sized.requests_from_1_37,
+            ports=sized.ports,
+        )
 
 
 def read_waiting(item: Json) -> Waiting:
@@ -203,7 +219,7 @@ def _pod(item: Json, demand: Demand) -> PodFootprint:
         terminating=bool(metadata.get("deletionTimestamp")),
         owner_kind=word(owner.get("kind")),
         owner_name=word(owner.get("name")),
-        started=start_of(status.get("startTime")),
+        started=parse_rfc3339(status.get("startTime")) or inf,
         is_ready=is_true(ready) if ready else status.get("phase") == "Running",
     )
 

@@ -126,32 +126,28 @@ class NodeTracker:
     def describe(self, outage: AbsentNodes) -> NodeOutage:
         zones = Counter(filter(None, map(_zone_of, outage.nodes)))
         all_zones = Counter(map(_zone_of, self._nodes.values()))
-        shared = [(key, value, self._count(key, value)) for key, value in _shared_labels(outage.nodes)]
         # The scope is the shared label that the fewest other nodes have, since it describes these nodes best.
-        scope = min(shared, key=lambda label: label[2], default=None)
+        scope = min(self._shared_labels(outage.nodes), key=lambda label: label[1], default=None)
         return NodeOutage(
             key=outage.key,
             cause=outage.cause,
             since=outage.since,
             node_count=len(outage.nodes),
             nodes=[node.name for node in outage.nodes[:_MOST_NAMES]],
-            scope=scope and f"{scope[0]}={scope[1]}",
-            is_whole_scope=scope is not None and scope[2] == len(outage.nodes),
+            scope=scope[0] if scope else None,
+            is_whole_scope=scope is not None and scope[1] == len(outage.nodes),
             zones=dict(zones.most_common(_MOST_NAMES)),
             whole_zones=sorted(zone for zone, count in zones.items() if count == all_zones[zone])[:_MOST_NAMES],
             are_joining=all(absence.is_joining for absence in outage.absences),
             detail=f"Node {outage.nodes[0].name} {outage.absences[0].detail}",
         )
 
-    def _count(self, key: str, value: str) -> int:
-        return sum(node.labels.get(key) == value for node in self._nodes.values())
+    def _shared_labels(self, nodes: list[CandidateNode]) -> Iterable[tuple[str, int]]:
+        """Each zone or pool that all of the nodes are in, with its number of nodes."""
+        for key in (*ZONE_LABELS, *_POOL_LABELS):
+            if (value := nodes[0].labels.get(key)) and all(node.labels.get(key) == value for node in nodes):
+                yield f"{key}={value}", sum(node.labels.get(key) == value for node in self._nodes.values())
 
 
 def _zone_of(node: CandidateNode) -> str | None:
     return node.labels.get(ZONE_LABELS[0]) or node.labels.get(ZONE_LABELS[1])
-
-
-def _shared_labels(nodes: list[CandidateNode]) -> Iterable[tuple[str, str]]:
-    for key in (*ZONE_LABELS, *_POOL_LABELS):
-        if (value := nodes[0].labels.get(key)) and all(node.labels.get(key) == value for node in nodes):
-            yield key, value

@@ -14,7 +14,6 @@ from pipeline.model.times import DAY, is_later
 from pipeline.model.workloads import Workload
 from pipeline.parse.verdicts import parse_verdict
 from pipeline.placement.attempt import Attempt
-from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.outages.absence import as_if_back
 from pipeline.placement.outages.tracker import AbsentNodes
@@ -42,23 +41,11 @@ class _Restored:
     """The cluster as it would be with the nodes of one outage back, and their evicted pods gone."""
 
     def __init__(self, cluster: Snapshot, outage: AbsentNodes) -> None:
-        self.outage = outage
-        self.since = outage.since
-        self._is_drained = outage.cause == "drained"
-        self._cluster = cluster
-
-    @cached_property
-    def _nodes(self) -> list[CandidateNode]:
-        return [as_if_back(node) for node in self.outage.nodes]
-
-    @cached_property
-    def _evicted(self) -> list[PodFootprint]:
-        on_nodes = (self._cluster.placement.by_node.get(node.name, ()) for node in self.outage.nodes)
-        return [pod for pods in on_nodes for pod in pods if pod.terminating]
-
-    @cached_property
-    def _owners(self) -> set[tuple[str, str, str]]:
-        return {(pod.namespace, pod.owner_kind, pod.owner_name) for pod in self._evicted if pod.owner_name}
+        self.key, self.since, self._is_drained = outage.key, outage.since, outage.cause == "drained"
+        self._cluster, self._nodes = cluster, list(map(as_if_back, outage.nodes))
+        on_nodes = (cluster.placement.by_node.get(node.name, ()) for node in outage.nodes)
+        self._evicted = [pod for pods in on_nodes for pod in pods if pod.terminating]
+        self._owners = {(pod.namespace, pod.owner_kind, pod.owner_name) for pod in self._evicted if pod.owner_name}
 
     @cached_property
     def _snapshot(self) -> Snapshot:
@@ -92,7 +79,7 @@ class OutageMatcher:
         cause = refusal_cause(parse_verdict(waiting.refusal or "").cause)
         if found is None and (cause.filter is not Filter.OTHER or cause.cured_by_a_new_node):
             found = next((each for each in earlier if each.would_take(waiting)), None)
-        return found.outage.key if found else None
+        return found.key if found else None
 
 
 def with_stranded_pods(described: NodeOutage, outage: AbsentNodes, cluster: Snapshot) -> NodeOutage:
