@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from pipeline.model.groups import grouped
 from pipeline.model.text import listing
 from pipeline.placement.filters import node_choice, room, volume_reach, volume_use
-from pipeline.placement.filters.blockers import Blocker, Check, Gap
+from pipeline.placement.filters.blockers import Blocker, Check
 from pipeline.placement.filters.claims import Claims
 from pipeline.placement.filters.devices import DeviceNeeds
 from pipeline.placement.filters.pod_affinity import pod_affinity
@@ -80,10 +80,7 @@ class Attempt:
         self._checks = list(filter(None, checks))
         self._named = node_choice.named_nodes(waiting.wishes)
         self._refusals = self.devices.absent_claims + self.claims.refusals + self.devices.absent_classes
-
-    @property
-    def gaps(self) -> list[Gap]:
-        return self.claims.gaps + self.devices.gaps
+        self.gaps = self.claims.gaps + self.devices.gaps
 
     def judge(self, node: CandidateNode) -> Judged:
         reasons: list[Blocker] = []

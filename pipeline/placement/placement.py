@@ -80,7 +80,6 @@ class Placement:
         self._used, self._alike = index.used, index.alike.values()
         self._namespaces = namespaces
         self._matching: dict[tuple[PodTerm, ...], list[PodFootprint]] = {}
-        self._repelling: dict[Hashable, dict[str, list[PodFootprint]]] = {}
         # A cache in which each filter keeps what it has found out about all nodes.
         self.about_nodes: dict[Hashable, Any] = {}
 
@@ -127,16 +126,6 @@ class Placement:
             covered = (alike for alike in groups if all(self.covers(term, alike[0]) for term in terms))
             self._matching[terms] = [pod for alike in covered for pod in alike]
         return self._matching[terms]
-
-    def repelling(self, pod: PodFootprint) -> dict[str, list[PodFootprint]]:
-        """By topology key, the pods whose own anti-affinity covers this one."""
-        key = (pod.namespace, *pod.labels.items())
-        if key not in self._repelling:
-            found = self._repelling[key] = {}
-            for term, pods in self.anti_affinity_terms.items():
-                if self.covers(term, pod):
-                    found.setdefault(term.topology_key, []).extend(pods)
-        return self._repelling[key]
 
 
 def _likeness(pod: PodFootprint) -> Hashable:

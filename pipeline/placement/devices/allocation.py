@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from pipeline.placement.devices.catalogue import DeviceCatalogue, Pool
+from pipeline.placement.devices.cel import CannotTell
 from pipeline.placement.objects.devices import Attribute, Device, DeviceId
 from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.requests import Pairs
 from pipeline.placement.objects.resource_claims import ClaimSpec, Constraint, DeviceRequest, DeviceUse
+
+TOO_MANY_COMBINATIONS = "the pod's devices: there are too many combinations to try"
 
 _MOST_DEVICES_OF_A_CLAIM = 32
 _MOST_DEVICES_OF_A_POD = 256
@@ -17,10 +20,6 @@ _MOST_STEPS = 5000
 
 # A function that gives the uses of a device by the claims that are allocated already.
 UsesOf = Callable[[DeviceId], list[DeviceUse]]
-
-
-class TooManyCombinations(Exception):
-    pass
 
 
 class Pick(Struct, frozen=True, gc=False):
@@ -45,7 +44,7 @@ class Supply(Struct, frozen=True, gc=False):
 
 
 class Allocator:
-    """The search for devices on one node. Its methods may raise CannotEvaluate."""
+    """The search for devices on one node. Its methods may raise CannotTell."""
 
     def __init__(self, catalogue: DeviceCatalogue, node: CandidateNode, uses_of: UsesOf) -> None:
         self._catalogue, self.groups, self._uses_of = catalogue, catalogue.groups_on(node), uses_of
@@ -82,7 +81,7 @@ class Allocator:
         if not all(choices for _, choices in possible) or (len(possible) > 1 and not self._are_enough_in_all(possible)):
             return None
         if sum(max(self.supply(each).needed for each in choices) for _, choices in possible) > _MOST_DEVICES_OF_A_POD:
-            raise TooManyCombinations
+            raise CannotTell(TOO_MANY_COMBINATIONS)
         self._claims, self._picks = claims, []
         return next((list(self._picks) for _ in self._serve(possible)), None)
 
@@ -120,7 +119,7 @@ class Allocator:
         for index in range(len(devices) - count + 1):
             self.steps += 1
             if self.steps > _MOST_STEPS:
-                raise TooManyCombinations
+                raise CannotTell(TOO_MANY_COMBINATIONS)
             pick = Pick(claim, request, *devices[index])
             if self._can_add(pick):
                 self._picks.append(pick)

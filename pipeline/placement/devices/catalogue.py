@@ -79,7 +79,7 @@ class DeviceCatalogue:
         return known[1]
 
     def select(self, group: DeviceGroup, expressions: tuple[str, ...]) -> list[Device]:
-        """May raise CannotEvaluate."""
+        """May raise CannotTell."""
         if expressions not in group.selected:
             devices = group.devices
             for expression in expressions:

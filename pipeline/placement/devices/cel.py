@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+from pipeline.model.text import shorten
 from pipeline.placement.objects.devices import Attribute, Device, DeviceCapacity
 from pipeline.placement.objects.quantities import ONE, parse_quantity
 
@@ -23,8 +24,8 @@ _FIELDS_OF_ONE_DEVICE = ("attributes", "capacity", "allowMultipleAllocations")
 _LONGEST_EXPRESSION = 10 * 1024
 
 
-class CannotEvaluate(Exception):
-    pass
+class CannotTell(Exception):
+    """Whether a node's devices can serve a pod is not known. The message says what was not checked."""
 
 
 class DeviceSelector:
@@ -37,7 +38,7 @@ class DeviceSelector:
         self._answers: dict[object, bool | str] = {}
 
     def select(self, devices: list[Device]) -> list[Device]:
-        """The matching devices, which must all be of one driver. May raise CannotEvaluate."""
+        """The matching devices, which must all be of one driver. May raise CannotTell."""
         reads_only_driver = self._names is not None and self._names.isdisjoint(_FIELDS_OF_ONE_DEVICE)
         if devices and reads_only_driver:
             return devices if self._matches(devices[0]) else []
@@ -54,7 +55,7 @@ class DeviceSelector:
         if (answer := self._answers.get(seen)) is None:
             answer = self._answers[seen] = self._evaluate(device.id[0], attributes, capacities, device.is_shareable)
         if isinstance(answer, str):
-            raise CannotEvaluate(answer)
+            raise CannotTell(f"a device selector that could not be evaluated: {shorten(answer, 200)}")
         return answer
 
     def _evaluate(

@@ -5,10 +5,10 @@ from functools import cached_property
 
 from msgspec import structs
 
-from pipeline.model.text import counted, listing, shorten
-from pipeline.placement.devices.allocation import Allocator, Pick, Supply, TooManyCombinations
+from pipeline.model.text import counted, listing
+from pipeline.placement.devices.allocation import TOO_MANY_COMBINATIONS, Allocator, Pick, Supply
 from pipeline.placement.devices.catalogue import CLASS_PREFIX, DeviceGroup, uses_by_device
-from pipeline.placement.devices.cel import CannotEvaluate
+from pipeline.placement.devices.cel import CannotTell
 from pipeline.placement.filters.blockers import Blocker, Gap
 from pipeline.placement.objects.devices import DeviceId, only_node
 from pipeline.placement.objects.nodes import CandidateNode
@@ -82,21 +82,15 @@ class DeviceNeeds:
             self.wanted, self._extended = {}, {}
         elif needs_new and "ResourceClaim" not in cluster.kinds:
             self.gaps.append(Gap("which devices are in use: no ResourceClaim is at hand"))
-
-    @property
-    def are_any(self) -> bool:
-        return bool(self.allocated or self.wanted or self._extended)
+        self.are_any = bool(self.allocated or self.wanted or self._extended)
 
     def check(self, node: CandidateNode) -> Iterator[Blocker]:
         if (claims := list(self._claims_on(node).values())) and not node.is_new:
             try:
                 if self._allocate(allocator := Allocator(self._catalogue, node, self._uses_of), claims) is None:
                     yield self._shortage(node, allocator, claims)
-            except CannotEvaluate as error:
-                detail = f"a device selector that could not be evaluated: {shorten(str(error), 200)}"
-                yield Blocker("unchecked", "not checked", detail)
-            except TooManyCombinations:
-                yield Blocker("unchecked", "not checked", "the pod's devices: there are too many combinations to try")
+            except CannotTell as error:
+                yield Blocker("unchecked", "not checked", str(error))
         for key, claim in self.allocated.items():
             if claim.allocation and unmet_to_reach(claim.allocation.reach, node, by_name=True) != []:
                 name = key.partition("/")[2]
@@ -114,15 +108,14 @@ class DeviceNeeds:
             return shared
         try:
             picks = self._allocate(Allocator(self._catalogue, node, self._uses_of), list(claims.values())) or []
-        except (CannotEvaluate, TooManyCombinations):
+        except CannotTell:
             picks = []
         for index, (key, spec) in enumerate(claims.items()):
             own = [pick for pick in picks if pick.claim == index]
             is_anywhere = own and all(pick.device.reach is None and not pick.device.binds_to_node for pick in own)
             uses = tuple(pick.use for pick in own if not pick.request.admin_access)
-            shared[key] = ResourceClaim(
-                spec, Allocation(None if is_anywhere else only_node(node.name), uses), (holder,)
-            )
+            allocation = Allocation(None if is_anywhere else only_node(node.name), uses)
+            shared[key] = ResourceClaim(spec, allocation, (holder,))
         return shared
 
     def holders_on(self, node: CandidateNode, request: DeviceRequest) -> set[str]:
@@ -176,7 +169,7 @@ class DeviceNeeds:
 
     def _allocate(self, allocator: Allocator, claims: list[ClaimSpec]) -> list[Pick] | None:
         if self._steps > _MOST_STEPS:
-            raise TooManyCombinations
+            raise CannotTell(TOO_MANY_COMBINATIONS)
         try:
             return allocator.allocate(claims)
         finally:

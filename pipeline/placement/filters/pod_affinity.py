@@ -93,11 +93,15 @@ def _matching_by_domain(cluster: Snapshot, key: str, *terms: PodTerm) -> _PodsBy
 
 def repelling_by_domain(cluster: Snapshot, pod: PodFootprint) -> dict[str, _PodsByDomain]:
     """By topology key, the pods whose own anti-affinity covers this one."""
-    placed = cluster.placement.repelling(pod)
+    placement, alike = cluster.placement, ("repelling", pod.namespace, *pod.labels.items())
+    if alike not in placement.about_nodes:
+        covering = [term for term in placement.anti_affinity_terms if placement.covers(term, pod)]
+        pairs = ((term.topology_key, other) for term in covering for other in placement.anti_affinity_terms[term])
+        placement.about_nodes[alike] = grouped(pairs)
+    placed: dict[str, list[PodFootprint]] = placement.about_nodes[alike]
     terms = ((term, other) for other in cluster.added for term in other.anti_affinity)
-    added = grouped((term.topology_key, other) for term, other in terms if cluster.placement.covers(term, pod))
-    alike = (pod.namespace, *pod.labels.items())
+    added = grouped((term.topology_key, other) for term, other in terms if placement.covers(term, pod))
     return {
-        key: _PodsByDomain(cluster, key, ("repelling", key, alike), placed.get(key, ()), added.get(key, []))
+        key: _PodsByDomain(cluster, key, (*alike, key), placed.get(key, ()), added.get(key, []))
         for key in placed | added
     }

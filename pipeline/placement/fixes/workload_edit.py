@@ -38,6 +38,7 @@ class WorkloadEdit:
             self._patch = spec_patch(made, change.template, made.wishes.tolerations)
         self._can_be_copied = is_lone and not self.kind and not made.wishes.has_label_keys and not made.resource_claims
         self._can_be_patched = not self._is_unapplied and self.kind in _CAN_BE_PATCHED
+        self.waits_for_next_run = self._can_be_patched and self.kind == "CronJob" and bool(self._patch)
 
     @property
     def place(self) -> str:
@@ -52,10 +53,6 @@ class WorkloadEdit:
         if self.kind == "Job":
             return f"recreating the Job {self._name}"
         return f"in the {self.kind} {self._name}" + (", from its next run on" if self.kind == "CronJob" else "")
-
-    @property
-    def waits_for_next_run(self) -> bool:
-        return self.kind == "CronJob" and bool(self._patch) and not self._is_unapplied
 
     @property
     def recreated(self) -> list[str]:

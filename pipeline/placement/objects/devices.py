@@ -72,13 +72,12 @@ class ResourceSlice(Struct, frozen=True, gc=False):
 
 
 class TaintRule(Struct, frozen=True, gc=False):
-    # An empty part matches any. None matches no device.
-    selector: DeviceId | None
+    # An empty part matches any.
+    selector: DeviceId
     taints: tuple[Taint, ...]
 
     def covers(self, device: Device) -> bool:
-        pairs = zip(self.selector or (), device.id, strict=False)
-        return self.selector is not None and all(wanted in ("", part) for wanted, part in pairs)
+        return all(wanted in ("", part) for wanted, part in zip(self.selector, device.id, strict=True))
 
 
 def only_node(name: str) -> tuple[Requirements, ...]:
@@ -116,11 +115,12 @@ def read_slice(item: Json) -> ResourceSlice:
     )
 
 
-def read_taint_rule(item: Json) -> TaintRule:
+def read_taint_rule(item: Json) -> TaintRule | None:
+    """A rule without a selector matches no device."""
     spec = mapping(item, "spec")
     selector = mapping(spec, "deviceSelector")
     parts = (word(selector.get("driver")), word(selector.get("pool")), word(selector.get("device")))
-    return TaintRule(parts if isinstance(spec.get("deviceSelector"), dict) else None, read_taints([spec.get("taint")]))
+    return TaintRule(parts, read_taints([spec.get("taint")])) if isinstance(spec.get("deviceSelector"), dict) else None
 
 
 def _reach(holder: Json) -> Reach:

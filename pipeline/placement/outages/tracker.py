@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Container, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 
-from pipeline.model.records import NodeOutage, OutageCause
+from pipeline.model.records import NodeOutage
 from pipeline.model.times import MINUTE
 from pipeline.parse.fields import Json
 from pipeline.placement.objects.nodes import CandidateNode, read_node
@@ -34,23 +33,14 @@ _MOST_OUTAGES = 20
 _MOST_NAMES = 20
 
 
-@dataclass
 class AbsentNodes:
-    key: str
-    nodes: list[CandidateNode] = field(default_factory=list)
-    absences: list[Absence] = field(default_factory=list)
-
-    @property
-    def cause(self) -> OutageCause:
-        return Counter(absence.cause for absence in self.absences).most_common(1)[0][0]
-
-    @property
-    def since(self) -> float | None:
-        return min((absence.since for absence in self.absences if absence.since), default=None)
-
-    @property
-    def down_nodes(self) -> list[str]:
-        return [node.name for node, absence in zip(self.nodes, self.absences, strict=True) if absence.is_down]
+    def __init__(self, key: str, members: list[tuple[CandidateNode, Absence]]) -> None:
+        self.key = key
+        self.nodes = [node for node, _ in members]
+        self.absences = [absence for _, absence in members]
+        self.cause = Counter(absence.cause for absence in self.absences).most_common(1)[0][0]
+        self.since = min((absence.since for absence in self.absences if absence.since), default=None)
+        self.down_nodes = [node.name for node, absence in members if absence.is_down]
 
 
 class NodeTracker:
@@ -107,7 +97,7 @@ class NodeTracker:
 
     def outages(self) -> list[AbsentNodes]:
         """The outages, latest first. A node stays in its outage if its cause changes, as from not ready to removed."""
-        outages: dict[str, AbsentNodes] = {}
+        members: dict[str, list[tuple[CandidateNode, Absence]]] = {}
         # For each sort of absence, the outage that a node was last put in, and that node's time.
         latest: dict[str, tuple[str, float]] = {}
         for name, absence in sorted(self._absences.items(), key=lambda item: (item[1].since or 0.0, item[0])):
@@ -118,10 +108,8 @@ class NodeTracker:
                 self._outage_of[name] = key if key and since - time <= _ONE_OUTAGE else f"{sort}@{since:.0f}"
             key = self._outage_of[name]
             latest[sort] = key, since
-            outage = outages.setdefault(key, AbsentNodes(key))
-            outage.nodes.append(self._nodes[name])
-            outage.absences.append(absence)
-        return list(reversed(outages.values()))[:_MOST_OUTAGES]
+            members.setdefault(key, []).append((self._nodes[name], absence))
+        return [AbsentNodes(key, members[key]) for key in reversed(members)][:_MOST_OUTAGES]
 
     def describe(self, outage: AbsentNodes) -> NodeOutage:
         zones = Counter(filter(None, map(_zone_of, outage.nodes)))

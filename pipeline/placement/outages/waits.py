@@ -41,8 +41,8 @@ class _Restored:
     """The cluster as it would be with the nodes of one outage back, and their evicted pods gone."""
 
     def __init__(self, cluster: Snapshot, outage: AbsentNodes) -> None:
-        self.key, self.since, self._is_drained = outage.key, outage.since, outage.cause == "drained"
-        self._cluster, self._nodes = cluster, list(map(as_if_back, outage.nodes))
+        self.outage, self.since, self._cluster = outage, outage.since, cluster
+        self._nodes = list(map(as_if_back, outage.nodes))
         on_nodes = (cluster.placement.by_node.get(node.name, ()) for node in outage.nodes)
         self._evicted = [pod for pods in on_nodes for pod in pods if pod.terminating]
         self._owners = {(pod.namespace, pod.owner_kind, pod.owner_name) for pod in self._evicted if pod.owner_name}
@@ -56,7 +56,8 @@ class _Restored:
         return (pod.namespace, pod.owner_kind, pod.owner_name) in self._owners
 
     def would_take(self, waiting: Waiting) -> bool:
-        if self._is_drained and is_later(waiting.since - _LONGEST_MAINTENANCE, self.since or waiting.since):
+        since = self.since or waiting.since
+        if self.outage.cause == "drained" and is_later(waiting.since - _LONGEST_MAINTENANCE, since):
             return False
         attempt = Attempt(self._snapshot, waiting)
         return any(map(attempt.fits, self._nodes))
@@ -79,7 +80,7 @@ class OutageMatcher:
         cause = refusal_cause(parse_verdict(waiting.refusal or "").cause)
         if found is None and (cause.filter is not Filter.OTHER or cause.cured_by_a_new_node):
             found = next((each for each in earlier if each.would_take(waiting)), None)
-        return found.key if found else None
+        return found.outage.key if found else None
 
 
 def with_stranded_pods(described: NodeOutage, outage: AbsentNodes, cluster: Snapshot) -> NodeOutage:
