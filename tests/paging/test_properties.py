@@ -89,15 +89,19 @@ def test_explaining_a_problem_or_its_spreading_never_lowers_its_route(explain, c
 
 def with_lagging_watches(records, rng):
     """Each watch delivers in order, and at times one record late. The count of pending pods lags with their watch."""
-    late, counted = defaultdict(list), {}
+    late, counted = defaultdict(list), None
     for record in records:
         lagging = {source for source in ("pods", "events", "api", "claims", "nodes") if rng.random() < 0.4}
         *parts, heartbeat = record.parts
         due, late = late, defaultdict(list)
         for part in parts:
             (late if part.source in lagging else due)[part.source].append(part)
-        beat = structs.replace(heartbeat, pending=counted) if "pods" in lagging else heartbeat
-        counted = heartbeat.pending if "pods" in heartbeat.covers else counted
+        beat = heartbeat
+        if "pods" in lagging:
+            # A watch that is still catching up after an outage vouches for nothing.
+            covers = [stream for stream in heartbeat.covers if stream != "pods" or counted is not None]
+            beat = structs.replace(heartbeat, pending=counted or {}, covers=covers)
+        counted = heartbeat.pending if "pods" in heartbeat.covers else None
         watches = rng.sample(list(due.values()), len(due))
         yield structs.replace(record, parts=[*(part for watch in watches for part in watch), beat])
 
