@@ -6,33 +6,23 @@
 import logging
 import os
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import NamedTuple
+from functools import partial
 
 from connectors.errors import ServiceError, UsageError
 from connectors.sinks.base import Sink, SinkError
-from connectors.sinks.endpoints import OtlpEndpoint, alertmanager_endpoint, otlp_endpoint, webhook_endpoint
-from connectors.sinks.filtering import FilteredSink, Selection
-from connectors.sinks.settings import SinkFilter, SinkSettings
+from connectors.sinks.endpoints import alertmanager_endpoint, otlp_endpoint, webhook_endpoint
 from pipeline.health import Health
-from pipeline.kinds.watchdog import WATCHDOG
 from pipeline.model.diagnosis import Diagnosis
 from schedwatch.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 
-class _Endpoints(NamedTuple):
-    alertmanagers: dict[str, SinkFilter]
-    webhooks: dict[str, SinkFilter]
-    traces: OtlpEndpoint | None
-    logs: OtlpEndpoint | None
-
-
 def has_sinks(settings: Settings) -> bool:
     """Raises UsageError for a malformed one."""
-    return any(_endpoints(settings))
+    return bool(_sink_openers(settings))
 
 
 def deliver_once(diagnoses: list[Diagnosis], settings: Settings) -> None:
@@ -45,7 +35,7 @@ def deliver_once(diagnoses: list[Diagnosis], settings: Settings) -> None:
         async with _open_sinks(settings) as sinks:
             for sink in sinks:
                 for diagnosis in diagnoses:
-                    sink.accept(diagnosis, time.time())
+                    sink.offer(diagnosis, time.time())
             await _finish(sinks)
 
     asyncio.run(deliver())
@@ -75,7 +65,7 @@ async def deliver_from_kafka(settings: Settings, health: Health) -> None:
         for sink in sinks:
             feed = await feeds.enter_async_context(KafkaFeed(settings.brokers, settings.topics, sink.name))
             for diagnosis in feed.delivered:
-                sink.restore(diagnosis, time.time())
+                sink.offer(diagnosis, time.time(), was_delivered=True)
             feed.delivered = []
             pumps.append(Pump(feed, sink, settings.sinks.backlog, health))
         health.ready = True
@@ -112,47 +102,37 @@ async def _failures(calls: dict[str, Awaitable[None]]) -> dict[str, str | None]:
 
 @asynccontextmanager
 async def _open_sinks(settings: Settings) -> AsyncIterator[list[Sink]]:
-    sinks: list[Sink] = []
-    try:
-        for sink, selection in _each_sink(_endpoints(settings), settings.sinks):
-            sinks.append(FilteredSink(sink, selection))
+    async with AsyncExitStack() as opened:
+        sinks = []
+        for open_sink in _sink_openers(settings):
+            sinks.append(sink := open_sink())
+            opened.push_async_callback(sink.close)
         if len({sink.name for sink in sinks}) < len(sinks):
             raise UsageError("two sinks have the same URL but for their credentials or query")
         yield sinks
-    finally:
-        for sink in sinks:
-            await sink.close()
 
 
-def _each_sink(endpoints: _Endpoints, settings: SinkSettings) -> Iterator[tuple[Sink, Selection]]:
-    for url, wanted in endpoints.alertmanagers.items():
-        from connectors.sinks.alertmanager import AlertmanagerSink
-
-        yield AlertmanagerSink(url, settings), Selection(wanted, with_watchdog=settings.watchdog)
-    for url, wanted in endpoints.webhooks.items():
-        from connectors.sinks.webhook import WebhookSink
-
-        yield WebhookSink(url, settings), Selection(wanted, with_watchdog=WATCHDOG.name in wanted.kinds)
-    if endpoints.traces:
-        from connectors.sinks.otlp import OtlpSink
-
-        yield OtlpSink(endpoints.traces, settings), Selection(settings.filters.traces, with_watchdog=False)
-    if endpoints.logs:
-        from connectors.sinks.otlp_logs import OtlpLogSink
-
-        wanted = settings.filters.logs
-        yield OtlpLogSink(endpoints.logs, settings), Selection(wanted, with_watchdog=WATCHDOG.name in wanted.kinds)
-
-
-def _endpoints(settings: Settings) -> _Endpoints:
-    filters = settings.sinks.filters
+def _sink_openers(settings: Settings) -> list[Callable[[], Sink]]:
     # This check needs a sink in use, since one file of settings may also serve commands that are given none.
     given = {*settings.alertmanager, *settings.webhook}
-    if given and not given >= filters.by_url.keys():
+    if given and not given >= settings.sinks.filters.by_url.keys():
         raise UsageError("sinks.filters.by_url names a URL that is not among the Alertmanagers and webhooks")
-    return _Endpoints(
-        {alertmanager_endpoint(url): filters.by_url.get(url, filters.alertmanager) for url in settings.alertmanager},
-        {webhook_endpoint(url): filters.by_url.get(url, filters.webhook) for url in settings.webhook},
-        otlp_endpoint(settings.otlp, os.environ),
-        otlp_endpoint(settings.sinks.otlp_logs, os.environ, "logs"),
-    )
+    openers: list[Callable[[], Sink]] = []
+    # URLs that stand for the same endpoint are one sink.
+    for url in {alertmanager_endpoint(url): url for url in settings.alertmanager}.values():
+        from connectors.sinks.alertmanager import AlertmanagerSink
+
+        openers.append(partial(AlertmanagerSink, url, settings.sinks))
+    for url in {webhook_endpoint(url): url for url in settings.webhook}.values():
+        from connectors.sinks.webhook import WebhookSink
+
+        openers.append(partial(WebhookSink, url, settings.sinks))
+    if traces := otlp_endpoint(settings.otlp, os.environ):
+        from connectors.sinks.otlp import OtlpSink
+
+        openers.append(partial(OtlpSink, traces, settings.sinks))
+    if logs := otlp_endpoint(settings.sinks.otlp_logs, os.environ, "logs"):
+        from connectors.sinks.otlp_logs import OtlpLogSink
+
+        openers.append(partial(OtlpLogSink, logs, settings.sinks))
+    return openers

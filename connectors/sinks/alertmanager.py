@@ -1,7 +1,8 @@
 """Keeps one Alertmanager instance's alerts in step with the diagnoses, through API v2.
 
 Alertmanager knows an alert by its labels alone, keeps it only in memory, and lets it lapse at its `endsAt`. So the
-state here is by label set, and it is that state which is sent, again and again, rather than each change.
+state here is by label set, and it is that state which is sent, again and again, rather than each change. At the end of
+a run, what is firing is left to lapse: that nobody is watching any more does not mean that it has ended.
 """
 
 import math
@@ -12,9 +13,10 @@ from typing import Any
 import msgspec
 
 from connectors.sinks.alerts import alert_annotations, alert_labels, has_alert
-from connectors.sinks.base import SinkError, SinkRejectedError
-from connectors.sinks.endpoints import without_secrets
-from connectors.sinks.posting import Poster
+from connectors.sinks.base import Sink, SinkError, SinkRejectedError
+from connectors.sinks.endpoints import alertmanager_endpoint, without_secrets
+from connectors.sinks.filtering import Selection
+from connectors.sinks.posting import INVALID, Poster
 from connectors.sinks.settings import SinkSettings
 from pipeline.model.diagnosis import Diagnosis
 
@@ -41,15 +43,18 @@ class _Alert:
             self.annotations = self.firing[oldest] | ({"other_ids": ", ".join(others)} if others else {})
 
 
-class AlertmanagerSink:
-    # A long outage costs no more memory than the alerts that are open.
-    backlog = 0
-    delay_seconds = 0.0
+class AlertmanagerSink(Sink):
+    """It has no backlog: a long outage costs no more memory than the alerts that are open."""
+
+    _transport: Poster
 
     def __init__(self, url: str, settings: SinkSettings) -> None:
-        self.name = f"Alertmanager at {without_secrets(url).removesuffix('/api/v2/alerts')}"
+        wanted = settings.filters.by_url.get(url, settings.filters.alertmanager)
+        endpoint = alertmanager_endpoint(url)
+        name = f"Alertmanager at {without_secrets(endpoint).removesuffix('/api/v2/alerts')}"
+        super().__init__(name, Selection(wanted, with_watchdog=settings.watchdog))
         self._settings = settings
-        self._poster = Poster(url, self.name, settings.alertmanager_timeout_seconds)
+        self._transport = Poster(endpoint, name, settings.alertmanager_timeout_seconds)
         self._alerts: dict[_LabelSet, _Alert] = {}
         self._labels_by_id: dict[str, _LabelSet] = {}
         self._changed: set[_LabelSet] = set()
@@ -81,9 +86,6 @@ class AlertmanagerSink:
             self._labels_by_id[diagnosis.id] = labels
             self._changed.add(labels)
 
-    def finish(self) -> None:
-        """What is firing is left to lapse: that nobody is watching any more does not mean that it has ended."""
-
     async def flush(self, now: float) -> None:
         self._is_taking_over = False
         if not 0 <= now - self._all_sent_at < self._settings.resend_seconds:
@@ -110,10 +112,7 @@ class AlertmanagerSink:
             raise rejection
 
     async def probe(self) -> None:
-        await self._poster.post([])
-
-    async def close(self) -> None:
-        await self._poster.close()
+        await self._transport.request("POST", INVALID, json=[])
 
     def _withdraw(self, labels: _LabelSet, diagnosis_id: str, now: float) -> None:
         alert = self._alerts[labels]
@@ -148,7 +147,8 @@ class AlertmanagerSink:
                     "endsAt": _rfc3339(alert.kept_until if alert.firing else now),
                 }
             )
-        await self._poster.post(body)
+        # A batch that is refused for its size is tried again, since each of its alerts still matters.
+        await self._transport.request("POST", INVALID, json=body)
 
 
 def _label_set(diagnosis: Diagnosis) -> _LabelSet:

@@ -5,7 +5,7 @@ import re
 from connectors.sinks.links import links_of
 from connectors.sinks.settings import SinkSettings
 from pipeline.kinds.registry import CATALOG
-from pipeline.model.diagnosis import Diagnosis, Fix
+from pipeline.model.diagnosis import Diagnosis
 
 # Prometheus renames a label that would collide with one of its own in the same way.
 _COLLISION_PREFIX = "exported_"
@@ -59,30 +59,22 @@ def alert_annotations(diagnosis: Diagnosis, settings: SinkSettings) -> dict[str,
     facts = diagnosis.facts
     annotations = {
         "summary": diagnosis.summary,
-        "fix": "\n\n".join(map(describe_fix, diagnosis.fixes)),
+        "fix": describe_fixes(diagnosis),
         **links_of(diagnosis, settings),
         "trace_id": diagnosis.trace_id,
         "id": diagnosis.id,
         "caused_by": diagnosis.caused_by,
         "confidence": diagnosis.confidence,
-        "pod_count": facts.get("pod_count"),
-        "nodes_total": facts.get("nodes_total"),
-        "node_count": facts.get("node_count"),
-        "nodes": _joined(facts.get("nodes")),
-        "pods": _joined(facts.get("pods")),
+        **{name: facts.get(name) for name in ("pod_count", "nodes_total", "node_count", "desired", "available")},
+        **{name: _joined(facts.get(name)) for name in ("nodes", "pods", "workloads", "namespaces", "stranded")},
         "clusters": _joined(facts.get("firing_clusters")),
-        "workloads": _joined(facts.get("workloads")),
-        "namespaces": _joined(facts.get("namespaces")),
-        "stranded": _joined(facts.get("stranded")),
-        "desired": facts.get("desired"),
-        "available": facts.get("available"),
         "started_at": diagnosis.started_at and f"{diagnosis.started_at:%Y-%m-%dT%H:%M:%SZ}",
     }
     return {name: str(value) for name, value in annotations.items() if value not in (None, "")}
 
 
-def describe_fix(fix: Fix) -> str:
-    return "\n".join(filter(None, (fix.summary, fix.command, fix.manifest)))
+def describe_fixes(diagnosis: Diagnosis) -> str:
+    return "\n\n".join("\n".join(filter(None, (fix.summary, fix.command, fix.manifest))) for fix in diagnosis.fixes)
 
 
 def _only_node(diagnosis: Diagnosis) -> str | None:

@@ -1,21 +1,45 @@
 """Gives a sink only the diagnoses that its filter selects, and that it can take."""
 
+import logging
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
-from connectors.sinks.base import Sink
-from connectors.sinks.guard import give_guarded
+from pipeline.kinds.watchdog import WATCHDOG
+
 from connectors.sinks.settings import SinkFilter
+from pipeline.model.bare_diagnosis import bare
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis
+
+logger = logging.getLogger(__name__)
 
 
 class Selection:
     """Once a diagnosis has been selected, so are its revisions up to its end: no sink is left with a stale one."""
 
-    def __init__(self, wanted: SinkFilter, *, with_watchdog: bool) -> None:
+    def __init__(self, wanted: SinkFilter, *, with_watchdog: bool | None = None) -> None:
+        """Unless `with_watchdog` is given, the watchdog is selected only by a filter that lists its kind."""
         self._wanted = wanted
-        self._with_watchdog = with_watchdog
+        self._with_watchdog = WATCHDOG.name in wanted.kinds if with_watchdog is None else with_watchdog
         self._open: set[str] = set()
+
+    def give(self, diagnosis: Diagnosis, take: Callable[[Diagnosis], None], taker: str) -> None:
+        """A diagnosis that `take` cannot handle must not stop the others, so it is given again without its details."""
+        if error := self._failure(take, diagnosis):
+            from pipeline import metrics  # Its library is slow to import, and `diagnose` has no other use for it.
+
+            metrics.SET_ASIDE.labels("diagnosis").inc()
+            outcome = "it is left out" if self._failure(take, bare(diagnosis)) else "it goes without its details"
+            logger.error("%s cannot take the diagnosis %.40s, so %s", taker, diagnosis.id, outcome, exc_info=error)
+
+    def _failure(self, take: Callable[[Diagnosis], None], diagnosis: Diagnosis) -> Exception | None:
+        try:
+            if self.takes(diagnosis):
+                take(diagnosis)
+        except MemoryError:
+            raise
+        except Exception as error:
+            return error
+        return None
 
     def takes(self, diagnosis: Diagnosis) -> bool:
         if diagnosis.is_watchdog:
@@ -43,39 +67,3 @@ class Selection:
 
 def _any_fits(names: list[str], patterns: tuple[str, ...]) -> bool:
     return not patterns or any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
-
-
-class FilteredSink:
-    def __init__(self, sink: Sink, selection: Selection) -> None:
-        self.name, self.delay_seconds = sink.name, sink.delay_seconds
-        self._sink = sink
-        self._selection = selection
-
-    @property
-    def backlog(self) -> int:
-        return self._sink.backlog
-
-    def restore(self, diagnosis: Diagnosis, now: float) -> None:
-        self._give(diagnosis, self._sink.restore, now)
-
-    def accept(self, diagnosis: Diagnosis, now: float) -> None:
-        self._give(diagnosis, self._sink.accept, now)
-
-    def _give(self, diagnosis: Diagnosis, take: Callable[[Diagnosis, float], None], now: float) -> None:
-        def take_if_selected(given: Diagnosis) -> None:
-            if self._selection.takes(given):
-                take(given, now)
-
-        give_guarded(diagnosis, take_if_selected, self.name)
-
-    def finish(self) -> None:
-        self._sink.finish()
-
-    async def flush(self, now: float) -> None:
-        await self._sink.flush(now)
-
-    async def probe(self) -> None:
-        await self._sink.probe()
-
-    async def close(self) -> None:
-        await self._sink.close()

@@ -13,23 +13,19 @@ _RUNBOOKS_IN_THE_SOURCE = "docs/diagnoses.md"
 
 def links_of(diagnosis: Diagnosis, settings: SinkSettings) -> dict[str, str]:
     """By the names that they have in an alert. Only `runbook_url` is always there."""
-    links = {
-        "incident_url": _incident_url(diagnosis, settings),
-        "runbook_url": _runbook_url(diagnosis, settings),
-        "trace_url": _trace_url(diagnosis, settings),
-    }
-    return {name: url for name, url in links.items() if url}
+    links = {}
+    page, is_incident = settings.page_url, not diagnosis.is_watchdog
+    if page:
+        links["incident_url"] = _on_the_page(page, incident=diagnosis.id) if is_incident else page
+    links["runbook_url"] = _runbook_url(diagnosis, settings)
+    if settings.trace_url and is_incident:
+        links["trace_url"] = settings.trace_url.replace("{trace_id}", quote(diagnosis.trace_id, safe=""))
+    return links
 
 
 def web_links_of(diagnosis: Diagnosis, settings: SinkSettings) -> dict[str, str]:
     """Those that a browser can open."""
     return {name: url for name, url in links_of(diagnosis, settings).items() if _WEB_ADDRESS.fullmatch(url)}
-
-
-def _incident_url(diagnosis: Diagnosis, settings: SinkSettings) -> str | None:
-    if settings.page_url is None or diagnosis.is_watchdog:
-        return settings.page_url
-    return _on_the_page(settings.page_url, incident=diagnosis.id)
 
 
 def _runbook_url(diagnosis: Diagnosis, settings: SinkSettings) -> str:
@@ -40,12 +36,6 @@ def _runbook_url(diagnosis: Diagnosis, settings: SinkSettings) -> str:
         return _on_the_page(settings.page_url, runbook=diagnosis.kind)
     published = _RUNBOOKS_IN_THE_SOURCE if settings.runbook_url is None else settings.runbook_url
     return f"{published}#{diagnosis.kind}"
-
-
-def _trace_url(diagnosis: Diagnosis, settings: SinkSettings) -> str | None:
-    if settings.trace_url is None or diagnosis.is_watchdog:
-        return None
-    return settings.trace_url.replace("{trace_id}", quote(diagnosis.trace_id, safe=""))
 
 
 def _on_the_page(page_url: str, **query: str) -> str:

@@ -5,71 +5,85 @@ a redirect or a partial rejection for success.
 """
 
 import os
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from abc import abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from google.protobuf.message import DecodeError
-from opentelemetry.exporter.otlp.proto.common.log_encoder import encode_logs
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.util.re import parse_env_headers
 
-from connectors.sinks.base import SinkRejectedError
-from connectors.sinks.endpoints import OtlpEndpoint, Signal, without_secrets
-from connectors.sinks.otlp_options import OtlpOptions, otlp_options
+from connectors.errors import UsageError
+from connectors.sinks.base import Item, QueueSink, SinkRejectedError
+from connectors.sinks.endpoints import OtlpEndpoint, Signal, otlp_variable, without_secrets
+from connectors.sinks.filtering import Selection
 
-
-class _Particulars(NamedTuple):
-    name: str
-    items: str
-    service: str
-    encode: Callable[[Any], Any]
-    response: Any
+if TYPE_CHECKING:
+    from connectors.sinks.otlp_grpc import GrpcTransport
+    from connectors.sinks.otlp_http import HttpTransport
 
 
-_SIGNALS = {
-    "traces": _Particulars("OTLP", "spans", "trace.v1.TraceService", encode_spans, ExportTraceServiceResponse),
-    "logs": _Particulars("OTLP logs", "log records", "logs.v1.LogsService", encode_logs, ExportLogsServiceResponse),
-}
+class OtlpOptions:
+    """OpenTelemetry's standard variables for how to send, in the sense that its Python exporters give them."""
 
-
-class _Transport(Protocol):
-    async def send(self, request: bytes) -> bytes:
-        """The response. Raises SinkRejectedError where the specification forbids a retry, and else SinkError."""
-
-    async def close(self) -> None: ...
-
-
-class Export:
-    def __init__(self, endpoint: OtlpEndpoint, signal: Signal) -> None:
-        self._signal = _SIGNALS[signal]
-        self.name = f"{self._signal.name}{'/gRPC' if endpoint.grpc else ''} at {without_secrets(endpoint.url)}"
-        self._transport = self._open(endpoint, otlp_options(os.environ, signal))
-
-    def encode(self, items: Sequence[object]) -> bytes:
-        encoded: bytes = self._signal.encode(items).SerializeToString()
-        return encoded
-
-    async def send(self, items: Sequence[object]) -> None:
-        response = await self._transport.send(self.encode(items))
+    def __init__(self, signal: Signal) -> None:
+        self.signal = signal
+        self.compression = self._variable("COMPRESSION").lower() or "none"
+        if self.compression not in ("none", "gzip", "deflate"):
+            raise invalid_variable("COMPRESSION", f"it must be none, gzip or deflate, got {self.compression!r}")
         try:
-            partial = self._signal.response.FromString(response).partial_success
-        except DecodeError:
-            # Some receivers acknowledge in JSON or in plain text.
-            return
-        if count := getattr(partial, "rejected_" + self._signal.items.replace(" ", "_")):
-            raise SinkRejectedError(f"{self.name} rejected {count} {self._signal.items}: {partial.error_message!r}")
+            self.timeout_seconds = float(timeout := self._variable("TIMEOUT") or 10)
+        except ValueError:
+            raise invalid_variable("TIMEOUT", f"it must be a number of seconds, got {timeout!r}") from None
+        self.headers = parse_env_headers(self._variable("HEADERS"), liberal=True)
+        self.ca_file = self._file("CERTIFICATE")
+        self.cert_file = self._file("CLIENT_CERTIFICATE")
+        self.key_file = self._file("CLIENT_KEY")
 
-    async def close(self) -> None:
-        await self._transport.close()
+    def _variable(self, name: str) -> str:
+        return otlp_variable(os.environ, self.signal, name)
 
-    def _open(self, endpoint: OtlpEndpoint, options: OtlpOptions) -> _Transport:
-        """Only the one that is needed is imported: gRPC alone takes a tenth of a second."""
+    def _file(self, name: str) -> str | None:
+        if (path := self._variable(name)) and not Path(path).is_file():
+            raise invalid_variable(name, f"there is no file {path}")
+        return path or None
+
+
+def invalid_variable(name: str, problem: str) -> UsageError:
+    return UsageError(f"invalid OTEL_EXPORTER_OTLP_* variable: {name}: {problem}")
+
+
+class OtlpExport(QueueSink[Item]):
+    # A request of this many large spans stays under the 4 MiB that gRPC receivers accept by default.
+    batch_size = 25
+    # The items' name in a message, and the protobuf type of the response.
+    items: ClassVar[str]
+    response: ClassVar[Any]
+    _transport: "GrpcTransport | HttpTransport"
+
+    def __init__(self, title: str, endpoint: OtlpEndpoint, signal: Signal, selection: Selection) -> None:
+        super().__init__(f"{title}{'/gRPC' if endpoint.grpc else ''} at {without_secrets(endpoint.url)}", selection)
+        # Only the transport that is needed is imported: gRPC alone takes a tenth of a second.
         if endpoint.grpc:
             from connectors.sinks.otlp_grpc import GrpcTransport
 
-            method = f"/opentelemetry.proto.collector.{self._signal.service}/Export"
-            return GrpcTransport(endpoint.url, method, self.name, options)
-        from connectors.sinks.otlp_http import HttpTransport
+            self._transport = GrpcTransport(endpoint.url, self.name, OtlpOptions(signal))
+        else:
+            from connectors.sinks.otlp_http import HttpTransport
 
-        return HttpTransport(endpoint.url, self.name, options)
+            self._transport = HttpTransport(endpoint.url, self.name, OtlpOptions(signal))
+
+    @abstractmethod
+    def _encode(self, batch: list[Item]) -> bytes: ...
+
+    async def probe(self) -> None:
+        await self._send([])
+
+    async def _send(self, batch: list[Item]) -> None:
+        response = await self._transport.send(self._encode(batch))
+        try:
+            partial = self.response.FromString(response).partial_success
+        except DecodeError:
+            # Some receivers acknowledge in JSON or in plain text.
+            return
+        if count := getattr(partial, "rejected_" + self.items.replace(" ", "_")):
+            raise SinkRejectedError(f"{self.name} rejected {count} {self.items}: {partial.error_message!r}")

@@ -3,12 +3,13 @@
 import json
 import re
 from datetime import datetime
+from functools import cached_property
 
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, TraceFlags
 
-from connectors.sinks.alerts import describe_fix
+from connectors.sinks.alerts import describe_fixes
 from connectors.sinks.links import links_of
 from connectors.sinks.settings import SinkSettings
 from pipeline.model.diagnosis import Diagnosis
@@ -25,18 +26,26 @@ _IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16} (?:[0-9a-f]{16})?")
 _Attributes = dict[str, str | bool | int | float]
 
 
-class Describer:
-    def __init__(self, settings: SinkSettings) -> None:
-        self._settings = settings
-        # Resource.create() would add a random service.instance.id, which makes repeated spans differ.
-        self._resource = Resource({"service.name": "schedwatch"}).merge(OTELResourceDetector().detect())
+def service_resource() -> Resource:
+    # Resource.create() would add a random service.instance.id, which makes repeated spans differ.
+    return Resource({"service.name": "schedwatch"}).merge(OTELResourceDetector().detect())
 
-    def resource(self, diagnosis: Diagnosis) -> Resource:
-        return self._resource.merge(Resource(attributes_of({"k8s.cluster.name": diagnosis.cluster})))
 
-    def identity(self, diagnosis: Diagnosis) -> _Attributes:
+class OtlpFields:
+    def __init__(self, diagnosis: Diagnosis, settings: SinkSettings, service: Resource, now: float) -> None:
+        """`now` stands in for times that the input did not give."""
+        self.diagnosis = diagnosis
+        self.resource = service.merge(Resource(attributes_of({"k8s.cluster.name": diagnosis.cluster})))
+        # The times run from its start to its end, or to its last change if it is still open.
+        times = (diagnosis.started_at, diagnosis.ended_at or diagnosis.updated_at)
+        known = [nanoseconds(time) for time in times if time] or [round(now * 1e6) * 1000]
+        self.start, self.end = known[0], max(known)
+        self._links = links_of(diagnosis, settings)
+
+    @cached_property
+    def identity(self) -> _Attributes:
         """Which diagnosis this is, and how it stands."""
-        subject = diagnosis.subject
+        diagnosis, subject = self.diagnosis, self.diagnosis.subject
         own = {
             "id": diagnosis.id,
             "revision": diagnosis.revision,
@@ -52,35 +61,30 @@ class Describer:
             "scheduler": diagnosis.scheduler,
             "subject.kind": subject.kind,
             "subject.name": subject.name,
-            "incident_url": links_of(diagnosis, self._settings).get("incident_url"),
+            "incident_url": self._links.get("incident_url"),
         }
         conventional: dict[str, object] = {"k8s.namespace.name": subject.namespace}
         if (kind := (subject.kind or "").lower()) in _CONVENTIONAL_KINDS:
             conventional[f"k8s.{kind}.name"] = subject.name
         return attributes_of(conventional | {f"schedwatch.{name}": value for name, value in own.items()})
 
-    def attributes(self, diagnosis: Diagnosis) -> _Attributes:
+    @cached_property
+    def attributes(self) -> _Attributes:
+        diagnosis = self.diagnosis
         details = {
             "summary": diagnosis.summary,
-            "fix": "\n\n".join(map(describe_fix, diagnosis.fixes)) or None,
-            "runbook_url": links_of(diagnosis, self._settings)["runbook_url"],
+            "fix": describe_fixes(diagnosis) or None,
+            "runbook_url": self._links["runbook_url"],
             "undated": diagnosis.started_at is None or None,
             **{f"facts.{name}": value for name, value in diagnosis.facts.items()},
             **{f"labels.{name}": value for name, value in diagnosis.labels.items()},
         }
         prefixed = {f"schedwatch.{name}": value for name, value in details.items()}
-        return attributes_of({**self.identity(diagnosis), **prefixed})
+        return attributes_of({**self.identity, **prefixed})
 
 
 def has_otlp_ids(diagnosis: Diagnosis) -> bool:
     return bool(_IDS.fullmatch(f"{diagnosis.trace_id} {diagnosis.id} {diagnosis.caused_by or ''}"))
-
-
-def extent(diagnosis: Diagnosis, now: float) -> tuple[int, int]:
-    """From its start to its end, or to its last change if it is still open."""
-    times = (diagnosis.started_at, diagnosis.ended_at or diagnosis.updated_at)
-    known = [nanoseconds(time) for time in times if time] or [round(now * 1e6) * 1000]
-    return known[0], max(known)
 
 
 def nanoseconds(time: datetime) -> int:

@@ -12,7 +12,7 @@ from google.rpc.status_pb2 import Status
 from connectors.proxies import proxy_for
 from connectors.retrying import requested_wait
 from connectors.sinks.base import SinkError, SinkRejectedError
-from connectors.sinks.otlp_options import OtlpOptions
+from connectors.sinks.otlp_export import OtlpOptions
 
 # By the OTLP specification. RESOURCE_EXHAUSTED is retryable too, but only if the server says when.
 _RETRYABLE = (
@@ -23,11 +23,12 @@ _RETRYABLE = (
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.DATA_LOSS,
 )
+_SERVICES = {"traces": "trace.v1.TraceService", "logs": "logs.v1.LogsService"}
 _COMPRESSIONS = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
 
 
 class GrpcTransport:
-    def __init__(self, url: str, method: str, name: str, options: OtlpOptions) -> None:
+    def __init__(self, url: str, name: str, options: OtlpOptions) -> None:
         self._name = name
         self._options = options
         target = urlsplit(url).netloc
@@ -45,7 +46,7 @@ class GrpcTransport:
             self._channel = grpc.secure_channel(target, credentials, settings, compression)
         else:
             self._channel = grpc.insecure_channel(target, settings, compression)
-        self._export = self._channel.unary_unary(method)
+        self._export = self._channel.unary_unary(f"/opentelemetry.proto.collector.{_SERVICES[options.signal]}/Export")
 
     async def send(self, request: bytes) -> bytes:
         timeout, headers = self._options.timeout_seconds, tuple(self._options.headers.items())

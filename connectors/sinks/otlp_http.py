@@ -3,26 +3,18 @@
 import gzip
 import ssl
 import zlib
-from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from connectors.sinks.base import SinkError, SinkRejectedError
-from connectors.sinks.otlp_options import OtlpOptions, invalid_variable
+from connectors.sinks.otlp_export import OtlpOptions, invalid_variable
 from connectors.sinks.posting import Poster
 from connectors.tls import trusting
 
-# The OTLP specification forbids trying again after any other status.
-_RETRYABLE = (
-    HTTPStatus.TOO_MANY_REQUESTS,
-    HTTPStatus.BAD_GATEWAY,
-    HTTPStatus.SERVICE_UNAVAILABLE,
-    HTTPStatus.GATEWAY_TIMEOUT,
-)
+# The OTLP specification allows trying again after these four statuses only.
+_FINAL = set(range(1000)) - {429, 502, 503, 504}
 
 
-class HttpTransport:
+class HttpTransport(Poster):
     def __init__(self, url: str, name: str, options: OtlpOptions) -> None:
-        self._name = name
         self._compression = options.compression
         self._headers = {"content-type": "application/x-protobuf", "user-agent": "schedwatch", **options.headers}
         if options.compression != "none":
@@ -30,19 +22,12 @@ class HttpTransport:
         if "@" in urlsplit(url).netloc:
             # Credentials in the URL win.
             self._headers.pop("authorization", None)
-        self._poster = Poster(url, name, options.timeout_seconds, _tls(options) if url.startswith("https:") else None)
+        super().__init__(url, name, options.timeout_seconds, _tls(options) if url.startswith("https:") else None)
 
     async def send(self, request: bytes) -> bytes:
         if self._compression != "none":
             request = gzip.compress(request) if self._compression == "gzip" else zlib.compress(request)
-        answer = await self._poster.request("POST", data=request, headers=self._headers)
-        if not answer.is_success:
-            failure = SinkError if answer.status in _RETRYABLE else SinkRejectedError
-            raise failure(f"{self._name} answered {answer}", answer.retry_after)
-        return answer.body
-
-    async def close(self) -> None:
-        await self._poster.close()
+        return await self.request("POST", _FINAL, data=request, headers=self._headers)
 
 
 def _tls(options: OtlpOptions) -> ssl.SSLContext:

@@ -1,9 +1,9 @@
 """An HTTP request to a sink, with every way in which it can fail put into one line that holds no secret."""
 
 import ssl
-from collections.abc import Mapping
+from collections.abc import Container
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any
 
 import aiohttp
 
@@ -12,21 +12,8 @@ from connectors.retrying import retry_after
 from connectors.sinks.base import SinkError, SinkRejectedError
 from connectors.tls import trusting
 
-_INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 _LONGEST_ANSWER = 1 << 16
-
-
-class Answer(NamedTuple):
-    status: int
-    body: bytes
-    retry_after: float | None
-
-    @property
-    def is_success(self) -> bool:
-        return self.status < HTTPStatus.MULTIPLE_CHOICES
-
-    def __str__(self) -> str:
-        return f"{self.status} {' '.join(self.body[:300].decode(errors='replace').split())!r}"
 
 
 class Poster:
@@ -38,17 +25,8 @@ class Poster:
         connector = aiohttp.TCPConnector(ssl=tls or (trusting() if url.startswith("https:") else True))
         self._session = aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(timeout_seconds))
 
-    async def post(self, body: object, headers: Mapping[str, str] | None = None) -> None:
-        """Sends it as JSON."""
-        answer = await self.request("POST", json=body, headers=headers)
-        if answer.is_success:
-            return
-        # A batch of alerts may be refused for its size, and each of them still matters.
-        is_too_large = answer.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and not isinstance(body, list)
-        failure = SinkRejectedError if answer.status in _INVALID or is_too_large else SinkError
-        raise failure(f"{self._name} answered {answer}", answer.retry_after)
-
-    async def request(self, method: str, **options: Any) -> Answer:
+    async def request(self, method: str, final: Container[int] = (), **options: Any) -> bytes:
+        """The answer's body. Only a POST fails by its status, and it is rejected for good if that is in `final`."""
         try:
             # A redirect would turn a POST into a GET, which succeeds and delivers nothing.
             sending = self._session.request(method, self._url, allow_redirects=False, proxy=self._proxy, **options)
@@ -56,12 +34,17 @@ class Poster:
                 body = b""
                 while more := await response.content.read(_LONGEST_ANSWER - len(body)):
                     body += more
-                return Answer(response.status, body, retry_after(response.headers.get("Retry-After")))
         except TimeoutError as error:
             raise SinkError(f"cannot reach {self._name}: no answer in {self._timeout_seconds:g} s") from error
         except aiohttp.ClientError as error:
             route = " through the proxy" if self._proxy else ""
             raise SinkError(f"cannot reach {self._name}{route}: {_reason(error)}") from error
+        if response.status < HTTPStatus.MULTIPLE_CHOICES or method != "POST":
+            return body
+        said = " ".join(body[:300].decode(errors="replace").split())
+        failure = SinkRejectedError if response.status in final else SinkError
+        wait = retry_after(response.headers.get("Retry-After"))
+        raise failure(f"{self._name} answered {response.status} {said!r}", wait)
 
     async def close(self) -> None:
         await self._session.close()

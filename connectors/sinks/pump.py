@@ -85,7 +85,7 @@ class Pump(Generic[_Position]):
         deadline = time.monotonic() + _LONGEST_CATCH_UP_SECONDS
         while not self.is_full:
             for diagnosis in await self._feed.read(_POLL_SECONDS):
-                self._sink.accept(diagnosis, time.time())
+                self._sink.offer(diagnosis, time.time())
             if await self._feed.is_caught_up() or time.monotonic() > deadline:
                 return
         await asyncio.sleep(_POLL_SECONDS)
@@ -146,4 +146,4 @@ async def pump_live(diagnoses: AsyncIterable[Diagnosis], sinks: list[Sink], back
     await run_until_one_ends(distribute(), *(pump.run() for pump in pumps.values()))
     for sink, feed in feeds.items():
         for diagnosis in feed.waiting:
-            sink.accept(diagnosis, time.time())
+            sink.offer(diagnosis, time.time())

@@ -27,6 +27,7 @@ class AlertTally:
     """An alert counts each time that its labels begin to fire, which is when Alertmanager takes it for new."""
 
     def __init__(self, wanted: SinkFilter) -> None:
+        self.revisions = 0
         self._selection = Selection(wanted, with_watchdog=False)
         self._labels_by_id: dict[str, _LabelSet] = {}
         self._firing: Counter[_LabelSet] = Counter()
@@ -34,8 +35,10 @@ class AlertTally:
         self._members: set[str] = set()
 
     def accept(self, diagnosis: Diagnosis) -> None:
-        if not self._selection.takes(diagnosis):
-            return
+        self.revisions += 1
+        self._selection.give(diagnosis, self._count, "the dry run")
+
+    def _count(self, diagnosis: Diagnosis) -> None:
         if diagnosis.is_of_the_fleet:
             self._members.update(diagnosis.facts.get("members", []))
         previous = self._labels_by_id.pop(diagnosis.id, None)

@@ -1,8 +1,9 @@
 """`schedwatch notify`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import msgspec
 from typer import Option
 
 from connectors.errors import UsageError
@@ -10,9 +11,6 @@ from schedwatch.commands import options
 from schedwatch.commands.options import Format
 from schedwatch.delivery import deliver_from_kafka, has_sinks
 from schedwatch.settings import Settings
-
-if TYPE_CHECKING:
-    from connectors.sinks.tally import AlertCount
 
 
 def notify(
@@ -44,26 +42,20 @@ def notify(
 def _print_counts(settings: Settings, output: Format) -> None:
     import asyncio
 
-    import msgspec
-
-    from schedwatch.views.alert_counts import print_alert_counts
-
-    counts, revisions = asyncio.run(_count_alerts(settings))
-    if output is Format.json:
-        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(counts))
-    else:
-        print_alert_counts(counts, revisions, settings.topics.diagnoses)
-
-
-async def _count_alerts(settings: Settings) -> "tuple[list[AlertCount], int]":
-    from connectors.sinks.guard import give_guarded
     from connectors.sinks.kafka_feed import KafkaFeed
     from connectors.sinks.tally import AlertTally
+    from schedwatch.views.alert_counts import print_alert_counts
 
-    tally, revisions = AlertTally(settings.sinks.filters.alertmanager), 0
-    # No position is ever saved under this name, so it reads from the start.
-    async with KafkaFeed(settings.brokers, settings.topics, "dry-run") as feed:
-        async for diagnosis in feed.up_to_the_end():
-            give_guarded(diagnosis, tally.accept, "the dry run")
-            revisions += 1
-    return tally.counts(), revisions
+    tally = AlertTally(settings.sinks.filters.alertmanager)
+
+    async def count_alerts() -> None:
+        # No position is ever saved under this name, so it reads from the start.
+        async with KafkaFeed(settings.brokers, settings.topics, "dry-run") as feed:
+            async for diagnosis in feed.up_to_the_end():
+                tally.accept(diagnosis)
+
+    asyncio.run(count_alerts())
+    if output is Format.json:
+        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(tally.counts()))
+    else:
+        print_alert_counts(tally.counts(), tally.revisions, settings.topics.diagnoses)
