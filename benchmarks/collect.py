@@ -17,7 +17,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from benchmarks.costs import cpu_seconds
 from benchmarks.figures import note
-from connectors.kafka.topics import ensure_telemetry_topic
+from connectors.kafka.topics import ensure_topic
 from tests.services.kafka import Kafka
 from tests.services.processes import Children, free_port, is_listening, wait_until
 from tests.services.shippers import install_collector
@@ -60,7 +60,7 @@ class Shippers:
     def peer(self):
         stream = Stream(self._address, self._children)
         topic = stream.topics.telemetry
-        asyncio.run(ensure_telemetry_topic(stream.brokers, stream.topics))
+        asyncio.run(ensure_topic(stream.brokers, stream.topics, "telemetry"))
         exporter = {"brokers": [self._address], "logs": {"topic": topic}, "producer": {"compression": "zstd"}}
         config = {
             "receivers": {"filelog": {"include": [str(self._log)], "start_at": "beginning"}},

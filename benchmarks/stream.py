@@ -19,7 +19,7 @@ from pathlib import Path
 from benchmarks.costs import cpu_seconds
 from benchmarks.figures import note
 from connectors.kafka.sending import Outgoing
-from connectors.kafka.topics import ensure_telemetry_topic, partition_of
+from connectors.kafka.topics import ensure_topic, partition_of
 from pipeline.model.records import Heartbeat, LogText, Record
 from pipeline.model.wire import decode_diagnosis
 from pipeline.parse.klog import Calendar
@@ -117,7 +117,7 @@ class Bench:
 
     def _idle_faust(self):
         stream = self._stream()
-        asyncio.run(ensure_telemetry_topic(stream.brokers, stream.topics))
+        asyncio.run(ensure_topic(stream.brokers, stream.topics, "telemetry"))
         stream.write(
             stream.topics.telemetry, [Outgoing(line.encode(), "bench") for line in self._lines[:BASELINE_LINES]]
         )

@@ -80,7 +80,8 @@ async def open_producer(brokers: Brokers) -> AsyncIterator[AIOKafkaProducer]:
     )
     try:
         await _start(producer, brokers)
-        yield producer
+        with named_failures(brokers):
+            yield producer
     finally:
         await _stop(producer)
 
@@ -100,14 +101,15 @@ async def open_consumer(
     )
     try:
         await _start(consumer, brokers)
-        yield consumer
+        with named_failures(brokers):
+            yield consumer
     finally:
         await _stop(consumer)
 
 
 @contextmanager
 def named_failures(brokers: Brokers) -> Iterator[None]:
-    """Turns the client's errors into one that names the cluster."""
+    """Turns the client's errors into one that names the cluster. Each client that is opened here does so."""
     try:
         yield
     except KafkaError as error:

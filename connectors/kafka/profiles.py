@@ -4,10 +4,10 @@ from collections.abc import AsyncGenerator
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from connectors.kafka.connection import named_failures, open_consumer
+from connectors.kafka.connection import open_consumer
 from connectors.kafka.ranges import offset_at, read_range, stored_offsets
 from connectors.kafka.settings import Brokers, TopicSettings
-from connectors.kafka.topics import ensure_fleet_topic
+from connectors.kafka.topics import ensure_topic
 from pipeline import metrics
 from pipeline.model.profile import ClusterProfile
 from pipeline.model.wire import WireError, decode_fleet
@@ -20,27 +20,23 @@ async def follow_profiles(
     brokers: Brokers, topics: TopicSettings, repeat_seconds: float
 ) -> AsyncGenerator[list[ClusterProfile]]:
     """Every cluster's recent profiles and then the new ones, oldest first. It yields each second, even with none."""
-    await ensure_fleet_topic(brokers, topics)
+    await ensure_topic(brokers, topics, "fleet")
     partition = TopicPartition(topics.fleet, 0)
     async with open_consumer(brokers) as consumer:
-        with named_failures(brokers):
-            start = await _start_of_last(consumer, partition, _REPEATS_READ * repeat_seconds)
-            consumer.assign([partition])
-            consumer.seek(partition, start)
-            while True:
-                records = (await consumer.getmany(timeout_ms=1000)).get(partition, [])
-                yield [profile for record in records if (profile := _profile_in(record.value, topics.fleet))]
+        start = await _start_of_last(consumer, partition, _REPEATS_READ * repeat_seconds)
+        consumer.assign([partition])
+        consumer.seek(partition, start)
+        while True:
+            records = (await consumer.getmany(timeout_ms=1000)).get(partition, [])
+            yield [profile for record in records if (profile := _profile_in(record.value, topics.fleet))]
 
 
 async def _start_of_last(consumer: AIOKafkaConsumer, partition: TopicPartition, seconds: float) -> int:
     """The offset `seconds` before the last record. The present time is no guide, since the workers may be down."""
     offsets = await stored_offsets(consumer, partition)
-    last = [record async for record in read_range(consumer, partition, offsets[-1:])]
-    return (
-        await offset_at(consumer, partition, last[0].timestamp / 1000 - seconds, offsets.stop)
-        if last
-        else offsets.start
-    )
+    if not (last := [record async for record in read_range(consumer, partition, offsets[-1:])]):
+        return offsets.start
+    return await offset_at(consumer, partition, last[0].timestamp / 1000 - seconds, offsets.stop)
 
 
 def _profile_in(value: bytes | None, topic: str) -> ClusterProfile | None:

@@ -13,15 +13,15 @@ from msgspec import Struct, structs
 
 from connectors.errors import KafkaUnavailableError, UsageError
 from connectors.kafka.connection import open_admin
+from connectors.kafka.replay import stored_telemetry
 from connectors.kafka.settings import Brokers, TopicSettings, WorkerSettings
 from connectors.kafka.topics import existing_partitions, partition_of
 from connectors.kafka.worker_topics import KafkaTopics, open_topics
 from pipeline.engine import EngineState
-from pipeline.engine.clocks import without_impossible_times
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import Record
-from pipeline.model.wire import WireError, decode_telemetry
-from pipeline.stream.ports import Source, Stored, worker_group
+from pipeline.model.wire import WireError
+from pipeline.stream.ports import Source, worker_group
 from pipeline.stream.snapshot import StateSnapshot, decode_snapshot, encode_snapshot
 from pipeline.stream.stages import Clusters
 
@@ -118,8 +118,12 @@ class _Mover:
         for source, offsets in unread.items():
             async with aclosing(self._topics.read(source, offsets)) as values:
                 async for stored in values:
-                    record = _record_in(stored)
-                    if record and (self._home_of(record.cluster) == source.partition) == are_at_home:
+                    # Ticks are left out: they only measure silence, and each partition has its own.
+                    record = stored_telemetry(stored.value, stored.time)
+                    if (
+                        isinstance(record, Record)
+                        and (self._home_of(record.cluster) == source.partition) == are_at_home
+                    ):
                         self._known_in.add((record.cluster, source.partition))
                         await self._topics.publish(*self._stage.apply_or_set_aside(record))
 
@@ -135,15 +139,6 @@ class _Mover:
 
     def _home_of(self, cluster: str) -> int:
         return partition_of(cluster, len(self._sources))
-
-
-def _record_in(stored: Stored) -> Record | None:
-    """Ticks are left out: they only measure silence, and each partition has its own."""
-    try:
-        message = without_impossible_times(decode_telemetry(stored.value), stored.time)
-    except WireError:
-        return None
-    return message if isinstance(message, Record) else None
 
 
 async def _check_no_worker_runs(brokers: Brokers, names: TopicSettings) -> None:

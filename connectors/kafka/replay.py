@@ -6,7 +6,7 @@ from math import inf
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
-from connectors.kafka.connection import named_failures, open_consumer
+from connectors.kafka.connection import open_consumer
 from connectors.kafka.ranges import offset_at, read_range, stored_offsets
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import existing_partitions, partition_of
@@ -26,19 +26,18 @@ async def replay_telemetry(
     """
     count = await existing_partitions(brokers, topics.telemetry)
     async with open_consumer(brokers, fetch_wait_ms=20) as consumer:
-        with named_failures(brokers):
-            *earlier, home = await _partitions_of(consumer, topics.telemetry, cluster, count, since)
-            has_begun = False
-            for index in (*earlier, home):
-                partition = TopicPartition(topics.telemetry, index)
-                offsets = await stored_offsets(consumer, partition)
-                start = offsets.start if since is None else await offset_at(consumer, partition, since, offsets.stop)
-                stop = offsets.stop if until is None else await offset_at(consumer, partition, until, offsets.stop)
-                async with aclosing(read_range(consumer, partition, range(start, stop))) as records:
-                    own = _own_records(records, cluster, from_first=has_begun, to_last=index != home)
-                    async for record in own:
-                        has_begun = True
-                        yield _decoded(record.value, record.timestamp / 1000)
+        *earlier, home = await _partitions_of(consumer, topics.telemetry, cluster, count, since)
+        has_begun = False
+        for index in (*earlier, home):
+            partition = TopicPartition(topics.telemetry, index)
+            offsets = await stored_offsets(consumer, partition)
+            start = offsets.start if since is None else await offset_at(consumer, partition, since, offsets.stop)
+            stop = offsets.stop if until is None else await offset_at(consumer, partition, until, offsets.stop)
+            async with aclosing(read_range(consumer, partition, range(start, stop))) as records:
+                own = _own_records(records, cluster, from_first=has_begun, to_last=index != home)
+                async for record in own:
+                    has_begun = True
+                    yield stored_telemetry(record.value, record.timestamp / 1000)
 
 
 async def _partitions_of(
@@ -79,7 +78,7 @@ async def _own_records(
                 yield record
 
 
-def _decoded(value: bytes | None, stored_at: float) -> Telemetry | WireError:
+def stored_telemetry(value: bytes | None, stored_at: float) -> Telemetry | WireError:
     try:
         return without_impossible_times(decode_telemetry(value), stored_at)
     except WireError as error:

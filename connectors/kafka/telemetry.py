@@ -12,7 +12,7 @@ from connectors.errors import KafkaUnavailableError
 from connectors.kafka.connection import named_failures, open_producer
 from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
 from connectors.kafka.settings import Brokers, TopicSettings
-from connectors.kafka.topics import ensure_telemetry_topic
+from connectors.kafka.topics import ensure_topic
 from pipeline import metrics
 from pipeline.model.records import LogText, Record
 from pipeline.model.secrets import masked
@@ -46,7 +46,7 @@ class TelemetryWriter:
 
 @asynccontextmanager
 async def open_telemetry_writer(brokers: Brokers, topics: TopicSettings) -> AsyncIterator[TelemetryWriter]:
-    await ensure_telemetry_topic(brokers, topics)
+    await ensure_topic(brokers, topics, "telemetry")
     async with open_producer(brokers) as producer:
         yield TelemetryWriter(producer, brokers, topics.telemetry)
 

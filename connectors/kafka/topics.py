@@ -1,17 +1,10 @@
 """Creates the topics that are absent, and checks those that exist. Each command asks only for those it uses."""
 
 import asyncio
+from typing import Literal
 
+from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import (
-    InvalidConfigurationError,
-    InvalidReplicationFactorError,
-    InvalidTopicError,
-    NoError,
-    PolicyViolationError,
-    TopicAlreadyExistsError,
-    for_code,
-)
 from aiokafka.partitioner import DefaultPartitioner
 
 from connectors.errors import KafkaUnavailableError, UsageError
@@ -28,33 +21,34 @@ _BROKERS_CLOCK = {"message.timestamp.type": "LogAppendTime"}
 # The advice for a telemetry topic that has more partitions than the state was made for.
 REPARTITION_ADVICE = "a cluster's state is tied to its partition, so stop every worker and run `schedwatch repartition`"
 
+_Role = Literal["telemetry", "snapshots", "diagnoses", "fleet", "dead_letters"]
 
-async def ensure_telemetry_topic(brokers: Brokers, topics: TopicSettings) -> int:
-    """Returns its number of partitions."""
-    config = _kept_for(topics.telemetry_retention_hours)
-    found = await _ensure(brokers, topics, topics.telemetry, topics.partitions, config)
-    if topics.partitions not in (None, found):
+
+async def ensure_topic(brokers: Brokers, topics: TopicSettings, role: _Role, partitions: int | None = None) -> int:
+    """Returns its number of partitions. Any number works for diagnoses, since no state is tied to them."""
+    name: str = getattr(topics, role)
+    wanted = 1 if role in ("fleet", "dead_letters") else partitions or topics.partitions or DEFAULT_PARTITIONS
+    async with open_admin(brokers) as admin:
+        try:
+            async with asyncio.timeout(_READY_SECONDS):
+                if not await _partition_count(admin, name):
+                    await _create(admin, name, wanted, topics.replication, _config(topics, role))
+                # Brokers learn of a new topic a moment after the controller has accepted it.
+                while not (found := await _partition_count(admin, name)):  # noqa: ASYNC110
+                    await asyncio.sleep(0.1)
+        except TimeoutError as error:
+            raise KafkaUnavailableError(
+                f"Kafka at {brokers} did not provide topic {name} in {_READY_SECONDS:g} s: "
+                "check that the addresses it advertises can be reached from here"
+            ) from error
+    if role == "fleet":
+        check_fleet_partitions(topics, found)
+    if role == "telemetry" and topics.partitions not in (None, found):
         raise UsageError(
-            f"topic {topics.telemetry} has {found} partitions, but topics.partitions is {topics.partitions}: "
+            f"topic {name} has {found} partitions, but topics.partitions is {topics.partitions}: "
             f"set it to {found}, or add partitions with `schedwatch repartition`"
         )
     return found
-
-
-async def ensure_snapshots_topic(brokers: Brokers, topics: TopicSettings, telemetry_partitions: int) -> int:
-    """Returns its number of partitions."""
-    return await _ensure(brokers, topics, topics.snapshots, telemetry_partitions, {"cleanup.policy": "compact"})
-
-
-async def ensure_diagnoses_topic(brokers: Brokers, topics: TopicSettings) -> int:
-    """Returns its number of partitions. Any number works, since no state is tied to them."""
-    config = _kept_for(topics.diagnoses_retention_hours)
-    return await _ensure(brokers, topics, topics.diagnoses, topics.partitions, config)
-
-
-async def ensure_fleet_topic(brokers: Brokers, topics: TopicSettings) -> None:
-    found = await _ensure(brokers, topics, topics.fleet, 1, _kept_for(topics.diagnoses_retention_hours))
-    check_fleet_partitions(topics, found)
 
 
 def check_fleet_partitions(topics: TopicSettings, found: int) -> None:
@@ -63,10 +57,6 @@ def check_fleet_partitions(topics: TopicSettings, found: int) -> None:
             f"topic {topics.fleet} has {found} partitions, but the fleet topic must have one: "
             "stop the workers, delete it or give topics.fleet a new name, and start them again"
         )
-
-
-async def ensure_dead_letters_topic(brokers: Brokers, topics: TopicSettings) -> None:
-    await _ensure(brokers, topics, topics.dead_letters, 1, _kept_for(topics.telemetry_retention_hours))
 
 
 async def existing_partitions(brokers: Brokers, name: str) -> int:
@@ -83,37 +73,19 @@ def partition_of(cluster: str, partitions: int) -> int:
     return int(DefaultPartitioner()(cluster.encode(), numbers, numbers))
 
 
-def _kept_for(hours: float) -> dict[str, str]:
-    return _BROKERS_CLOCK | {"cleanup.policy": "delete", "retention.ms": str(round(hours * 3600 * 1000))}
-
-
-def _with_tuning(topics: TopicSettings, name: str, needed: dict[str, str]) -> dict[str, str]:
-    config = needed | topics.config | (topics.snapshots_config if name == topics.snapshots else {})
+def _config(topics: TopicSettings, role: _Role) -> dict[str, str]:
+    if role == "snapshots":
+        config = {"cleanup.policy": "compact"} | topics.config | topics.snapshots_config
+    else:
+        is_input = role in ("telemetry", "dead_letters")
+        hours = topics.telemetry_retention_hours if is_input else topics.diagnoses_retention_hours
+        kept = {"cleanup.policy": "delete", "retention.ms": str(round(hours * 3600 * 1000))}
+        config = _BROKERS_CLOCK | kept | topics.config
     return {
         key: str(value).lower() if isinstance(value, bool) else str(value)
         for key, value in config.items()
         if value != ""
     }
-
-
-async def _ensure(
-    brokers: Brokers, topics: TopicSettings, name: str, partitions: int | None, needed: dict[str, str]
-) -> int:
-    config = _with_tuning(topics, name, needed)
-    async with open_admin(brokers) as admin:
-        try:
-            async with asyncio.timeout(_READY_SECONDS):
-                if not await _partition_count(admin, name):
-                    await _create(admin, name, partitions or DEFAULT_PARTITIONS, topics.replication, config)
-                # Brokers learn of a new topic a moment after the controller has accepted it.
-                while not (found := await _partition_count(admin, name)):  # noqa: ASYNC110
-                    await asyncio.sleep(0.1)
-                return found
-        except TimeoutError as error:
-            raise KafkaUnavailableError(
-                f"Kafka at {brokers} did not provide topic {name} in {_READY_SECONDS:g} s: "
-                "check that the addresses it advertises can be reached from here"
-            ) from error
 
 
 async def _partition_count(admin: AIOKafkaAdminClient, name: str) -> int:
@@ -127,14 +99,16 @@ async def _create(
     replicas = replication or await _default_replication(admin)
     response = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=config)])
     _, code, *detail = response.topic_errors[0]
-    error = for_code(code)
+    error = errors.for_code(code)
     # Another command may have created the topic meanwhile.
-    if error not in (NoError, TopicAlreadyExistsError):
+    if error not in (errors.NoError, errors.TopicAlreadyExistsError):
         reason = next(filter(None, detail), error.__name__)
-        if error in (PolicyViolationError, InvalidConfigurationError):
+        if error in (errors.PolicyViolationError, errors.InvalidConfigurationError):
             advice = "change what is asked for with topics.config, topics.replication or topics.partitions"
             raise UsageError(f"cannot create topic {name}: {reason.rstrip('.')}; {advice}")
-        is_setting = error is InvalidTopicError or (error is InvalidReplicationFactorError and replication)
+        is_setting = error is errors.InvalidTopicError or (
+            error is errors.InvalidReplicationFactorError and replication
+        )
         raise (UsageError if is_setting else KafkaUnavailableError)(f"cannot create topic {name}: {reason}")
 
 

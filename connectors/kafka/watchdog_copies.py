@@ -26,7 +26,7 @@ def copies_of(value: bytes, headers: WatchdogHeaders) -> list[Outgoing]:
 
 
 def headers_of(record: ConsumerRecord) -> WatchdogHeaders | None:
-    """None if the record has no usable headers, as a watchdog that release 0.1 stored has none."""
+    """None if the record has no usable headers."""
     found = dict(record.headers)
     with suppress(KeyError, TypeError, ValueError):
         headers = WatchdogHeaders(int(found["copies"]), float(found["repeat_seconds"]))

@@ -9,21 +9,13 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from connectors.errors import UsageError
-from connectors.kafka.connection import named_failures, open_consumer, open_producer
+from connectors.kafka.connection import open_consumer, open_producer
 from connectors.kafka.progress import GroupProgress
 from connectors.kafka.ranges import read_range, stored_offsets
 from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
 from connectors.kafka.settings import Brokers, TopicSettings, WorkerSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
-from connectors.kafka.topics import (
-    REPARTITION_ADVICE,
-    check_fleet_partitions,
-    ensure_diagnoses_topic,
-    ensure_fleet_topic,
-    ensure_snapshots_topic,
-    ensure_telemetry_topic,
-    partition_of,
-)
+from connectors.kafka.topics import REPARTITION_ADVICE, check_fleet_partitions, ensure_topic, partition_of
 from connectors.kafka.watchdog_copies import WatchdogHeaders, copies_of
 from pipeline import metrics
 from pipeline.model.bare_diagnosis import bare
@@ -137,14 +129,14 @@ def _encoded_to_fit(diagnosis: Diagnosis) -> bytes:
 async def open_worker_topics(
     brokers: Brokers, names: TopicSettings, worker: WorkerSettings
 ) -> AsyncIterator[KafkaTopics]:
-    partitions = await ensure_telemetry_topic(brokers, names)
-    if (found := await ensure_snapshots_topic(brokers, names, partitions)) != partitions:
+    partitions = await ensure_topic(brokers, names, "telemetry")
+    if (found := await ensure_topic(brokers, names, "snapshots", partitions)) != partitions:
         raise UsageError(
             f"topic {names.snapshots} has {found} partitions, but {names.telemetry} has {partitions}: "
             f"{REPARTITION_ADVICE}"
         )
-    await ensure_diagnoses_topic(brokers, names)
-    await ensure_fleet_topic(brokers, names)
+    await ensure_topic(brokers, names, "diagnoses")
+    await ensure_topic(brokers, names, "fleet")
     async with open_topics(brokers, names, worker, partitions) as topics:
         yield topics
 
@@ -163,15 +155,14 @@ async def open_topics(
         progress = GroupProgress(onlooker, names.telemetry, partitions)
         repeat_seconds = worker.repeat_seconds + worker.tick_seconds
         topics = KafkaTopics(producer, consumer, progress, names, partitions, repeat_seconds)
-        with named_failures(brokers):
-            try:
-                yield topics
-            except OtherLayoutError as error:
-                raise UsageError(f"{error}: {REPARTITION_ADVICE}") from error
-            except Exception:
-                # Faust reports new partitions as a failed assertion. This check turns that into advice.
-                with suppress(TimeoutError, KafkaError):
-                    async with asyncio.timeout(_LAST_CHECK_SECONDS):
-                        await producer.client.force_metadata_update()
-                        await topics.check_partitions()
-                raise
+        try:
+            yield topics
+        except OtherLayoutError as error:
+            raise UsageError(f"{error}: {REPARTITION_ADVICE}") from error
+        except Exception:
+            # Faust reports new partitions as a failed assertion. This check turns that into advice.
+            with suppress(TimeoutError, KafkaError):
+                async with asyncio.timeout(_LAST_CHECK_SECONDS):
+                    await producer.client.force_metadata_update()
+                    await topics.check_partitions()
+            raise

@@ -4,9 +4,8 @@ import logging
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
-from pipeline.kinds.watchdog import WATCHDOG
-
 from connectors.sinks.settings import SinkFilter
+from pipeline.kinds.watchdog import WATCHDOG
 from pipeline.model.bare_diagnosis import bare
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from connectors.kafka.sending import Outgoing
-from connectors.kafka.topics import ensure_diagnoses_topic
+from connectors.kafka.topics import ensure_topic
 from connectors.sinks.kafka_feed import KafkaFeed
 from pipeline.model.wire import encode_diagnosis
 from tests.stream.samples import diagnosis
@@ -14,7 +14,7 @@ LAST = diagnosis("last")
 
 
 def publish(stream, *items):
-    asyncio.run(ensure_diagnoses_topic(stream.brokers, stream.topics))
+    asyncio.run(ensure_topic(stream.brokers, stream.topics, "diagnoses"))
     values = [item if isinstance(item, bytes) else encode_diagnosis(item) for item in items]
     stream.write(stream.topics.diagnoses, [Outgoing(value, "prod") for value in values])
 

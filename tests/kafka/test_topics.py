@@ -7,7 +7,7 @@ from aiokafka.cluster import ClusterMetadata
 from msgspec.structs import replace
 
 from connectors.errors import KafkaUnavailableError
-from connectors.kafka.topics import DEFAULT_PARTITIONS, ensure_snapshots_topic, ensure_telemetry_topic
+from connectors.kafka.topics import DEFAULT_PARTITIONS, ensure_topic
 from tests.stream.harness import case_paths
 
 pytestmark = pytest.mark.kafka
@@ -35,14 +35,14 @@ def test_a_worker_creates_its_topics_as_the_settings_say(stream):
 def test_commands_that_start_together_agree_on_a_new_topic(stream):
     async def race():
         topics = replace(stream.topics, partitions=None)
-        return await asyncio.gather(*(ensure_telemetry_topic(stream.brokers, topics) for _ in range(4)))
+        return await asyncio.gather(*(ensure_topic(stream.brokers, topics, "telemetry") for _ in range(4)))
 
     assert asyncio.run(race()) == [DEFAULT_PARTITIONS] * 4
 
 
 def test_an_existing_topic_is_taken_as_it_is_unless_a_count_is_set(stream):
-    asyncio.run(ensure_telemetry_topic(stream.brokers, stream.topics))
-    assert asyncio.run(ensure_telemetry_topic(stream.brokers, replace(stream.topics, partitions=None))) == 1
+    asyncio.run(ensure_topic(stream.brokers, stream.topics, "telemetry"))
+    assert asyncio.run(ensure_topic(stream.brokers, replace(stream.topics, partitions=None), "telemetry")) == 1
 
     result = stream.run(*COLLECT, "--partitions", 5, *case_paths("burst-1.34"))
     assert result.returncode == 2
@@ -51,7 +51,7 @@ def test_an_existing_topic_is_taken_as_it_is_unless_a_count_is_set(stream):
 
 
 def test_a_worker_refuses_snapshots_made_for_another_partition_count(stream):
-    asyncio.run(ensure_snapshots_topic(stream.brokers, stream.topics, 2))
+    asyncio.run(ensure_topic(stream.brokers, stream.topics, "snapshots", 2))
     result = stream.run("process")
     assert result.returncode == 2
     [line] = result.stderr.splitlines()
@@ -79,16 +79,16 @@ def list_brokers(monkeypatch, *times):
 
 def test_a_starting_cluster_that_lists_no_broker_yet_is_waited_for(stream, monkeypatch):
     list_brokers(monkeypatch, 0, 0)
-    assert asyncio.run(ensure_telemetry_topic(stream.brokers, replace(stream.topics, replication=None))) == 1
+    assert asyncio.run(ensure_topic(stream.brokers, replace(stream.topics, replication=None), "telemetry")) == 1
 
 
 def test_a_broker_that_leaves_while_a_topic_is_created_is_no_fault_of_the_settings(stream, monkeypatch):
     list_brokers(monkeypatch, 2)
     with pytest.raises(KafkaUnavailableError, match="replication factor"):
-        asyncio.run(ensure_telemetry_topic(stream.brokers, replace(stream.topics, replication=None)))
+        asyncio.run(ensure_topic(stream.brokers, replace(stream.topics, replication=None), "telemetry"))
 
 
 def test_no_login_is_blamed_for_an_empty_list_of_brokers_where_none_was_made(stream, monkeypatch):
     monkeypatch.setattr(ClusterMetadata, "brokers", lambda _: set())
     with pytest.raises(KafkaUnavailableError, match=r"lists no brokers, as when it is starting$"):
-        asyncio.run(ensure_telemetry_topic(stream.brokers, stream.topics))
+        asyncio.run(ensure_topic(stream.brokers, stream.topics, "telemetry"))

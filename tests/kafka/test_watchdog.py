@@ -7,7 +7,7 @@ import time
 import pytest
 
 from connectors.kafka.sending import Outgoing
-from connectors.kafka.topics import ensure_diagnoses_topic
+from connectors.kafka.topics import ensure_topic
 from connectors.kafka.watchdog_copies import WatchdogHeaders, copies_of
 from pipeline.fleet.report import watchdog
 from pipeline.model.wire import Tick, decode_fleet, encode_diagnosis
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.kafka
 @pytest.fixture
 def stream(kafka, children):
     stream = Stream(kafka.address, children, partitions=2)
-    asyncio.run(ensure_diagnoses_topic(stream.brokers, stream.topics))
+    asyncio.run(ensure_topic(stream.brokers, stream.topics, "diagnoses"))
     return stream
 
 

@@ -12,7 +12,7 @@ import requests
 
 from connectors.kafka.connection import open_producer
 from connectors.kafka.settings import Brokers, TopicSettings
-from connectors.kafka.topics import ensure_diagnoses_topic
+from connectors.kafka.topics import ensure_topic
 from pipeline.fleet.report import watchdog
 from pipeline.model.wire import encode_diagnosis
 from tests.services.kafka import Kafka
@@ -27,7 +27,9 @@ class Topic:
     def __init__(self, kafka, children):
         self._kafka, self._children = kafka, children
         self.name = f"diagnoses-{secrets.token_hex(4)}"
-        asyncio.run(ensure_diagnoses_topic(Brokers([kafka.address]), TopicSettings(diagnoses=self.name, partitions=2)))
+        asyncio.run(
+            ensure_topic(Brokers([kafka.address]), TopicSettings(diagnoses=self.name, partitions=2), "diagnoses")
+        )
 
     def publish(self, *items):
         async def send():

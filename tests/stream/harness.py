@@ -19,7 +19,7 @@ from connectors.kafka.sending import Outgoing, send_acknowledged
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
 from connectors.kafka.telemetry import open_telemetry_writer
-from connectors.kafka.topics import ensure_snapshots_topic, ensure_telemetry_topic
+from connectors.kafka.topics import ensure_topic
 from pipeline.model.wire import decode_diagnosis, encode_telemetry
 from schedwatch.inputs import SavedInput
 from schedwatch.settings import Settings
@@ -105,7 +105,7 @@ class Stream:
 
     def send(self, *messages):
         """Writes records, or raw values, to the first telemetry partition. Returns the partition's end offset."""
-        asyncio.run(ensure_telemetry_topic(self.brokers, self.topics))
+        asyncio.run(ensure_topic(self.brokers, self.topics, "telemetry"))
         values = [each if isinstance(each, bytes | None) else encode_telemetry(each) for each in messages]
         self.write(self.topics.telemetry, [Outgoing(value, "key", 0) for value in values])
         return self.offsets(self.topics.telemetry).stop
@@ -149,7 +149,7 @@ class Stream:
         """As a worker does that has just taken the first partition over."""
 
         async def save(consumer):
-            await ensure_snapshots_topic(self.brokers, self.topics, self.topics.partitions)
+            await ensure_topic(self.brokers, self.topics, "snapshots", self.topics.partitions)
             async with open_producer(self.brokers) as producer:
                 store = KafkaSnapshotStore(producer, consumer, self.topics.snapshots)
                 await store.load(0)

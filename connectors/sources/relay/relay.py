@@ -6,7 +6,6 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import AsyncExitStack
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
@@ -18,12 +17,7 @@ from connectors.kafka.ranges import show_lag
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
 from connectors.kafka.telemetry import TelemetryWriter
-from connectors.kafka.topics import (
-    ensure_dead_letters_topic,
-    ensure_snapshots_topic,
-    ensure_telemetry_topic,
-    existing_partitions,
-)
+from connectors.kafka.topics import ensure_topic, existing_partitions
 from connectors.retrying import attempts
 from connectors.sources.relay.roster import Roster
 from connectors.sources.relay.translation import Message, Timed, Translator
@@ -78,39 +72,34 @@ class Relay:
         return can
 
     async def _relay(self) -> None:
-        async with AsyncExitStack() as opened:
-            consumer = await self._open(opened)
-            self._has_started = self._health.ready = True
-            logger.info("relaying %s to %s", ", ".join(self._shippers.topics), self._topics.telemetry)
-            while True:
-                async with asyncio.timeout(_ROUND_SECONDS):
-                    with named_failures(self._foreign):
-                        await self._round(consumer)
-                self._health.progressed(_JOB)
-
-    async def _open(self, opened: AsyncExitStack) -> AIOKafkaConsumer:
         brokers, topics, shippers = self._brokers, self._topics, self._shippers
         for topic in shippers.topics:
             await existing_partitions(self._foreign, topic)
-        await ensure_snapshots_topic(brokers, topics, await ensure_telemetry_topic(brokers, topics))
-        await ensure_dead_letters_topic(brokers, topics)
-        producer = await opened.enter_async_context(open_producer(brokers))
-        reader = await opened.enter_async_context(open_consumer(brokers, fetch_wait_ms=20))
-        store = KafkaSnapshotStore(producer, reader, topics.snapshots, prefix=f"relay/{shippers.group}/")
-        self._roster = Roster(store, shippers.delay_seconds, shippers.silence_seconds)
-        with named_failures(brokers):
+        await ensure_topic(brokers, topics, "snapshots", await ensure_topic(brokers, topics, "telemetry"))
+        await ensure_topic(brokers, topics, "dead_letters")
+        async with open_producer(brokers) as producer, open_consumer(brokers, fetch_wait_ms=20) as reader:
+            store = KafkaSnapshotStore(producer, reader, topics.snapshots, prefix=f"relay/{shippers.group}/")
+            self._roster = Roster(store, shippers.delay_seconds, shippers.silence_seconds)
             await self._roster.load(time.time())
-        self._writer = TelemetryWriter(producer, brokers, topics.telemetry)
-        self._dead_letters = DeadLetters(producer, topics.dead_letters)
+            self._writer = TelemetryWriter(producer, brokers, topics.telemetry)
+            self._dead_letters = DeadLetters(producer, topics.dead_letters)
+            await self._follow()
+
+    async def _follow(self) -> None:
         self._translators: dict[TopicPartition, Translator] = {}
         self._read_until: dict[TopicPartition, float] = {}
         self._committed: dict[TopicPartition, int] = {}
         self._assigned: set[TopicPartition] = set()
+        group, names = self._shippers.group, self._shippers.topics
         # The request for the end offsets waits behind a fetch on the same connection.
-        opening = open_consumer(self._foreign, shippers.group, fetch_wait_ms=100, follows_partitions=True)
-        consumer = await opened.enter_async_context(opening)
-        consumer.subscribe(shippers.topics)
-        return consumer
+        async with open_consumer(self._foreign, group, fetch_wait_ms=100, follows_partitions=True) as consumer:
+            consumer.subscribe(names)
+            self._has_started = self._health.ready = True
+            logger.info("relaying %s to %s", ", ".join(names), self._topics.telemetry)
+            while True:
+                async with asyncio.timeout(_ROUND_SECONDS):
+                    await self._round(consumer)
+                self._health.progressed(_JOB)
 
     async def _round(self, consumer: AIOKafkaConsumer) -> None:
         batches = await consumer.getmany(timeout_ms=1000, max_records=_ROUND_RECORDS)

@@ -65,10 +65,9 @@ class Roster:
         }
 
     async def _read(self) -> set[str]:
+        data = await self._store.load(0)
         try:
-            return set(
-                wire.decode(data, "roster", StoredRoster).clusters if (data := await self._store.load(0)) else ()
-            )
+            return set(wire.decode(data, "roster", StoredRoster).clusters if data else ())
         except wire.WireError as error:
             logger.warning("ignored the stored list of relayed clusters: %s", error)
             return set()

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from msgspec.structs import replace
 
-from connectors.kafka.topics import ensure_diagnoses_topic, ensure_telemetry_topic
+from connectors.kafka.topics import ensure_topic
 from pipeline.model.policy import FleetPolicy, Policy
 from tests.services.alertmanager import Alertmanager
 from tests.services.kafka import KafkaCluster
@@ -80,8 +80,8 @@ class Deployment:
                 for each in starting:
                     each.result()
             self.shipper.create_topic()
-            asyncio.run(ensure_telemetry_topic(self.stream.brokers, self.stream.topics))
-            asyncio.run(ensure_diagnoses_topic(self.stream.brokers, self.stream.topics))
+            asyncio.run(ensure_topic(self.stream.brokers, self.stream.topics, "telemetry"))
+            asyncio.run(ensure_topic(self.stream.brokers, self.stream.topics, "diagnoses"))
             # From now on the topics may grow.
             del self.stream.env["SCHEDWATCH_TOPICS_PARTITIONS"]
             self.stream.topics = replace(self.stream.topics, partitions=None)

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from connectors.kafka.settings import Brokers, TopicSettings
-from connectors.kafka.topics import ensure_telemetry_topic
+from connectors.kafka.topics import ensure_topic
 from tests.services import deploy_tools
 from tests.services.cache import run
 from tests.services.control_plane import ApiError, ControlPlane
@@ -142,7 +142,9 @@ def guarded_kafka(tmp_path_factory):
             list(threads.map(grant, set(ROLES.values())))
         shipped = ("--add", "--allow-principal", "User:relay", "--operation", "Read", "--topic", "shipped")
         run(env["KAFKA_ACLS"], "--bootstrap-server", broker.address, *shipped)
-        asyncio.run(ensure_telemetry_topic(Brokers([broker.address]), TopicSettings(telemetry="shipped", partitions=1)))
+        asyncio.run(
+            ensure_topic(Brokers([broker.address]), TopicSettings(telemetry="shipped", partitions=1), "telemetry")
+        )
         yield broker
 
 
