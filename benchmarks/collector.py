@@ -17,7 +17,7 @@ import aiohttp
 from benchmarks.figures import note
 from connectors.sources.kubernetes.kubeconfig import find_targets
 from connectors.sources.live.collector import Assignment, Collector
-from connectors.sources.live_settings import LiveSettings
+from connectors.sources.settings import LiveSettings
 from pipeline.model.records import Explained, Heartbeat, NodeOutages
 from pipeline.model.wire import encode_telemetry
 from tests.services.processes import LOOPBACK, free_port, is_listening, wait_until

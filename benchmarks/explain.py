@@ -20,7 +20,7 @@ from aiohttp import web
 from benchmarks.figures import note
 from connectors.sources.kubernetes.kubeconfig import find_targets
 from connectors.sources.live.collector import Assignment, Collector
-from connectors.sources.live_settings import LiveSettings
+from connectors.sources.settings import LiveSettings
 from pipeline.model.records import Explained, Heartbeat
 from pipeline.placement.explanation import Explanation
 from pipeline.placement.inventory import Inventory

@@ -15,7 +15,7 @@ from benchmarks.costs import cpu_seconds
 from benchmarks.figures import note
 from connectors.kafka.telemetry import open_telemetry_writer
 from connectors.sources.live.pacing import Pacing
-from connectors.sources.live_settings import LiveSettings
+from connectors.sources.settings import LiveSettings
 from pipeline.model.records import Record
 from tests.services.kafka import Kafka
 from tests.services.processes import Children, free_port

@@ -1,7 +1,8 @@
-"""Running jobs side by side."""
+"""Running jobs side by side, and waiting for them."""
 
 import asyncio
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 
@@ -16,3 +17,9 @@ async def run_until_one_ends(*jobs: Coroutine[Any, Any, object]) -> None:
         await asyncio.wait(tasks)
     for task in ended:
         task.result()
+
+
+async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

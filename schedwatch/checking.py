@@ -3,7 +3,7 @@
 import asyncio
 import glob
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 
 from connectors.checks import CheckResult
 from connectors.errors import KafkaUnavailableError
@@ -25,20 +25,15 @@ async def run_checks(settings: Settings, assigned: list[Assignment]) -> list[Sec
         checks["Kafka"] = _check_kafka(settings)
     if has_sinks(settings):
         checks["Sinks"] = _check_sinks(settings)
-
-    async def gathered(check: AsyncIterator[CheckResult]) -> list[CheckResult]:
-        return [result async for result in check]
-
-    return list(zip(checks, await asyncio.gather(*map(gathered, checks.values())), strict=True))
+    return list(zip(checks, await asyncio.gather(*checks.values()), strict=True))
 
 
-async def _check_assignment(assignment: Assignment) -> AsyncIterator[CheckResult]:
+async def _check_assignment(assignment: Assignment) -> list[CheckResult]:
+    results = []
     if assignment.target:
         async with KubeClient(assignment.target) as client:
-            async for result in check_cluster(client, assignment.settings):
-                yield result
-    for result in _check_files(assignment.settings.log_files):
-        yield result
+            results = [result async for result in check_cluster(client, assignment.settings)]
+    return [*results, *_check_files(assignment.settings.log_files)]
 
 
 def _check_files(patterns: list[str]) -> Iterator[CheckResult]:
@@ -51,15 +46,19 @@ def _check_files(patterns: list[str]) -> Iterator[CheckResult]:
         yield CheckResult("failed", f"no file matches {listing(patterns)}", "Correct --log-file, or mount the folder.")
 
 
-async def _check_kafka(settings: Settings) -> AsyncIterator[CheckResult]:
-    topics = settings.topics
+async def _check_kafka(settings: Settings) -> list[CheckResult]:
     try:
         async with open_admin(settings.brokers) as admin:
             found = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
     except KafkaUnavailableError as error:
-        yield CheckResult("failed", str(error), "Check --kafka, the broker's advertised address, and kafka_security.")
-        return
-    yield CheckResult("ok", f"reached {settings.brokers}")
+        return [
+            CheckResult("failed", str(error), "Check --kafka, the broker's advertised address, and kafka_security.")
+        ]
+    return [CheckResult("ok", f"reached {settings.brokers}"), *_check_topics(settings, found)]
+
+
+def _check_topics(settings: Settings, found: dict[str, int]) -> Iterator[CheckResult]:
+    topics = settings.topics
     wanted = {topics.telemetry: topics.partitions, topics.snapshots: found.get(topics.telemetry), topics.fleet: 1}
     own = [*wanted, topics.diagnoses]
     if present := [name for name in own if name in found]:
@@ -75,10 +74,9 @@ async def _check_kafka(settings: Settings) -> AsyncIterator[CheckResult]:
         yield CheckResult("failed", f"cannot see {listing(absent)}", "Correct shippers.topics, or allow Read on them.")
 
 
-async def _check_sinks(settings: Settings) -> AsyncIterator[CheckResult]:
-    for name, failure in (await try_sinks(settings)).items():
-        yield (
-            CheckResult("failed", failure, "Check its URL and credentials.")
-            if failure
-            else CheckResult("ok", f"reached {name}")
-        )
+async def _check_sinks(settings: Settings) -> list[CheckResult]:
+    fix = "Check its URL and credentials."
+    return [
+        CheckResult("failed", failure, fix) if failure else CheckResult("ok", f"reached {name}")
+        for name, failure in (await try_sinks(settings)).items()
+    ]

@@ -14,8 +14,7 @@ from msgspec import Struct, inspect
 from connectors.errors import UsageError
 from connectors.kafka.settings import Brokers, KafkaSecurity, TopicSettings, WorkerSettings
 from connectors.sinks.settings import SinkSettings
-from connectors.sources.live_settings import LiveSettings
-from connectors.sources.shipper_settings import ShipperSettings
+from connectors.sources.settings import LiveSettings, ShipperSettings
 from pipeline.model.policy import FleetPolicy, Policy
 from pipeline.model.site_rules import SiteRule, check_rules
 from pipeline.parse.klog import zone_named

@@ -1,10 +1,10 @@
 """The feed for diagnoses that are made in this process."""
 
 import asyncio
-import contextlib
 import logging
 from collections import deque
 
+from connectors.tasks import wait_at_most
 from pipeline.model.diagnosis import Diagnosis
 
 _BATCH = 500
@@ -34,9 +34,7 @@ class MemoryFeed:
     async def read(self, wait_seconds: float) -> list[Diagnosis]:
         if not self.waiting:
             self._arrival.clear()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(wait_seconds):
-                    await self._arrival.wait()
+            await wait_at_most(wait_seconds, self._arrival)
         return [self.waiting.popleft() for _ in range(min(len(self.waiting), _BATCH))]
 
     async def is_caught_up(self) -> bool:

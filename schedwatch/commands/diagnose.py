@@ -2,15 +2,14 @@
 
 import sys
 from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Protocol
+from typing import Annotated, Literal, Protocol
 
 from typer import Argument, Exit, Option
 
 from connectors.errors import ServiceError, UsageError
 from pipeline.engine import LocalEngine
-from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis
+from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis, Severity
 from pipeline.model.records import Record
 from pipeline.model.wire import Tick
 from schedwatch.commands import options
@@ -24,18 +23,7 @@ from schedwatch.views.conclusion import Conclusion, conclude
 from schedwatch.views.incidents import group_incidents, in_reading_order
 from schedwatch.views.json_lines import json_line
 
-
-class ReportFormat(StrEnum):
-    text = "text"
-    json = "json"
-    html = "html"
-    markdown = "markdown"
-
-
-class Level(StrEnum):
-    info = "info"
-    warning = "warning"
-    critical = "critical"
+ReportFormat = Literal["text", "json", "html", "markdown"]
 
 
 class _RecordSource(Protocol):
@@ -53,10 +41,8 @@ def diagnose(
     kafka: Annotated[list[str] | None, Option(metavar="HOST:PORT", help="Replay --cluster from this broker.")] = None,
     since: Annotated[str | None, Option(metavar="TIME", help="Replay from: RFC 3339, or an age such as 6h.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Replay up to this time.")] = None,
-    output: Annotated[
-        ReportFormat, Option("--format", help="text is for people; json is JSON Lines.")
-    ] = ReportFormat.text,
-    fail_on: Annotated[Level | None, Option(help="Exit with 1 if something this severe is firing.")] = None,
+    output: Annotated[ReportFormat, Option("--format", help="text is for people; json is JSON Lines.")] = "text",
+    fail_on: Annotated[Severity | None, Option(help="Exit with 1 if something this severe is firing.")] = None,
     cluster: options.Cluster = None,
     labels: options.Labels = None,
     year: options.Year = None,
@@ -118,25 +104,25 @@ def _last_revisions(source: _RecordSource, engine: LocalEngine, coverage: Covera
 
 def _print(output: ReportFormat, diagnoses: list[Diagnosis], what_was_read: str, conclusion: Conclusion) -> None:
     match output:
-        case ReportFormat.json:
+        case "json":
             sys.stdout.buffer.writelines(map(json_line, diagnoses))
             notice(what_was_read)
             for unknown in conclusion.unknown if not diagnoses else ():
                 notice(f"{unknown.heading} {unknown.commonest[0][0]}")
-        case ReportFormat.text:
+        case "text":
             from schedwatch.views.text import print_report
 
             print_report(diagnoses, what_was_read, conclusion)
-        case ReportFormat.html:
+        case "html":
             from schedwatch.views.html import html_report
 
             sys.stdout.buffer.write(html_report(diagnoses, what_was_read, conclusion).encode())
-        case ReportFormat.markdown:
+        case "markdown":
             from schedwatch.views.markdown import markdown_report
 
             sys.stdout.buffer.write(markdown_report(diagnoses, what_was_read, conclusion).encode())
     sys.stdout.flush()
 
 
-def _is_firing_at(diagnosis: Diagnosis, level: Level) -> bool:
-    return diagnosis.state == "firing" and SEVERITY_RANK[diagnosis.severity] >= SEVERITY_RANK[level.value]
+def _is_firing_at(diagnosis: Diagnosis, level: Severity) -> bool:
+    return diagnosis.state == "firing" and SEVERITY_RANK[diagnosis.severity] >= SEVERITY_RANK[level]

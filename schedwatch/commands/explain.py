@@ -10,7 +10,6 @@ from connectors.errors import UsageError
 from pipeline.model.text import counted
 from pipeline.parse.packed import PackedPod
 from schedwatch.commands import options
-from schedwatch.commands.options import Format
 from schedwatch.garbage import collect_garbage_rarely
 from schedwatch.inputs import SavedInput
 from schedwatch.notices import notice, progress
@@ -29,7 +28,7 @@ def explain(
         list[str] | None, Option("--from", metavar="PATH", help="Saved objects or a bundle; - for standard input.")
     ] = None,
     every_node: Annotated[bool, Option("--nodes", help="List every node.")] = False,
-    output: Annotated[Format, Option("--format", help="text is for people; json is one object.")] = Format.text,
+    output: Annotated[options.Format, Option("--format", help="text is for people; json is one object.")] = "text",
     kubeconfig: options.Kubeconfig = None,
     context: Annotated[str | None, Option(metavar="NAME", help="A kubeconfig context.")] = None,
     config: options.Config = None,
@@ -66,7 +65,7 @@ def explain(
     found = Explanation(cluster, chosen.waiting, chosen.admission)
     if chosen.among > 1 and found.nodes_lacking_a_pod is None:
         notice(f"{target} has {counted(chosen.among, 'pending pod')}; this is the one refused last")
-    if output is Format.json:
+    if output == "json":
         sys.stdout.buffer.write(explanation_json(found))
     else:
         print_explanation(found, every_node=every_node)

@@ -8,7 +8,6 @@ from typer import Option
 
 from connectors.errors import UsageError
 from schedwatch.commands import options
-from schedwatch.commands.options import Format
 from schedwatch.delivery import deliver_from_kafka, has_sinks
 from schedwatch.settings import Settings
 
@@ -21,7 +20,7 @@ def notify(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Send nothing: count the alerts in the topic, and stop.")
     ] = False,
-    output: Annotated[Format, Option("--format", help="Of the counts: text, or JSON Lines.")] = Format.text,
+    output: Annotated[options.Format, Option("--format", help="Of the counts: text, or JSON Lines.")] = "text",
     listen: options.Listen = None,
     partitions: options.Partitions = None,
     replication: options.Replication = None,
@@ -39,7 +38,7 @@ def notify(
         run_service(lambda run: run.until_stopped(deliver_from_kafka(settings, run.health)), settings.listen)
 
 
-def _print_counts(settings: Settings, output: Format) -> None:
+def _print_counts(settings: Settings, output: options.Format) -> None:
     import asyncio
 
     from connectors.sinks.kafka_feed import KafkaFeed
@@ -55,7 +54,7 @@ def _print_counts(settings: Settings, output: Format) -> None:
                 tally.accept(diagnosis)
 
     asyncio.run(count_alerts())
-    if output is Format.json:
+    if output == "json":
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(tally.counts()))
     else:
         print_alert_counts(tally.counts(), tally.revisions, settings.topics.diagnoses)

@@ -1,8 +1,7 @@
 """Options that several commands share, and the settings that they stand for."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -19,12 +18,7 @@ SETTING_OF_PARAMETER = {name: name for name in Settings.__struct_fields__ if nam
     "replication": "topics__replication",
 }
 
-
-class Format(StrEnum):
-    text = "text"
-    json = "json"
-
-
+Format = Literal["text", "json"]
 Config = Annotated[Path | None, Option(metavar="FILE", help="Settings, as YAML.")]
 Cluster = Annotated[str | None, Option(metavar="NAME", help="The cluster's name.")]
 Labels = Annotated[

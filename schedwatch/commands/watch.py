@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Option
 
 from schedwatch.commands import options
-from schedwatch.commands.options import Format
 from schedwatch.delivery import has_sinks
 
 
@@ -13,7 +12,7 @@ def watch(
     kubeconfig: options.Kubeconfig = None,
     contexts: options.Contexts = None,
     cluster: options.Cluster = None,
-    output: Annotated[Format, Option("--format", help="text is for people; json is every revision.")] = Format.text,
+    output: Annotated[options.Format, Option("--format", help="text is for people; json is every revision.")] = "text",
     scheduler_pods: options.SchedulerPods = None,
     scheduler_config: options.SchedulerConfig = None,
     log_files: options.LogFiles = None,
@@ -37,6 +36,6 @@ def watch(
     from schedwatch.watching import Watching
     from schedwatch.web.server import with_own_page_url
 
-    watching = Watching(with_own_page_url(settings), print_revision if output is Format.json else ChangePrinter().print)
+    watching = Watching(with_own_page_url(settings), print_revision if output == "json" else ChangePrinter().print)
     # The fleet page serves the probes too.
     run_service(watching.run, None)

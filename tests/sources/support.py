@@ -10,7 +10,7 @@ import yaml
 
 from connectors.sources.kubernetes.kubeconfig import find_targets
 from connectors.sources.live.collector import Assignment, Collector
-from connectors.sources.live_settings import LiveSettings
+from connectors.sources.settings import LiveSettings
 from pipeline.model.records import Heartbeat, LogText
 from tests.services.processes import CHECKOUT, wait_until
 

@@ -10,7 +10,7 @@ from connectors.sources.kubernetes.reader import key_of
 from connectors.sources.kubernetes.resource import Resource, Use
 from connectors.sources.kubernetes.resources import BY_USE, leases
 from connectors.sources.kubernetes.scheduler_pods import scheduler_containers
-from connectors.sources.live_settings import LiveSettings
+from connectors.sources.settings import LiveSettings
 from pipeline.model.text import listing
 from pipeline.parse.objects import mapping, read_object, text_of
 
@@ -86,9 +86,6 @@ async def _check_log(client: KubeClient, path: str, container: str, pod: str) ->
     except ApiError as error:
         if error.status == 400:
             return CheckResult("note", f"{pod} has no log yet")
-        fix = (
-            f"Allow `get` on pods/log in {pod.partition('/')[0]}."
-            if error.status == 403
-            else "Check its node's kubelet."
-        )
+        namespace = pod.partition("/")[0]
+        fix = f"Allow `get` on pods/log in {namespace}." if error.status == 403 else "Check its node's kubelet."
         return CheckResult("failed", f"cannot read the log of {pod}: {error}", fix)

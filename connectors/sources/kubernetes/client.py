@@ -6,8 +6,8 @@ that it is busy. Watches and logs do not, since whoever follows them must know a
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
 from email.utils import parsedate_to_datetime
 from math import inf
 from typing import Self
@@ -26,7 +26,6 @@ from connectors.sources.kubernetes.errors import (
     UnreachableError,
 )
 from connectors.sources.kubernetes.kubeconfig import Target
-from connectors.sources.lines import LineSplitter
 from pipeline.model.json_text import parse_json
 from pipeline.model.text import printable, shorten
 from pipeline.parse.objects import Json, mapping, mappings
@@ -104,11 +103,10 @@ class KubeClient:
         The server ends it after `seconds`. One that stays silent for longer than that has stalled, and raises.
         """
         query |= {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
-        splitter = LineSplitter(_LARGEST_OBJECT)
         async with self.open("GET", path, query, read_seconds=seconds + _CONNECT_SECONDS) as response:
             yield []
-            async for chunk in response.content.iter_any():
-                changes = [self._decode(line) for line in splitter.feed(chunk) if line.strip()]
+            async for lines in lines_of(response, _LARGEST_OBJECT):
+                changes = [self._decode(line) for line in lines if line.strip()]
                 yield [(str(c.get("type")), mapping(c, "object")) for c in changes if c.get("type") != "ERROR"]
                 if failed := next((mapping(c, "object") for c in changes if c.get("type") == "ERROR"), None):
                     raise self._refusal(failed.get("code") or 500, failed, path)
@@ -125,7 +123,7 @@ class KubeClient:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response, with its body still to be read."""
         timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=read_seconds)
-        with self._failures_named():
+        try:
             for were_refused in (False, True):
                 credentials = await self._current_credentials(were_refused=were_refused)
                 sent = time.time()
@@ -151,6 +149,12 @@ class KubeClient:
                 if response.status != 401:
                     break
             raise refusal
+        except aiohttp.ClientConnectorCertificateError as error:
+            reason = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            raise DeniedError(f"the certificate of {self.server} is not trusted: {reason}") from error
+        except (aiohttp.ClientError, OSError) as error:
+            failure, reason = _describe(error)
+            raise UnreachableError(f"cannot reach {self.server}: {reason}", failure=failure) from error
 
     async def _ask_patiently(
         self, method: str, path: str, query: dict[str, str | int], body: Json | None = None
@@ -192,8 +196,7 @@ class KubeClient:
         try:
             return mapping(parse_json(data))
         except orjson.JSONDecodeError as error:
-            message = f"{self.server} did not answer as a Kubernetes API server does"
-            raise UnreachableError(message, "server_error") from error
+            raise UnreachableError(f"{self.server} did not answer as a Kubernetes API server does") from error
 
     def _refusal(self, code: int, status: Json, path: str) -> ApiError:
         said = shorten(" ".join(printable(str(status.get("message") or f"HTTP {code} for {path}")).split()), 500)
@@ -207,20 +210,15 @@ class KubeClient:
             return DeniedError(said, code)
         if code == 404:
             return NotFoundError(said, code)
-        if code >= 500:
-            return UnreachableError(f"{self.server} answered {code}: {said}", "server_error", code)
-        return ApiError(f"{self.server} answered {code}: {said}", code)
+        return (UnreachableError if code >= 500 else ApiError)(f"{self.server} answered {code}: {said}", code)
 
-    @contextmanager
-    def _failures_named(self) -> Iterator[None]:
-        try:
-            yield
-        except aiohttp.ClientConnectorCertificateError as error:
-            reason = getattr(error.certificate_error, "verify_message", error.certificate_error)
-            raise DeniedError(f"the certificate of {self.server} is not trusted: {reason}") from error
-        except (aiohttp.ClientError, OSError) as error:
-            failure, reason = _describe(error)
-            raise UnreachableError(f"cannot reach {self.server}: {reason}", failure) from error
+
+async def lines_of(response: aiohttp.ClientResponse, longest: int) -> AsyncIterator[list[bytes]]:
+    """Whole lines, as they arrive. Each is cut at `longest` bytes, so that one with no end cannot fill the memory."""
+    begun = b""
+    async for chunk in response.content.iter_any():
+        *lines, begun = (line[:longest] for line in (begun + chunk).split(b"\n"))
+        yield lines
 
 
 def _wait_if_busy(error: BaseException) -> bool | float:

@@ -14,9 +14,9 @@ from datetime import UTC, datetime
 from math import inf
 from typing import NamedTuple
 
+from connectors.sources.kubernetes.client import lines_of
 from connectors.sources.kubernetes.errors import ApiError, NotFoundError, UnreachableError
 from connectors.sources.kubernetes.reader import ClusterAccess
-from connectors.sources.lines import LineSplitter
 from connectors.sources.live.entries import as_log_text
 from connectors.sources.live.positions import ContainerPosition
 from pipeline.model.records import Component
@@ -95,19 +95,14 @@ class ContainerLog:
             now = self._cluster.client.now()
             since = overlap.last[0] if overlap.last[0] < now + MINUTE else now - HOUR
             query["sinceTime"] = _whole_second(since)
-        splitter = LineSplitter(LONGEST_ENTRY)
         unsent: list[tuple[str, str]] = []
         is_first = True
+        client, read_seconds = self._cluster.client, self._cluster.settings.stall_seconds + _SILENCE_MARGIN_SECONDS
         with _absence_ignored():
-            async with self._cluster.client.open(
-                "GET",
-                self._container.log_path,
-                query,
-                read_seconds=self._cluster.settings.stall_seconds + _SILENCE_MARGIN_SECONDS,
-            ) as response:
-                async for chunk in response.content.iter_any():
+            async with client.open("GET", self._container.log_path, query, read_seconds=read_seconds) as response:
+                async for lines in lines_of(response, LONGEST_ENTRY):
                     # The kubelet writes its own errors into the answer, without a timestamp.
-                    rows = (_STAMPED.fullmatch(row.decode(errors="replace")) for row in splitter.feed(chunk))
+                    rows = (_STAMPED.fullmatch(row.decode(errors="replace")) for row in lines)
                     unsent += [(row[1], row[2]) for row in rows if row and not overlap.repeats(row[1])]
                     if unsent and only_to_continue and not overlap.was_found:
                         return False

@@ -14,17 +14,16 @@ class LoginError(Exception):
 class ApiError(ServiceError):
     """A request failed. `status` is the HTTP status, or 0 if there was no answer."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, failure: Failure = "server_error") -> None:
         super().__init__(message)
         self.status = status
+        self.failure: Failure = failure
         # The seconds after which a busy server asked for the request to be made again.
         self.retry_after: float | None = None
 
 
 class UnreachableError(ApiError):
-    def __init__(self, message: str, failure: Failure, status: int = 0) -> None:
-        super().__init__(message, status)
-        self.failure: Failure = failure
+    """The server gave no answer, or one that says that it has failed."""
 
 
 class DeniedError(ApiError):

@@ -7,24 +7,18 @@ and then joins the watch at that list's resource version. So a list of all pods 
 import asyncio
 import time
 from contextlib import aclosing
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from connectors.sources.kubernetes.client import KubeClient
 from connectors.sources.kubernetes.errors import ApiError, ExpiredError
 from connectors.tasks import run_until_one_ends
 from pipeline.parse.fields import Json, mapping, text_of
 
+if TYPE_CHECKING:
+    from connectors.sources.kubernetes.reader import Reader
+
 # A server that ends each watch at once is not asked again at once.
 _SHORTEST_WATCH_SECONDS = 0.5
-
-
-class Subscriber(Protocol):
-    path: str
-    field_selector: str
-    # The resource version up to which it has read.
-    version: str
-
-    async def take(self, changes: list[tuple[str, Json]]) -> None: ...
 
 
 def version_of(item: Json) -> str:
@@ -37,10 +31,10 @@ class Informer:
         self._seconds = seconds
         self._label_selector = label_selector
         # Each reader waits on its queue for the end of the watch, or for the error that ended it.
-        self._readers: dict[Subscriber, asyncio.Queue[ApiError | None]] = {}
+        self._readers: dict[Reader, asyncio.Queue[ApiError | None]] = {}
         self._joined = asyncio.Event()
 
-    async def watch(self, reader: Subscriber) -> None:
+    async def watch(self, reader: "Reader") -> None:
         """Gives the reader every change after its version, until the server ends the watch."""
         ended = self._readers[reader] = asyncio.Queue()
         self._joined.set()
@@ -54,7 +48,7 @@ class Informer:
             # A new reader may need older changes or more objects, so the watch is closed and opened again for it.
             await run_until_one_ends(self._serve(list(self._readers)), self._joined.wait())
 
-    async def _serve(self, readers: list[Subscriber]) -> None:
+    async def _serve(self, readers: list["Reader"]) -> None:
         began, failure = time.monotonic(), None
         try:
             await self._deliver(readers)
@@ -67,7 +61,7 @@ class Informer:
             is_spared = isinstance(failure, ExpiredError) and reader.version != oldest
             self._readers.pop(reader).put_nowait(None if is_spared else failure)
 
-    async def _deliver(self, readers: list[Subscriber]) -> None:
+    async def _deliver(self, readers: list["Reader"]) -> None:
         oldest = _oldest_version(readers)
         ahead = {reader: _order(reader.version) for reader in readers if reader.version != oldest}
         # Field selectors cannot be joined with "or", so readers that want different objects are all given every one.
@@ -80,7 +74,7 @@ class Informer:
                     await reader.take([c for c in changes if _order(version_of(c[1])) > seen] if seen else changes)
 
 
-def _oldest_version(readers: list[Subscriber]) -> str:
+def _oldest_version(readers: list["Reader"]) -> str:
     return min((reader.version for reader in readers), key=_order)
 
 

@@ -13,7 +13,7 @@ from connectors.sources.kubernetes.informer import Informer, version_of
 from connectors.sources.kubernetes.resource import Resource
 from connectors.sources.live.feed import SETTLE_SECONDS, Feed, Feeds
 from connectors.sources.live.positions import Position
-from connectors.sources.live_settings import LiveSettings
+from connectors.sources.settings import LiveSettings
 from pipeline.model.records import Part, Stream
 from pipeline.model.times import MINUTE
 from pipeline.parse.fields import Json, mapping, text_of
@@ -57,7 +57,7 @@ class Reader(ABC):
         self.resource = resource
         self.feed = feed or cluster.feeds.add(resource.plural, self.stream)
         self.path = resource.path
-        # The version is empty while a list is needed.
+        # The resource version up to which it has read. It is empty while a list is needed.
         self.version = ""
         # The time up to which everything is known to have been read.
         self.followed_at: float | None = None

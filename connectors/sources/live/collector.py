@@ -15,8 +15,8 @@ from connectors.sources.live.heartbeat import heartbeat
 from connectors.sources.live.log_files import LogFiles
 from connectors.sources.live.pacing import Pacing
 from connectors.sources.live.positions import Positions
-from connectors.sources.live_settings import LiveSettings
-from connectors.tasks import run_until_one_ends
+from connectors.sources.settings import LiveSettings
+from connectors.tasks import run_until_one_ends, wait_at_most
 from pipeline import metrics
 from pipeline.model.records import Heartbeat, IntendedConfig, Record
 from pipeline.model.text import listing
@@ -91,7 +91,7 @@ class Collector:
     async def _ship(self, deliver: Deliver) -> None:
         beat_due = 0.0
         while True:
-            await self.feeds.outbox.wait_until_full(_FLUSH_SECONDS)
+            await wait_at_most(_FLUSH_SECONDS, self.feeds.outbox.filled)
             parts, positions, losses = self.feeds.outbox.take()
             for inquiry in self.api.inquiries if self.api else ():
                 inquiry.see(parts)

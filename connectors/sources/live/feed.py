@@ -4,13 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
 from math import inf
 
 from connectors.retrying import LONGEST_WAIT_SECONDS, attempts
-from connectors.sources.kubernetes.errors import ApiError, DeniedError, UnreachableError
+from connectors.sources.kubernetes.errors import ApiError, DeniedError
 from connectors.sources.live.outbox import Outbox
 from connectors.sources.live.positions import Position
+from connectors.tasks import wait_at_most
 from pipeline.model.records import Part, SourceFault, Stream
 from pipeline.model.secrets import mask
 
@@ -77,12 +77,9 @@ class Feed:
 
     @property
     def fault(self) -> SourceFault | None:
-        is_failing = self.error and self._current_from == inf
-        return (
-            fault_of(self.stream, self._error, self._failing_since)
-            if self.stream and self._error and is_failing
-            else None
-        )
+        if self.stream and (error := self.error) and self._current_from == inf:
+            return fault_of(self.stream, error, self._failing_since)
+        return None
 
     @property
     def is_catching_up(self) -> bool:
@@ -104,7 +101,7 @@ class Feed:
         if parts and outbox.is_full(self.stream):
             self._waiting_until = inf
             try:
-                await outbox.emptied()
+                await outbox.emptied.wait()
             finally:
                 self._waiting_until = time.monotonic() + SETTLE_SECONDS
 
@@ -138,9 +135,7 @@ class Feed:
                             raise
                         break
             pause = LONGEST_WAIT_SECONDS if self._feeds.is_server_away else _PAUSE_SECONDS
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await self._feeds.server_returned.wait()
+            await wait_at_most(pause, self._feeds.server_returned)
 
 
 def _wait_after(error: BaseException) -> bool | float:
@@ -150,5 +145,4 @@ def _wait_after(error: BaseException) -> bool | float:
 def fault_of(stream: Stream, error: ApiError, since: float) -> SourceFault:
     if isinstance(error, DeniedError):
         return SourceFault(stream, "denied", since, mask(str(error)))
-    failure = error.failure if isinstance(error, UnreachableError) else "server_error"
-    return SourceFault(stream, "unreachable", since, mask(str(error)), failure)
+    return SourceFault(stream, "unreachable", since, mask(str(error)), error.failure)

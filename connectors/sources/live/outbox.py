@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from connectors.sources.live.positions import Position
@@ -24,30 +23,22 @@ class Outbox:
     def __init__(self) -> None:
         self.unsent = Unsent([], {}, [])
         self._sizes: Counter[Stream | None] = Counter()
-        self._emptied = asyncio.Event()
-        self._filled = asyncio.Event()
+        self.emptied = asyncio.Event()
+        self.filled = asyncio.Event()
 
     def add(self, stream: Stream | None, parts: Sequence[Part]) -> None:
         self.unsent.parts.extend(parts)
         self._sizes[stream] += sum(len(part.text) if isinstance(part, LogText) else _OBJECT_BYTES for part in parts)
         if self.is_full(stream):
-            self._filled.set()
+            self.filled.set()
 
     def is_full(self, stream: Stream | None) -> bool:
         return self._sizes[stream] >= _ROOM_BYTES
 
-    async def wait_until_full(self, longest: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(longest):
-                await self._filled.wait()
-
-    async def emptied(self) -> None:
-        await self._emptied.wait()
-
     def take(self) -> Unsent:
         taken, self.unsent = self.unsent, Unsent([], {}, [])
         self._sizes.clear()
-        self._filled.clear()
-        self._emptied.set()
-        self._emptied.clear()
+        self.filled.clear()
+        self.emptied.set()
+        self.emptied.clear()
         return taken

@@ -21,7 +21,7 @@ from connectors.kafka.topics import ensure_topic, existing_partitions
 from connectors.retrying import attempts
 from connectors.sources.relay.roster import Roster
 from connectors.sources.relay.translation import Message, Timed, Translator
-from connectors.sources.shipper_settings import ShipperSettings
+from connectors.sources.settings import ShipperSettings
 from pipeline import metrics
 from pipeline.health import Health
 from pipeline.model.records import Part, Record

@@ -3,7 +3,7 @@
 import asyncio
 
 from connectors.sources.live import collector
-from connectors.sources.live_settings import LiveSettings
+from connectors.sources.settings import LiveSettings
 from pipeline.model.records import LogText
 from tests.workload import busy_log
 

@@ -1,5 +1,3 @@
-"""CronJobs."""
-
 from connectors.sources.kubernetes.changes import IMPACT
 from connectors.sources.kubernetes.resource import Resource
 

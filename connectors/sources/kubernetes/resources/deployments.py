@@ -1,5 +1,3 @@
-"""Deployments."""
-
 from connectors.sources.kubernetes.changes import IMPACT
 from connectors.sources.kubernetes.resource import ROLLOUTS, Resource
 

@@ -1,5 +1,3 @@
-"""StatefulSets."""
-
 from connectors.sources.kubernetes.changes import IMPACT
 from connectors.sources.kubernetes.resource import LOOKUPS, ROLLOUTS, Resource
 
