@@ -62,7 +62,7 @@ soak: .venv/.installed
 	SOAK=long .venv/bin/python -m pytest -s tests/system/on_call/test_soak.py
 
 schema: .venv/.installed
-	.venv/bin/python -m pipeline.kinds.json_schema > docs/diagnosis.schema.json
+	.venv/bin/python -m tests.kinds.json_schema > docs/diagnosis.schema.json
 	.venv/bin/python -m tests.stored.listing > pipeline/stored/format.txt
 
 bench: .venv/.installed

@@ -65,16 +65,12 @@ class Catalog:
 
     def _refuse_loops(self) -> None:
         """Paging follows links to the root cause, so there must be one."""
-        graph = {
-            f"{kind}/{cause}": [
-                f"{possible.kind}/{name}"
-                for possible in self.possible_causes(kind, cause)
-                for name in self._cause_names(possible.kind, possible.cause)
-            ]
-            for kind in self.kinds
-            for cause in self._cause_names(kind, None)
-        }
+        graph = TopologicalSorter[str]()
+        for kind, cause in ((spec.name, declared.name) for spec in self.kinds.values() for declared in spec.causes):
+            for each in self.possible_causes(kind, cause):
+                names = self._cause_names(each.kind, each.cause)
+                graph.add(f"{kind}/{cause}", *(f"{each.kind}/{name}" for name in names))
         try:
-            TopologicalSorter(graph).prepare()
+            graph.prepare()
         except CycleError as error:
             raise DeclarationError(f"links form a loop: {' explains '.join(error.args[1])}") from error

@@ -370,25 +370,9 @@ class Expected(_Part, tag="expected"):
     """The operator expects a live collector for this cluster, so it is a gap if none ever speaks."""
 
 
-KubernetesObject = (
-    Event
-    | Pod
-    | Node
-    | Lease
-    | Role
-    | Binding
-    | IntendedConfig
-    | Namespace
-    | Explained
-    | AccessReview
-    | PodListing
-    | Claim
-    | Condition
-    | Listing
-    | WorkloadStatus
-    | NodeOutages
-    | OutageCheck
-)
+_OfWorkloads = Event | Pod | PodListing | WorkloadStatus | Claim | Condition | Listing | Namespace | Explained
+_OfTheControlPlane = Lease | Role | Binding | IntendedConfig | AccessReview
+KubernetesObject = _OfWorkloads | _OfTheControlPlane | Node | NodeOutages | OutageCheck
 Part = LogText | KubernetesObject | Heartbeat | Expected | EndOfInput
 
 

@@ -27,7 +27,7 @@ _FORBIDDEN_WATCH = (
     r" \(get (?P<resource>[a-z]+)\.?(?P<group>[a-z0-9.-]*)\)"
 )
 # Each wording comes with whether it names the user.
-_DENIALS = Wordings([(_FORBIDDEN, True), (_FORBIDDEN_OLD, True), (_FORBIDDEN_CUT, True), (_FORBIDDEN_WATCH, False)])
+_DENIALS = Wordings((_FORBIDDEN, True), (_FORBIDDEN_OLD, True), (_FORBIDDEN_CUT, True), (_FORBIDDEN_WATCH, False))
 _ROLES_NOT_LOADED = lazy_pattern(r"\"system:(?:discovery|basic-user|public-info-viewer)\" not found")
 
 _UNAUTHORIZED = lazy_pattern(r"[:=\"] ?Unauthorized\b|asked for the client to provide credentials")
@@ -37,18 +37,16 @@ _CERTIFICATE = lazy_pattern(
 _API_URL = lazy_pattern(r"https?://([^/\s\"]{1,260})/(?:\S{0,100}/)?(?:api/v1/|apis/[a-z0-9.-]{1,253}/v\d|version\b)")
 _DIALLED = lazy_pattern(r"dial tcp ([^\s\"]{1,260}:\d+)")
 _UNREACHABLE = Wordings[ApiFailure](
-    [
-        (r"no such host|\blookup \S+(?: on \S+)?: ", "dns"),
-        (r"connection refused|connection reset by peer|no route to host|network is unreachable", "refused"),
-        (r"etcdserver: |an error on the server|currently unable to handle the request", "server_error"),
-        (r"Internal error occurred|apiserver (?:not ready|is shutting down)", "server_error"),
-        (r"rpc error: code = Un(?:av|known)|Service Unavailable|Bad Gateway", "server_error"),
-        (r"has received too many requests", "server_error"),
-        (r"request canceled while waiting for connection|Gateway Time-?out", "timeout"),
-        (r"i/o timeout|handshake timeout|Client\.Timeout|context deadline exceeded|client connection lost", "timeout"),
-        (r"in the time allotted|Timeout: request did not complete|connection timed out", "timeout"),
-        (r": (?:unexpected )?EOF\b|server sent GOAWAY", "refused"),
-    ]
+    (r"no such host|\blookup \S+(?: on \S+)?: ", "dns"),
+    (r"connection refused|connection reset by peer|no route to host|network is unreachable", "refused"),
+    (r"etcdserver: |an error on the server|currently unable to handle the request", "server_error"),
+    (r"Internal error occurred|apiserver (?:not ready|is shutting down)", "server_error"),
+    (r"rpc error: code = Un(?:av|known)|Service Unavailable|Bad Gateway", "server_error"),
+    (r"has received too many requests", "server_error"),
+    (r"request canceled while waiting for connection|Gateway Time-?out", "timeout"),
+    (r"i/o timeout|handshake timeout|Client\.Timeout|context deadline exceeded|client connection lost", "timeout"),
+    (r"in the time allotted|Timeout: request did not complete|connection timed out", "timeout"),
+    (r": (?:unexpected )?EOF\b|server sent GOAWAY", "refused"),
 )
 # These words mean that the client gave up before it sent anything.
 _NOT_SENT = "client rate limiter"

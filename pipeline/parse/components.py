@@ -1,7 +1,7 @@
-"""Which program a log is from."""
+"""Which program a log, a pod or a leader-election lock belongs to. A lock is `namespace/name`."""
 
 from pipeline.model.patterns import lazy_pattern
-from pipeline.model.records import Component
+from pipeline.model.records import DEFAULT_SCHEDULER, Component
 
 _SCHEDULER_NAME = lazy_pattern(r"schedul|volcano$|yunikorn")
 # OpenShift runs these helpers beside its scheduler, and under the scheduler's name.
@@ -31,6 +31,8 @@ OTHER_COMPONENT_FILE = lazy_pattern(
     r"|(?:node_lifecycle|deployment|job|available|resource_quota|namespace|endpoints?)_controller|replica_set"
     r"|storage_rbac|genericapiserver|cacher|dispatcher|proxier)\.go"
 )
+_SCHEDULER_LOCK = lazy_pattern(r"(?<!de)schedul|volcano$|yunikorn")
+_OTHER_LOCK = lazy_pattern(r"controller|operator|manager|deschedul|cert-|recovery|autoscaler|karpenter|^(?:k3s|rke2)")
 
 
 def is_scheduler_container(pod: str, container: str = "") -> bool:
@@ -67,3 +69,19 @@ def component_of(source: str, text: str) -> Component:
 
 def is_another_components_log(text: str) -> bool:
     return not _SCHEDULER_FILE.search(text) and bool(OTHER_COMPONENT_FILE.search(text))
+
+
+def is_scheduler_lease(lock: str) -> bool:
+    """Among all of a cluster's Leases, only one that is named like a scheduler's counts."""
+    name = lock.rpartition("/")[2]
+    return bool(_SCHEDULER_LOCK.search(name)) and not is_foreign_lock(lock) and not lock.startswith("kube-node-lease/")
+
+
+def is_foreign_lock(lock: str) -> bool:
+    """In a scheduler's log, any lock is its own unless it is named like another component's."""
+    return bool(_OTHER_LOCK.search(lock.rpartition("/")[2]))
+
+
+def scheduler_of(lock: str) -> str:
+    name = lock.rpartition("/")[2]
+    return DEFAULT_SCHEDULER if name == "kube-scheduler" else name

@@ -13,7 +13,7 @@ from pipeline.model.records import DEFAULT_SCHEDULER, Event, Heartbeat, Kubernet
 from pipeline.model.times import UNDATED_NOW, is_dated
 from pipeline.model.workloads import PodRef
 from pipeline.parse.api_errors import read_denial
-from pipeline.parse.locks import is_scheduler_lease
+from pipeline.parse.components import is_scheduler_lease
 from pipeline.parse.reporters.autoscalers import KARPENTER, POD_EVENTS, read_karpenter_refusal
 from pipeline.parse.reporters.conditions import read_condition
 from pipeline.parse.reporters.controllers import read_failed_create

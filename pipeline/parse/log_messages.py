@@ -15,10 +15,9 @@ from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
 from pipeline.model.workloads import PodRef
 from pipeline.parse.api_errors import read_api_error
-from pipeline.parse.components import OTHER_COMPONENT_FILE
+from pipeline.parse.components import OTHER_COMPONENT_FILE, is_foreign_lock
 from pipeline.parse.events import read_refusal, read_reported
 from pipeline.parse.klog import KARPENTER_FILE
-from pipeline.parse.locks import is_foreign_lock
 from pipeline.parse.reporters.logs import logged_event, read_other_programs_line
 from pipeline.parse.verdicts import parse_verdict
 

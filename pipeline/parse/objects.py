@@ -6,6 +6,7 @@ from itertools import islice
 from pipeline.model import records
 from pipeline.model.records import DEFAULT_SCHEDULER, Event, KubernetesObject, Lease, Node, Pod, Rule
 from pipeline.model.times import UNDATED_NOW, epoch_time, parse_rfc3339
+from pipeline.parse.components import is_scheduler_lease
 from pipeline.parse.controllers import CONTROLLER_KINDS, read_status
 from pipeline.parse.events import RELEVANT_REASONS, is_relevant
 from pipeline.parse.fields import Json as Json
@@ -13,7 +14,6 @@ from pipeline.parse.fields import are_all_text, condition_of, controller_of, cou
 from pipeline.parse.fields import mapping as mapping
 from pipeline.parse.fields import mappings as mappings
 from pipeline.parse.fields import text_of as text_of
-from pipeline.parse.locks import is_scheduler_lease
 from pipeline.parse.reporters.events import may_matter
 from pipeline.parse.statuses import read_conditions
 

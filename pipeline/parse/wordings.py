@@ -5,7 +5,7 @@ pattern, which is not even compiled until its clue is seen.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby
 from re import _parser  # type: ignore[attr-defined]
@@ -17,7 +17,7 @@ _Value = TypeVar("_Value")
 
 
 class Wordings(Generic[_Value]):
-    def __init__(self, entries: Iterable[tuple[str, _Value]]) -> None:
+    def __init__(self, *entries: tuple[str, _Value]) -> None:
         """Each entry is a pattern, and what a match of it stands for."""
         self._entries = [(pattern, lazy_pattern(pattern), value) for pattern, value in entries]
 

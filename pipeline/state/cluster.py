@@ -11,8 +11,8 @@ from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.records import DEFAULT_SCHEDULER, Heartbeat, LogText
 from pipeline.model.times import MINUTE, later_of
 from pipeline.model.workloads import Workload
+from pipeline.parse.components import scheduler_of
 from pipeline.parse.events import collector_source
-from pipeline.parse.locks import scheduler_of
 from pipeline.parse.placements import PlacementLines
 from pipeline.state.clock import ClusterClock
 from pipeline.state.controllers import Controllers

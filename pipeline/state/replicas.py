@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from pipeline.model.records import DEFAULT_SCHEDULER
-from pipeline.parse.locks import scheduler_of
+from pipeline.parse.components import scheduler_of
 from pipeline.state.intervals import Intervals
 
 DESCHEDULER = "descheduler"

@@ -7,14 +7,11 @@ _HEADINGS = ("CLUSTER", "KIND/CAUSE", "ALERTS", "CRITICAL", "IN A FLEET INCIDENT
 
 
 def print_alert_counts(counts: list[AlertCount], revisions: int, topic: str) -> None:
-    rows = [
-        (
-            printable(each.cluster or "(fleet)"),
-            printable(f"{each.kind}/{each.cause}"),
-            *(f"{count:,}" for count in (each.alerts, each.critical, each.in_fleet_incident, each.still_firing)),
-        )
-        for each in counts
-    ]
+    rows = []
+    for each in counts:
+        names = map(printable, (each.cluster or "(fleet)", f"{each.kind}/{each.cause}"))
+        figures = each.alerts, each.critical, each.in_fleet_incident, each.still_firing
+        rows.append((*names, *(f"{count:,}" for count in figures)))
     widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
     for row in [_HEADINGS, *rows] if rows else []:
         print("  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(row, "<<>>>>", widths, strict=True)))

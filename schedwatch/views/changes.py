@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.text import shorten
+from pipeline.state.bounded import remember
 from schedwatch.views.json_lines import json_line
 from schedwatch.views.text import Page, headline, print_fix
 
@@ -29,10 +30,8 @@ class ChangePrinter:
     def print(self, diagnosis: Diagnosis) -> None:
         standing = (diagnosis.state, diagnosis.severity, diagnosis.alerting, diagnosis.caused_by, diagnosis.confidence)
         now = f"{diagnosis.kind}/{diagnosis.cause}", standing
-        before = self._printed.pop(diagnosis.id, None)
-        self._printed[diagnosis.id] = now
-        if len(self._printed) > _MOST_REMEMBERED:
-            del self._printed[next(iter(self._printed))]
+        before = self._printed.get(diagnosis.id)
+        remember(self._printed, diagnosis.id, now, _MOST_REMEMBERED)
         if now == before:
             return
         page = self._page

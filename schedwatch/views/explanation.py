@@ -77,12 +77,8 @@ def _node_json(judged: Judged) -> dict[str, object]:
     def entries(blockers: list[Blocker]) -> list[dict[str, str]]:
         return [{"cause": blocker.cause, "detail": blocker.detail} for blocker in blockers]
 
-    return {
-        "name": judged.node.name,
-        "fits": not judged.blockers,
-        "reasons": entries(judged.reasons),
-        "blockers": entries(judged.blockers),
-    }
+    reasons, blockers = entries(judged.reasons), entries(judged.blockers)
+    return {"name": judged.node.name, "fits": not blockers, "reasons": reasons, "blockers": blockers}
 
 
 def _workload_json(found: Explanation) -> dict[str, object] | None:

@@ -107,10 +107,8 @@ def names_of(incident: Incident) -> list[Names]:
 def node_groups_of(diagnosis: Diagnosis) -> list[NodesWithReason]:
     """From the explanation if there is one. The scheduler's own message gives counts, but names no node."""
     if groups := diagnosis.facts.get("node_groups"):
-        return [
-            NodesWithReason(group["reason"], group["count"], group["nodes"][:_NODES_OF_A_GROUP])
-            for group in groups[:_MOST_NODE_GROUPS]
-        ]
+        shown = groups[:_MOST_NODE_GROUPS]
+        return [NodesWithReason(each["reason"], each["count"], each["nodes"][:_NODES_OF_A_GROUP]) for each in shown]
     reasons = diagnosis.facts.get("reasons") or {}
     return [NodesWithReason(cause.replace("_", " "), count, []) for cause, count in reasons.items() if count]
 

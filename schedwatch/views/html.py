@@ -27,14 +27,8 @@ def html_report(diagnoses: list[Diagnosis], what_was_read: str, conclusion: Conc
     sections = sorted(by_cluster.items(), key=lambda section: section[0] is not None)
     known = by_diagnosis_id(incidents)
     members = {incident.root.id: members_of(incident, known) for incident in incidents}
-    return render(
-        "report.html",
-        is_report=True,
-        sections=sections,
-        members=members,
-        conclusion=conclusion,
-        what_was_read=what_was_read,
-    )
+    values = {"sections": sections, "members": members, "conclusion": conclusion, "what_was_read": what_was_read}
+    return render("report.html", is_report=True, **values)
 
 
 def render(template: str, **values: object) -> str:

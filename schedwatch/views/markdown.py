@@ -88,9 +88,8 @@ def _item(depth: int, diagnosis: Diagnosis) -> str:
 
 
 def _text(text: str) -> str:
-    words = (
-        _code(word) if _LINKABLE.search(word) else _MARKUP.sub(r"\\\g<0>", word) for word in printable(text).split()
-    )
+    words = printable(text).split()
+    words = [_code(word) if _LINKABLE.search(word) else _MARKUP.sub(r"\\\g<0>", word) for word in words]
     return _OPENS_A_BLOCK.sub(r"\1\\\2", " ".join(words))
 
 

@@ -32,10 +32,7 @@ def title(diagnosis: Diagnosis) -> str:
 def led_to(incident: Incident) -> str:
     """Its consequences by their headlines, each once."""
     counts = Counter((headline(each), is_about_a_workload(each)) for each in incident.diagnoses[1:])
-    return "; ".join(
-        f"{words} ({counted(count, 'workload')})" if is_workload else words
-        for (words, is_workload), count in counts.items()
-    )
+    return "; ".join(words + f" ({counted(count, 'workload')})" * waits for (words, waits), count in counts.items())
 
 
 def shown_severity(diagnosis: Diagnosis) -> Severity:

@@ -7,9 +7,7 @@ from pipeline.model.records import Event, Heartbeat, Record, SourceFault
 from tests.simulation import lines
 from tests.simulation.cluster import START
 from tests.simulation.fleet import Fleet
-from tests.simulation.happenings import (
-    status,
-)
+from tests.simulation.happenings import status
 
 STANDING = ["failed_scheduling/node_selector"]
 

@@ -13,7 +13,6 @@ from connectors.sinks.alerts import alert_labels
 from pipeline.engine import Engine
 from pipeline.episodes.detector import Detector, DetectorState
 from pipeline.episodes.episode import Episode
-from pipeline.kinds.json_schema import diagnosis_schema
 from pipeline.kinds.registry import CATALOG, DETECTORS, catalog_of
 from pipeline.model.catalog import Catalog
 from pipeline.model.diagnosis import Fix, Subject
@@ -22,6 +21,7 @@ from pipeline.model.kinds import CauseSpec, DeclarationError, KindSpec, Link
 from pipeline.model.observations import PodPlaced, PodRefused
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import EndOfInput, LogText, Record
+from tests.kinds.json_schema import diagnosis_schema
 from tests.schema import SCHEMA
 from tests.services.processes import CHECKOUT
 from tests.simulation import lines

@@ -8,11 +8,7 @@ from pipeline.model.records import Explained, Namespace
 from tests.simulation import lines
 from tests.simulation.cluster import Cluster
 from tests.simulation.fleet import Fleet
-from tests.simulation.happenings import (
-    AT_MAXIMUM,
-    NOMINATED,
-    SCALING_UP,
-)
+from tests.simulation.happenings import AT_MAXIMUM, NOMINATED, SCALING_UP
 
 NO_INSTANCE = ("FailedScheduling", "Failed to schedule pod, no instance type satisfied resources", "karpenter")
 

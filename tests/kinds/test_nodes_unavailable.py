@@ -8,13 +8,7 @@ from pipeline.model.records import Namespace, NodeOutages, StrandedPod
 from tests.simulation import lines
 from tests.simulation.cluster import Cluster
 from tests.simulation.fleet import Fleet
-from tests.simulation.happenings import (
-    ZONE_B,
-    check,
-    displace,
-    lose,
-    report,
-)
+from tests.simulation.happenings import ZONE_B, check, displace, lose, report
 
 INCIDENT = "nodes_unavailable/not_ready"
 

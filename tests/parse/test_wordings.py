@@ -35,12 +35,12 @@ TEXTS = ["", *(a + b + c for a in "abAB ." for b in ("", *"abB .") for c in ("",
 @settings(max_examples=300)
 @given(st.sampled_from(["", "(?i)"]), PATTERNS)
 def test_the_first_look_never_hides_a_match(flags, pattern):
-    table, compiled = Wordings([(flags + pattern, None)]), re.compile(flags + pattern)
+    table, compiled = Wordings((flags + pattern, None)), re.compile(flags + pattern)
     assert [text for text in TEXTS if any(table.matches(text))] == list(filter(compiled.search, TEXTS))
 
 
 def test_the_first_look_rules_out_text_that_lacks_the_longest_plain_words():
-    table = Wordings([(r"[qQ]ueue (\w+) is (?:closed|stopped) by an operator", 1), (r"(?:launched|registered) \w+", 2)])
+    table = Wordings((r"[qQ]ueue (\w+) is (?:closed|stopped) by an operator", 1), (r"(?:launched|registered) \w+", 2))
     assert not table.may_match("queue a is closed")
     assert [value for value, _ in table.matches("registered x; Queue a is closed by an operator")] == [1, 2]
 

@@ -1,14 +1,6 @@
 """What other programs report on a simulated cluster, and a seeded mix of all that can happen to one."""
 
-from pipeline.model.records import (
-    Claim,
-    Event,
-    Namespace,
-    NodeOutage,
-    NodeOutages,
-    OutageCheck,
-    WorkloadStatus,
-)
+from pipeline.model.records import Claim, Event, Namespace, NodeOutage, NodeOutages, OutageCheck, WorkloadStatus
 from tests.simulation import lines
 
 ZONE_B = "topology.kubernetes.io/zone=b"

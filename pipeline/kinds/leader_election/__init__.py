@@ -20,6 +20,7 @@ LEASE_LOST = CauseSpec("lease_lost", "The leading scheduler lost its lease", kee
 NO_LEADER = CauseSpec("no_leader", "No scheduler is leading")
 FLAPPING = CauseSpec("flapping", "The leading scheduler keeps changing")
 
+_WHY_NONE_LEADS = ("leader_election/lease_lost", *CANNOT_START, API_SERVER, "leader_election/flapping")
 KIND = KindSpec(
     "leader_election",
     (SLOW_ACQUIRE, LEASE_LOST, NO_LEADER, FLAPPING),
@@ -28,13 +29,7 @@ KIND = KindSpec(
         Link("leader_election/lease_lost", REFUSED_CALLS, after=15),
         Link("leader_election/flapping", (API_SERVER, "scheduler_crash"), after=30, before=30),
         Link("leader_election/slow_acquire", (*CANNOT_START, API_SERVER), after=15, before=300),
-        Link(
-            "leader_election/no_leader",
-            ("leader_election/lease_lost", *CANNOT_START, API_SERVER, "leader_election/flapping"),
-            after=5,
-            before=30,
-            sustains=True,
-        ),
+        Link("leader_election/no_leader", _WHY_NONE_LEADS, after=5, before=30, sustains=True),
     ),
     muted_by_maintenance=True,
 )

@@ -20,7 +20,7 @@ from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.policy import Policy
 from pipeline.model.records import Lease
 from pipeline.model.times import MINUTE
-from pipeline.parse.locks import scheduler_of
+from pipeline.parse.components import scheduler_of
 from pipeline.state.cluster import MOST_SCHEDULERS, ClusterState
 
 _DEFAULT_LOCK = "kube-system/kube-scheduler"

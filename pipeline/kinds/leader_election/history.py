@@ -15,7 +15,7 @@ from pipeline.model.observations import Excerpt
 from pipeline.model.policy import Policy
 from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.times import MINUTE, on_one_timeline
-from pipeline.parse.locks import scheduler_of
+from pipeline.parse.components import scheduler_of
 from pipeline.state.cluster import ClusterState
 from pipeline.state.intervals import earliest
 from pipeline.state.replicas import SchedulerActivity

@@ -8,15 +8,8 @@ from typing import ClassVar
 
 from pipeline.episodes.detector import DetectorState
 from pipeline.kinds.failing_calls import RETRY_SILENCE, FailingCallsDetector, Recovery
-from pipeline.kinds.rbac_denied import (
-    KIND,
-    MISSING_PERMISSION,
-    STARTUP_RACE,
-    UNDETERMINED,
-    WRONG_IDENTITY,
-    advice,
-    denials,
-)
+from pipeline.kinds.rbac_denied import KIND, MISSING_PERMISSION, STARTUP_RACE, UNDETERMINED, WRONG_IDENTITY, denials
+from pipeline.kinds.rbac_denied.advice import DenialReport, advise
 from pipeline.kinds.rbac_denied.denials import BROAD, OPENING, REPEATED, Denials, DeniedRight, breadth
 from pipeline.kinds.rbac_denied.rights import KUBE_SCHEDULER, grants, has_by_default, is_authentication_lookup
 from pipeline.model import observations as seen
@@ -135,7 +128,7 @@ class RbacDetector(FailingCallsDetector[Denials]):
     def advise(self, episode: Denials, finding: Finding) -> Advice:
         cause = KIND.cause(finding.cause)
         rights = self._rights_at_fault(episode, cause)
-        report = advice.DenialReport(
+        report = DenialReport(
             user=episode.user,
             rights=rights,
             span=episode.span,
@@ -146,7 +139,7 @@ class RbacDetector(FailingCallsDetector[Denials]):
             stops_scheduling=finding.severity == "critical",
             role=self._role_granting(episode.user, rights),
         )
-        return advice.advise(cause, report)
+        return advise(cause, report)
 
     def _cause(self, episode: Denials, ended: Recovery | None) -> tuple[CauseSpec, Confidence]:
         cluster, policy = self.cluster, self.policy

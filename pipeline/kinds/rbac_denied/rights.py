@@ -5,8 +5,7 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import Any
 
-from pipeline.model.commands import kubectl
-from pipeline.model.manifests import as_yaml
+from pipeline.model.commands import as_yaml, kubectl
 from pipeline.model.observations import Right
 from pipeline.model.records import Role
 from pipeline.state.replicas import SERVICE_ACCOUNT

@@ -7,14 +7,7 @@ from msgspec import Struct, structs
 from pipeline.episodes.blockage import Blockage, is_pod_key
 from pipeline.episodes.episode import Member
 from pipeline.episodes.members import ImpactFacts
-from pipeline.episodes.obstacles import (
-    MOST_LISTED,
-    ObstacleDetector,
-    ObstacleState,
-    named_workloads,
-    subject_of,
-    workload_names,
-)
+from pipeline.episodes.obstacles import ObstacleDetector, ObstacleState, named_workloads, subject_of, workload_names
 from pipeline.episodes.store import MOST_MEMBERS
 from pipeline.kinds.scale_up_blocked import advice
 from pipeline.model.diagnosis import Severity, Subject
@@ -27,7 +20,7 @@ from pipeline.parse.reporters.autoscaler_logs import GroupFull, GroupUnsuited, N
 from pipeline.parse.reporters.autoscalers import CLUSTER_AUTOSCALER, NodeAdded, ScaleUpRefused, ScaleUpStarted
 from pipeline.state.bounded import remember
 
-_MOST_POOLS = 20
+_MOST_POOLS, _MOST_UNSUITED = 20, 50
 # An autoscaler tries a node group again within this time, if pods still need it.
 _GROUP_SILENCE = 1800.0
 
@@ -198,7 +191,7 @@ class ScaleUpDetector(ObstacleDetector[BlockedScaleUp, ScaleUpRefused]):
         logged = self.state.logged = self.state.logged or _LoggedRound(excerpt)
         if isinstance(line, GroupFull):
             logged.excerpt, logged.full = excerpt, sorted({*logged.full, line.pool})[:_MOST_POOLS]
-        elif len(logged.unsuited) < MOST_LISTED:
+        elif len(logged.unsuited) < _MOST_UNSUITED:
             logged.unsuited[line.pod.key] = line
             logged.excerpt = logged.excerpt if logged.full else excerpt
 

@@ -16,13 +16,8 @@ _LASTING = 5 * MINUTE
 
 
 INCONSISTENT = CauseSpec("inconsistent", "The scheduler's cache disagrees with the API server")
-KIND = KindSpec(
-    "scheduler_cache",
-    (INCONSISTENT,),
-    Facts,
-    fleet_key=same_cause,
-    links=(Link("scheduler_cache", ("apiserver_unreachable",), after=120),),
-)
+_LINKS = (Link("scheduler_cache", ("apiserver_unreachable",), after=120),)
+KIND = KindSpec("scheduler_cache", (INCONSISTENT,), Facts, fleet_key=same_cause, links=_LINKS)
 
 
 class CacheFaults(FailureEpisode, kw_only=True):

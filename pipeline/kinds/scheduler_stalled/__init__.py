@@ -25,20 +25,9 @@ class StallFacts(ImpactFacts, kw_only=True):
 NOT_SCHEDULING = CauseSpec("not_scheduling", "The scheduler does not answer")
 UNKNOWN_SCHEDULER = CauseSpec("unknown_scheduler", "Pods ask for a scheduler that does not run", is_limited=True)
 BACKLOG = CauseSpec("backlog", "The scheduler is falling behind")
-KIND = KindSpec(
-    "scheduler_stalled",
-    (NOT_SCHEDULING, UNKNOWN_SCHEDULER, BACKLOG),
-    StallFacts,
-    links=(
-        Link(
-            "scheduler_stalled",
-            ("leader_election/no_leader", *CANNOT_START, API_SERVER, "leader_election"),
-            after=5,
-            before=30,
-            sustains=True,
-        ),
-    ),
-)
+_WHY_IT_STALLS = ("leader_election/no_leader", *CANNOT_START, API_SERVER, "leader_election")
+_LINKS = (Link("scheduler_stalled", _WHY_IT_STALLS, after=5, before=30, sustains=True),)
+KIND = KindSpec("scheduler_stalled", (NOT_SCHEDULING, UNKNOWN_SCHEDULER, BACKLOG), StallFacts, links=_LINKS)
 
 
 def advise(cause: CauseSpec, scheduler: str, facts: StallFacts, workloads: str, *, is_open: bool) -> Advice:

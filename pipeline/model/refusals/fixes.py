@@ -1,8 +1,7 @@
 """General advice on a refusal, for when no explanation has checked a fix."""
 
-from pipeline.model.commands import kubectl
+from pipeline.model.commands import as_yaml, kubectl
 from pipeline.model.diagnosis import Fix
-from pipeline.model.manifests import as_yaml
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.refusals.reasons import is_control_plane_taint, nodes_by_resource
 from pipeline.model.refusals.spec import Fixes, RefusedPod

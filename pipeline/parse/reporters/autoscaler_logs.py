@@ -66,7 +66,7 @@ def _no_pool(cause: autoscalers.Cause, found: re.Match[str]) -> list[Meaning]:
 
 
 # fmt: off
-_OF_CLUSTER_AUTOSCALER = LineReaders([
+_OF_CLUSTER_AUTOSCALER = LineReaders(
     (r"Skipping node group \S+ (?:- max size reached|\S+ quota exceeded)",
      lambda found: [GroupFull(pool) for pool in _failure(found).pools]),
     (r"Failed adding \d+ nodes .{0,40}to group |Scale-up (?:timed out for node|failed for) group "
@@ -77,15 +77,15 @@ _OF_CLUSTER_AUTOSCALER = LineReaders([
     (r"Pod (?:([\w-]{1,63})/)?([\w.-]{1,253}) can't be scheduled on (\S+), predicate (?:checking error|failed): (.*)",
      _unsuited),
     (r"No expansion options$", lambda _: [NoGroupLeft()]),
-])
-_OF_KARPENTER = LineReaders([
+)
+_OF_KARPENTER = LineReaders(
     (r"[cC]ould not schedule pod(?:, ((?:[^\"\\\t]++|\\.|\"(?![,}]\"| \w+=|$))*+))?", _refused),
     (r"(?:failed )?launching (?:nodeclaim|machine|node)\b(?:, ([^\t\"]{1,2000}))?", _launch_failed),
     (r"(?:launched|registered|initialized) (?:nodeclaim|machine)\b",
      lambda found: [NodeAdded(KARPENTER, _pools(found))]),
     (r"no (?:dynamic )?(?:nodepools|provisioners) found", partial(_no_pool, "no_matching_pool")),
     (r"ignoring nodepool, not ready", partial(_no_pool, "launch_failed")),
-])
+)
 # fmt: on
 
 

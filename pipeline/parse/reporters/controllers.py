@@ -83,14 +83,8 @@ _HARMLESS = lazy_pattern(
 _CONTROLLER_WORDS = lazy_pattern(r"Error creating(?: job)?: |[cC]reate (?:Pod|Claim) \S+ .{0,600}?failed error: ")
 _FORBIDDEN = lazy_pattern(r'[\w.]{1,60} "([^"]{0,253})" is forbidden: |[\w.]{1,60} is forbidden: ')
 _STATEFUL_SET = lazy_pattern(r"in StatefulSet (\S+) failed")
-_CONTROLLED_KINDS = {
-    "replicaset-controller": "ReplicaSet",
-    "replication-controller": "ReplicationController",
-    "statefulset-controller": "StatefulSet",
-    "daemonset-controller": "DaemonSet",
-    "job-controller": "Job",
-    "cronjob-controller": "CronJob",
-}
+_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "CronJob")
+_CONTROLLED_KINDS = {f"{kind.removesuffix('Controller').lower()}-controller": kind for kind in _KINDS}
 _QUOTA_FIGURES = lazy_pattern(r"requested: (\S+), used: (\S+), limited: (\S+)")
 
 

@@ -41,7 +41,7 @@ def _unquoted(text: str) -> str:
 
 
 # fmt: off
-_OF_CONTROLLERS = LineReaders([
+_OF_CONTROLLERS = LineReaders(
     # A controller logs each event that it records, in one of two forms.
     (r'Kind:"(?P<kind>\w+)", Namespace:"(?P<namespace>[^"]*)", Name:"(?P<name>[^"]+)"[^}]{0,500}\}\): '
      r"type: '\w+' reason: '(?P<reason>\w+)' (?P<message>.*)", _read_logged_event),
@@ -51,5 +51,5 @@ _OF_CONTROLLERS = LineReaders([
      lambda found: read_failed_create("ReplicaSet", PodRef(found[1], found[2]), _unquoted(found[3]))),
     (r"[fF]ailed to provision volume with StorageClass(?s:.*)", _read_claim_error),
     (VOLCANO_JOB, read_volcano_log),
-])
+)
 # fmt: on

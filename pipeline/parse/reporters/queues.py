@@ -94,7 +94,7 @@ _WORDINGS = [
     _Wording("ElasticQuota", "FailedScheduling", "quota_in_use", r"because total ElasticQuota used is more than min"),
 ]
 # fmt: on
-_TABLE = Wordings((wording.pattern, wording) for wording in _WORDINGS)
+_TABLE = Wordings(*((wording.pattern, wording) for wording in _WORDINGS))
 
 _POD_SET = "couldn't assign flavors to pod set"
 # These words mean that a flavor would take the pod set once there is room. Older releases mention the cohort.

@@ -39,13 +39,11 @@ OPERATOR = PodRef("openshift-kube-scheduler", "kube-scheduler")
 
 # Applications have pods named like `airflow-scheduler-0`, so only the names that schedulers really ship with count.
 _SCHEDULER_PODS = Wordings(
-    [
-        (r"^(?:openshift-(?!kube-scheduler-(?:guard|operator)-))?kube-scheduler(?:-.+)?$", DEFAULT_SCHEDULER),
-        (r"^volcano-scheduler-\w+-\w{5}$", "volcano"),
-        (r"^yunikorn-scheduler-\w+-\w{5}$", "yunikorn"),
-        (r"^kai-scheduler-[\w-]+$", "kai-scheduler"),
-        (r"^scheduler-plugins-scheduler-\w+-\w{5}$", "scheduler-plugins-scheduler"),
-    ]
+    (r"^(?:openshift-(?!kube-scheduler-(?:guard|operator)-))?kube-scheduler(?:-.+)?$", DEFAULT_SCHEDULER),
+    (r"^volcano-scheduler-\w+-\w{5}$", "volcano"),
+    (r"^yunikorn-scheduler-\w+-\w{5}$", "yunikorn"),
+    (r"^kai-scheduler-[\w-]+$", "kai-scheduler"),
+    (r"^scheduler-plugins-scheduler-\w+-\w{5}$", "scheduler-plugins-scheduler"),
 )
 _CONTROL_PLANE_NAMESPACES = (None, "kube-system", "openshift-kube-scheduler")
 _PROBE_FAILED = lazy_pattern(r"(?:Liveness|Startup|Readiness) probe (?:failed|errored)")
@@ -145,12 +143,10 @@ def _logged_condition(found: re.Match[str]) -> list[Meaning]:
 
 
 _LOG_LINES = LineReaders(
-    [
-        (_OPERATOR_CONDITION, _logged_condition),
-        (r'"Probe failed" probeType="(\w+)".{0,2000}? output=(.*)', _logged_probe),
-        (r'(\w+) probe for ".{0,600}" failed \(failure\): (.*)', _logged_probe),
-        (r"CrashLoopBackOff", lambda found: _logged_failure(found.string, "crash_loop", "")),
-    ]
+    (_OPERATOR_CONDITION, _logged_condition),
+    (r'"Probe failed" probeType="(\w+)".{0,2000}? output=(.*)', _logged_probe),
+    (r'(\w+) probe for ".{0,600}" failed \(failure\): (.*)', _logged_probe),
+    (r"CrashLoopBackOff", lambda found: _logged_failure(found.string, "crash_loop", "")),
 )
 
 

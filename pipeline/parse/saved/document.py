@@ -20,17 +20,15 @@ from pipeline.parse.log_batches import calendar_of, join_entries, text_of_entrie
 from pipeline.parse.objects import Json, kind_of, mapping, read_object, text_of
 from pipeline.parse.plain import plain_entries
 from pipeline.parse.saved.blocks import find_blocks, inline_json, run_together_json
-from pipeline.parse.saved.claim_tables import read_claim_tables
 from pipeline.parse.saved.described import read_described
 from pipeline.parse.saved.fragments import messages_in
 from pipeline.parse.saved.labelled_logs import take_labelled_logs
-from pipeline.parse.saved.listings import read_listings
+from pipeline.parse.saved.listings import read_listing, read_listings
 from pipeline.parse.saved.log_lines import split_entries, unwrap
 from pipeline.parse.saved.markup import without_markup
-from pipeline.parse.saved.pod_lists import read_listing
-from pipeline.parse.saved.pod_tables import PodTables, read_pod_tables
 from pipeline.parse.saved.reading import Prose, Reading, ReadOptions, Run, Tally
 from pipeline.parse.saved.spawn_logs import take_spawn_logs
+from pipeline.parse.saved.tables import PodTables, read_claim_tables, read_pod_tables
 from pipeline.parse.shippers import Shipped, unpack
 from pipeline.parse.statuses import selected_policy
 from pipeline.parse.yaml_text import UnreadableYaml, load_yaml

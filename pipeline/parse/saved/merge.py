@@ -15,7 +15,7 @@ from pipeline.parse.components import component_of
 from pipeline.parse.log_batches import NumberedLog
 from pipeline.parse.saved.cursors import LogCursor, ObjectCursor, in_time_order
 from pipeline.parse.saved.dating import Dater, Fallback
-from pipeline.parse.saved.pod_lists import drop_refusals_of_running_pods
+from pipeline.parse.saved.listings import drop_refusals_of_running_pods
 from pipeline.parse.saved.reading import Reading, Run, Tally
 
 # A record stays well under Kafka's default limit of 1 MB, even with one more part of the largest size.

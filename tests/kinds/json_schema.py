@@ -1,4 +1,4 @@
-"""The JSON Schema of a diagnosis, from the declarations: `python -m pipeline.kinds.json_schema`."""
+"""The JSON Schema of a diagnosis, from the declarations: `python -m tests.kinds.json_schema`."""
 
 import json
 from typing import Any

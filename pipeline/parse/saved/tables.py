@@ -1,11 +1,11 @@
-"""The rows of `kubectl get pods` and of k9s's list of pods, with or without a header; and of `oc get co`."""
+"""The rows of `kubectl get` and of k9s, with or without a header: pods, claims and cluster operators."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from pipeline.model.patterns import lazy_pattern
-from pipeline.model.records import Condition, KubernetesObject, Pod
+from pipeline.model.records import Claim, Condition, KubernetesObject, Pod
 from pipeline.model.times import MINUTE, UNDATED_NOW
 from pipeline.model.workloads import PodRef
 from pipeline.parse.objects import NO_MESSAGE, Json
@@ -33,6 +33,11 @@ _ORDINARY = ("Running", "Completed", "Terminating", "ContainerCreating", "PodIni
 # The kubelet waits up to five minutes between restarts, and a container can be up for a moment in between.
 _CRASH_LOOP_PAUSE = 6 * MINUTE
 _MANY_RESTARTS = 3
+_CLAIM_HEADER = lazy_pattern(r"NAME\s{1,300}STATUS\s{1,30}VOLUME\s{1,300}CAPACITY\b")
+_CLAIM_ROW = lazy_pattern(
+    r"\s{0,20}(?:(?P<namespace>[a-z0-9][a-z0-9-]{0,62})\s{1,200})?(?P<kind>persistentvolumeclaim/|pvc/)?"
+    r"(?P<name>[a-z0-9][a-z0-9.-]{0,252})\s{1,300}(?P<status>Pending|Bound|Lost|Terminating)\s"
+)
 
 
 class PodTables(NamedTuple):
@@ -97,3 +102,14 @@ def _operator(row: re.Match[str], where: Json) -> Condition:
     if row[1] == "False" or row[2] == "True":
         found.state, found.reason = "failing", "Available" if row[1] == "False" else "Degraded"
     return found
+
+
+def read_claim_tables(prose: Prose) -> Iterator[Claim]:
+    """The Pending claims. A row counts only under a header or with its kind, since any object can have a phase."""
+    offset, is_under_header = 0, False
+    for line in prose.text.split("\n") if "Pending" in prose.text else ():
+        row = _CLAIM_ROW.match(line)
+        if row and row["status"] == "Pending" and (is_under_header or row["kind"]):
+            yield Claim(**prose.where(offset, row["namespace"], row["name"]), time=UNDATED_NOW, state="pending")
+        is_under_header = bool((row and is_under_header) or _CLAIM_HEADER.search(line))
+        offset += len(line) + 1
