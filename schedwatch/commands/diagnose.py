@@ -3,12 +3,11 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal, Protocol
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol
 
 from typer import Argument, Exit, Option
 
 from connectors.errors import ServiceError, UsageError
-from pipeline.engine import LocalEngine
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis, Severity
 from pipeline.model.records import Record
 from pipeline.model.wire import Tick
@@ -19,9 +18,10 @@ from schedwatch.fleet_input import FleetInput
 from schedwatch.garbage import collect_garbage_rarely
 from schedwatch.inputs import SavedInput
 from schedwatch.notices import notice
-from schedwatch.views.conclusion import Conclusion, conclude
-from schedwatch.views.incidents import group_incidents, in_reading_order
 from schedwatch.views.json_lines import json_line
+
+if TYPE_CHECKING:
+    from schedwatch.views.conclusion import Conclusion
 
 ReportFormat = Literal["text", "json", "html", "markdown"]
 
@@ -57,6 +57,10 @@ def diagnose(
     config: options.Config = None,
 ) -> None:
     """Diagnose saved logs, events and objects, a running cluster, or stored telemetry."""
+    from pipeline.engine import LocalEngine
+    from schedwatch.views.conclusion import conclude
+    from schedwatch.views.incidents import group_incidents, in_reading_order
+
     if sum(map(bool, (paths, fleet, live, kafka or since or until))) != 1:
         raise UsageError("give one input: PATH..., --fleet DIR, --live, or --kafka with --since and --until")
     if not live and (kubeconfig or contexts or scheduler_pods or scheduler_config):
@@ -81,7 +85,13 @@ def diagnose(
     collect_garbage_rarely()
     engine = LocalEngine(settings.policy)
     coverage = Coverage()
-    diagnoses = _last_revisions(source, engine, coverage)
+    latest: dict[str, Diagnosis] = {}
+    for item in source.records():
+        if isinstance(item, Record):
+            coverage.see(item)
+        revised = engine.apply(item) if isinstance(item, Record) else engine.tick(item.time)
+        latest.update((diagnosis.id, diagnosis) for diagnosis in revised)
+    diagnoses = in_reading_order(latest.values())
     _print(output, diagnoses, source.describe(), conclude(group_incidents(diagnoses), coverage, engine.unknown_errors))
     deliver_once(diagnoses, settings)
     if paths and saved.failed_paths:
@@ -92,17 +102,7 @@ def diagnose(
         raise Exit(1)
 
 
-def _last_revisions(source: _RecordSource, engine: LocalEngine, coverage: Coverage) -> list[Diagnosis]:
-    latest: dict[str, Diagnosis] = {}
-    for item in source.records():
-        if isinstance(item, Record):
-            coverage.see(item)
-        revised = engine.apply(item) if isinstance(item, Record) else engine.tick(item.time)
-        latest.update((diagnosis.id, diagnosis) for diagnosis in revised)
-    return in_reading_order(latest.values())
-
-
-def _print(output: ReportFormat, diagnoses: list[Diagnosis], what_was_read: str, conclusion: Conclusion) -> None:
+def _print(output: ReportFormat, diagnoses: list[Diagnosis], what_was_read: str, conclusion: "Conclusion") -> None:
     match output:
         case "json":
             sys.stdout.buffer.writelines(map(json_line, diagnoses))
