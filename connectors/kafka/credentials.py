@@ -37,46 +37,24 @@ def read_secret(path: str, setting: str) -> str:
     return secret
 
 
-class TokenSource(AbstractTokenProvider):  # type: ignore[misc]
-    def __init__(self, extensions: dict[str, str]) -> None:
-        self._extensions = extensions
-
-    def extensions(self) -> dict[str, str]:
-        return self._extensions
-
-
-class TokenFile(TokenSource):
-    """The file is read for each new connection, so that whatever writes the file can renew the token."""
-
-    def __init__(self, path: str, extensions: dict[str, str]) -> None:
-        super().__init__(extensions)
-        self._path = path
-        self._token = read_secret(path, "token_file")
-
-    async def token(self) -> str:
-        try:
-            self._token = read_secret(self._path, "token_file")
-        except UsageError as error:
-            # The file may be in the middle of being written.
-            logger.warning("%s; using the last token", error)
-        return self._token.strip()
-
-
 class _AccessToken(msgspec.Struct):
     access_token: str
     expires_in: float = 60.0
 
 
-class _ExpiringTokens(TokenSource):
+class TokenSource(AbstractTokenProvider):  # type: ignore[misc]
     """Keeps a token for half its life. Faust calls it from two event loops, so it keeps no session."""
 
     def __init__(self, extensions: dict[str, str]) -> None:
-        super().__init__(extensions)
+        self._extensions = extensions
         self._token = ""
         self._renew_at = 0.0
 
     @abstractmethod
     async def _request(self) -> _AccessToken: ...
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
 
     async def token(self) -> str:
         if time.monotonic() >= self._renew_at:
@@ -90,7 +68,24 @@ class _ExpiringTokens(TokenSource):
         return self._token
 
 
-class AwsSigner(_ExpiringTokens):
+class TokenFile(TokenSource):
+    """The file is read for each new connection, so that whatever writes the file can renew the token."""
+
+    def __init__(self, path: str, extensions: dict[str, str]) -> None:
+        super().__init__(extensions)
+        self._path = path
+        self._token = read_secret(path, "token_file")
+
+    async def _request(self) -> _AccessToken:
+        try:
+            self._token = read_secret(self._path, "token_file")
+        except UsageError as error:
+            # The file may be in the middle of being written.
+            logger.warning("%s; using the last token", error)
+        return _AccessToken(self._token.strip(), expires_in=0.0)
+
+
+class AwsSigner(TokenSource):
     """Amazon MSK's IAM login: a request signed with whatever credentials AWS's SDK finds, sent as an OAuth token."""
 
     def __init__(self, region: str) -> None:
@@ -116,7 +111,7 @@ class AwsSigner(_ExpiringTokens):
         return _AccessToken(token, expires_in=60.0)
 
 
-class ClientCredentials(_ExpiringTokens):
+class ClientCredentials(TokenSource):
     """OAuth 2's client credentials grant."""
 
     def __init__(self, url: str, client_id: str, secret: str, scope: str | None, extensions: dict[str, str]) -> None:
