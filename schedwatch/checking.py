@@ -76,7 +76,5 @@ def _check_topics(settings: Settings, found: dict[str, int]) -> Iterator[CheckRe
 
 async def _check_sinks(settings: Settings) -> list[CheckResult]:
     fix = "Check its URL and credentials."
-    return [
-        CheckResult("failed", failure, fix) if failure else CheckResult("ok", f"reached {name}")
-        for name, failure in (await try_sinks(settings)).items()
-    ]
+    tried = (await try_sinks(settings)).items()
+    return [CheckResult("failed", why, fix) if why else CheckResult("ok", f"reached {name}") for name, why in tried]

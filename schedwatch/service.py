@@ -44,11 +44,8 @@ class Service:
             work.result()
 
     def routes(self) -> list[web.RouteDef]:
-        return [
-            web.get("/healthz", self._healthz),
-            web.get("/readyz", self._readyz),
-            web.get("/metrics", self._metrics),
-        ]
+        views = {"/healthz": self._healthz, "/readyz": self._readyz, "/metrics": self._metrics}
+        return [web.get(path, view) for path, view in views.items()]
 
     async def _healthz(self, _: web.Request) -> web.Response:
         if stalled := self.health.stalled():

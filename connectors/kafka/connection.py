@@ -34,21 +34,14 @@ patch_aiokafka()
 
 def client_arguments(brokers: Brokers) -> dict[str, Any]:
     """For aiokafka's producer, consumer and admin client alike."""
-    return {
-        "bootstrap_servers": _checked(brokers),
-        "client_id": _CLIENT_ID,
-        "connections_max_idle_ms": _IDLE_MS,
-        **login_arguments(brokers.security),
-    }
+    own = {"client_id": _CLIENT_ID, "connections_max_idle_ms": _IDLE_MS}
+    return {"bootstrap_servers": _checked(brokers), **own, **login_arguments(brokers.security)}
 
 
 def faust_arguments(brokers: Brokers) -> dict[str, Any]:
     """The same connection, as Faust's settings."""
-    return {
-        "broker": [f"kafka://{address}" for address in _checked(brokers)],
-        "broker_client_id": _CLIENT_ID,
-        "broker_credentials": faust_credentials(brokers.security),
-    }
+    urls = [f"kafka://{address}" for address in _checked(brokers)]
+    return {"broker": urls, "broker_client_id": _CLIENT_ID, "broker_credentials": faust_credentials(brokers.security)}
 
 
 @asynccontextmanager

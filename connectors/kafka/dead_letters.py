@@ -19,14 +19,8 @@ class DeadLetters:
         self._count = 0
 
     def add(self, record: ConsumerRecord, reason: str) -> None:
-        headers = {
-            "version": VERSION,
-            "reason": reason,
-            "topic": record.topic,
-            "partition": record.partition,
-            "offset": record.offset,
-            "size": len(record.value),
-        }
+        origin = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+        headers = {"version": VERSION, "reason": reason, **origin, "size": len(record.value)}
         encoded = [(name, str(value).encode()) for name, value in headers.items()]
         self._waiting.append(Outgoing(record.value[:MAX_VALUE_BYTES], record.topic, headers=encoded))
         metrics.DEAD_LETTERS.labels(record.topic).inc()

@@ -91,15 +91,8 @@ class LatestRevisions:
         del self._open[diagnosis.id]
         known.highest += 1
         ended_at = datetime.fromtimestamp(now, UTC)
-        return structs.replace(
-            diagnosis,
-            revision=known.highest,
-            state="resolved",
-            resolution="expired",
-            alerting=False,
-            updated_at=ended_at,
-            ended_at=ended_at,
-        )
+        ended = structs.replace(diagnosis, state="resolved", resolution="expired", alerting=False, ended_at=ended_at)
+        return structs.replace(ended, revision=known.highest, updated_at=ended_at)
 
     def _time_before_working_for(self, seconds: float) -> float | None:
         for later, earlier in pairwise(reversed(self._watchdog_times)):

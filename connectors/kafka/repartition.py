@@ -128,11 +128,8 @@ class _Mover:
                         await self._topics.publish(*self._stage.apply_or_set_aside(record))
 
     def _snapshot(self, index: int) -> StateSnapshot[EngineState]:
-        own = {
-            name: cluster
-            for name, cluster in self._stage.state.clusters.items()
-            if self._home_of(cluster.shared_name or name) == index
-        }
+        clusters = self._stage.state.clusters.items()
+        own = {name: cluster for name, cluster in clusters if self._home_of(cluster.shared_name or name) == index}
         moved_away = sorted(name for name, was_in in self._known_in if was_in == index != self._home_of(name))
         state = structs.replace(self._stage.state, clusters=own)
         return StateSnapshot(self._next_offsets[index], state, len(self._sources), moved_away)

@@ -20,11 +20,8 @@ def login_arguments(security: KafkaSecurity) -> dict[str, Any]:
     password = read_secret(security.password_file, "password_file") if security.password_file else security.password
     if tokens := _token_source(security, password):
         return common | {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": tokens}
-    return common | {
-        "sasl_mechanism": security.mechanism,
-        "sasl_plain_username": security.username,
-        "sasl_plain_password": password,
-    }
+    account = {"sasl_plain_username": security.username, "sasl_plain_password": password}
+    return common | {"sasl_mechanism": security.mechanism, **account}
 
 
 def _token_source(security: KafkaSecurity, password: str | None) -> TokenSource | None:
@@ -46,12 +43,8 @@ def faust_credentials(security: KafkaSecurity) -> object:
     if "sasl_oauth_token_provider" in login:
         return auth.OAuthCredentials(oauth_cb=login["sasl_oauth_token_provider"], ssl_context=context)
     if security.mechanism:
-        return auth.SASLCredentials(
-            username=security.username,
-            password=login["sasl_plain_password"],
-            mechanism=security.mechanism,
-            ssl_context=context,
-        )
+        account = {"username": security.username, "password": login["sasl_plain_password"]}
+        return auth.SASLCredentials(**account, mechanism=security.mechanism, ssl_context=context)
     return auth.SSLCredentials(context) if context else None
 
 

@@ -67,10 +67,8 @@ class KafkaSnapshotStore:
     async def save(self, partition: int, snapshot: bytes) -> None:
         slot = self._free_slot[partition]
         key = self._prefix + slot
-        chunks = [
-            Outgoing(snapshot[start : start + CHUNK_BYTES], f"{key}/{index}", partition)
-            for index, start in enumerate(range(0, len(snapshot), CHUNK_BYTES))
-        ]
+        pieces = (snapshot[start : start + CHUNK_BYTES] for start in range(0, len(snapshot), CHUNK_BYTES))
+        chunks = [Outgoing(piece, f"{key}/{index}", partition) for index, piece in enumerate(pieces)]
         manifest = manifest_of(snapshot)
         await send_acknowledged(self._producer, self._topic, [*chunks, Outgoing(manifest, key, partition)])
         self._free_slot[partition] = _OTHER_SLOT[slot]

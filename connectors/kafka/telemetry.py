@@ -72,7 +72,5 @@ def _encode_to_fit(record: Record) -> Iterator[bytes]:
 def _halves(log: LogText) -> tuple[LogText, LogText]:
     count = log.text.count("\n") // 2
     *head, tail = log.text.split("\n", count)
-    return (
-        replace(log, text="\n".join([*head, ""]), lines=log.lines and log.lines[:count]),
-        replace(log, text=tail, position=log.position + count, lines=log.lines and log.lines[count:]),
-    )
+    first = replace(log, text="\n".join([*head, ""]), lines=log.lines and log.lines[:count])
+    return first, replace(log, text=tail, position=log.position + count, lines=log.lines and log.lines[count:])

@@ -81,11 +81,8 @@ def _config(topics: TopicSettings, role: _Role) -> dict[str, str]:
         hours = topics.telemetry_retention_hours if is_input else topics.diagnoses_retention_hours
         kept = {"cleanup.policy": "delete", "retention.ms": str(round(hours * 3600 * 1000))}
         config = _BROKERS_CLOCK | kept | topics.config
-    return {
-        key: str(value).lower() if isinstance(value, bool) else str(value)
-        for key, value in config.items()
-        if value != ""
-    }
+    given = {key: value for key, value in config.items() if value != ""}
+    return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in given.items()}
 
 
 async def _partition_count(admin: AIOKafkaAdminClient, name: str) -> int:

@@ -74,11 +74,8 @@ class KafkaTopics:
 
     async def publish_expected(self, sources: Iterable[Source], clusters: Iterable[str]) -> None:
         owned = {source.partition for source in sources if source.topic == self._names.telemetry}
-        records = [
-            Outgoing(encode_telemetry(Record(cluster=cluster, parts=[Expected()])), cluster)
-            for cluster in clusters
-            if partition_of(cluster, self.partitions) in owned
-        ]
+        own = [cluster for cluster in clusters if partition_of(cluster, self.partitions) in owned]
+        records = [Outgoing(encode_telemetry(Record(cluster=cluster, parts=[Expected()])), cluster) for cluster in own]
         await self._send(self._names.telemetry, records)
 
     async def publish(self, diagnoses: list[Diagnosis], for_fleet: list[FleetItem]) -> None:

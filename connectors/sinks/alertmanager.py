@@ -138,15 +138,10 @@ class AlertmanagerSink(Sink):
             if alert.firing:
                 # Set before the request, since one that times out may still have arrived.
                 alert.kept_until = min(now + self._settings.alert_lifetime_seconds, alert.expires_at)
-            body.append(
-                {
-                    "labels": dict(labels),
-                    "annotations": alert.annotations,
-                    "generatorURL": alert.annotations.get("incident_url", ""),
-                    "startsAt": _rfc3339(min(alert.starts_at, now)),
-                    "endsAt": _rfc3339(alert.kept_until if alert.firing else now),
-                }
-            )
+            ends_at = alert.kept_until if alert.firing else now
+            times = {"startsAt": _rfc3339(min(alert.starts_at, now)), "endsAt": _rfc3339(ends_at)}
+            link = alert.annotations.get("incident_url", "")
+            body.append({"labels": dict(labels), "annotations": alert.annotations, "generatorURL": link, **times})
         # A batch that is refused for its size is tried again, since each of its alerts still matters.
         await self._transport.request("POST", INVALID, json=body)
 

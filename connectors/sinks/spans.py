@@ -148,11 +148,8 @@ def _evidence(diagnosis: Diagnosis, default_time: int) -> list[Event]:
 def _member_links(diagnosis: Diagnosis) -> list[Link]:
     """From a fleet incident to each member's marker, which exists from the member's start."""
     pairs = zip(diagnosis.facts.get("member_traces", []), diagnosis.facts.get("members", []), strict=False)
-    return [
-        Link(_opening_marker(trace, member), {"schedwatch.id": member})
-        for trace, member in pairs
-        if _TRACE_ID.fullmatch(trace)
-    ]
+    traced = [(trace, member) for trace, member in pairs if _TRACE_ID.fullmatch(trace)]
+    return [Link(_opening_marker(trace, member), {"schedwatch.id": member}) for trace, member in traced]
 
 
 def _opening_marker(trace_id: str, diagnosis_id: str) -> SpanContext:

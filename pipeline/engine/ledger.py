@@ -89,12 +89,8 @@ class Ledger:
         """The episodes that ended before then, unless they explain one that did not."""
         kept = (entry for entry in self.entries.values() if (entry.finding.ended or before) >= before)
         in_use = {id(cause.episode) for entry in kept for cause in entry.causes}
-        return [
-            (detector, episode)
-            for detector in detectors
-            for episode in detector.store.episodes.values()
-            if (episode.ended or before) < before and id(episode) not in in_use
-        ]
+        stored = [(detector, episode) for detector in detectors for episode in detector.store.episodes.values()]
+        return [(owner, each) for owner, each in stored if (each.ended or before) < before and id(each) not in in_use]
 
     def forget_evicted(self, detectors: Iterable[Detector[Any]], given: Circumstances) -> list[Diagnosis]:
         """The last revisions of the ended episodes that the stores have dropped, where those are not out yet."""

@@ -131,7 +131,7 @@ class Detector(Generic[EpisodeT]):
         return Description(summary, episode.updated, episode.evidence.excerpts, fixes, all_facts, labels)
 
     def _note_full(self, what: str) -> None:
-        self.cluster.note_bound(f"{what} of {self.kind.name}")
+        self.cluster.bounds_reached[f"{what} of {self.kind.name}"] = None
 
 
 class Inference(NamedTuple):

@@ -213,11 +213,8 @@ class FleetStage:
     def _describe(self, id_: str, wave: list[FleetMember]) -> Diagnosis:
         affected = {member.digest.cluster: member.traits for member in reversed(wave)}
         since = self._start_of(wave[0]) if wave[0].digest.started else inf
-        healthy = [
-            traits_of(profile, since + profile.clock_offset)
-            for name, profile in self.state.profiles.items()
-            if name not in affected
-        ]
+        others = [profile for name, profile in self.state.profiles.items() if name not in affected]
+        healthy = [traits_of(profile, since + profile.clock_offset) for profile in others]
         apart = distinctions(affected.values(), healthy)
         incident = fleet_incident(id_, [member.digest for member in wave], apart, len(healthy))
         if incident.resolution and any(member.has_lapsed for member in wave):
@@ -283,12 +280,6 @@ def _outline(digest: Digest) -> tuple[object, ...]:
 
 
 def _withdrawn(incident: Diagnosis, resolution: Resolution, superseded_by: str | None) -> Diagnosis:
-    return structs.replace(
-        incident,
-        state="resolved",
-        resolution=resolution,
-        superseded_by=superseded_by,
-        alerting=False,
-        ended_at=incident.updated_at,
-        facts=incident.facts | {"firing_clusters": [], "members": []},
-    )
+    facts = incident.facts | {"firing_clusters": [], "members": []}
+    ended = structs.replace(incident, state="resolved", alerting=False, ended_at=incident.updated_at, facts=facts)
+    return structs.replace(ended, resolution=resolution, superseded_by=superseded_by)

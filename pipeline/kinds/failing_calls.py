@@ -104,11 +104,8 @@ class FailingCallsDetector(Detector[FailuresT]):
 
     def nearest(self, time: float, belongs: Callable[[FailuresT], bool]) -> FailuresT | None:
         """The latest episode that had begun by then, or else one that a late line only just precedes."""
-        begun = (
-            episode
-            for episode in self.store.episodes.values()
-            if on_one_timeline(episode.started, time) and episode.started <= time + _ONE_BURST and belongs(episode)
-        )
+        dated_alike = (episode for episode in self.store.episodes.values() if on_one_timeline(episode.started, time))
+        begun = (episode for episode in dated_alike if episode.started <= time + _ONE_BURST and belongs(episode))
         return max(begun, key=lambda episode: episode.started, default=None)
 
     def continues(self, episode: FailuresT, time: float) -> bool:

@@ -37,9 +37,6 @@ class Catalog:
     def possible_causes(self, kind: str, cause: str) -> list[PossibleCause]:
         return self._possible_causes.get((kind, cause), []) + self._possible_causes.get((kind, None), [])
 
-    def is_muted_by_maintenance(self, finding: Finding) -> bool:
-        return self.kinds[finding.kind].muted_by_maintenance or self.cause_of(finding).muted_by_maintenance
-
     def is_limited(self, finding: Finding) -> bool:
         return self.kinds[finding.kind].is_limited or self.cause_of(finding).is_limited
 

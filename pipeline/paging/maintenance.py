@@ -17,4 +17,5 @@ class Maintenance(Struct, omit_defaults=True):
         self.until = until or min(self.until, now)
 
     def covers(self, catalog: Catalog, finding: Finding, now: float) -> bool:
-        return self.since <= (finding.ended or now) < self.until and catalog.is_muted_by_maintenance(finding)
+        is_mutable = catalog.kinds[finding.kind].muted_by_maintenance or catalog.cause_of(finding).muted_by_maintenance
+        return is_mutable and self.since <= (finding.ended or now) < self.until

@@ -51,7 +51,7 @@ def observe_object(part: KubernetesObject) -> Iterator[Observed]:
             state = f"{part.reason} {part.message}".strip() or f"is {'gone' if part.state == 'gone' else 'fine'}"
             text = f"{part.kind} {part.ref.key.lstrip('/') if part.name else '(unnamed)'}: {state}"
             excerpt = Excerpt(part.time, part.source, part.line, text)
-            yield from ((observation, excerpt) for observation in read_condition(part))
+            yield from ((observation, excerpt) for observation in stamped(read_condition(part), is_current=True))
         case records.WorkloadStatus() if part.creation_error:
             text = f"{part.kind} {part.ref.key}: FailedCreate {part.creation_error}"
             excerpt = Excerpt(part.creation_error_since or UNDATED_NOW, part.source, part.line, text)

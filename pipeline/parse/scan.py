@@ -17,7 +17,7 @@ from pipeline.model.text import printable, shorten
 from pipeline.model.times import UNDATED_NOW
 from pipeline.model.workloads import PodRef
 from pipeline.parse.events import read_refusal
-from pipeline.parse.klog import Calendar, LogEntry, read_entry, within_minute
+from pipeline.parse.klog import Calendar, read_entry, within_minute
 from pipeline.parse.log_messages import read_message
 from pipeline.parse.placements import LONGEST_RUN, PLACEMENT, PLACEMENTS, are_plain_keys, read_placements
 
@@ -145,7 +145,8 @@ class ScannedLog:
         entry = read_entry(text, self._calendar)
         observations = read_message(entry.file, entry.message)
         if observations is None and entry.is_error and not any(r.log and r.matches(text) for r in self._rules):
-            self.unknown_errors.append(_blanked(entry))
+            blanked = _VARIABLE.sub("#", mask(entry.message[:4000])[:400])
+            self.unknown_errors.append(shorten(printable(f"{entry.file}] {blanked}"), 200))
         excerpt = self._excerpt(entry.time, entry.text, index)
         return [(observation, excerpt) for observation in observations or (_HEARD,)]
 
@@ -169,10 +170,6 @@ class ScannedLog:
         if time is None:
             time = UNDATED_NOW + (log.position + index) * _UNDATED_STEP
         return Excerpt(time, log.source, line or None, text)
-
-
-def _blanked(entry: LogEntry) -> str:
-    return shorten(printable(f"{entry.file}] {_VARIABLE.sub('#', mask(entry.message[:4000])[:400])}"), 200)
 
 
 @lru_cache(maxsize=4096)

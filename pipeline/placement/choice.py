@@ -96,11 +96,8 @@ class Choice:
             raise NoSuchPod(f"the pod {namespace}/{self._name}: {error}") from error
 
     def _pending(self, cluster: Snapshot) -> list[Waiting]:
-        return [
-            each
-            for each in cluster.placement.waiting
-            if self.namespace in (None, each.pod.namespace) and self._owns(cluster, each)
-        ]
+        in_namespace = (each for each in cluster.placement.waiting if self.namespace in (None, each.pod.namespace))
+        return [each for each in in_namespace if self._owns(cluster, each)]
 
     def _owns(self, cluster: Snapshot, waiting: Waiting) -> bool:
         pod = waiting.pod

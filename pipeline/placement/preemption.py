@@ -74,10 +74,8 @@ def consider_preemption(cluster: Snapshot, waiting: Waiting, nodes: list[Judged]
 
 def _after(futile: list[Futile], found: Preemption) -> Preemption:
     first = ", then ".join(f"{listing(each.victims, 3)} on {each.node}" for each in futile)
-    summary = (
-        f"The scheduler will first preempt {first} in vain: the skew already leaves out terminating pods. "
-        f"After that, {found.summary[0].lower()}{found.summary[1:]}"
-    )
+    in_vain = f"The scheduler will first preempt {first} in vain: the skew already leaves out terminating pods."
+    summary = f"{in_vain} After that, {found.summary[0].lower()}{found.summary[1:]}"
     return structs.replace(found, summary=summary, futile=futile)
 
 

@@ -45,10 +45,8 @@ class ByReach(Generic[_Item]):
 
     def reached_from(self, node: CandidateNode) -> Iterator[_Item]:
         yield from self._by_node.get(node.name, ())
-        indexed = (
-            by_value.get(node.name if key == _NAME else node.labels.get(key, ""), [])
-            for key, by_value in self._by_label.items()
-        )
+        values = {key: node.name if key == _NAME else node.labels.get(key, "") for key in self._by_label}
+        indexed = (self._by_label[key].get(value, []) for key, value in values.items())
         for items in (self._unindexed, *indexed):
             for item in items:
                 if unmet_to_reach(self._terms_of(item), node, by_name=self._by_name) == []:

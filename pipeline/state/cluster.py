@@ -55,9 +55,6 @@ class ClusterState(ClusterClock, omit_defaults=True):
         # Since when each episode of a workload's refused pods has lasted. The detector of those supplies this.
         self.refused_since: Callable[[Workload], list[float]] = lambda _: []
 
-    def note_bound(self, what: str) -> None:
-        self.bounds_reached[what] = None
-
     def recent_bounds(self) -> list[str]:
         """What was left out is sent again within this time, so it is known by then whether there is room."""
         times = {what: self.clock if time is None else time for what, time in self.bounds_reached.items()}

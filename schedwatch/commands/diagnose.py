@@ -59,7 +59,7 @@ def diagnose(
     """Diagnose saved logs, events and objects, a running cluster, or stored telemetry."""
     from pipeline.engine import LocalEngine
     from schedwatch.views.conclusion import conclude
-    from schedwatch.views.incidents import group_incidents, in_reading_order
+    from schedwatch.views.incidents import group_incidents
 
     if sum(map(bool, (paths, fleet, live, kafka or since or until))) != 1:
         raise UsageError("give one input: PATH..., --fleet DIR, --live, or --kafka with --since and --until")
@@ -91,14 +91,15 @@ def diagnose(
             coverage.see(item)
         revised = engine.apply(item) if isinstance(item, Record) else engine.tick(item.time)
         latest.update((diagnosis.id, diagnosis) for diagnosis in revised)
-    diagnoses = in_reading_order(latest.values())
+    diagnoses = [each for incident in group_incidents(latest.values()) for each in incident.diagnoses]
     _print(output, diagnoses, source.describe(), conclude(group_incidents(diagnoses), coverage, engine.unknown_errors))
     deliver_once(diagnoses, settings)
     if paths and saved.failed_paths:
         raise Exit(UsageError.exit_status)
     if live and look.failed_clusters:
         raise Exit(ServiceError.exit_status)
-    if fail_on and any(_is_firing_at(diagnosis, fail_on) for diagnosis in diagnoses):
+    firing = [SEVERITY_RANK[diagnosis.severity] for diagnosis in diagnoses if diagnosis.state == "firing"]
+    if fail_on and any(rank >= SEVERITY_RANK[fail_on] for rank in firing):
         raise Exit(1)
 
 
@@ -122,7 +123,3 @@ def _print(output: ReportFormat, diagnoses: list[Diagnosis], what_was_read: str,
 
             sys.stdout.buffer.write(markdown_report(diagnoses, what_was_read, conclusion).encode())
     sys.stdout.flush()
-
-
-def _is_firing_at(diagnosis: Diagnosis, level: Severity) -> bool:
-    return diagnosis.state == "firing" and SEVERITY_RANK[diagnosis.severity] >= SEVERITY_RANK[level]

@@ -161,11 +161,8 @@ def _print_fixes(page: "Page", found: Explanation) -> None:
 def _difference(found: Explanation, said: SchedulerSaid) -> str:
     ours = {"nodes": len(found.nodes), **found.reasons}
     theirs = {"nodes": said.nodes_total or 0, **said.reasons}
-    counts = [
-        f"{name} {ours.get(name, 0):,} here and {theirs.get(name, 0):,} there"
-        for name in ours | theirs
-        if ours.get(name, 0) != theirs.get(name, 0)
-    ]
+    both = {name: (ours.get(name, 0), theirs.get(name, 0)) for name in ours | theirs}
+    counts = [f"{name} {here:,} here and {there:,} there" for name, (here, there) in both.items() if here != there]
     why = "The cluster may have changed since, or a part of it was not at hand."
     if found.has_decisive_gap:
         why = "What was not checked may account for that."

@@ -79,9 +79,5 @@ def members_of(incident: Incident, known: dict[str, Incident]) -> list[Incident]
     return sorted(members, key=lambda member: (member.root.state != "firing", member.root.cluster or ""))
 
 
-def in_reading_order(diagnoses: Iterable[Diagnosis]) -> list[Diagnosis]:
-    return [diagnosis for incident in group_incidents(diagnoses) for diagnosis in incident.diagnoses]
-
-
 def _start(diagnosis: Diagnosis) -> float:
     return diagnosis.started_at.timestamp() if diagnosis.started_at else inf

@@ -4,7 +4,7 @@ from msgspec import structs
 from rich.console import Console
 from rich.text import Text
 
-from pipeline.model.diagnosis import Diagnosis, Evidence, Fix
+from pipeline.model.diagnosis import Diagnosis, Fix
 from pipeline.model.text import counted, printable, shorten
 from schedwatch.views import wording
 from schedwatch.views.conclusion import Conclusion
@@ -88,7 +88,8 @@ def _print_incident(page: Page, incident: Incident, known: dict[str, Diagnosis],
             _print_beneath(page, member, 1, name_cluster=True)
         page.paragraph(members[-1].summary, 16)
     page.line(("\n  Evidence", "bold"))
-    for evidence in _chosen((members[0] if members else root).evidence):
+    lines = (members[0] if members else root).evidence
+    for evidence in lines if len(lines) <= _MOST_EVIDENCE else [lines[0], lines[-1]]:
         page.line((f"    {wording.origin(evidence)}", "dim"))
         page.paragraph(shorten(evidence.text, _LONGEST_EVIDENCE), 6)
     page.line(("\n  Fix", "bold"))
@@ -108,7 +109,3 @@ def print_fix(page: Page, fix: Fix) -> None:
         page.line((f"      {fix.command}", "cyan"))
     for line in (fix.manifest or "").splitlines():
         page.line((f"      {line}", "cyan"))
-
-
-def _chosen(evidence: list[Evidence]) -> list[Evidence]:
-    return evidence if len(evidence) <= _MOST_EVIDENCE else [evidence[0], evidence[-1]]

@@ -17,11 +17,8 @@ class Api:
         self._search = search
 
     def routes(self) -> list[web.RouteDef]:
-        return [
-            web.get("/api/v1/clusters", self._clusters),
-            web.get("/api/v1/incidents", self._incidents),
-            web.get("/api/v1/incidents/{id}", self._incident),
-        ]
+        views = {"clusters": self._clusters, "incidents": self._incidents, "incidents/{id}": self._incident}
+        return [web.get(f"/api/v1/{path}", view) for path, view in views.items()]
 
     async def _clusters(self, request: web.Request) -> web.Response:
         clusters = self._search.find(request.query.get("q", "")).clusters
@@ -50,13 +47,8 @@ def _state(incident: Incident) -> str:
 
 
 def _described(incident: Incident) -> dict[str, object]:
-    return {
-        "id": incident.root.id,
-        "state": _state(incident),
-        "severity": incident.severity,
-        "clusters": incident.clusters,
-        "diagnoses": incident.diagnoses,
-    }
+    head = {"id": incident.root.id, "state": _state(incident), "severity": incident.severity}
+    return head | {"clusters": incident.clusters, "diagnoses": incident.diagnoses}
 
 
 def _number(request: web.Request, name: str, default: int) -> int | None:

@@ -22,12 +22,8 @@ from schedwatch.web.runbooks import runbook_html, runbook_texts
 from schedwatch.web.search import Search
 
 _OPEN_GROUPS, _RECENT_GROUPS, _ROWS, _TIMELINE_ROWS = 30, 10, 50, 20
-_STATIC = {
-    "style.css": ("templates", "text/css"),
-    "patch.js": ("static", "text/javascript"),
-    "refresh.js": ("static", "text/javascript"),
-    "copy.js": ("static", "text/javascript"),
-}
+_SCRIPTS = ("patch.js", "refresh.js", "copy.js")
+_STATIC = {"style.css": ("templates", "text/css")} | dict.fromkeys(_SCRIPTS, ("static", "text/javascript"))
 
 _Query = Mapping[str, str]
 
@@ -39,10 +35,8 @@ class Pages:
         # The page links to its own runbooks by a relative address, which works however it was reached.
         self._sinks = replace(sinks, page_url=None)
         self._warning = warning
-        self._static = {
-            name: (files("schedwatch.views") / folder / name).read_text("utf-8")
-            for name, (folder, _) in _STATIC.items()
-        }
+        views = files("schedwatch.views")
+        self._static = {name: (views / folder / name).read_text("utf-8") for name, (folder, _) in _STATIC.items()}
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/", self._page), web.get("/static/{name}", self._file)]

@@ -92,19 +92,10 @@ def _describe_cluster(cluster: ClusterStatus) -> str:
 def _describe(diagnosis: Diagnosis) -> str:
     """All that its card, its alert and its facts say. Each label has a line to itself."""
     facts = [value for name, value in diagnosis.facts.items() if name not in _FACTS_NOT_SEARCHED]
-    lines = [
-        diagnosis.id,
-        diagnosis.trace_id,
-        alert_name(diagnosis),
-        *_pairs(alert_labels(diagnosis)),
-        *_pairs(diagnosis.labels),
-        wording.headline(diagnosis),
-        wording.title(diagnosis),
-        wording.state(diagnosis),
-        diagnosis.summary,
-        *_strings_in(facts),
-        "",
-    ]
+    names = [diagnosis.id, diagnosis.trace_id, alert_name(diagnosis)]
+    labels = [*_pairs(alert_labels(diagnosis)), *_pairs(diagnosis.labels)]
+    words = [wording.headline(diagnosis), wording.title(diagnosis), wording.state(diagnosis), diagnosis.summary]
+    lines = [*names, *labels, *words, *_strings_in(facts), ""]
     return "\n".join(lines).lower()
 
 

@@ -46,11 +46,8 @@ class ChangeReader(Reader):
             yield last
 
     async def list_ended(self, keys: set[str]) -> Iterable[Part]:
-        gone = [
-            {"kind": self.resource.kind, "metadata": {"namespace": part.namespace, "name": part.name}}
-            for key, part in self.sent.items()
-            if key not in keys
-        ]
+        names = [{"namespace": part.namespace, "name": part.name} for key, part in self.sent.items() if key not in keys]
+        gone = [{"kind": self.resource.kind, "metadata": metadata} for metadata in names]
         return [part for item in gone for part in self.read(item, deleted=True, listed=False)]
 
 

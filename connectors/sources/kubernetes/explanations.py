@@ -85,12 +85,8 @@ class Explanations:
         denied = [reader.resource.plural for reader in self._readers if isinstance(reader.refusal, DeniedError)]
         if not self._said_to_lack.issuperset(denied):
             self._said_to_lack.update(denied)
-            logger.warning(
-                "%s: explanations go without %s, which this account may not read; "
-                "deploy/collector-rbac.yaml has the rights",
-                self._cluster.feeds.cluster,
-                ", ".join(denied),
-            )
+            lack = f"explanations go without {', '.join(denied)}, which this account may not read"
+            logger.warning("%s: %s; deploy/collector-rbac.yaml has the rights", self._cluster.feeds.cluster, lack)
 
     async def _round(self) -> None:
         began = time.monotonic()

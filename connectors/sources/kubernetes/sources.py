@@ -24,12 +24,9 @@ class ApiSources:
         self.pods = pods.PendingPods(cluster, pods.RESOURCE)
         self.leases = leases.Leases(cluster, leases.RESOURCE)
         all_nodes = nodes.Nodes(cluster, nodes.RESOURCE)
-        others = [
-            use.reader(cluster, resource)
-            for resource in RESOURCES
-            for use in resource.uses
-            if use.reader and use.reader not in (pods.PendingPods, leases.Leases, nodes.Nodes)
-        ]
+        made = (pods.PendingPods, leases.Leases, nodes.Nodes)
+        uses = [(use.reader, resource) for resource in RESOURCES for use in resource.uses if use.reader]
+        others = [reader(cluster, resource) for reader, resource in uses if reader not in made]
         self._scheduler_pods = [SchedulerPods(cluster, selector, "scheduler") for selector in settings.scheduler_pods]
         deschedulers = [SchedulerPods(cluster, selector, "descheduler") for selector in settings.descheduler_pods]
         explanations = Explanations(cluster) if settings.explain else None

@@ -22,13 +22,9 @@ def heartbeat(feeds: Feeds, api: "ApiSources | None", *, in_cluster: bool) -> He
     faults: dict[Stream, SourceFault] = {}
     for fault in sorted(filter(None, (feed.fault for feed in feeds.open)), key=lambda fault: fault.since):
         faults.setdefault(fault.stream, fault)
-    beat = Heartbeat(
-        time=now,
-        covers=[stream for stream in streams if stream not in behind],
-        faults=list(faults.values()),
-        catching_up=any(feed.is_catching_up for feed in feeds.open),
-        in_cluster=in_cluster,
-    )
+    covers = [stream for stream in streams if stream not in behind]
+    catching_up = any(feed.is_catching_up for feed in feeds.open)
+    beat = Heartbeat(time=now, covers=covers, faults=[*faults.values()], catching_up=catching_up, in_cluster=in_cluster)
     if api:
         _add_api_server(beat, api, is_behind=bool(behind))
     return beat

@@ -55,13 +55,11 @@ class Roster:
             self._beat_at, due = now, with_news | set(self._heard_at)
         time = read_until - self._delay_seconds
         # Only a later line shows that the shipper was at work, and so that the scheduler really logged nothing.
+        catching_up = now - read_until > 2 * _HEARTBEAT_SECONDS
+        covered = {cluster: self._newest_line.get(cluster, 0.0) >= time for cluster in due}
         return {
-            cluster: Heartbeat(
-                time=time,
-                covers=["logs"] if self._newest_line.get(cluster, 0.0) >= time else [],
-                catching_up=now - read_until > 2 * _HEARTBEAT_SECONDS,
-            )
-            for cluster in due
+            name: Heartbeat(time=time, covers=["logs"] if has_logs else [], catching_up=catching_up)
+            for name, has_logs in covered.items()
         }
 
     async def _read(self) -> set[str]:

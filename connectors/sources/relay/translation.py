@@ -8,9 +8,9 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from hashlib import blake2b
 from typing import NamedTuple
 
+from pipeline.model.ids import fingerprint
 from pipeline.model.records import Event, Part
 from pipeline.model.text import printable
 from pipeline.model.times import is_dated
@@ -144,11 +144,7 @@ def _log(cluster: str, replica: str, lines: list[Line], message: Message, skip: 
     source = f"{message.topic} ({replica})" if replica else message.topic
     origin = f"{source} {message.partition} {message.time // _ORIGIN_SECONDS}"
     text = text_of_entries(entries)
-    log = NumberedLog(
-        source,
-        blake2b(origin.encode(errors="replace"), digest_size=8).hexdigest(),
-        component_of(replica, text),
-        calendar_of(entries) or Calendar(time),
-        position=message.offset * _POSITIONS_PER_OFFSET + skip,
-    )
+    digest, calendar = fingerprint(origin, 8), calendar_of(entries) or Calendar(time)
+    position = message.offset * _POSITIONS_PER_OFFSET + skip
+    log = NumberedLog(source, digest, component_of(replica, text), calendar, position=position)
     return Timed(time, cluster, log.next_batch(text, lines=[0] * len(entries)))

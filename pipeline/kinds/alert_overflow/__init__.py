@@ -1,1 +1,0 @@
-"""The kind `alert_overflow`."""

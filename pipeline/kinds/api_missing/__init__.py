@@ -1,1 +1,0 @@
-"""The kind `api_missing`."""

@@ -1,1 +1,0 @@
-"""The kind `apiserver_unreachable`."""

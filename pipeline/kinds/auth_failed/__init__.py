@@ -1,1 +1,0 @@
-"""The kind `auth_failed`."""

@@ -61,7 +61,8 @@ class LeaderDetector(InferringDetector):
         replica = self.cluster.replicas.get(excerpt.source)
         if replica and replica.is_descheduler:
             return
-        lock = getattr(observation, "lock", None) or (replica and replica.lock) or self._only_lock()
+        usual = next(iter(self.state.locks)) if len(self.state.locks) == 1 else _DEFAULT_LOCK
+        lock = getattr(observation, "lock", None) or (replica and replica.lock) or usual
         match observation:
             case seen.SeekingLease():
                 self.state.seeking[excerpt.source] = trimmed(excerpt)
@@ -84,9 +85,6 @@ class LeaderDetector(InferringDetector):
         """Past the limit, what is told of a new lock is dropped."""
         has_room = lock in self.state.locks or len(self.state.locks) < MOST_SCHEDULERS
         return self.state.locks.setdefault(lock, Leadership()) if has_room else Leadership()
-
-    def _only_lock(self) -> str:
-        return next(iter(self.state.locks)) if len(self.state.locks) == 1 else _DEFAULT_LOCK
 
     def _wait_of(self, excerpt: Excerpt) -> LeaseWait | None:
         for wait in self.state.waits.values():

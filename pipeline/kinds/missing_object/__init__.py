@@ -1,1 +1,0 @@
-"""The kind `missing_object`."""

@@ -1,1 +1,0 @@
-"""The kind `node_rejected`."""

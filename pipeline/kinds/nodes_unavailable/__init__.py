@@ -1,1 +1,0 @@
-"""The kind `nodes_unavailable`."""

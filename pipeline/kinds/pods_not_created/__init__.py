@@ -1,1 +1,0 @@
-"""The kind `pods_not_created`."""

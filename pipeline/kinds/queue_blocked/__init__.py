@@ -1,1 +1,0 @@
-"""The kind `queue_blocked`."""

@@ -33,13 +33,8 @@ def _fleet_key(finding: Finding, facts: RbacFacts) -> str | None:
     return same_subject(finding, facts) if finding.cause == WRONG_IDENTITY.name else None
 
 
-KIND = KindSpec(
-    "rbac_denied",
-    (STARTUP_RACE, MISSING_PERMISSION, WRONG_IDENTITY, UNDETERMINED),
-    RbacFacts,
-    fleet_key=_fleet_key,
-    links=(
-        Link("rbac_denied/startup_race", ("apiserver_unreachable",), after=60),
-        Link("rbac_denied/undetermined", ("apiserver_unreachable",), after=60),
-    ),
+_CAUSES = (STARTUP_RACE, MISSING_PERMISSION, WRONG_IDENTITY, UNDETERMINED)
+_LINKS = tuple(
+    Link(f"rbac_denied/{cause.name}", ("apiserver_unreachable",), after=60) for cause in (STARTUP_RACE, UNDETERMINED)
 )
+KIND = KindSpec("rbac_denied", _CAUSES, RbacFacts, fleet_key=_fleet_key, links=_LINKS)

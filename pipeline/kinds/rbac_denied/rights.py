@@ -121,10 +121,6 @@ def _binding(user: str, role_kind: str, role: str, metadata: dict[str, str]) -> 
         subject = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
     else:
         subject = {"apiGroup": _RBAC_GROUP, "kind": "User", "name": user}
-    return {
-        "apiVersion": f"{_RBAC_GROUP}/v1",
-        "kind": f"{role_kind}Binding",
-        "metadata": metadata,
-        "roleRef": {"apiGroup": _RBAC_GROUP, "kind": role_kind, "name": role},
-        "subjects": [subject],
-    }
+    role_ref = {"apiGroup": _RBAC_GROUP, "kind": role_kind, "name": role}
+    head = {"apiVersion": f"{_RBAC_GROUP}/v1", "kind": f"{role_kind}Binding", "metadata": metadata}
+    return head | {"roleRef": role_ref, "subjects": [subject]}

@@ -1,1 +1,0 @@
-"""The kind `scale_up_blocked`."""

@@ -1,1 +1,0 @@
-"""The kind `scheduler_cache`."""

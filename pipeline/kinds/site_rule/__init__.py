@@ -1,1 +1,0 @@
-"""The kind `site_rule`."""

@@ -1,1 +1,0 @@
-"""The kind `telemetry_gap`."""

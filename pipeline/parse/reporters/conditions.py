@@ -6,14 +6,10 @@ from pipeline.model.observations import Meaning, PolicySelected
 from pipeline.model.records import Condition
 from pipeline.model.workloads import Workload, workload_of
 from pipeline.parse.reporters import autoscalers, controllers, kubelet, queues, scheduler_pods
-from pipeline.parse.reporters.reports import one_line, quoted, stamped
+from pipeline.parse.reporters.reports import one_line, quoted
 
 
 def read_condition(condition: Condition) -> list[Meaning]:
-    return stamped(_read(condition), is_current=True)
-
-
-def _read(condition: Condition) -> list[Meaning]:
     match condition.kind:
         case "Scheduler":
             return [PolicySelected(condition.message)]

@@ -14,12 +14,9 @@ from pipeline.placement.reach import ByReach, unmet_to_reach
 from pipeline.placement.snapshot import Snapshot
 
 # A volume's zone labels, each with the label that stands in for it on a node.
-ZONE_LABELS = {
-    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
-    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
-    "topology.kubernetes.io/zone": "topology.kubernetes.io/zone",
-    "topology.kubernetes.io/region": "topology.kubernetes.io/region",
-}
+_TOPOLOGY = {name: f"topology.kubernetes.io/{name}" for name in ("zone", "region")}
+ZONE_LABELS = {f"failure-domain.beta.kubernetes.io/{name}": label for name, label in _TOPOLOGY.items()}
+ZONE_LABELS |= {label: label for label in _TOPOLOGY.values()}
 
 
 class _Delayed:
@@ -33,11 +30,9 @@ class _Delayed:
         self._volumes = ByReach(reserved or volumes, lambda volume: volume.node_affinity)
         self._capacities = None
         if (driver := storage.drivers.get(of_class.provisioner)) and driver.reports_capacity:
+            of_class = [each for each in storage.capacities if each.storage_class == claim.storage_class]
             enough = [
-                each.topology
-                for each in storage.capacities
-                if each.storage_class == claim.storage_class and each.largest_volume >= claim.size
-                if each.topology is not None
+                each.topology for each in of_class if each.largest_volume >= claim.size and each.topology is not None
             ]
             self._capacities = ByReach(enough, lambda topology: (topology,) if topology else None)
 

@@ -125,11 +125,8 @@ class Fixer:
         if self._replicas.running and (self._replicas.current.resource_claims or change.cluster.released):
             rules -= {"devices"}
         touched = dict.fromkeys(plan.node.name for plan in change.plans)
-        hopeful = [
-            judged.node.name
-            for judged in self._nodes
-            if judged.node.name in self._own_nodes or rules.isdisjoint([blocker.rule for blocker in judged.blockers])
-        ]
+        blocked_by = {judged.node.name: {blocker.rule for blocker in judged.blockers} for judged in self._nodes}
+        hopeful = [name for name, broken in blocked_by.items() if name in self._own_nodes or rules.isdisjoint(broken)]
         return [change.cluster.nodes[name] for name in touched | dict.fromkeys(hopeful)]
 
     def _longer(self, played: Played) -> Iterator[WorkloadChange]:

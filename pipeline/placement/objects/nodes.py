@@ -72,11 +72,8 @@ def read_node(item: Json) -> CandidateNode:
 
 def read_taints(value: object) -> tuple[Taint, ...]:
     """The taints of a node or a device that keep pods off."""
-    return tuple(
-        Taint(word(taint.get("key")), word(taint.get("value")), word(taint["effect"]))
-        for taint in mappings(value)
-        if taint.get("effect") in ("NoSchedule", "NoExecute")
-    )
+    barring = [taint for taint in mappings(value) if taint.get("effect") in ("NoSchedule", "NoExecute")]
+    return tuple(Taint(word(taint.get("key")), word(taint.get("value")), word(taint["effect"])) for taint in barring)
 
 
 def read_toleration(item: Json) -> Toleration:

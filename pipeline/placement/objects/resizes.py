@@ -24,10 +24,8 @@ def counted_while_resizing(demand: Demand, status: Json) -> tuple[Amounts, Amoun
     of_pod = _read(status)
     if not containers and not of_pod:
         return None
-    cannot_grow = any(
-        condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
-        for condition in mappings(status.get("conditions"))
-    )
+    states = [(condition.get("type"), condition.get("reason")) for condition in mappings(status.get("conditions"))]
+    cannot_grow = ("PodResizePending", "Infeasible") in states
     return _totals(demand, containers, of_pod, cannot_grow)
 
 

@@ -167,11 +167,7 @@ def _allocation(status: Json, claim: str) -> Allocation:
         for each in results
         if each.get("adminAccess") is not True
     )
-    reported = {
-        word(condition.get("type"))
-        for device in mappings(status.get("devices"))
-        for condition in mappings(device.get("conditions"))
-        if is_true(condition)
-    }
+    conditions = [each for device in mappings(status.get("devices")) for each in mappings(device.get("conditions"))]
+    reported = {word(condition.get("type")) for condition in conditions if is_true(condition)}
     awaited = {name for each in results for name in words(each.get("bindingConditions"))} - reported
     return Allocation(shared(read_node_terms(allocation.get("nodeSelector"))), uses, tuple(sorted(awaited)))

@@ -108,10 +108,8 @@ def read_node_terms(required: object) -> tuple[Requirements, ...] | None:
     """The terms, of which a node must match any one. None if nothing is required."""
     if not isinstance(required, dict):
         return None
-    return tuple(
-        _requirements(term.get("matchExpressions")) + _requirements(term.get("matchFields"), of_name=True)
-        for term in mappings(required.get("nodeSelectorTerms"))
-    )
+    terms, read = mappings(required.get("nodeSelectorTerms")), _requirements
+    return tuple(read(term.get("matchExpressions")) + read(term.get("matchFields"), of_name=True) for term in terms)
 
 
 def read_pod_terms(required: object, namespace: str, own_labels: Labels) -> tuple[PodTerm, ...]:

@@ -241,12 +241,9 @@ def read_volume(item: Json) -> Volume:
 
 
 def read_storage_class(item: Json) -> StorageClass:
+    terms = [mappings(term.get("matchLabelExpressions")) for term in mappings(item.get("allowedTopologies"))]
     topologies = tuple(
-        tuple(
-            Requirement(word(wanted.get("key")), "In", words(wanted.get("values")))
-            for wanted in mappings(term.get("matchLabelExpressions"))
-        )
-        for term in mappings(item.get("allowedTopologies"))
+        tuple(Requirement(word(each.get("key")), "In", words(each.get("values"))) for each in term) for term in terms
     )
     waits = item.get("volumeBindingMode") == "WaitForFirstConsumer"
     is_default = word(mapping(item, "metadata", "annotations").get(_DEFAULT_ANNOTATION)) == "true"
@@ -255,11 +252,8 @@ def read_storage_class(item: Json) -> StorageClass:
 
 def read_node_drivers(item: Json) -> NodeDrivers:
     drivers = mappings(mapping(item, "spec").get("drivers"))
-    limits = tuple(
-        (word(driver.get("name")), whole(count))
-        for driver in drivers
-        if (count := mapping(driver, "allocatable").get("count")) is not None
-    )
+    counts = [(word(driver.get("name")), mapping(driver, "allocatable").get("count")) for driver in drivers]
+    limits = tuple((name, whole(count)) for name, count in counts if count is not None)
     migrated = word(mapping(item, "metadata", "annotations").get("storage.alpha.kubernetes.io/migrated-plugins"))
     return shared(NodeDrivers(limits, tuple(migrated.split(",")), tuple(word(each.get("name")) for each in drivers)))
 

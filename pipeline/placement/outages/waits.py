@@ -84,11 +84,8 @@ class OutageMatcher:
 
 
 def with_stranded_pods(described: NodeOutage, outage: AbsentNodes, cluster: Snapshot) -> NodeOutage:
-    stranded = [
-        StrandedPod(pod.namespace, pod.name, node, pod.deletion_time)
-        for node in outage.down_nodes
-        for pod in cluster.placement.by_node.get(node, ())
-        if pod.deletion_time and pod.owner_kind == "StatefulSet"
-    ]
+    pods = [pod for node in outage.down_nodes for pod in cluster.placement.by_node.get(node, ()) if pod.deletion_time]
+    stateful = [pod for pod in pods if pod.owner_kind == "StatefulSet"]
+    stranded = [StrandedPod(pod.namespace, pod.name, pod.node, pod.deletion_time) for pod in stateful]
     stranded.sort(key=lambda pod: (pod.since, pod.namespace, pod.name))
     return structs.replace(described, stranded_count=len(stranded), stranded=stranded[:_MOST_STRANDED])

@@ -72,12 +72,6 @@ class PendingPods(Reader):
         return pod
 
 
-RESOURCE = Resource(
-    "Pod",
-    "/api/v1/pods",
-    (
-        Use("pending pods and the scheduler's own", PendingPods, ("get", "list", "watch"), is_required=True),
-        EXPLANATIONS,
-    ),
-    inventory_selector="status.phase!=Succeeded,status.phase!=Failed",
-)
+_PENDING = Use("pending pods and the scheduler's own", PendingPods, ("get", "list", "watch"), is_required=True)
+_NOT_FINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+RESOURCE = Resource("Pod", "/api/v1/pods", (_PENDING, EXPLANATIONS), inventory_selector=_NOT_FINISHED)
