@@ -4,7 +4,7 @@ import time
 import zlib
 
 from benchmarks.figures import note
-from pipeline.model.profile import ClusterProfile
+from pipeline.model.digest import ClusterProfile
 from tests.sinks.support import firing, resolved
 from tests.web.support import Site
 

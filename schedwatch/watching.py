@@ -17,7 +17,7 @@ from pipeline.fleet.report import watchdog
 from pipeline.model.diagnosis import Diagnosis, Evidence
 from pipeline.model.records import Expected, Record
 from pipeline.model.times import to_datetime
-from pipeline.stream.failures import report_set_aside
+from pipeline.stream.stages import report_set_aside
 from schedwatch.delivery import deliver_live
 from schedwatch.live_inputs import assignments
 from schedwatch.service import Service

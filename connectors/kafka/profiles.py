@@ -9,7 +9,7 @@ from connectors.kafka.ranges import offset_at, read_range, stored_offsets
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_topic
 from pipeline import metrics
-from pipeline.model.profile import ClusterProfile
+from pipeline.model.digest import ClusterProfile
 from pipeline.model.wire import WireError, decode_fleet
 
 # Workers repeat every profile, so the end of the topic has them all, even if a repeat or two were missed.

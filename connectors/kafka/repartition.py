@@ -120,10 +120,8 @@ class _Mover:
                 async for stored in values:
                     # Ticks are left out: they only measure silence, and each partition has its own.
                     record = stored_telemetry(stored.value, stored.time)
-                    if (
-                        isinstance(record, Record)
-                        and (self._home_of(record.cluster) == source.partition) == are_at_home
-                    ):
+                    home = isinstance(record, Record) and self._home_of(record.cluster)
+                    if isinstance(record, Record) and (home == source.partition) == are_at_home:
                         self._known_in.add((record.cluster, source.partition))
                         await self._topics.publish(*self._stage.apply_or_set_aside(record))
 

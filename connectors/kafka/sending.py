@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaTimeoutError
@@ -38,15 +38,12 @@ async def send_acknowledged(producer: AIOKafkaProducer, topic: str, records: Ite
     acknowledged.result()
 
 
-async def _enqueue(producer: AIOKafkaProducer, topic: str, record: Outgoing) -> asyncio.Future[object]:
+async def _enqueue(producer: AIOKafkaProducer, topic: str, record: Outgoing) -> Any:
+    """Returns the future of the record's delivery."""
     key = None if record.key is None else record.key.encode()
     while True:
         try:
-            delivery: asyncio.Future[object] = await producer.send(
-                topic, record.value, key, record.partition, headers=record.headers
-            )
+            return await producer.send(topic, record.value, key, record.partition, headers=record.headers)
         except KafkaTimeoutError:
             # The queue stayed full, so this record never entered it.
             logger.warning("still waiting for Kafka to accept records for %s", topic)
-        else:
-            return delivery

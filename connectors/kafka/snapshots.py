@@ -9,6 +9,7 @@ relays keep theirs in the first partition, under keys with a prefix.
 import hashlib
 import logging
 import math
+from dataclasses import dataclass, field
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from msgspec import Struct
@@ -29,15 +30,15 @@ class _Manifest(Struct):
     sha256: str
 
 
+@dataclass
 class KafkaSnapshotStore:
     """Load a partition before saving to it: that is how the store learns which slot is free."""
 
-    def __init__(self, producer: AIOKafkaProducer, consumer: AIOKafkaConsumer, topic: str, prefix: str = "") -> None:
-        self._producer = producer
-        self._consumer = consumer
-        self._topic = topic
-        self._prefix = prefix
-        self._free_slot: dict[int, str] = {}
+    _producer: AIOKafkaProducer
+    _consumer: AIOKafkaConsumer
+    _topic: str
+    prefix: str = ""
+    _free_slot: dict[int, str] = field(default_factory=dict)
 
     async def load(self, partition: int) -> bytes | None:
         """Searches from the end, so that the time it takes does not depend on how soon the broker compacts."""
@@ -54,9 +55,9 @@ class KafkaSnapshotStore:
         chunks: dict[str, bytes] = {}
         async for record in read_range(self._consumer, source, offsets[-last_records:]):
             key = (record.key or b"").decode(errors="replace")
-            if not key.startswith((f"{self._prefix}a", f"{self._prefix}b")):
+            if not key.startswith((f"{self.prefix}a", f"{self.prefix}b")):
                 continue
-            if (key := key.removeprefix(self._prefix)) not in _OTHER_SLOT:
+            if (key := key.removeprefix(self.prefix)) not in _OTHER_SLOT:
                 chunks[key] = record.value or b""
             elif whole := assemble(key, record.value, chunks):
                 snapshot, self._free_slot[partition] = whole, _OTHER_SLOT[key]
@@ -66,18 +67,16 @@ class KafkaSnapshotStore:
 
     async def save(self, partition: int, snapshot: bytes) -> None:
         slot = self._free_slot[partition]
-        key = self._prefix + slot
+        key = self.prefix + slot
         pieces = (snapshot[start : start + CHUNK_BYTES] for start in range(0, len(snapshot), CHUNK_BYTES))
         chunks = [Outgoing(piece, f"{key}/{index}", partition) for index, piece in enumerate(pieces)]
-        manifest = manifest_of(snapshot)
-        await send_acknowledged(self._producer, self._topic, [*chunks, Outgoing(manifest, key, partition)])
+        await send_acknowledged(self._producer, self._topic, [*chunks, Outgoing(manifest_of(snapshot), key, partition)])
         self._free_slot[partition] = _OTHER_SLOT[slot]
 
 
 def manifest_of(snapshot: bytes) -> bytes:
-    return wire.encode(
-        "manifest", _Manifest(math.ceil(len(snapshot) / CHUNK_BYTES), hashlib.sha256(snapshot).hexdigest())
-    )
+    manifest = _Manifest(math.ceil(len(snapshot) / CHUNK_BYTES), hashlib.sha256(snapshot).hexdigest())
+    return wire.encode("manifest", manifest)
 
 
 def assemble(slot: str, encoded_manifest: bytes | None, chunks: dict[str, bytes]) -> bytes | None:

@@ -4,6 +4,8 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
@@ -29,27 +31,21 @@ _LAST_CHECK_SECONDS = 3.0
 logger = logging.getLogger(__name__)
 
 
+@dataclass
 class KafkaTopics:
     """This object and its snapshot stores share one consumer, so only one of them may read at a time."""
 
-    def __init__(
-        self,
-        producer: AIOKafkaProducer,
-        consumer: AIOKafkaConsumer,
-        progress: GroupProgress,
-        names: TopicSettings,
-        partitions: int,
-        repeat_seconds: float,
-    ) -> None:
-        self.cluster_snapshots = KafkaSnapshotStore(producer, consumer, names.snapshots)
-        self.fleet_snapshots = KafkaSnapshotStore(producer, consumer, names.snapshots, prefix="fleet-")
-        self.repartition_plans = KafkaSnapshotStore(producer, consumer, names.snapshots, prefix="repartition-")
-        self.progress = progress
-        self.partitions = partitions
-        self._producer = producer
-        self._consumer = consumer
-        self._names = names
-        self._repeat_seconds = repeat_seconds
+    _producer: AIOKafkaProducer
+    _consumer: AIOKafkaConsumer
+    progress: GroupProgress
+    _names: TopicSettings
+    partitions: int
+    _repeat_seconds: float
+
+    def __post_init__(self) -> None:
+        store = partial(KafkaSnapshotStore, self._producer, self._consumer, self._names.snapshots)
+        self.cluster_snapshots, self.fleet_snapshots = store(), store(prefix="fleet-")
+        self.repartition_plans = store(prefix="repartition-")
 
     async def check_partitions(self) -> None:
         names = self._names

@@ -4,10 +4,14 @@ OpenTelemetry's SDK builds and encodes them. Its exporters are not used: they re
 a redirect or a partial rejection for success.
 """
 
+import gzip
 import os
+import ssl
+import zlib
 from abc import abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import urlsplit
 
 from google.protobuf.message import DecodeError
 from opentelemetry.util.re import parse_env_headers
@@ -16,10 +20,14 @@ from connectors.errors import UsageError
 from connectors.sinks.base import Item, QueueSink, SinkRejectedError
 from connectors.sinks.endpoints import OtlpEndpoint, Signal, otlp_variable, without_secrets
 from connectors.sinks.filtering import Selection
+from connectors.sinks.posting import Poster
+from connectors.tls import trusting
 
 if TYPE_CHECKING:
     from connectors.sinks.otlp_grpc import GrpcTransport
-    from connectors.sinks.otlp_http import HttpTransport
+
+# The OTLP specification allows trying again after these four statuses only.
+_FINAL = set(range(1000)) - {429, 502, 503, 504}
 
 
 class OtlpOptions:
@@ -62,14 +70,12 @@ class OtlpExport(QueueSink[Item]):
 
     def __init__(self, title: str, endpoint: OtlpEndpoint, signal: Signal, selection: Selection) -> None:
         super().__init__(f"{title}{'/gRPC' if endpoint.grpc else ''} at {without_secrets(endpoint.url)}", selection)
-        # Only the transport that is needed is imported: gRPC alone takes a tenth of a second.
+        # gRPC is imported only when it is needed, since that takes a tenth of a second.
         if endpoint.grpc:
             from connectors.sinks.otlp_grpc import GrpcTransport
 
             self._transport = GrpcTransport(endpoint.url, self.name, OtlpOptions(signal))
         else:
-            from connectors.sinks.otlp_http import HttpTransport
-
             self._transport = HttpTransport(endpoint.url, self.name, OtlpOptions(signal))
 
     @abstractmethod
@@ -87,3 +93,31 @@ class OtlpExport(QueueSink[Item]):
             return
         if count := getattr(partial, "rejected_" + self.items.replace(" ", "_")):
             raise SinkRejectedError(f"{self.name} rejected {count} {self.items}: {partial.error_message!r}")
+
+
+class HttpTransport(Poster):
+    def __init__(self, url: str, name: str, options: OtlpOptions) -> None:
+        self._compression = options.compression
+        self._headers = {"content-type": "application/x-protobuf", "user-agent": "schedwatch", **options.headers}
+        if options.compression != "none":
+            self._headers["content-encoding"] = options.compression
+        if "@" in urlsplit(url).netloc:
+            # Credentials in the URL win.
+            self._headers.pop("authorization", None)
+        super().__init__(url, name, options.timeout_seconds, _tls(options) if url.startswith("https:") else None)
+
+    async def send(self, request: bytes) -> bytes:
+        if self._compression != "none":
+            request = gzip.compress(request) if self._compression == "gzip" else zlib.compress(request)
+        return await self.request("POST", _FINAL, data=request, headers=self._headers)
+
+
+def _tls(options: OtlpOptions) -> ssl.SSLContext:
+    try:
+        context = trusting(options.ca_file)
+        if options.cert_file:
+            # With no passphrase given, OpenSSL would ask the terminal for one.
+            context.load_cert_chain(options.cert_file, options.key_file, password="")
+    except OSError as error:
+        raise invalid_variable("CERTIFICATE, CLIENT_CERTIFICATE or CLIENT_KEY", str(error)) from error
+    return context

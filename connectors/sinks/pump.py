@@ -10,8 +10,7 @@ from typing import Generic, Protocol, TypeVar
 
 from connectors.retrying import attempts
 from connectors.sinks.base import Sink, SinkError, SinkRejectedError
-from connectors.sinks.memory_feed import MemoryFeed
-from connectors.tasks import run_until_one_ends
+from connectors.tasks import run_until_one_ends, wait_at_most
 from pipeline import metrics
 from pipeline.health import Health
 from pipeline.model.diagnosis import Diagnosis
@@ -23,6 +22,9 @@ _LONGEST_CATCH_UP_SECONDS = 30.0
 _LONGEST_ROUND_SECONDS = 300.0
 
 _Position = TypeVar("_Position")
+
+logger = logging.getLogger(__name__)
+_BATCH = 500
 
 logger = logging.getLogger(__name__)
 
@@ -147,3 +149,38 @@ async def pump_live(diagnoses: AsyncIterable[Diagnosis], sinks: list[Sink], back
     for sink, feed in feeds.items():
         for diagnosis in feed.waiting:
             sink.offer(diagnosis, time.time())
+
+
+class MemoryFeed:
+    """It has no position: nothing outlives the process."""
+
+    def __init__(self, sink_name: str) -> None:
+        self._sink_name = sink_name
+        self._dropped = 0
+        self.waiting: deque[Diagnosis] = deque()
+        self._arrival = asyncio.Event()
+
+    def put(self, diagnosis: Diagnosis, limit: int | None) -> None:
+        """Beyond `limit`, the oldest revision is dropped."""
+        self.waiting.append(diagnosis)
+        if limit is not None and len(self.waiting) > limit:
+            self.waiting.popleft()
+            self._dropped += 1
+            if self._dropped.bit_count() == 1:
+                logger.error("%s is too far behind; revisions dropped so far: %d", self._sink_name, self._dropped)
+        self._arrival.set()
+
+    async def read(self, wait_seconds: float) -> list[Diagnosis]:
+        if not self.waiting:
+            self._arrival.clear()
+            await wait_at_most(wait_seconds, self._arrival)
+        return [self.waiting.popleft() for _ in range(min(len(self.waiting), _BATCH))]
+
+    async def is_caught_up(self) -> bool:
+        return not self.waiting
+
+    def position(self) -> None:
+        return None
+
+    def save(self, position: None) -> None:
+        pass

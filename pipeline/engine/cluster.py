@@ -9,18 +9,19 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
+from pipeline.engine.clocks import set_back
 from pipeline.engine.detectors import DetectorSet
 from pipeline.engine.ledger import Entry, Ledger
-from pipeline.engine.set_back import set_back
 from pipeline.kinds.alert_overflow.detector import OverflowDetector
 from pipeline.kinds.registry import DetectorTypes
 from pipeline.kinds.scheduler_config.detector import ConfigDetector
 from pipeline.kinds.telemetry_gap.detector import TelemetryDetector
 from pipeline.model.catalog import Catalog
 from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.dictionaries import remember
+from pipeline.model.digest import ClusterProfile
 from pipeline.model.observations import Excerpt, Observed, PodGone, PodRefused
 from pipeline.model.policy import Policy
-from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import EndOfInput, Expected, Heartbeat, LogText, Namespace, Record
 from pipeline.model.times import MINUTE, UNDATED_NOW
 from pipeline.model.workloads import PodRef
@@ -28,7 +29,6 @@ from pipeline.paging.decide import Case, Circumstances
 from pipeline.parse.events import observe_heartbeat, observe_object
 from pipeline.parse.scan import ScannedLog
 from pipeline.parse.verdicts import with_site_rules
-from pipeline.state.bounded import remember
 from pipeline.state.replicas import Replica
 from pipeline.stored.format import StoredCluster
 

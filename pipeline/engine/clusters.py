@@ -11,8 +11,8 @@ from pipeline.episodes.episode import Episode
 from pipeline.kinds.registry import CATALOG, DETECTORS, DetectorTypes, catalog_of
 from pipeline.kinds.telemetry_gap.detector import PipelineLoss
 from pipeline.model.diagnosis import Diagnosis, Resolution
+from pipeline.model.digest import ClusterProfile
 from pipeline.model.policy import FleetPolicy
-from pipeline.model.profile import ClusterProfile
 from pipeline.model.publication import Publication
 from pipeline.model.records import Record
 from pipeline.stored.format import EngineState, StoredCluster

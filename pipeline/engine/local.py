@@ -3,9 +3,8 @@
 from pipeline.engine.clusters import Engine
 from pipeline.fleet.stage import FleetStage
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.digest import Digest, digest_of
+from pipeline.model.digest import ClusterProfile, Digest, digest_of
 from pipeline.model.policy import FleetPolicy
-from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import Record
 
 

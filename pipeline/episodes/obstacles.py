@@ -15,13 +15,13 @@ from pipeline.episodes.episode import Member, Step, Urgency
 from pipeline.episodes.members import EXPIRY, WATCH_LAG, BlockageT, MemberDetector, Sign
 from pipeline.episodes.store import MOST_MEMBERS
 from pipeline.model.diagnosis import Severity, Subject
+from pipeline.model.dictionaries import remember
 from pipeline.model.finding import Finding, Scope
 from pipeline.model.observations import Excerpt, Observation, PodGone, PodPlaced
 from pipeline.model.records import Heartbeat, Listing, Pod
 from pipeline.model.text import counted, listing
 from pipeline.model.times import is_later, later_of, on_one_timeline
 from pipeline.model.workloads import PodRef, Workload
-from pipeline.state.bounded import remember
 
 MOST_LISTED = 50
 _MOST_FREED = 2_000

@@ -6,6 +6,7 @@ gives its times by its own clock, so they are compared only after that clock's o
 
 from collections.abc import Iterator
 from math import inf
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -15,10 +16,9 @@ from pipeline.fleet.traits import Traits, distinctions, traits_of
 from pipeline.kinds.fleet_incident import FLEET_INCIDENT
 from pipeline.kinds.fleet_spread import FLEET_SPREAD
 from pipeline.model.diagnosis import Diagnosis, Resolution
-from pipeline.model.digest import Digest
+from pipeline.model.digest import ClusterProfile, Digest
 from pipeline.model.ids import diagnosis_id
 from pipeline.model.policy import FleetPolicy
-from pipeline.model.profile import ClusterProfile
 from pipeline.model.times import DAY, MINUTE
 
 _WATCHDOG_INTERVAL = 30.0
@@ -280,6 +280,6 @@ def _outline(digest: Digest) -> tuple[object, ...]:
 
 
 def _withdrawn(incident: Diagnosis, resolution: Resolution, superseded_by: str | None) -> Diagnosis:
-    facts = incident.facts | {"firing_clusters": [], "members": []}
+    facts: dict[str, Any] = incident.facts | {"firing_clusters": [], "members": []}
     ended = structs.replace(incident, state="resolved", alerting=False, ended_at=incident.updated_at, facts=facts)
     return structs.replace(ended, resolution=resolution, superseded_by=superseded_by)

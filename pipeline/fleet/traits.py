@@ -5,7 +5,7 @@ from collections.abc import Collection
 from math import comb
 from typing import NamedTuple
 
-from pipeline.model.profile import ClusterProfile
+from pipeline.model.digest import ClusterProfile
 from pipeline.model.times import HOUR
 
 VERSION, UPGRADE, RECONFIGURATION = "scheduler_version", "recent_upgrade", "recent_config_change"

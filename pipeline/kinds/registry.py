@@ -21,8 +21,7 @@ from pipeline.kinds.queue_blocked.detector import QueueDetector
 from pipeline.kinds.rbac_denied.detector import RbacDetector
 from pipeline.kinds.scale_up_blocked.detector import ScaleUpDetector
 from pipeline.kinds.scheduler_cache.detector import CacheDetector
-from pipeline.kinds.scheduler_config.detector import ConfigDetector
-from pipeline.kinds.scheduler_config.invalid import InvalidConfigDetector
+from pipeline.kinds.scheduler_config.detector import ConfigDetector, InvalidConfigDetector
 from pipeline.kinds.scheduler_crash.detector import CrashDetector
 from pipeline.kinds.scheduler_crash.failing_pods import FailingPodDetector
 from pipeline.kinds.scheduler_stalled.detector import StalledDetector

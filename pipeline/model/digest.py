@@ -1,4 +1,4 @@
-"""What the fleet stage needs of a diagnosis. Stored on the fleet topic, so a new field needs a default."""
+"""What the fleet stage needs of a diagnosis and of a cluster. It is stored, so a new field needs a default."""
 
 from msgspec import Struct
 
@@ -57,3 +57,20 @@ def digest_of(diagnosis: Diagnosis) -> Digest | None:
         fixes=diagnosis.fixes[:_MOST_FIXES],
         trace_id=diagnosis.trace_id,
     )
+
+
+class ClusterProfile(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    cluster: str
+    labels: dict[str, str] = {}
+    scheduler_version: str | None = None
+    # When that version replaced another, and when the effective configuration last changed.
+    upgraded_at: float | None = None
+    reconfigured_at: float | None = None
+    # The cluster's clock when the profile was taken; None if its input has no times.
+    time: float | None = None
+    # How far its clock is ahead of the workers', in seconds.
+    clock_offset: float = 0.0
+    # False for saved input.
+    live: bool = False
+    # The cluster was retired, or its saved input has expired: forget it.
+    gone: bool = False

@@ -1,7 +1,8 @@
-"""Parsing JSON, so that a lack of memory is never taken for bad input."""
+"""JSON as text, in and out."""
 
 from typing import Any
 
+import msgspec
 import orjson
 
 
@@ -13,3 +14,7 @@ def parse_json(text: str | bytes) -> Any:
         if "memory" in error.msg:
             raise MemoryError from error
         raise
+
+
+def json_line(document: object) -> bytes:
+    return orjson.dumps(msgspec.to_builtins(document), option=orjson.OPT_APPEND_NEWLINE)

@@ -11,9 +11,8 @@ import orjson
 from msgspec import Meta, Struct
 
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.digest import Digest
+from pipeline.model.digest import ClusterProfile, Digest
 from pipeline.model.json_text import parse_json
-from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import Part, Record, SourceFault, Stream
 
 VERSION = 1

@@ -10,7 +10,7 @@ import orjson
 from pipeline.model.times import parse_rfc3339
 from pipeline.parse.components import is_other_unit, is_scheduler_container
 from pipeline.parse.klog import STAMP, Calendar
-from pipeline.parse.reporters.logs import read_other_programs_line
+from pipeline.parse.reporters.dispatch import read_other_programs_line
 
 LONGEST_ENTRY = 64_000
 

@@ -15,9 +15,8 @@ from pipeline.model.workloads import PodRef
 from pipeline.parse.api_errors import read_denial
 from pipeline.parse.components import is_scheduler_lease
 from pipeline.parse.reporters.autoscalers import KARPENTER, POD_EVENTS, read_karpenter_refusal
-from pipeline.parse.reporters.conditions import read_condition
 from pipeline.parse.reporters.controllers import read_failed_create
-from pipeline.parse.reporters.events import read_event, warns_about_scheduling
+from pipeline.parse.reporters.dispatch import read_condition, read_event, warns_about_scheduling
 from pipeline.parse.reporters.queues import Dequeued, read_gated_pod, read_queue_message
 from pipeline.parse.reporters.reports import stamped
 from pipeline.parse.verdicts import parse_verdict

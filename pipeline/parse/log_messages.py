@@ -18,7 +18,7 @@ from pipeline.parse.api_errors import read_api_error
 from pipeline.parse.components import OTHER_COMPONENT_FILE, is_foreign_lock
 from pipeline.parse.events import read_refusal, read_reported
 from pipeline.parse.klog import KARPENTER_FILE
-from pipeline.parse.reporters.logs import logged_event, read_other_programs_line
+from pipeline.parse.reporters.dispatch import logged_event, read_other_programs_line
 from pipeline.parse.verdicts import parse_verdict
 
 _LONGEST_MESSAGE = 64_000

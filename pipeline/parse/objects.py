@@ -14,7 +14,7 @@ from pipeline.parse.fields import are_all_text, condition_of, controller_of, cou
 from pipeline.parse.fields import mapping as mapping
 from pipeline.parse.fields import mappings as mappings
 from pipeline.parse.fields import text_of as text_of
-from pipeline.parse.reporters.events import may_matter
+from pipeline.parse.reporters.dispatch import may_matter
 from pipeline.parse.statuses import read_conditions
 
 NO_MESSAGE = "Unschedulable; the scheduler's reason is not in this input"

@@ -14,7 +14,7 @@ from pipeline.model.times import epoch_time, parse_rfc3339
 from pipeline.parse.components import is_autoscaler_pod, is_other_unit, is_scheduler_container
 from pipeline.parse.objects import Json, kind_of, mapping, mappings, text_of
 from pipeline.parse.payloads import gunzip
-from pipeline.parse.reporters.logs import read_other_programs_line
+from pipeline.parse.reporters.dispatch import read_other_programs_line
 
 _DEEPEST = 8
 _EKS_CLUSTER = lazy_pattern(r"/aws/eks/([^/]+)/cluster")

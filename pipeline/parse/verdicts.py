@@ -18,7 +18,6 @@ from pipeline.model.refusals.spec import Filter
 from pipeline.model.secrets import mask
 from pipeline.model.site_rules import SiteRule
 from pipeline.model.text import shorten
-from pipeline.parse.reason_names import without_names
 
 _WORDINGS = [
     (lazy_pattern(pattern, re.IGNORECASE), cause.name, filter_)
@@ -47,6 +46,28 @@ _GENERAL_AFFINITY = "pod affinity/anti-affinity"
 _STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 _LONGEST_MESSAGE = 32_000
 _LONGEST_REASON = 1_024
+_NAME = r"[a-z0-9][a-z0-9._/-]*+"
+# The programs' own words that look like names.
+_KEPT = (
+    r"node\.(?:alpha\.)?kubernetes\.io/[\w-]++"
+    r"|(?:affinity/)?anti-affinity(?= rules)|affinity/selector|non-existent|pods/binding|v1\.Persistent"
+    r"|storageclass\.[\w.]++|resourceclaims?(?:\.resource\.k8s\.io)?(?= \")"
+    # A plugin's name is in upper camel case, and no object's is.
+    r"|\"[A-Z]\w*+\""
+)
+_URL = r"(?P<url>https?://[^\s\"]*+)"
+_NAMES = (
+    r"\"(?!https?://|pods/binding)[^\"\s]{1,600}+\"|'[^'\s]{1,600}+'"
+    # After the word for its kind, where no quotes set it apart.
+    rf"|(?:(?<=device class )|(?<=resource class )|(?<=resource claim )|(?<=request )){_NAME}"
+    rf"|(?:(?<=[oO]n node )|(?<=to node )|(?<=to host )|(?<=amespace )|(?<=for pod )){_NAME}"
+    # In a taint, a label, a list, or a Go struct.
+    rf"|(?<=[{{\[(=<]){_NAME}|(?<=: ){_NAME}(?=\}})|{_NAME}(?= CSI driver)"
+    # No word of English has a digit or punctuation inside.
+    r"|[a-z]++[0-9./_-]++[a-z0-9][a-z0-9._/-]*+|[a-z]++[0-9]++|[0-9][a-z0-9._/-]*+"
+)
+_KEPT_OR_NAME = lazy_pattern(rf"(?<![\w./-])(?:(?P<kept>{_KEPT})|{_URL}|{_NAMES})")
+_API_PATH = lazy_pattern(r"/apis?/v1/(?:.*(/pods/)[^/]+(/binding))?")
 
 
 @lru_cache(maxsize=4096)
@@ -153,3 +174,16 @@ def _is_pinned(reasons: list[Reason], total: int | None) -> bool:
         return left_out == total - 1
     are_of_one_node = all(reason.nodes == 1 for reason in reasons) and len(set(map(_position, reasons))) == 1
     return are_of_one_node and len(reasons) < total
+
+
+def without_names(reason: str) -> str:
+    return _KEPT_OR_NAME.sub(_replacement, reason)
+
+
+def _replacement(found: re.Match[str]) -> str:
+    if not found["url"]:
+        return found["kept"] or "_"
+    path = _API_PATH.search(found["url"])
+    if path is None:
+        return "https://_"
+    return "https://_/api/v1/pods/_/binding" if path[1] else "https://_/api/v1/_"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import Struct, structs
 
-from pipeline.model.groups import grouped
+from pipeline.model.dictionaries import grouped
 from pipeline.model.text import listing
 from pipeline.placement.filters import node_choice, room, volume_reach, volume_use
 from pipeline.placement.filters.blockers import Blocker, Check

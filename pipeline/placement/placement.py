@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
-from pipeline.model.groups import grouped
+from pipeline.model.dictionaries import grouped
 from pipeline.placement.objects.fields import Labels
 from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.quantities import Amounts

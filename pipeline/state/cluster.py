@@ -16,11 +16,10 @@ from pipeline.parse.events import collector_source
 from pipeline.parse.placements import PlacementLines
 from pipeline.state.clock import ClusterClock
 from pipeline.state.controllers import Controllers
-from pipeline.state.latest import LatestValue
+from pipeline.state.nodes import Outages
 from pipeline.state.nominations import Nominations
-from pipeline.state.outages import Outages
 from pipeline.state.pods import TrackedPods
-from pipeline.state.replicas import DESCHEDULER, Replica, SchedulerActivity
+from pipeline.state.replicas import DESCHEDULER, LatestValue, Replica, SchedulerActivity
 
 _MOST_NAMESPACES = 5_000
 _MOST_REPLICAS = 256

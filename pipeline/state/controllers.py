@@ -2,10 +2,10 @@
 
 from msgspec import Struct, structs
 
+from pipeline.model.dictionaries import remember
 from pipeline.model.impact import FIRST_PODS, Availability, availability_of
 from pipeline.model.records import WorkloadStatus
 from pipeline.model.workloads import Workload
-from pipeline.state.bounded import remember
 
 _MOST_WORKLOADS = 10_000
 _MOST_YOUNG = 200

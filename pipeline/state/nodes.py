@@ -1,15 +1,18 @@
-"""The little that stream state keeps about nodes: enough to name a taint or a node on a small cluster."""
+"""The little that is kept about nodes: their taints on a small cluster, and who may wait for those that are away."""
 
 from collections import Counter
 
 from msgspec import Struct, structs
 
+from pipeline.model.dictionaries import remember
 from pipeline.model.observations import Reason, Verdict
-from pipeline.model.records import Node
+from pipeline.model.records import Node, NodeOutages, OutageCheck
+from pipeline.model.workloads import Workload
 from pipeline.parse.verdicts import cause_of, closest_to_fitting
 
 MOST_NODES = 100
 _UNNAMED_TAINT = ("untolerated taint(s)", "had taints that")
+_MOST_WORKLOADS = 10_000
 
 
 class KnownNodes(Struct, frozen=True, omit_defaults=True):
@@ -42,3 +45,19 @@ class KnownNodes(Struct, frozen=True, omit_defaults=True):
             named.append(Reason(cause_of(text), count, text))
         closest = closest_to_fitting([*(reason for reason in verdict.reasons if reason is not unnamed), *named])
         return structs.replace(verdict, cause=closest.cause, detail=closest.text)
+
+
+class Outages(Struct, omit_defaults=True):
+    checks_follow: bool = False
+    # The workloads that have been compared with the nodes that are away.
+    checked: dict[str, None] = {}
+
+    def observe_report(self, report: NodeOutages) -> None:
+        self.checks_follow = report.checks_follow and bool(report.outages)
+        self.checked = self.checked if self.checks_follow else {}
+
+    def observe_check(self, check: OutageCheck) -> None:
+        remember(self.checked, check.workload.key, None, _MOST_WORKLOADS)
+
+    def is_yet_to_check(self, workload: Workload) -> bool:
+        return self.checks_follow and workload.key not in self.checked

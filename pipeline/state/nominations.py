@@ -4,10 +4,10 @@ from collections.abc import Container
 
 from msgspec import Struct
 
+from pipeline.model.dictionaries import remember
 from pipeline.model.observations import Observation, PodGone, PodPlaced, PodPreempted
 from pipeline.model.records import Pod
 from pipeline.model.workloads import PodRef
-from pipeline.state.bounded import remember
 
 _MOST_PODS = 20_000
 _MOST_UIDS = 500

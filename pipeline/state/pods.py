@@ -6,14 +6,13 @@ from itertools import islice
 from msgspec import Struct, field
 
 from pipeline.model import observations as seen
+from pipeline.model.dictionaries import remember
 from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.records import DEFAULT_SCHEDULER, Heartbeat, Pod, PodListing
 from pipeline.model.times import is_later
 from pipeline.model.workloads import PodRef, Workload, workload_of
 from pipeline.parse.placements import PlacementLines
 from pipeline.parse.reporters.queues import Queued
-from pipeline.state.bounded import remember
-from pipeline.state.placements import RecentPlacements
 
 MOST_PODS = 20_000
 # So many more may come before the least important are dropped, so that the sorting is rare.
@@ -26,6 +25,32 @@ _MOST_LISTINGS = 2_000
 _BETWEEN_TWO_FETCHES = 30.0
 # Object times are in whole seconds, so a pod's creation can seem to precede its namesake's departure.
 CLOCK_GRAIN = 1.0
+# About 6,000 lines.
+_MOST_CHARACTERS = 1_000_000
+_MOST_BATCHES = 500
+
+
+class RecentPlacements(Struct, omit_defaults=True, dict=True):
+    batches: list[PlacementLines] = []
+
+    def __post_init__(self) -> None:
+        self.latest = max((batch.latest for batch in self.batches), default=0.0)
+        self.size = sum(len(batch.text) for batch in self.batches)
+
+    def add(self, lines: PlacementLines) -> None:
+        self.batches.append(lines)
+        self.latest = max(self.latest, lines.latest)
+        self.size += len(lines.text)
+        while self.size - len(self.batches[0].text) >= _MOST_CHARACTERS or len(self.batches) > _MOST_BATCHES:
+            self.size -= len(self.batches.pop(0).text)
+
+    def placed_after(self, pod: str, time: float) -> bool:
+        later = (batch for batch in self.batches if is_later(batch.latest, time))
+        return any(is_later(batch.time_of(pod) or 0.0, time) for batch in later)
+
+    def forget_before(self, time: float) -> None:
+        self.batches = [batch for batch in self.batches if batch.latest >= time]
+        self.__post_init__()
 
 
 class KnownPod(Struct, omit_defaults=True):

@@ -63,3 +63,16 @@ class SchedulerActivity(Struct, omit_defaults=True):
     def renew_deadline(self) -> float:
         """The Lease does not state it: 10 of 15 s upstream, 107 of 137 s on OpenShift."""
         return max(self.lease_duration * 2 / 3, self.lease_duration - 30)
+
+
+class LatestValue(Struct, omit_defaults=True):
+    value: str | None = None
+    seen_at: float = 0.0
+    changed_at: float | None = None
+
+    def see(self, value: str, time: float) -> None:
+        if time < self.seen_at:
+            return
+        if self.value not in (None, value):
+            self.changed_at = time
+        self.value, self.seen_at = value, time

@@ -11,8 +11,8 @@ from msgspec import Struct, field
 from pipeline.kinds.registry import DETECTORS
 from pipeline.kinds.telemetry_gap.detector import TelemetryDetector, TelemetryState
 from pipeline.paging.maintenance import Maintenance
-from pipeline.state.clock_offset import ClockOffset
 from pipeline.state.cluster import ClusterState
+from pipeline.state.timekeeping import ClockOffset
 
 VERSION = 2
 

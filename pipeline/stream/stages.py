@@ -5,16 +5,16 @@ from typing import Any, ClassVar, NamedTuple
 
 from pipeline import metrics
 from pipeline.engine import Engine, EngineState
+from pipeline.engine.clusters import SetAside
 from pipeline.fleet.stage import FleetStage, FleetState
 from pipeline.model import wire
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.digest import digest_of
+from pipeline.model.digest import ClusterProfile, digest_of
 from pipeline.model.policy import FleetPolicy
-from pipeline.model.profile import ClusterProfile
 from pipeline.model.records import Record
 from pipeline.model.wire import FleetItem, OnSkipped, Telemetry, Tick, decode_fleet, decode_telemetry
-from pipeline.stream.failures import report_set_aside
 
+logger = logging.getLogger(__name__)
 logger = logging.getLogger(__name__)
 
 
@@ -132,3 +132,11 @@ Stage = Clusters | Fleet
 def _with_digests(diagnoses: list[Diagnosis], profiles: list[ClusterProfile]) -> Output:
     # Profiles go first, so that a new member's version is known when it joins an incident.
     return Output(diagnoses, [*profiles, *filter(None, map(digest_of, diagnoses))])
+
+
+def report_set_aside(pending: list[SetAside]) -> None:
+    """Reports each cluster, and empties the list."""
+    for cluster, error in pending:
+        metrics.SET_ASIDE.labels("cluster").inc()
+        logger.error("dropped the state of the cluster %.200s, which starts afresh", cluster, exc_info=error)
+    pending.clear()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -55,30 +56,22 @@ def _after_last_acked(consumer: Any, partition: TP) -> int | None:
     return None if offset is None else offset + 1
 
 
+@dataclass(kw_only=True)
 class Worker:
     """Build it inside the running event loop."""
 
-    def __init__(
-        self,
-        contexts: Mapping[str, PartitionContext],
-        *,
-        telemetry: str,
-        expected_clusters: list[str],
-        health: Health,
-        connection: Mapping[str, Any],
-        tick_seconds: float,
-        session_timeout_seconds: float,
-    ) -> None:
-        """`contexts` has the telemetry and the fleet topic, by name."""
-        self._contexts = contexts
-        self._telemetry = telemetry
-        self._topics = contexts[telemetry].topics
-        self._publisher = contexts[telemetry].publisher
-        self._repeat_seconds = contexts[telemetry].repeat_seconds
-        self._expected_clusters = expected_clusters
+    # The telemetry and the fleet topic, by name.
+    contexts: Mapping[str, PartitionContext]
+    telemetry: str
+    expected_clusters: list[str]
+    health: Health
+    connection: Mapping[str, Any]
+    tick_seconds: float
+    session_timeout_seconds: float
+
+    def __post_init__(self) -> None:
+        self._shared = self.contexts[self.telemetry]
         self._expect_at = 0.0
-        self._health = health
-        self._tick_seconds = tick_seconds
         self._owned: set[Source] = set()
         self._partitions: dict[Source, Partition] = {}
         # This lock is taken while a record is applied, so that no snapshot has half of one.
@@ -86,8 +79,8 @@ class Worker:
         self._stopping = False
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._app = _DisklessApp(
-            worker_group(telemetry),
-            **connection,
+            worker_group(self.telemetry),
+            **self.connection,
             loop=asyncio.get_running_loop(),
             # Without a prefix, a stray BROKER_URL would win over these arguments.
             env_prefix="SCHEDWATCH_FAUST_",
@@ -99,21 +92,22 @@ class Worker:
             ConsumerScheduler=Batching,
             # A message can have over a megabyte, and the default is 4096 of them.
             stream_buffer_maxsize=64,
-            broker_session_timeout=session_timeout_seconds,
-            broker_heartbeat_interval=min(2.0, session_timeout_seconds / 6),
+            broker_session_timeout=self.session_timeout_seconds,
+            broker_heartbeat_interval=min(2.0, self.session_timeout_seconds / 6),
         )
-        inputs = self._app.topic(*contexts, key_serializer="raw", value_serializer="raw")
+        inputs = self._app.topic(*self.contexts, key_serializer="raw", value_serializer="raw")
         self._app.agent(inputs, name="diagnose")(self._consume)
         self._app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
         self._app.on_partitions_revoked.connect(self._on_revoked)  # type: ignore[arg-type]
         self._app.consumer._thread.Worker = _AbandonableThread  # type: ignore[attr-defined]
         self._app.consumer._new_offset = partial(_after_last_acked, self._app.consumer)  # type: ignore[attr-defined]
-        health.before_scrape.append(self._refresh_gauges)
-        health.progressed(_JOB)
+        self.health.before_scrape.append(self._refresh_gauges)
+        self.health.progressed(_JOB)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Works until `stop` is set. After an error it saves nothing, so the next owner starts from good state."""
-        jobs = (self._run_app(), self._publisher.run(), self._publish_ticks(), self._publish_fleet_ticks(), stop.wait())
+        ticks = self._publish_ticks(), self._publish_fleet_ticks()
+        jobs = (self._run_app(), self._shared.publisher.run(), *ticks, stop.wait())
         tasks: list[asyncio.Future[Any]] = [asyncio.create_task(job) for job in jobs]
         try:
             done, _ = await asyncio.wait([*tasks, self._failure], return_when=asyncio.FIRST_COMPLETED)
@@ -136,30 +130,30 @@ class Worker:
     async def _publish_ticks(self) -> None:
         while True:
             owned = self._owned
-            await self._topics.check_partitions()
-            telemetry = [source for source in owned if source.topic == self._telemetry]
-            await self._topics.publish_tick(telemetry, Tick(time=time.time()))
+            await self._shared.topics.check_partitions()
+            telemetry = [source for source in owned if source.topic == self.telemetry]
+            await self._shared.topics.publish_tick(telemetry, Tick(time=time.time()))
             # The expected clusters follow the tick, which tells the engine since when they have been expected.
             if owned is self._owned and time.monotonic() >= self._expect_at:
-                self._expect_at = time.monotonic() + self._repeat_seconds
-                await self._topics.publish_expected(owned, self._expected_clusters)
+                self._expect_at = time.monotonic() + self._shared.repeat_seconds
+                await self._shared.topics.publish_expected(owned, self.expected_clusters)
             # A spare worker has no ticks to read back.
-            if self._health.ready and not owned:
-                self._health.progressed(_JOB)
-            await asyncio.sleep(self._tick_seconds)
+            if self.health.ready and not owned:
+                self.health.progressed(_JOB)
+            await asyncio.sleep(self.tick_seconds)
 
     async def _publish_fleet_ticks(self) -> None:
         """A fleet tick renews the watchdog, so it is sent only when every partition has reached its time."""
-        progress = self._topics.progress
+        progress = self._shared.topics.progress
         while True:
-            if not (fleet := [source for source in self._owned if source.topic != self._telemetry]):
+            if not (fleet := [source for source in self._owned if source.topic != self.telemetry]):
                 progress.forget()
             elif processed_until := await progress.processed_until():
-                await self._topics.publish_tick(fleet, Tick(time=processed_until))
+                await self._shared.topics.publish_tick(fleet, Tick(time=processed_until))
             elif len(self._owned) == len(fleet):
                 # Another worker's trouble is no reason to restart this one.
-                self._health.progressed(_JOB)
-            await asyncio.sleep(self._tick_seconds)
+                self.health.progressed(_JOB)
+            await asyncio.sleep(self.tick_seconds)
 
     async def _consume(self, stream: StreamT[FetchedRecords]) -> None:
         async for event in stream.events():
@@ -175,20 +169,17 @@ class Worker:
         for record in batch.records:
             if self._stopping or source not in self._owned:
                 return
-            partition = self._partitions.get(source) or await self._restore(source)
-            await partition.accept(record, self._may_go_on)
+            if source not in self._partitions:
+                self._partitions[source] = await Partition.restore(source, self.contexts[source.topic])
+            await self._partitions[source].accept(record, self._may_go_on)
             if time.monotonic() - turn_began >= _LONGEST_TURN_SECONDS:
                 await asyncio.sleep(0)
                 turn_began = time.monotonic()
-        self._health.progressed(_JOB)
-
-    async def _restore(self, source: Source) -> Partition:
-        partition = self._partitions[source] = await Partition.restore(source, self._contexts[source.topic])
-        return partition
+        self.health.progressed(_JOB)
 
     def _may_go_on(self) -> bool:
         """Whether a replay may continue. A rebalance waits for the current record, so a long replay must stop."""
-        self._health.progressed(_JOB)
+        self.health.progressed(_JOB)
         return not (self._stopping or self._app.rebalancing)
 
     def _refresh_gauges(self) -> None:
@@ -207,7 +198,7 @@ class Worker:
     async def _on_assigned(self, _app: object, assigned: Iterable[TP], **_: object) -> None:
         self._owned = {Source(*each) for each in assigned}
         self._expect_at = 0.0
-        self._health.ready = True
+        self.health.ready = True
         logger.info("owns partitions [%s]", " ".join(map(str, sorted(self._owned))))
 
     async def _on_revoked(self, _app: object, _revoked: Iterable[TP], **_: object) -> None:
@@ -217,7 +208,7 @@ class Worker:
 
     async def _release_partitions(self) -> None:
         self._owned = set()
-        self._health.ready = False
+        self.health.ready = False
         try:
             async with asyncio.timeout(_PARTING_SECONDS), self._busy:
                 await asyncio.gather(*(partition.save_news() for partition in self._partitions.values()))

@@ -54,9 +54,8 @@ def collect(
     config: options.Config = None,
 ) -> None:
     """Follow clusters and ship what they say to Kafka, until stopped. With paths, ship that saved input and exit."""
-    if paths and any(
-        (kubeconfig, contexts, scheduler_pods, scheduler_config, log_files, no_api, state_dir, from_topics)
-    ):
+    live = kubeconfig, contexts, scheduler_pods, scheduler_config, log_files, no_api, state_dir, from_topics
+    if paths and any(live):
         raise UsageError("give either paths of saved input or the options of live sources, not both")
     settings = options.settings_from(locals())
     if paths:

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from connectors.errors import ServiceError, UsageError
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis, Severity
+from pipeline.model.json_text import json_line
 from pipeline.model.records import Record
 from pipeline.model.wire import Tick
 from schedwatch.commands import options
@@ -18,7 +19,6 @@ from schedwatch.fleet_input import FleetInput
 from schedwatch.garbage import collect_garbage_rarely
 from schedwatch.inputs import SavedInput
 from schedwatch.notices import notice
-from schedwatch.views.json_lines import json_line
 
 if TYPE_CHECKING:
     from schedwatch.views.conclusion import Conclusion

@@ -40,10 +40,8 @@ LogFiles = Annotated[
     list[str] | None, Option("--log-file", metavar="GLOB", help="Follow these scheduler log files. Repeatable.")
 ]
 NoApi = Annotated[bool, Option("--no-api", help="Read only the log files, and no API server.")]
-SchedulerPods = Annotated[
-    list[str] | None,
-    Option(metavar="NAMESPACE:SELECTOR", help="The scheduler's pods. Default: kubeadm's and OpenShift's. Repeatable."),
-]
+_USUAL_PODS = "The scheduler's pods. Default: kubeadm's and OpenShift's. Repeatable."
+SchedulerPods = Annotated[list[str] | None, Option(metavar="NAMESPACE:SELECTOR", help=_USUAL_PODS)]
 SchedulerConfig = Annotated[
     str | None, Option(metavar="FILE", help="The configuration that the scheduler is meant to run with.")
 ]

@@ -49,7 +49,7 @@ async def _work(service: "Service", settings: Settings) -> None:
         )
         fleet = replace(clusters, stage=Fleet, snapshots=topics.fleet_snapshots, partitions=1)
         worker = Worker(
-            {settings.topics.telemetry: clusters, settings.topics.fleet: fleet},
+            contexts={settings.topics.telemetry: clusters, settings.topics.fleet: fleet},
             telemetry=settings.topics.telemetry,
             expected_clusters=settings.expected_clusters,
             health=service.health,

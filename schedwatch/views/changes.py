@@ -4,9 +4,9 @@ import sys
 from datetime import UTC, datetime
 
 from pipeline.model.diagnosis import Diagnosis
+from pipeline.model.dictionaries import remember
+from pipeline.model.json_text import json_line
 from pipeline.model.text import shorten
-from pipeline.state.bounded import remember
-from schedwatch.views.json_lines import json_line
 from schedwatch.views.text import Page, headline, print_fix
 
 _INDENT = 4

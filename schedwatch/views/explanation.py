@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from pipeline.model.diagnosis import Fix
+from pipeline.model.json_text import json_line
 from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.text import counted, listing, printable, shorten
 from pipeline.placement.attempt import Judged, by_reason
 from pipeline.placement.comparison import SchedulerSaid
 from pipeline.placement.explanation import Explanation
 from pipeline.placement.filters.blockers import Blocker
-from schedwatch.views.json_lines import json_line
 
 if TYPE_CHECKING:
     from schedwatch.views.text import Page

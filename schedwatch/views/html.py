@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.groups import grouped
+from pipeline.model.dictionaries import grouped
 from pipeline.model.text import counted, printable
 from schedwatch.views import facts, wording
 from schedwatch.views.conclusion import Conclusion

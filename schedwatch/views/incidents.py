@@ -6,7 +6,7 @@ from itertools import takewhile
 from math import inf
 
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis, Severity, most_severe
-from pipeline.model.groups import grouped
+from pipeline.model.dictionaries import grouped
 
 
 @dataclass

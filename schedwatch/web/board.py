@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from pipeline.model.diagnosis import Diagnosis, Resolution, Severity, most_severe
-from pipeline.model.profile import ClusterProfile
+from pipeline.model.digest import ClusterProfile
 from pipeline.model.times import to_datetime
 from schedwatch.views.incidents import Incident, by_diagnosis_id, group_incidents, members_of
 

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from urllib.parse import urlencode
 
 from pipeline.model.diagnosis import SEVERITY_RANK, Severity
-from pipeline.model.groups import grouped
+from pipeline.model.dictionaries import grouped
 from schedwatch.views.incidents import Incident
 
 _SHOWN_OF_A_GROUP = 3

@@ -5,11 +5,10 @@ from itertools import permutations
 import pytest
 
 from pipeline.fleet.stage import FleetStage
-from pipeline.model.digest import digest_of
+from pipeline.model.digest import ClusterProfile, digest_of
 from pipeline.model.policy import FleetPolicy
-from pipeline.model.profile import ClusterProfile
 from pipeline.model.times import DAY, HOUR
-from pipeline.state.clock_offset import ClockOffset
+from pipeline.state.timekeeping import ClockOffset
 from tests.simulation import lines
 from tests.simulation.cluster import START, Cluster
 from tests.simulation.fleet import Fleet

@@ -12,7 +12,7 @@ from pipeline.model.workloads import PodRef
 from pipeline.parse.events import RELEVANT_REASONS, observe_object
 from pipeline.parse.objects import read_object
 from pipeline.parse.reporters import autoscalers, controllers, kubelet, provisioners, queues, scheduler_pods
-from pipeline.parse.reporters.events import READERS
+from pipeline.parse.reporters.dispatch import READERS
 from pipeline.parse.saved.bare_messages import BARE_MESSAGE
 from pipeline.parse.saved.described import read_described
 from pipeline.parse.saved.reading import Prose

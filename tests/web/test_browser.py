@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.profile import ClusterProfile
+from pipeline.model.digest import ClusterProfile
 from tests.commands.running import RECORDED, run
 from tests.services.cache import require
 from tests.sinks.support import firing, resolved

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from pipeline.model.profile import ClusterProfile
+from pipeline.model.digest import ClusterProfile
 from tests.sinks.support import at, consequence, firing, resolved, revised
 from tests.web.support import Site, refresh
 

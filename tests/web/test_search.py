@@ -4,7 +4,7 @@ import pytest
 
 from connectors.sinks.alerts import alert_labels
 from pipeline.model.diagnosis import Subject
-from pipeline.model.profile import ClusterProfile
+from pipeline.model.digest import ClusterProfile
 from schedwatch.web.board import Board
 from schedwatch.web.search import Search
 from tests.sinks.support import consequence, firing, revised

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from pipeline.model.diagnosis import Fix, Subject
-from pipeline.model.profile import ClusterProfile
+from pipeline.model.digest import ClusterProfile
 from pipeline.model.times import to_datetime
 from schedwatch.web.runbooks import runbook_texts
 from tests.simulation.cluster import START, Cluster

@@ -3,15 +3,16 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from math import inf
+from typing import NamedTuple
 
 from connectors.retrying import LONGEST_WAIT_SECONDS, attempts
 from connectors.sources.kubernetes.errors import ApiError, DeniedError
-from connectors.sources.live.outbox import Outbox
 from connectors.sources.live.positions import Position
 from connectors.tasks import wait_at_most
-from pipeline.model.records import Part, SourceFault, Stream
+from pipeline.model.records import LogText, Part, SourceFault, Stream
 from pipeline.model.secrets import mask
 
 # The time that is allowed for a connection's backlog to arrive.
@@ -21,6 +22,9 @@ _PAUSE_SECONDS = 0.5
 _WORTH_LOGGING_SECONDS = 3.0
 
 logger = logging.getLogger(__name__)
+# Each stream has this much room, so that a flood of log lines does not delay the leases.
+_ROOM_BYTES = 1 << 20
+_OBJECT_BYTES = 300
 
 
 class Feeds:
@@ -146,3 +150,34 @@ def fault_of(stream: Stream, error: ApiError, since: float) -> SourceFault:
     if isinstance(error, DeniedError):
         return SourceFault(stream, "denied", since, mask(str(error)))
     return SourceFault(stream, "unreachable", since, mask(str(error)), error.failure)
+
+
+class Unsent(NamedTuple):
+    parts: list[Part]
+    positions: dict[str, Position | None]
+    losses: list[SourceFault]
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.unsent = Unsent([], {}, [])
+        self._sizes: Counter[Stream | None] = Counter()
+        self.emptied = asyncio.Event()
+        self.filled = asyncio.Event()
+
+    def add(self, stream: Stream | None, parts: Sequence[Part]) -> None:
+        self.unsent.parts.extend(parts)
+        self._sizes[stream] += sum(len(part.text) if isinstance(part, LogText) else _OBJECT_BYTES for part in parts)
+        if self.is_full(stream):
+            self.filled.set()
+
+    def is_full(self, stream: Stream | None) -> bool:
+        return self._sizes[stream] >= _ROOM_BYTES
+
+    def take(self) -> Unsent:
+        taken, self.unsent = self.unsent, Unsent([], {}, [])
+        self._sizes.clear()
+        self.filled.clear()
+        self.emptied.set()
+        self.emptied.clear()
+        return taken

@@ -6,6 +6,8 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
@@ -34,27 +36,20 @@ _JOB = "relaying"
 logger = logging.getLogger(__name__)
 
 
+@dataclass
 class Relay:
-    def __init__(
-        self,
-        brokers: Brokers,
-        topics: TopicSettings,
-        shippers: ShipperSettings,
-        labels: dict[str, str],
-        new_translator: Callable[[], Translator],
-        health: Health,
-    ) -> None:
-        self._brokers = brokers
-        self._foreign = Brokers(shippers.kafka, shippers.kafka_security) if shippers.kafka else brokers
-        self._topics = topics
-        self._shippers = shippers
-        self._labels = labels
-        self._new_translator = new_translator
-        self._health = health
-        self._has_started = False
+    _brokers: Brokers
+    _topics: TopicSettings
+    _shippers: ShipperSettings
+    _labels: dict[str, str]
+    _new_translator: Callable[[], Translator]
+    _health: Health
+    _has_started: bool = False
 
     async def run(self) -> None:
         """Runs until it is cancelled. Only a failure at the start is raised."""
+        shippers = self._shippers
+        self._foreign = Brokers(shippers.kafka, shippers.kafka_security) if shippers.kafka else self._brokers
         own = {self._topics.telemetry, self._topics.dead_letters, self._topics.snapshots}
         if self._foreign is self._brokers and (looped := own.intersection(self._shippers.topics)):
             raise UsageError(f"cannot relay {min(looped)}: the relay itself writes to it")
@@ -160,12 +155,8 @@ class Relay:
         if read_until:
             for cluster, heartbeat in self._roster.heartbeats(read_until, now, set(by_cluster)).items():
                 by_cluster[cluster].append(heartbeat)
-        collector = self._shippers.group
-        records = [
-            Record(cluster=name, parts=parts, labels=self._labels, collector=collector)
-            for name, parts in by_cluster.items()
-        ]
-        await self._writer.send(*records)
+        record = partial(Record, labels=self._labels, collector=self._shippers.group)
+        await self._writer.send(*(record(cluster=name, parts=parts) for name, parts in by_cluster.items()))
         await self._dead_letters.flush()
 
     async def _commit(self, consumer: AIOKafkaConsumer) -> None:

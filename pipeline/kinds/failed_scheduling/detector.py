@@ -11,6 +11,7 @@ from pipeline.kinds.failed_scheduling.pods import RefusedPodTracker
 from pipeline.kinds.failed_scheduling.severity import severity_of
 from pipeline.model import observations as seen
 from pipeline.model.diagnosis import Severity, Subject
+from pipeline.model.dictionaries import remember
 from pipeline.model.finding import Advice, Finding, Scope
 from pipeline.model.observations import Excerpt, Observation, Verdict
 from pipeline.model.records import Explained, Heartbeat, Node, NodeOutages, OutageCheck, Pod, WorkloadStatus
@@ -19,7 +20,6 @@ from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
 from pipeline.model.times import DAY, HOUR, MINUTE
 from pipeline.model.workloads import PodRef, Workload
-from pipeline.state.bounded import remember
 from pipeline.state.nodes import KnownNodes
 
 _MOST_EARLY = 20

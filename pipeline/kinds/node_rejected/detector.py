@@ -11,6 +11,7 @@ from pipeline.episodes.members import ImpactFacts
 from pipeline.episodes.obstacles import ObstacleDetector, ObstacleState, subject_of
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Severity, Subject
+from pipeline.model.dictionaries import remember
 from pipeline.model.finding import Advice, Finding
 from pipeline.model.kinds import CauseSpec, KindSpec
 from pipeline.model.observations import Excerpt, Observation, PodCreated, PodGone, PodPlaced
@@ -19,7 +20,6 @@ from pipeline.model.text import counted, listing
 from pipeline.model.times import MINUTE, is_later, on_one_timeline
 from pipeline.model.workloads import PodRef, Workload
 from pipeline.parse.reporters.kubelet import PodRejected
-from pipeline.state.bounded import remember
 
 _MOST_NODES = 10
 _MOST_SUCCESSORS = 20

@@ -8,13 +8,13 @@ from pipeline.episodes.detector import Detector, DetectorState
 from pipeline.episodes.episode import Episode
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Subject
+from pipeline.model.dictionaries import remember
 from pipeline.model.finding import Advice, Facts, Finding, Scope
 from pipeline.model.kinds import CauseSpec, KindSpec, Link
 from pipeline.model.observations import Excerpt, PodPreempted
 from pipeline.model.text import counted, listing
 from pipeline.model.times import MINUTE, describe_duration
 from pipeline.model.workloads import Workload
-from pipeline.state.bounded import remember
 from pipeline.state.intervals import Intervals
 
 # Evictions that are this close together are one wave.

@@ -13,6 +13,7 @@ from pipeline.episodes.store import MOST_MEMBERS
 from pipeline.kinds.provisioning_failed import advice
 from pipeline.kinds.provisioning_failed.advice import UnmetClaim
 from pipeline.model.diagnosis import Severity, Subject
+from pipeline.model.dictionaries import remember
 from pipeline.model.finding import Advice, Finding, Scope
 from pipeline.model.kinds import CauseSpec, KindSpec, Link
 from pipeline.model.observations import Excerpt, Observation
@@ -20,7 +21,6 @@ from pipeline.model.records import Claim, Pod
 from pipeline.model.times import is_later, on_one_timeline
 from pipeline.model.workloads import PodRef, Workload
 from pipeline.parse.reporters.provisioners import ClaimNotCreated, VolumeAwaited, VolumeProvisioned
-from pipeline.state.bounded import remember
 
 _VOLUME_CLAIM = "PersistentVolumeClaim"
 

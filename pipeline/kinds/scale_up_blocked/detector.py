@@ -11,6 +11,7 @@ from pipeline.episodes.obstacles import ObstacleDetector, ObstacleState, named_w
 from pipeline.episodes.store import MOST_MEMBERS
 from pipeline.kinds.scale_up_blocked import advice
 from pipeline.model.diagnosis import Severity, Subject
+from pipeline.model.dictionaries import remember
 from pipeline.model.finding import Advice, Finding
 from pipeline.model.kinds import CauseSpec, KindSpec, Link, same_subject
 from pipeline.model.observations import Excerpt, Observation, PodGone, PodPlaced
@@ -18,7 +19,6 @@ from pipeline.model.times import is_later, on_one_timeline
 from pipeline.model.workloads import PodRef, Workload
 from pipeline.parse.reporters.autoscaler_logs import GroupFull, GroupUnsuited, NoGroupLeft
 from pipeline.parse.reporters.autoscalers import CLUSTER_AUTOSCALER, NodeAdded, ScaleUpRefused, ScaleUpStarted
-from pipeline.state.bounded import remember
 
 _MOST_POOLS, _MOST_UNSUITED = 20, 50
 # An autoscaler tries a node group again within this time, if pods still need it.

@@ -1,5 +1,6 @@
-"""A scheduler that does not run with the intended configuration, or whose replicas differ."""
+"""A scheduler that rejects its configuration, does not run with the intended one, or whose replicas differ."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
@@ -8,20 +9,21 @@ from msgspec import field
 from pipeline.episodes.detector import DetectorState, Inference, InferringDetector
 from pipeline.episodes.episode import Episode
 from pipeline.episodes.evidence import trimmed
-from pipeline.kinds.scheduler_config import DRIFT, KIND, NOT_APPLIED, ConfigFacts
+from pipeline.kinds.exits import ExitDetector, ExitLoop
+from pipeline.kinds.scheduler_config import DRIFT, INVALID, KIND, NOT_APPLIED, ConfigFacts
 from pipeline.kinds.scheduler_config.compare import Mismatch, compare
 from pipeline.kinds.scheduler_config.drift import Drift, Start, find_drift
 from pipeline.model.diagnosis import Fix, Severity, Subject
+from pipeline.model.dictionaries import grouped
 from pipeline.model.finding import Advice, Finding
-from pipeline.model.groups import grouped
 from pipeline.model.ids import fingerprint
 from pipeline.model.kinds import CauseSpec
-from pipeline.model.observations import ConfigInUse, Excerpt, Observation, PolicySelected
+from pipeline.model.observations import ConfigInUse, ConfigInvalid, Excerpt, Observation, PolicySelected
 from pipeline.model.records import DEFAULT_SCHEDULER, IntendedConfig
 from pipeline.model.text import listing
 from pipeline.model.times import MINUTE
 from pipeline.parse.fields import mappings
-from pipeline.state.latest import LatestValue
+from pipeline.state.replicas import LatestValue
 
 # The lines in which one start states its configuration come within this time.
 _ONE_START = 5.0
@@ -35,6 +37,15 @@ _APPLY_POLICY = (
 _APPLY_CONFIG = (
     "Pass the file with --config, mount it into the pod, and restart the scheduler, which reads it at start."
 )
+_REPAIRS = {
+    r"registered for version \"([^\"]+)": "This scheduler does not read {}. "
+    "Use the apiVersion of its release: kubescheduler.config.k8s.io/v1 from 1.25 on.",
+    r"unknown field:? \"?([^\"]+)": "Correct or remove the field {} in the scheduler's configuration.",
+    r"Plugin \"([^\"]+)\" does not exist": "Correct the plugin name {}, or run a scheduler that has it built in.",
+    r"([\w.\[\]]+): (?:Invalid|Unsupported|Required|Duplicate) value": "Give {} a value that is allowed.",
+    r"unknown flag: (\S+)": "Remove {} from the scheduler's command line: this version does not have it.",
+    r"(?:open|stat|read) (\S+): ": "Make {} readable where the scheduler runs. A static pod needs a volume for it.",
+}
 
 
 class ConfigState(DetectorState[Episode], omit_defaults=True):
@@ -157,3 +168,19 @@ class ConfigDetector(InferringDetector):
 
     def sources_in_use(self) -> Iterable[str]:
         return (start.source for start in self.state.starts)
+
+
+class InvalidConfigDetector(ExitDetector):
+    kind: ClassVar = KIND
+    suffix: ClassVar = ".invalid"
+    reads: ClassVar = (ConfigInvalid,)
+
+    def observe(self, observation: ConfigInvalid, excerpt: Excerpt) -> None:
+        self.add_exit(INVALID.name, observation.detail, excerpt)
+
+    def advise(self, episode: ExitLoop, finding: Finding) -> Advice:
+        error = episode.detail
+        repairs = (fix.format(named[1]) for wording, fix in _REPAIRS.items() if (named := re.search(wording, error)))
+        usual = "Correct what the error names in the scheduler's configuration; it is restarted by itself."
+        summary = f"The scheduler exits at start because it rejects its configuration: {error}"
+        return Advice(summary, [Fix(next(repairs, usual))], ConfigFacts(error=error, effective=None, intended=None))

@@ -9,11 +9,11 @@ from pipeline.episodes.episode import Episode, Step
 from pipeline.kinds.scheduler_crash import KIND, CrashFacts
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Severity, Subject
+from pipeline.model.dictionaries import remember
 from pipeline.model.finding import Advice, Finding
 from pipeline.model.observations import Excerpt
 from pipeline.model.times import MINUTE, is_later, later_of, on_one_timeline
 from pipeline.parse.reporters.scheduler_pods import OPERATOR, SchedulerPodFailed, SchedulerPodRuns
-from pipeline.state.bounded import remember
 from pipeline.state.cluster import ClusterState
 
 # The kubelet reports a container in back-off at least every five minutes, and a collector its pod every thirty.

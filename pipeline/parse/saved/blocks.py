@@ -1,4 +1,4 @@
-"""Finds the JSON and YAML among lines of other text. A damaged list still gives up its sound items."""
+"""Finds the JSON and YAML among lines of other text. A damaged list or a fragment still gives up what is sound."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -9,6 +9,7 @@ import orjson
 
 from pipeline.model.json_text import parse_json
 from pipeline.model.patterns import lazy_pattern
+from pipeline.parse.fields import text_of
 from pipeline.parse.yaml_text import UnreadableYaml, load_yaml
 
 Refuse = Callable[[int, str], None]
@@ -22,6 +23,8 @@ _LONGEST_INLINE = 100_000
 _MOST_INLINE = 50
 _DEEPEST_SALVAGE = 3
 _DECODER = json.JSONDecoder()
+_DEEPEST = 6
+_MOST_ITEMS = 50
 
 
 class Block(NamedTuple):
@@ -161,3 +164,15 @@ def _yaml(lines: list[str], indent: int) -> Any:
         return parse_json(orjson.dumps(documents, default=str, option=orjson.OPT_NON_STR_KEYS))
     except orjson.JSONEncodeError as error:
         raise UnreadableYaml(f"YAML that is no Kubernetes object ({error})") from error
+
+
+def messages_in(value: object, depth: int = 0) -> Iterator[str]:
+    """The messages in the value, each written as a row of an event table."""
+    if isinstance(value, dict):
+        message, reason = " ".join(text_of(value.get("message")).split()), text_of(value.get("reason"))
+        if message:
+            # Without its reason, a webhook's error could be about any sort of object.
+            yield f"Warning  FailedCreate  {message}" if reason == "FailedCreate" else message
+        value = list(value.values())
+    for inner in value[:_MOST_ITEMS] if isinstance(value, list) and depth < _DEEPEST else ():
+        yield from messages_in(inner, depth + 1)

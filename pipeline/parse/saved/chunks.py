@@ -9,7 +9,7 @@ from pipeline.model.text import count_lines
 from pipeline.parse.components import is_another_components_log
 from pipeline.parse.envelopes import LONGEST_ENTRY, Line, peel_cri
 from pipeline.parse.klog import STAMP
-from pipeline.parse.reporters.logs import read_other_programs_line
+from pipeline.parse.reporters.dispatch import read_other_programs_line
 from pipeline.parse.saved.document import read_log_chunk, read_text
 from pipeline.parse.saved.large_lists import read_large_list
 from pipeline.parse.saved.reading import Reading, ReadOptions, Tally

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 
-from pipeline.model.groups import grouped
+from pipeline.model.dictionaries import grouped
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Event
 from pipeline.model.times import UNDATED_NOW

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from pipeline.model.groups import grouped
+from pipeline.model.dictionaries import grouped
 from pipeline.model.json_text import parse_json
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Claim, Condition, Event, IntendedConfig, KubernetesObject, Pod, WorkloadStatus
@@ -19,9 +19,8 @@ from pipeline.parse.klog import karpenter_time
 from pipeline.parse.log_batches import calendar_of, join_entries, text_of_entries
 from pipeline.parse.objects import Json, kind_of, mapping, read_object, text_of
 from pipeline.parse.plain import plain_entries
-from pipeline.parse.saved.blocks import find_blocks, inline_json, run_together_json
+from pipeline.parse.saved.blocks import find_blocks, inline_json, messages_in, run_together_json
 from pipeline.parse.saved.described import read_described
-from pipeline.parse.saved.fragments import messages_in
 from pipeline.parse.saved.labelled_logs import take_labelled_logs
 from pipeline.parse.saved.listings import read_listing, read_listings
 from pipeline.parse.saved.log_lines import split_entries, unwrap

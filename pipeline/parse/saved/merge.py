@@ -9,7 +9,7 @@ from math import inf
 
 import msgspec
 
-from pipeline.model.groups import grouped
+from pipeline.model.dictionaries import grouped
 from pipeline.model.records import EndOfInput, LogText, Part, Record
 from pipeline.parse.components import component_of
 from pipeline.parse.log_batches import NumberedLog

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec import structs
 
-from pipeline.model.groups import grouped
+from pipeline.model.dictionaries import grouped
 from pipeline.placement.devices.cel import DeviceSelector
 from pipeline.placement.objects.devices import Device, DeviceId, Reach, ResourceSlice, TaintRule
 from pipeline.placement.objects.nodes import CandidateNode

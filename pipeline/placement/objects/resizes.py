@@ -24,8 +24,8 @@ def counted_while_resizing(demand: Demand, status: Json) -> tuple[Amounts, Amoun
     of_pod = _read(status)
     if not containers and not of_pod:
         return None
-    states = [(condition.get("type"), condition.get("reason")) for condition in mappings(status.get("conditions"))]
-    cannot_grow = ("PodResizePending", "Infeasible") in states
+    resizes = [(condition.get("type"), condition.get("reason")) for condition in mappings(status.get("conditions"))]
+    cannot_grow = ("PodResizePending", "Infeasible") in resizes
     return _totals(demand, containers, of_pod, cannot_grow)
 
 

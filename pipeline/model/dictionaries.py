@@ -1,4 +1,4 @@
-"""Items sorted into lists by a key."""
+"""Dictionaries of lists, and dictionaries with a bound."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -14,3 +14,11 @@ def grouped(pairs: Iterable[tuple[_Key, _Item]]) -> dict[_Key, list[_Item]]:
     for key, item in pairs:
         groups[key].append(item)
     return dict(groups)
+
+
+def remember(known: dict[str, _Item], key: str, value: _Item, bound: int) -> None:
+    """Past the bound, the key that was set longest ago is dropped."""
+    known.pop(key, None)
+    known[key] = value
+    if len(known) > bound:
+        del known[next(iter(known))]
