@@ -51,9 +51,8 @@ async def _check_kafka(settings: Settings) -> list[CheckResult]:
         async with open_admin(settings.brokers) as admin:
             found = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
     except KafkaUnavailableError as error:
-        return [
-            CheckResult("failed", str(error), "Check --kafka, the broker's advertised address, and kafka_security.")
-        ]
+        fix = "Check --kafka, the broker's advertised address, and kafka_security."
+        return [CheckResult("failed", str(error), fix)]
     return [CheckResult("ok", f"reached {settings.brokers}"), *_check_topics(settings, found)]
 
 

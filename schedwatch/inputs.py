@@ -8,7 +8,7 @@ from itertools import chain
 from connectors.errors import UsageError
 from connectors.sources.files import READ_ERRORS, Document, find_documents, read_texts
 from pipeline.model.records import Part, Record
-from pipeline.parse.objects import Json
+from pipeline.parse.fields import Json
 from pipeline.parse.packed import PackedPod, WholeObject, kind_of_saved, unpacked
 from pipeline.parse.saved.chunks import NotReadable, read_chunks
 from pipeline.parse.saved.dating import Fallback

@@ -118,26 +118,20 @@ class ClientCredentials(TokenSource):
         super().__init__(extensions)
         self._url = url
         # RFC 6749, section 2.3.1.
-        self._login = b64encode(f"{quote_plus(client_id)}:{quote_plus(secret)}".encode()).decode()
+        login = b64encode(f"{quote_plus(client_id)}:{quote_plus(secret)}".encode()).decode()
+        self._headers = {"Authorization": f"Basic {login}"}
         self._form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
 
     async def _request(self) -> _AccessToken:
         import aiohttp
 
         failed = "kafka_security.token_url gave no token"
+        url, form, timeout = self._url, self._form, aiohttp.ClientTimeout(_REQUEST_SECONDS)
         try:
-            async with (
-                aiohttp.ClientSession() as session,
-                session.post(
-                    self._url,
-                    data=self._form,
-                    headers={"Authorization": f"Basic {self._login}"},
-                    allow_redirects=False,
-                    proxy=proxy_for(self._url),
-                    ssl=trusting(),
-                    timeout=aiohttp.ClientTimeout(_REQUEST_SECONDS),
-                ) as response,
-            ):
+            async with aiohttp.ClientSession(headers=self._headers, timeout=timeout) as session:
+                response = await session.post(
+                    url, data=form, allow_redirects=False, proxy=proxy_for(url), ssl=trusting()
+                )
                 if response.status != 200:
                     raise TokenError(f"{failed}: HTTP {response.status}")
                 return msgspec.json.decode(await response.read(), type=_AccessToken, strict=False)

@@ -103,9 +103,8 @@ async def _create(
         if error in (errors.PolicyViolationError, errors.InvalidConfigurationError):
             advice = "change what is asked for with topics.config, topics.replication or topics.partitions"
             raise UsageError(f"cannot create topic {name}: {reason.rstrip('.')}; {advice}")
-        is_setting = error is errors.InvalidTopicError or (
-            error is errors.InvalidReplicationFactorError and replication
-        )
+        is_replication = error is errors.InvalidReplicationFactorError and replication
+        is_setting = error is errors.InvalidTopicError or is_replication
         raise (UsageError if is_setting else KafkaUnavailableError)(f"cannot create topic {name}: {reason}")
 
 

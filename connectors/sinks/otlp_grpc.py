@@ -15,14 +15,7 @@ from connectors.sinks.base import SinkError, SinkRejectedError
 from connectors.sinks.otlp_export import OtlpOptions
 
 # By the OTLP specification. RESOURCE_EXHAUSTED is retryable too, but only if the server says when.
-_RETRYABLE = (
-    grpc.StatusCode.CANCELLED,
-    grpc.StatusCode.DEADLINE_EXCEEDED,
-    grpc.StatusCode.ABORTED,
-    grpc.StatusCode.OUT_OF_RANGE,
-    grpc.StatusCode.UNAVAILABLE,
-    grpc.StatusCode.DATA_LOSS,
-)
+_RETRYABLE = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS")
 _SERVICES = {"traces": "trace.v1.TraceService", "logs": "logs.v1.LogsService"}
 _COMPRESSIONS = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
 
@@ -55,7 +48,7 @@ class GrpcTransport:
         except grpc.RpcError as error:
             code, wait = error.code(), _retry_delay(error)
             reason = f"{code.name}: {' '.join((error.details() or '')[:300].split())}"
-            if code in _RETRYABLE or (code == grpc.StatusCode.RESOURCE_EXHAUSTED and wait is not None):
+            if code.name in _RETRYABLE or (code == grpc.StatusCode.RESOURCE_EXHAUSTED and wait is not None):
                 raise SinkError(f"cannot reach {self._name}: {reason}", wait) from error
             raise SinkRejectedError(f"{self._name} refused the request: {reason}") from error
         return answer

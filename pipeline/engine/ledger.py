@@ -9,8 +9,8 @@ from msgspec import structs
 from pipeline.episodes.detector import Detector
 from pipeline.episodes.episode import Episode
 from pipeline.model.diagnosis import Diagnosis, most_severe
-from pipeline.model.finding import Description, Finding
 from pipeline.model.ids import diagnosis_id
+from pipeline.model.kinds import Description, Finding
 from pipeline.model.publication import Publication
 from pipeline.paging.decide import Case, Circumstances, decide
 from pipeline.state.cluster import ClusterState

@@ -12,9 +12,8 @@ from msgspec import Struct, structs, to_builtins
 from pipeline.episodes.episode import Episode, Step
 from pipeline.episodes.evidence import EvidenceSample
 from pipeline.episodes.store import EpisodeStore, EpisodeT
-from pipeline.model.finding import Advice, Description, Finding
 from pipeline.model.ids import episode_key
-from pipeline.model.kinds import KindSpec
+from pipeline.model.kinds import Advice, Description, Finding, KindSpec
 from pipeline.model.observations import Excerpt, PodPlaced
 from pipeline.model.policy import Policy
 from pipeline.model.times import later_of

@@ -9,8 +9,8 @@ from pipeline.episodes.blockage import Blockage, ReportT
 from pipeline.episodes.detector import Detector
 from pipeline.episodes.episode import Member, Step, Urgency
 from pipeline.model.diagnosis import Severity
-from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.impact import Availability, Impact
+from pipeline.model.kinds import Advice, Facts, Finding
 from pipeline.model.observations import Excerpt, Observation, PodGone, PodPlaced
 from pipeline.model.records import Namespace, WorkloadStatus
 from pipeline.model.times import MINUTE, is_later, later_of

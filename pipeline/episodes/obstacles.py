@@ -16,7 +16,7 @@ from pipeline.episodes.members import EXPIRY, WATCH_LAG, BlockageT, MemberDetect
 from pipeline.episodes.store import MOST_MEMBERS
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.dictionaries import remember
-from pipeline.model.finding import Finding, Scope
+from pipeline.model.kinds import Finding, Scope
 from pipeline.model.observations import Excerpt, Observation, PodGone, PodPlaced
 from pipeline.model.records import Heartbeat, Listing, Pod
 from pipeline.model.text import counted, listing

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pipeline.episodes.detector import Detector, DetectorState
 from pipeline.episodes.episode import Episode
 from pipeline.model.diagnosis import Severity, Subject
-from pipeline.model.finding import Finding
+from pipeline.model.kinds import Finding
 from pipeline.model.observations import Excerpt
 from pipeline.model.times import MINUTE
 from pipeline.state.cluster import ClusterState

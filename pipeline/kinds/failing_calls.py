@@ -8,7 +8,7 @@ from msgspec import Struct
 from pipeline.episodes.detector import Detector
 from pipeline.episodes.episode import Episode
 from pipeline.model.diagnosis import Severity, Subject
-from pipeline.model.finding import Finding
+from pipeline.model.kinds import Finding
 from pipeline.model.observations import Caller, Excerpt
 from pipeline.model.times import HOUR, MINUTE, on_one_timeline
 from pipeline.state.cluster import ClusterState

@@ -5,8 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.finding import Facts, Finding
-from pipeline.model.kinds import CauseSpec, DeclarationError, KindSpec, Link
+from pipeline.model.kinds import CauseSpec, DeclarationError, Facts, Finding, KindSpec, Link
 
 
 class PossibleCause(NamedTuple):

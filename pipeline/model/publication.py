@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct, structs
 
 from pipeline.model.diagnosis import Diagnosis, Evidence, Resolution, Severity
-from pipeline.model.finding import Description, Finding
 from pipeline.model.ids import diagnosis_id, trace_id
 from pipeline.model.impact import Impact
+from pipeline.model.kinds import Description, Finding
 from pipeline.model.observations import Excerpt
 from pipeline.model.secrets import mask
 from pipeline.model.text import printable

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from pipeline.episodes.episode import Episode
 from pipeline.model.catalog import Catalog
 from pipeline.model.diagnosis import SEVERITY_RANK, most_severe
-from pipeline.model.finding import Finding
 from pipeline.model.impact import IMPACT_RANK, worst_impact
+from pipeline.model.kinds import Finding
 from pipeline.model.publication import Decision
 from pipeline.model.times import MINUTE
 from pipeline.paging.links import link_causes

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from math import inf
 
 from pipeline.model.catalog import Catalog
-from pipeline.model.finding import Finding
-from pipeline.model.kinds import Link
+from pipeline.model.kinds import Finding, Link
 from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.times import on_one_timeline
 from pipeline.model.workloads import Workload

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from pipeline.model.catalog import Catalog
-from pipeline.model.finding import Finding
+from pipeline.model.kinds import Finding
 
 
 class Maintenance(Struct, omit_defaults=True):

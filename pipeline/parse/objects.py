@@ -9,11 +9,17 @@ from pipeline.model.times import UNDATED_NOW, epoch_time, parse_rfc3339
 from pipeline.parse.components import is_scheduler_lease
 from pipeline.parse.controllers import CONTROLLER_KINDS, read_status
 from pipeline.parse.events import RELEVANT_REASONS, is_relevant
-from pipeline.parse.fields import Json as Json
-from pipeline.parse.fields import are_all_text, condition_of, controller_of, count_of, is_true
-from pipeline.parse.fields import mapping as mapping
-from pipeline.parse.fields import mappings as mappings
-from pipeline.parse.fields import text_of as text_of
+from pipeline.parse.fields import (
+    Json,
+    are_all_text,
+    condition_of,
+    controller_of,
+    count_of,
+    is_true,
+    mapping,
+    mappings,
+    text_of,
+)
 from pipeline.parse.reporters.dispatch import may_matter
 from pipeline.parse.statuses import read_conditions
 

@@ -12,7 +12,8 @@ from pipeline.model.json_text import parse_json
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.times import epoch_time, parse_rfc3339
 from pipeline.parse.components import is_autoscaler_pod, is_other_unit, is_scheduler_container
-from pipeline.parse.objects import Json, kind_of, mapping, mappings, text_of
+from pipeline.parse.fields import Json, mapping, mappings, text_of
+from pipeline.parse.objects import kind_of
 from pipeline.parse.payloads import gunzip
 from pipeline.parse.reporters.dispatch import read_other_programs_line
 

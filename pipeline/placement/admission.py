@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pipeline.model.text import listing
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, mapping, mappings
 from pipeline.placement.filters.blockers import Gap
 from pipeline.placement.objects.fields import labels_of, word
 from pipeline.placement.objects.pods import read_waiting

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from itertools import count
 
 from pipeline.model.text import counted, listing
-from pipeline.parse.objects import Json, kind_of, mapping
+from pipeline.parse.fields import Json, mapping
+from pipeline.parse.objects import kind_of
 from pipeline.placement.admission import Admission
 from pipeline.placement.objects.controllers import CONTROLLER_KINDS, Controller
 from pipeline.placement.objects.fields import is_unapplied, word

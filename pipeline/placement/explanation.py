@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from msgspec import Struct
+
 from pipeline.model.records import Fit
-from pipeline.model.text import printable
+from pipeline.model.text import printable, shorten
+from pipeline.parse.verdicts import parse_verdict
 from pipeline.placement.admission import Admission
-from pipeline.placement.attempt import Attempt, closest_first
-from pipeline.placement.comparison import compare
+from pipeline.placement.attempt import Attempt, Judged, closest_first
 from pipeline.placement.delays import find_delay
 from pipeline.placement.fixes.plan import Step
 from pipeline.placement.fixes.template import Template
@@ -16,12 +18,15 @@ from pipeline.placement.fixes.whole_workload import MOST_EFFORT, Fixer
 from pipeline.placement.fixes.writing import CheckedFix, write_fix
 from pipeline.placement.gaps import find_gaps
 from pipeline.placement.near_miss import near_misses
+from pipeline.placement.objects.nodes import CORDON
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.preemption import Preemption, consider_preemption
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.verdict import conclude, of_daemon_set, of_old_pods, of_spread
 from pipeline.placement.workloads.daemon_set import nodes_lacking_a_pod
 from pipeline.placement.workloads.replicas import Replicas
+
+_LONGEST_MESSAGE = 2000
 
 
 class Explanation:
@@ -107,3 +112,35 @@ def _waiting_for_victims(preemption: Preemption) -> CheckedFix:
     steps = [Step("await_pod", key, f"wait until {key} has finished terminating") for key in preemption.victims]
     summary = f"Wait until the preempted pods have left {preemption.node}, which takes up to their grace period."
     return CheckedFix(summary=printable(summary), node=preemption.node, steps=steps)
+
+
+class SchedulerSaid(Struct, frozen=True):
+    message: str
+    nodes_total: int | None
+    cause: str
+    reasons: dict[str, int]
+    agrees: bool
+
+
+def compare(waiting: Waiting, judged: list[Judged]) -> SchedulerSaid | None:
+    if not waiting.refusal:
+        return None
+    verdict = parse_verdict(waiting.refusal)
+    theirs: Counter[str] = Counter()
+    for reason in verdict.reasons:
+        # The parser gives a named taint the cause that it stands for, but the scheduler counts every taint alike.
+        theirs["taint" if " taint " in reason.text else reason.cause] += reason.nodes
+    first = Counter(reason.cause for each in judged for reason in each.reasons)
+    # Some releases of 1.25 run every filter on every node.
+    every = (cause for each in judged for cause in _of_every_filter(each))
+    total = 0 if verdict.cause == "no_nodes" else verdict.nodes_total
+    agrees = total == len(judged) and (theirs == first or theirs == Counter(every))
+    message = printable(shorten(waiting.refusal, _LONGEST_MESSAGE))
+    return SchedulerSaid(message, total, verdict.cause, dict(theirs), agrees)
+
+
+def _of_every_filter(judged: Judged) -> list[str]:
+    once = {"taint" if each.rule == "taint" else each.cause for each in judged.blockers if each.rule != "resource"}
+    once |= {"taint"} if "cordoned" in once and CORDON in judged.node.taints else set()
+    once -= {"pod_anti_affinity"} if "pod_affinity" in once else set()
+    return [*once, *(each.cause for each in judged.blockers if each.rule == "resource")]

@@ -54,9 +54,8 @@ def _of_pods(cluster: Snapshot, waiting: Waiting, is_decisive: bool) -> Iterator
         yield Gap("namespace selectors in pod affinity: no Namespace is at hand", is_decisive)
     nominated = [other for pods in placement.nominated.values() for other in pods if other.key != pod.key]
     if nominated and (wishes.spread or pod.anti_affinity or any(other.anti_affinity for other in nominated)):
-        yield Gap(
-            f"spread and anti-affinity against {counted(len(nominated), 'pod')} waiting for a preemption", is_decisive
-        )
+        pods = counted(len(nominated), "pod")
+        yield Gap(f"spread and anti-affinity against {pods} waiting for a preemption", is_decisive)
 
 
 def _of_storage(cluster: Snapshot, waiting: Waiting, attempt: Attempt, is_decisive: bool) -> Iterator[Gap]:
@@ -68,6 +67,5 @@ def _of_storage(cluster: Snapshot, waiting: Waiting, attempt: Attempt, is_decisi
         return
     for claim, of_class in attempt.claims.delayed:
         if of_class.provisions and not has_shown_itself(cluster, claim.storage_class, of_class):
-            yield Gap(
-                f"whether the provisioner {of_class.provisioner} runs: it has no CSIDriver, and has made no volume"
-            )
+            why = "it has no CSIDriver, and has made no volume"
+            yield Gap(f"whether the provisioner {of_class.provisioner} runs: {why}")

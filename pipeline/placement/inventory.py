@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import structs
 
-from pipeline.parse.objects import Json, kind_of, mapping
+from pipeline.parse.fields import Json, mapping
+from pipeline.parse.objects import kind_of
 from pipeline.parse.packed import PackedPod
 from pipeline.placement.devices.catalogue import DeviceCatalogue
 from pipeline.placement.objects import devices, policies, remarks, resource_claims, storage

@@ -108,9 +108,8 @@ def _as_nominated(cluster: Snapshot, waiting: Waiting) -> Preemption | None:
     if not leaving or not Attempt(cluster.without(leaving), waiting).fits(node):
         return None
     keys = sorted(other.key for other in leaving)
-    summary = (
-        f"The pod only has to wait: it is nominated to {node.name}, where {listing(keys, 3)} must first shut down."
-    )
+    victims = listing(keys, 3)
+    summary = f"The pod only has to wait: it is nominated to {node.name}, where {victims} must first shut down."
     return Preemption("nominated", summary, node.name, keys)
 
 

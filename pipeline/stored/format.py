@@ -19,9 +19,8 @@ VERSION = 2
 if TYPE_CHECKING:
     DetectorStates = dict[str, Any]
 else:
-    DetectorStates = TypedDict(
-        "DetectorStates", {each.stored_name(): each.state_type() for each in DETECTORS}, total=False
-    )
+    _STATES = {each.stored_name(): each.state_type() for each in DETECTORS}
+    DetectorStates = TypedDict("DetectorStates", _STATES, total=False)
 
 
 class StoredCluster(Struct, omit_defaults=True):

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from pipeline.kinds.registry import CATALOG
-from pipeline.model.finding import Finding
+from pipeline.model.kinds import Finding
 
 Json = dict[str, Any]
 

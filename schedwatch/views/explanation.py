@@ -7,8 +7,7 @@ from pipeline.model.json_text import json_line
 from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.text import counted, listing, printable, shorten
 from pipeline.placement.attempt import Judged, by_reason
-from pipeline.placement.comparison import SchedulerSaid
-from pipeline.placement.explanation import Explanation
+from pipeline.placement.explanation import Explanation, SchedulerSaid
 from pipeline.placement.filters.blockers import Blocker
 
 if TYPE_CHECKING:

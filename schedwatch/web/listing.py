@@ -28,9 +28,7 @@ class Group:
         """Workloads that are down go first, and then what has an alert."""
         if self.severity is None:
             return self.incidents[:_SHOWN_OF_A_GROUP]
-        ranked = sorted(
-            self.incidents, key=lambda each: (each.root.facts.get("impact") != "down", not each.root.alerting)
-        )
+        ranked = sorted(self.incidents, key=lambda it: (it.root.facts.get("impact") != "down", not it.root.alerting))
         return ranked[:_SHOWN_OF_A_GROUP]
 
 

@@ -1,15 +1,20 @@
 """The fleet, a cluster, an incident, a runbook. All are at `/`, so links are relative and survive a proxy's prefix."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from importlib.resources import files
 from urllib.parse import urlencode
 
 from aiohttp import web
+from markdown_it import MarkdownIt
+from markupsafe import Markup
 from msgspec.structs import replace
 
 from connectors.sinks.links import web_links_of
 from connectors.sinks.settings import SinkSettings
+from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Diagnosis
 from schedwatch.views.facts import worst_first
 from schedwatch.views.html import render
@@ -18,7 +23,6 @@ from schedwatch.views.wording import is_harmless
 from schedwatch.web.board import Board
 from schedwatch.web.history import history_of
 from schedwatch.web.listing import by_cluster, page_of, without_members
-from schedwatch.web.runbooks import runbook_html, runbook_texts
 from schedwatch.web.search import Search
 
 _OPEN_GROUPS, _RECENT_GROUPS, _ROWS, _TIMELINE_ROWS = 30, 10, 50, 20
@@ -26,6 +30,7 @@ _SCRIPTS = ("patch.js", "refresh.js", "copy.js")
 _STATIC = {"style.css": ("templates", "text/css")} | dict.fromkeys(_SCRIPTS, ("static", "text/javascript"))
 
 _Query = Mapping[str, str]
+_LINK_TO_ANOTHER = re.compile(r"\]\(\.\./(\w+)/runbook\.md\)")
 
 
 class Pages:
@@ -154,3 +159,16 @@ def _with_members(incident: Incident, members: Sequence[Incident]) -> list[tuple
     if len(incident.chain) + len(rows) > _TIMELINE_ROWS:
         rows = [(1, member.root) for member in members]
     return [*incident.chain, *rows]
+
+
+@cache
+def runbook_texts() -> dict[str, str]:
+    """By kind."""
+    return {kind: (files("pipeline.kinds") / kind / "runbook.md").read_text("utf-8") for kind in sorted(CATALOG.kinds)}
+
+
+def runbook_html(kind: str) -> Markup:
+    # The page has the heading.
+    _, _, body = runbook_texts()[kind].partition("\n")
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+    return Markup(parser.render(_LINK_TO_ANOTHER.sub(r"](?runbook=\1)", body)))

@@ -13,7 +13,7 @@ from pipeline.episodes.episode import Episode
 from pipeline.kinds.queue_blocked.detector import KIND
 from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Subject
-from pipeline.model.finding import Description, Finding
+from pipeline.model.kinds import Description, Finding
 from pipeline.model.policy import FleetPolicy, Policy
 from pipeline.paging.decide import Circumstances
 from pipeline.paging.maintenance import Maintenance

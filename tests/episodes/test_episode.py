@@ -8,7 +8,7 @@ from pipeline.episodes import store as store_module
 from pipeline.episodes.episode import TRANSITIONS, Episode, Member
 from pipeline.episodes.store import EpisodeStore
 from pipeline.model.diagnosis import Subject
-from pipeline.model.finding import Description, Finding
+from pipeline.model.kinds import Description, Finding
 from pipeline.model.publication import Decision, Publication
 from pipeline.model.workloads import Workload
 

@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.episodes.detector import DetectorState, Inference, InferringDetector
 from pipeline.model.diagnosis import Subject
-from pipeline.model.finding import Finding
+from pipeline.model.kinds import Finding
 from pipeline.model.policy import Policy
 from pipeline.state.cluster import ClusterState
 

@@ -16,8 +16,7 @@ from pipeline.episodes.episode import Episode
 from pipeline.kinds.registry import CATALOG, DETECTORS, catalog_of
 from pipeline.model.catalog import Catalog
 from pipeline.model.diagnosis import Fix, Subject
-from pipeline.model.finding import Advice, Facts, Finding, Scope
-from pipeline.model.kinds import CauseSpec, DeclarationError, KindSpec, Link
+from pipeline.model.kinds import Advice, CauseSpec, DeclarationError, Facts, Finding, KindSpec, Link, Scope
 from pipeline.model.observations import PodPlaced, PodRefused
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import EndOfInput, LogText, Record

@@ -5,7 +5,7 @@ import pytest
 from pipeline.episodes.episode import Episode
 from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Subject
-from pipeline.model.finding import Description, Finding, Scope
+from pipeline.model.kinds import Description, Finding, Scope
 from pipeline.model.publication import Decision, Publication
 from pipeline.model.workloads import Workload
 from pipeline.paging.decide import Case, Circumstances, decide

@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Subject
-from pipeline.model.finding import Finding, Scope
+from pipeline.model.kinds import Finding, Scope
 from pipeline.model.times import UNDATED_NOW
 from pipeline.model.workloads import Workload
 from pipeline.paging.links import link_causes

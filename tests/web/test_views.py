@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from pipeline.model.diagnosis import Fix, Subject
 from pipeline.model.digest import ClusterProfile
 from pipeline.model.times import to_datetime
-from schedwatch.web.runbooks import runbook_texts
+from schedwatch.web.pages import runbook_texts
 from tests.simulation.cluster import START, Cluster
 from tests.sinks.support import at, consequence, firing, resolved
 from tests.web.busy_fleet import LONG_NAMES, FleetOnBoard

@@ -35,9 +35,8 @@ class ChangeReader(Reader):
     def read(self, item: Json, *, deleted: bool, listed: bool) -> Iterator[Part]:
         key = key_of(item)
         before = self.sent.pop(key, None)
-        part = next(
-            read_object(item, self.resource.plural, deleted=deleted, pass_labels=self.cluster.pass_labels), None
-        )
+        parts = read_object(item, self.resource.plural, deleted=deleted, pass_labels=self.cluster.pass_labels)
+        part = next(parts, None)
         if part and not deleted and self.is_wanted(part):
             self.sent[key] = part
             if listed or part != before:

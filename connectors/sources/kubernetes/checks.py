@@ -12,7 +12,8 @@ from connectors.sources.kubernetes.resources import BY_USE, leases
 from connectors.sources.kubernetes.scheduler_pods import scheduler_containers
 from connectors.sources.settings import LiveSettings
 from pipeline.model.text import listing
-from pipeline.parse.objects import mapping, read_object, text_of
+from pipeline.parse.fields import mapping, text_of
+from pipeline.parse.objects import read_object
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _APPLY = "Apply deploy/collector-rbac.yaml, and use its service account or bind its role to this user."

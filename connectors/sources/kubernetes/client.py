@@ -28,7 +28,7 @@ from connectors.sources.kubernetes.errors import (
 from connectors.sources.kubernetes.kubeconfig import Target
 from pipeline.model.json_text import parse_json
 from pipeline.model.text import printable, shorten
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, mapping, mappings
 
 PAGE_SIZE = 500
 _CONNECT_SECONDS = 5.0

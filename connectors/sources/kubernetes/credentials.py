@@ -19,7 +19,7 @@ from connectors.sources.kubernetes.exec_plugin import run_plugin
 from connectors.sources.kubernetes.kubeconfig import Target, read_context
 from connectors.sources.kubernetes.oidc import oidc_token
 from connectors.tls import trusting
-from pipeline.parse.objects import Json, mapping
+from pipeline.parse.fields import Json, mapping
 
 # If the user has any of these keys, kubectl does not run the exec plugin.
 _STATIC_KEYS = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from connectors.sources.kubernetes.errors import LoginError
 from pipeline.model.text import printable, shorten
-from pipeline.parse.objects import Json, mappings
+from pipeline.parse.fields import Json, mappings
 
 _UNATTENDED_SECONDS = 60.0
 _LOGIN_SECONDS = 600.0

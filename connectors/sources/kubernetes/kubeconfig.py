@@ -9,7 +9,7 @@ import yaml
 
 from connectors.errors import UsageError
 from pipeline.model.text import listing
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, mapping, mappings
 
 _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 

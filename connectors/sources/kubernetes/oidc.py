@@ -23,7 +23,7 @@ from connectors.proxies import proxy_for
 from connectors.sources.kubernetes.errors import LoginError
 from connectors.sources.kubernetes.kubeconfig import Target, file_of_user, read_context
 from connectors.tls import trusting
-from pipeline.parse.objects import Json, mapping
+from pipeline.parse.fields import Json, mapping
 
 _EXPIRY_MARGIN_SECONDS = 10.0
 _REFRESH_SECONDS = 20.0

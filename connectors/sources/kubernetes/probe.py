@@ -9,7 +9,7 @@ from math import inf
 from connectors.sources.kubernetes.errors import ApiError, DeniedError, UnreachableError
 from connectors.sources.kubernetes.reader import ClusterAccess
 from pipeline.model.text import shorten
-from pipeline.parse.objects import mapping, text_of
+from pipeline.parse.fields import mapping, text_of
 
 _INTERVAL_SECONDS = 2.0
 _RETRY_SECONDS = 1.0

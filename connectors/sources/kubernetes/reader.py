@@ -129,8 +129,7 @@ class Reader(ABC):
         pages = self.cluster.client.pages(self.path, fieldSelector=self.field_selector, labelSelector=self._labels)
         async for page in pages:
             keys.update(map(key_of, page["items"]))
-            await self.feed.put(
-                [part for item in page["items"] for part in self.read(item, deleted=False, listed=True)]
-            )
+            parts = [part for item in page["items"] for part in self.read(item, deleted=False, listed=True)]
+            await self.feed.put(parts)
         await self.feed.put(list(await self.list_ended(keys)))
         self.version, self.followed_at, self._listed_at = version_of(page), time.time(), time.monotonic()

@@ -11,7 +11,7 @@ from connectors.sources.kubernetes.reader import ClusterAccess, Reader, key_of
 from connectors.sources.kubernetes.resources import pods
 from pipeline.model.records import DEFAULT_SCHEDULER, Component, Condition, Part
 from pipeline.parse.components import is_scheduler_container
-from pipeline.parse.objects import Json, mapping, mappings, text_of
+from pipeline.parse.fields import Json, mapping, mappings, text_of
 from pipeline.parse.statuses import scheduler_pod
 
 _LAST_WORDS_SECONDS = 2.0

@@ -2,7 +2,8 @@
 
 from pipeline.model.records import IntendedConfig
 from pipeline.model.secrets import masked
-from pipeline.parse.objects import mapping, read_object
+from pipeline.parse.fields import mapping
+from pipeline.parse.objects import read_object
 from pipeline.parse.yaml_text import load_yaml
 
 

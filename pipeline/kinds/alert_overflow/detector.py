@@ -8,9 +8,8 @@ from pipeline.episodes.episode import Episode
 from pipeline.episodes.evidence import EvidenceSample
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Subject, most_severe
-from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.impact import worst_impact
-from pipeline.model.kinds import CauseSpec, KindSpec, never_the_same
+from pipeline.model.kinds import Advice, CauseSpec, Facts, Finding, KindSpec, never_the_same
 from pipeline.model.text import counted, listing
 from pipeline.model.times import later_of
 from pipeline.paging.decide import Case

@@ -6,8 +6,7 @@ from pipeline.episodes.detector import DetectorState
 from pipeline.kinds.failing_calls import RETRY_SILENCE, FailingCallsDetector, FailureEpisode
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Severity, Subject
-from pipeline.model.finding import Advice, Facts, Finding
-from pipeline.model.kinds import CauseSpec, KindSpec, same_cause
+from pipeline.model.kinds import Advice, CauseSpec, Facts, Finding, KindSpec, same_cause
 from pipeline.model.observations import Caller, Excerpt, Unreachable
 from pipeline.model.policy import Policy
 from pipeline.model.times import HOUR, MINUTE, describe_duration

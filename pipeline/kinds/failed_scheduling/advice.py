@@ -10,7 +10,7 @@ from pipeline.kinds.failed_scheduling import AutoscalerFact, ExplanationFact, Re
 from pipeline.kinds.failed_scheduling.episode import RefusedPods
 from pipeline.model.commands import explain
 from pipeline.model.diagnosis import Fix
-from pipeline.model.finding import Advice
+from pipeline.model.kinds import Advice
 from pipeline.model.observations import Verdict
 from pipeline.model.policy import Policy
 from pipeline.model.records import Explained, Node

@@ -12,7 +12,7 @@ from pipeline.kinds.failed_scheduling.severity import severity_of
 from pipeline.model import observations as seen
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.dictionaries import remember
-from pipeline.model.finding import Advice, Finding, Scope
+from pipeline.model.kinds import Advice, Finding, Scope
 from pipeline.model.observations import Excerpt, Observation, Verdict
 from pipeline.model.records import Explained, Heartbeat, Node, NodeOutages, OutageCheck, Pod, WorkloadStatus
 from pipeline.model.refusals.causes import NO_NODES

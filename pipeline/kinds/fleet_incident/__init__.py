@@ -2,9 +2,8 @@
 
 from msgspec import UNSET, UnsetType
 
-from pipeline.model.finding import Facts
 from pipeline.model.impact import Impact
-from pipeline.model.kinds import KindSpec
+from pipeline.model.kinds import Facts, KindSpec
 
 
 class FleetFacts(Facts, kw_only=True):

@@ -2,8 +2,7 @@
 
 from msgspec import UNSET, UnsetType
 
-from pipeline.model.finding import Facts
-from pipeline.model.kinds import API_SERVER, CANNOT_START, REFUSED_CALLS, CauseSpec, KindSpec, Link
+from pipeline.model.kinds import API_SERVER, CANNOT_START, REFUSED_CALLS, CauseSpec, Facts, KindSpec, Link
 
 
 class LeaderFacts(Facts, kw_only=True):

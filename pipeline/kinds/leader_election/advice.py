@@ -4,7 +4,7 @@ from pipeline.kinds.leader_election import FLAPPING, NO_LEADER, SLOW_ACQUIRE
 from pipeline.kinds.leader_election.terms import Term
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Confidence, Fix
-from pipeline.model.finding import Finding
+from pipeline.model.kinds import Finding
 from pipeline.model.observations import Excerpt
 from pipeline.model.times import describe_duration, to_datetime
 

@@ -14,8 +14,8 @@ from pipeline.kinds.leader_election.history import HistoryReader, lock_finding, 
 from pipeline.kinds.leader_election.terms import Leadership, Term
 from pipeline.model import observations as seen
 from pipeline.model.diagnosis import Severity
-from pipeline.model.finding import Advice
 from pipeline.model.ids import episode_key
+from pipeline.model.kinds import Advice
 from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.policy import Policy
 from pipeline.model.records import Lease

@@ -8,9 +8,8 @@ from pipeline.episodes.detector import Inference
 from pipeline.kinds.leader_election import FLAPPING, LEASE_LOST, NO_LEADER, LeaderFacts, advice
 from pipeline.kinds.leader_election.terms import Leadership, Term
 from pipeline.model.diagnosis import Confidence, Severity, Subject
-from pipeline.model.finding import Advice, Finding
 from pipeline.model.ids import episode_key
-from pipeline.model.kinds import CauseSpec
+from pipeline.model.kinds import Advice, CauseSpec, Finding
 from pipeline.model.observations import Excerpt
 from pipeline.model.policy import Policy
 from pipeline.model.records import DEFAULT_SCHEDULER

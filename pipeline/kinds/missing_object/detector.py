@@ -6,8 +6,7 @@ from pipeline.episodes.detector import DetectorState
 from pipeline.kinds.failing_calls import FailingCallsDetector, FailureEpisode
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Subject
-from pipeline.model.finding import Advice, Facts, Finding
-from pipeline.model.kinds import CauseSpec, KindSpec
+from pipeline.model.kinds import Advice, CauseSpec, Facts, Finding, KindSpec
 from pipeline.model.observations import Excerpt, NotFound
 
 _KINDS = ("PriorityClass", "ConfigMap", "Secret", "ServiceAccount", "Queue")

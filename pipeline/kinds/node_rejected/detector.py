@@ -12,8 +12,7 @@ from pipeline.episodes.obstacles import ObstacleDetector, ObstacleState, subject
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Severity, Subject
 from pipeline.model.dictionaries import remember
-from pipeline.model.finding import Advice, Finding
-from pipeline.model.kinds import CauseSpec, KindSpec
+from pipeline.model.kinds import Advice, CauseSpec, Finding, KindSpec
 from pipeline.model.observations import Excerpt, Observation, PodCreated, PodGone, PodPlaced
 from pipeline.model.records import Namespace, WorkloadStatus
 from pipeline.model.text import counted, listing

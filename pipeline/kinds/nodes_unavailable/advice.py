@@ -2,7 +2,7 @@
 
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
-from pipeline.model.finding import Facts
+from pipeline.model.kinds import Facts
 from pipeline.model.records import NodeOutage, OutageCause, StrandedPod
 from pipeline.model.text import counted, listing
 

@@ -9,8 +9,7 @@ from pipeline.episodes.evidence import EvidenceSample
 from pipeline.kinds.nodes_unavailable import advice
 from pipeline.kinds.nodes_unavailable.advice import NodeOutageFacts
 from pipeline.model.diagnosis import Severity, Subject
-from pipeline.model.finding import Advice, Finding, Scope
-from pipeline.model.kinds import CauseSpec, KindSpec, Link
+from pipeline.model.kinds import Advice, CauseSpec, Finding, KindSpec, Link, Scope
 from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.records import NodeOutage, NodeOutages, OutageCheck, StrandedPod
 from pipeline.model.secrets import mask

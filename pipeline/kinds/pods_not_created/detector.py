@@ -10,8 +10,7 @@ from pipeline.episodes.members import ImpactFacts
 from pipeline.episodes.obstacles import ObstacleDetector, ObstacleState, named_workloads, subject_of, workload_names
 from pipeline.kinds.pods_not_created import advice
 from pipeline.model.diagnosis import Severity, Subject
-from pipeline.model.finding import Advice, Finding
-from pipeline.model.kinds import CauseSpec, KindSpec, same_subject
+from pipeline.model.kinds import Advice, CauseSpec, Finding, KindSpec, same_subject
 from pipeline.model.observations import Excerpt, Observation, PodCreated
 from pipeline.model.records import Listing, Namespace, Pod, WorkloadStatus
 from pipeline.model.times import is_later

@@ -9,8 +9,7 @@ from pipeline.episodes.episode import Episode
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Subject
 from pipeline.model.dictionaries import remember
-from pipeline.model.finding import Advice, Facts, Finding, Scope
-from pipeline.model.kinds import CauseSpec, KindSpec, Link
+from pipeline.model.kinds import Advice, CauseSpec, Facts, Finding, KindSpec, Link, Scope
 from pipeline.model.observations import Excerpt, PodPreempted
 from pipeline.model.text import counted, listing
 from pipeline.model.times import MINUTE, describe_duration

@@ -14,8 +14,7 @@ from pipeline.kinds.provisioning_failed import advice
 from pipeline.kinds.provisioning_failed.advice import UnmetClaim
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.dictionaries import remember
-from pipeline.model.finding import Advice, Finding, Scope
-from pipeline.model.kinds import CauseSpec, KindSpec, Link
+from pipeline.model.kinds import Advice, CauseSpec, Finding, KindSpec, Link, Scope
 from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.records import Claim, Pod
 from pipeline.model.times import is_later, on_one_timeline

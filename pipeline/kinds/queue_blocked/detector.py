@@ -10,8 +10,7 @@ from pipeline.episodes.members import ImpactFacts
 from pipeline.episodes.obstacles import ObstacleDetector, ObstacleState, named_workloads, subject_of, workload_names
 from pipeline.kinds.queue_blocked import advice
 from pipeline.model.diagnosis import Severity, Subject
-from pipeline.model.finding import Advice, Finding
-from pipeline.model.kinds import CauseSpec, KindSpec, Link
+from pipeline.model.kinds import Advice, CauseSpec, Finding, KindSpec, Link
 from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.records import Pod
 from pipeline.model.workloads import Workload

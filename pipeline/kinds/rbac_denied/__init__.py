@@ -2,8 +2,7 @@
 
 from msgspec import Struct
 
-from pipeline.model.finding import Facts, Finding
-from pipeline.model.kinds import CauseSpec, KindSpec, Link, same_subject
+from pipeline.model.kinds import CauseSpec, Facts, Finding, KindSpec, Link, same_subject
 
 
 class DeniedCall(Struct):
@@ -34,7 +33,6 @@ def _fleet_key(finding: Finding, facts: RbacFacts) -> str | None:
 
 
 _CAUSES = (STARTUP_RACE, MISSING_PERMISSION, WRONG_IDENTITY, UNDETERMINED)
-_LINKS = tuple(
-    Link(f"rbac_denied/{cause.name}", ("apiserver_unreachable",), after=60) for cause in (STARTUP_RACE, UNDETERMINED)
-)
+_AFTER_AN_OUTAGE = ("rbac_denied/startup_race", "rbac_denied/undetermined")
+_LINKS = tuple(Link(effect, ("apiserver_unreachable",), after=60) for effect in _AFTER_AN_OUTAGE)
 KIND = KindSpec("rbac_denied", _CAUSES, RbacFacts, fleet_key=_fleet_key, links=_LINKS)

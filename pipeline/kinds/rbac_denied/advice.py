@@ -6,8 +6,7 @@ from pipeline.kinds.rbac_denied import MISSING_PERMISSION, STARTUP_RACE, WRONG_I
 from pipeline.kinds.rbac_denied.rights import KUBE_SCHEDULER, RECENT_RESOURCES
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
-from pipeline.model.finding import Advice
-from pipeline.model.kinds import CauseSpec
+from pipeline.model.kinds import Advice, CauseSpec
 from pipeline.model.observations import Right
 from pipeline.model.records import Role
 from pipeline.model.text import listing

@@ -14,8 +14,7 @@ from pipeline.kinds.rbac_denied.denials import BROAD, OPENING, REPEATED, Denials
 from pipeline.kinds.rbac_denied.rights import KUBE_SCHEDULER, grants, has_by_default, is_authentication_lookup
 from pipeline.model import observations as seen
 from pipeline.model.diagnosis import Confidence, Severity, Subject
-from pipeline.model.finding import Advice, Finding
-from pipeline.model.kinds import CauseSpec
+from pipeline.model.kinds import Advice, CauseSpec, Finding
 from pipeline.model.observations import Excerpt, Observation, Right
 from pipeline.model.records import AccessReview, Binding, Role
 from pipeline.model.times import MINUTE

@@ -12,8 +12,7 @@ from pipeline.episodes.store import MOST_MEMBERS
 from pipeline.kinds.scale_up_blocked import advice
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.dictionaries import remember
-from pipeline.model.finding import Advice, Finding
-from pipeline.model.kinds import CauseSpec, KindSpec, Link, same_subject
+from pipeline.model.kinds import Advice, CauseSpec, Finding, KindSpec, Link, same_subject
 from pipeline.model.observations import Excerpt, Observation, PodGone, PodPlaced
 from pipeline.model.times import is_later, on_one_timeline
 from pipeline.model.workloads import PodRef, Workload

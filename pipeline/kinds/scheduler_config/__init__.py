@@ -2,8 +2,7 @@
 
 from msgspec import UNSET, UnsetType
 
-from pipeline.model.finding import Facts
-from pipeline.model.kinds import CauseSpec, KindSpec, Link, without_numbers
+from pipeline.model.kinds import CauseSpec, Facts, KindSpec, Link, without_numbers
 
 
 class ConfigFacts(Facts, kw_only=True):

@@ -15,9 +15,8 @@ from pipeline.kinds.scheduler_config.compare import Mismatch, compare
 from pipeline.kinds.scheduler_config.drift import Drift, Start, find_drift
 from pipeline.model.diagnosis import Fix, Severity, Subject
 from pipeline.model.dictionaries import grouped
-from pipeline.model.finding import Advice, Finding
 from pipeline.model.ids import fingerprint
-from pipeline.model.kinds import CauseSpec
+from pipeline.model.kinds import Advice, CauseSpec, Finding
 from pipeline.model.observations import ConfigInUse, ConfigInvalid, Excerpt, Observation, PolicySelected
 from pipeline.model.records import DEFAULT_SCHEDULER, IntendedConfig
 from pipeline.model.text import listing

@@ -1,7 +1,6 @@
 """The declaration of `scheduler_crash`."""
 
-from pipeline.model.finding import Facts
-from pipeline.model.kinds import REFUSED_CALLS, CauseSpec, KindSpec, Link, without_numbers
+from pipeline.model.kinds import REFUSED_CALLS, CauseSpec, Facts, KindSpec, Link, without_numbers
 
 
 class CrashFacts(Facts, kw_only=True):

@@ -6,7 +6,7 @@ from pipeline.kinds.exits import ExitDetector, ExitLoop
 from pipeline.kinds.scheduler_crash import KIND, PANIC, PORT_IN_USE, CrashFacts
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
-from pipeline.model.finding import Advice, Finding
+from pipeline.model.kinds import Advice, Finding
 from pipeline.model.observations import Crashed, Excerpt
 from pipeline.model.patterns import lazy_pattern
 from pipeline.state.cluster import ClusterState

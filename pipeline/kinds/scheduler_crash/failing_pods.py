@@ -10,7 +10,7 @@ from pipeline.kinds.scheduler_crash import KIND, CrashFacts
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix, Severity, Subject
 from pipeline.model.dictionaries import remember
-from pipeline.model.finding import Advice, Finding
+from pipeline.model.kinds import Advice, Finding
 from pipeline.model.observations import Excerpt
 from pipeline.model.times import MINUTE, is_later, later_of, on_one_timeline
 from pipeline.parse.reporters.scheduler_pods import OPERATOR, SchedulerPodFailed, SchedulerPodRuns

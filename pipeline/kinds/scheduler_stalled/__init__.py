@@ -5,8 +5,7 @@ from msgspec import UNSET, UnsetType
 from pipeline.episodes.members import ImpactFacts
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
-from pipeline.model.finding import Advice
-from pipeline.model.kinds import API_SERVER, CANNOT_START, CauseSpec, KindSpec, Link
+from pipeline.model.kinds import API_SERVER, CANNOT_START, Advice, CauseSpec, KindSpec, Link
 from pipeline.model.text import counted
 from pipeline.model.times import describe_duration
 

@@ -17,9 +17,8 @@ from pipeline.episodes.evidence import EvidenceSample
 from pipeline.episodes.members import WATCH_LAG, with_availability
 from pipeline.kinds.scheduler_stalled import BACKLOG, KIND, NOT_SCHEDULING, UNKNOWN_SCHEDULER, StallFacts, advise
 from pipeline.model.diagnosis import Severity, Subject
-from pipeline.model.finding import Advice, Finding
 from pipeline.model.impact import Availability, Impact
-from pipeline.model.kinds import CauseSpec
+from pipeline.model.kinds import Advice, CauseSpec, Finding
 from pipeline.model.observations import Excerpt
 from pipeline.model.policy import Policy
 from pipeline.model.records import DEFAULT_SCHEDULER, Pod

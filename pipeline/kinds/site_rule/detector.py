@@ -5,8 +5,7 @@ from typing import ClassVar
 from pipeline.episodes.detector import DetectorState
 from pipeline.kinds.failing_calls import FailingCallsDetector, FailureEpisode
 from pipeline.model.diagnosis import Fix
-from pipeline.model.finding import Advice, Facts, Finding
-from pipeline.model.kinds import KindSpec, same_cause
+from pipeline.model.kinds import Advice, Facts, Finding, KindSpec, same_cause
 from pipeline.model.observations import Excerpt, RuleMatched
 
 

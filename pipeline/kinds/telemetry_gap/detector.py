@@ -8,9 +8,8 @@ from msgspec import Struct
 from pipeline.episodes.detector import DetectorState, Inference, InferringDetector
 from pipeline.episodes.episode import Episode
 from pipeline.model.diagnosis import Fix, Subject
-from pipeline.model.finding import Advice, Facts, Finding
 from pipeline.model.ids import episode_key
-from pipeline.model.kinds import CauseSpec, KindSpec, Link, same_cause
+from pipeline.model.kinds import Advice, CauseSpec, Facts, Finding, KindSpec, Link, same_cause
 from pipeline.model.observations import Excerpt
 from pipeline.model.policy import Policy
 from pipeline.model.records import Heartbeat, SourceFault

@@ -14,23 +14,10 @@ from pipeline.model.records import Event
 from pipeline.model.workloads import PodRef, Workload, workload_of
 from pipeline.parse.reporters.reports import EventReader, Report, one_line, quoted
 
-Obstacle = Literal[
-    "quota_exceeded",
-    "quota_needs_requests",
-    "quota_scope",
-    "quota_unknown",
-    "limit_range",
-    "pod_security",
-    "security_constraints",
-    "policy",
-    "webhook_denied",
-    "webhook_down",
-    "service_account",
-    "priority_class",
-    "runtime_class",
-    "invalid",
-    "other",
-]
+_OfQuota = Literal["quota_exceeded", "quota_needs_requests", "quota_scope", "quota_unknown"]
+_OfAdmission = Literal["pod_security", "security_constraints", "policy", "webhook_denied", "webhook_down"]
+_OfReference = Literal["service_account", "priority_class", "runtime_class"]
+Obstacle = Literal[_OfQuota, "limit_range", _OfAdmission, _OfReference, "invalid", "other"]
 
 
 class QuotaUse(Struct, frozen=True):

@@ -105,9 +105,8 @@ _YUNIKORN_ROOM = lazy_pattern(
 )
 _KUEUE_WORKLOAD = lazy_pattern(r"Workload:? '?([\w-]{1,63})/([\w.-]{1,253})")
 _WORKLOAD_NAME = lazy_pattern(r"([a-z]+)-(.+)-[0-9a-f]{5}")
-_OWNER_KINDS = {
-    kind.lower(): kind for kind in ("Job", "JobSet", "RayJob", "RayCluster", "MPIJob", "PyTorchJob", "TFJob")
-}
+_JOB_KINDS = ("Job", "JobSet", "RayJob", "RayCluster", "MPIJob", "PyTorchJob", "TFJob")
+_OWNER_KINDS = {kind.lower(): kind for kind in _JOB_KINDS}
 _UID_SUFFIX = lazy_pattern(r"(?<!^podgroup)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 VOLCANO_JOB = r"[jJ]ob <([\w-]{1,63})/([\w.-]{1,253})>"
 

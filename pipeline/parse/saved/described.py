@@ -8,7 +8,8 @@ from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Binding, Claim, Condition, Event, KubernetesObject, Node, Pod, Role, Rule
 from pipeline.model.times import UNDATED_NOW
 from pipeline.parse.events import RUNNING_REASONS, is_relevant
-from pipeline.parse.objects import NO_MESSAGE, SYSTEM_CRITICAL, Json
+from pipeline.parse.fields import Json
+from pipeline.parse.objects import NO_MESSAGE, SYSTEM_CRITICAL
 from pipeline.parse.reporters import kubelet, scheduler_pods
 from pipeline.parse.saved.described_events import ROW_STEP, events_of
 from pipeline.parse.saved.event_rows import ASSIGNED, find_rows

@@ -15,9 +15,10 @@ from pipeline.model.records import Claim, Condition, Event, IntendedConfig, Kube
 from pipeline.model.secrets import masked
 from pipeline.model.text import printable
 from pipeline.parse.envelopes import Line, join_partials, peel
+from pipeline.parse.fields import Json, mapping, text_of
 from pipeline.parse.klog import karpenter_time
 from pipeline.parse.log_batches import calendar_of, join_entries, text_of_entries
-from pipeline.parse.objects import Json, kind_of, mapping, read_object, text_of
+from pipeline.parse.objects import kind_of, read_object
 from pipeline.parse.plain import plain_entries
 from pipeline.parse.saved.blocks import find_blocks, inline_json, messages_in, run_together_json
 from pipeline.parse.saved.described import read_described

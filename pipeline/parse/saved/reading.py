@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pipeline.model.records import KubernetesObject
 from pipeline.model.text import counted, listing
+from pipeline.parse.fields import Json
 from pipeline.parse.klog import Calendar
-from pipeline.parse.objects import Json
 from pipeline.parse.packed import WholeObject
 
 _MOST_NOTICES = 20

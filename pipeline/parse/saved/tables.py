@@ -8,7 +8,8 @@ from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Claim, Condition, KubernetesObject, Pod
 from pipeline.model.times import MINUTE, UNDATED_NOW
 from pipeline.model.workloads import PodRef
-from pipeline.parse.objects import NO_MESSAGE, Json
+from pipeline.parse.fields import Json
+from pipeline.parse.objects import NO_MESSAGE
 from pipeline.parse.reporters import kubelet, scheduler_pods
 from pipeline.parse.saved.event_rows import AGE, seconds_of
 from pipeline.parse.saved.reading import Prose

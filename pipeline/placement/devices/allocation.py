@@ -139,9 +139,8 @@ class Allocator:
         domain, _, name = constraint.attribute.rpartition("/")
         if (value := _attribute(pick.device, domain, name)) is None:
             return False
-        others = [
-            other.device for other in self._picks if other.claim == pick.claim and constraint.covers(other.request)
-        ]
+        of_claim = (other for other in self._picks if other.claim == pick.claim)
+        others = [other.device for other in of_claim if constraint.covers(other.request)]
         if constraint.must_differ:
             return all(_attribute(other, domain, name) != value for other in others)
         return not others or _attribute(others[0], domain, name) == value

@@ -30,10 +30,8 @@ class _Delayed:
         self._volumes = ByReach(reserved or volumes, lambda volume: volume.node_affinity)
         self._capacities = None
         if (driver := storage.drivers.get(of_class.provisioner)) and driver.reports_capacity:
-            capacities = [each for each in storage.capacities if each.storage_class == claim.storage_class]
-            enough = [
-                each.topology for each in capacities if each.largest_volume >= claim.size and each.topology is not None
-            ]
+            offers = [each for each in storage.capacities if each.storage_class == claim.storage_class]
+            enough = [it.topology for it in offers if it.largest_volume >= claim.size and it.topology is not None]
             self._capacities = ByReach(enough, lambda topology: (topology,) if topology else None)
 
     def take_volume(self, node: CandidateNode, taken: set[str]) -> bool:

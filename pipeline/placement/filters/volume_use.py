@@ -66,9 +66,8 @@ def attachables_of(pod: PodFootprint, storage: Storage) -> Iterator[Attachable]:
 
 
 def _counting(volumes: list[Attachable], drivers: NodeDrivers) -> set[tuple[str, str]]:
-    return {
-        (each.driver, each.handle) for each in volumes if not each.plugin or each.plugin in drivers.migrated_plugins
-    }
+    served = (each for each in volumes if not each.plugin or each.plugin in drivers.migrated_plugins)
+    return {(each.driver, each.handle) for each in served}
 
 
 def _still_attached(node: CandidateNode, storage: Storage) -> set[tuple[str, str]]:

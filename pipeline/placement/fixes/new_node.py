@@ -33,9 +33,8 @@ def new_node_plans(
         models.setdefault(tuple(map(judged.node.labels.get, keys)), judged.node)
     for model in list(models.values())[:_MOST_MODELS] or [None]:
         labels = {key: name if is_identity(key) else value for key, value in (model.labels if model else {}).items()}
-        node = CandidateNode(
-            name, labels | {HOSTNAME: name}, (), False, waiting.pod.requests | {"pods": ONE}, is_new=True
-        )
+        room = waiting.pod.requests | {"pods": ONE}
+        node = CandidateNode(name, labels | {HOSTNAME: name}, (), False, room, is_new=True)
         yield Plan(cluster, waiting, node, template, model=model, cost=Cost.ADD_NODE, kinds=frozenset([Cost.ADD_NODE]))
 
 

@@ -12,20 +12,9 @@ from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.requests import Demand, total_of
 from pipeline.placement.snapshot import Snapshot
 
-Action = Literal[
-    "edit_pod",
-    "uncordon",
-    "label_node",
-    "repair_node",
-    "raise_pod_limit",
-    "delete_pod",
-    "await_pod",
-    "provide_volume",
-    "add_node",
-    "edit_strategy",
-    "recreate_pod",
-    "provide_devices",
-]
+_OnNodes = Literal["uncordon", "label_node", "repair_node", "raise_pod_limit", "add_node"]
+_OnPods = Literal["edit_pod", "delete_pod", "await_pod", "recreate_pod", "edit_strategy"]
+Action = Literal[_OnNodes, _OnPods, "provide_volume", "provide_devices"]
 
 
 class Cost(IntEnum):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from pipeline.parse.objects import Json
+from pipeline.parse.fields import Json
 from pipeline.placement.admission import DAEMON_TAINTS, NO_NETWORK_TAINT, UNREADY_TAINTS
 from pipeline.placement.fixes.template import Template
 from pipeline.placement.objects.nodes import Toleration, read_toleration

@@ -176,9 +176,8 @@ class Fixer:
         cluster = played.outcome.cluster
         touched = [plan.node.name for plan in played.change.plans if not plan.node.is_new]
         untouched = (judged.node.name for judged in self._nodes if judged.node.name not in touched)
-        names = dict.fromkeys(
-            [*touched[-3:], *islice(untouched, _NODES_TO_GO_ON), *sorted(self._own_nodes)[:_NODES_TO_GO_ON]]
-        )
+        own = sorted(self._own_nodes)[:_NODES_TO_GO_ON]
+        names = dict.fromkeys([*touched[-3:], *islice(untouched, _NODES_TO_GO_ON), *own])
         for waiting in played.outcome.stuck[:6]:
             chosen = [node_of(waiting) or ""] if waiting.pod.belongs_to_node else names
             nodes = [cluster.nodes[name] for name in chosen if name in cluster.nodes]

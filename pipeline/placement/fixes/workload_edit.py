@@ -7,7 +7,7 @@ import orjson
 import yaml
 
 from pipeline.model.commands import kubectl
-from pipeline.parse.objects import Json
+from pipeline.parse.fields import Json
 from pipeline.placement.fixes.change import WorkloadChange
 from pipeline.placement.fixes.pod_patch import spec_patch, written_tolerations
 from pipeline.placement.fixes.template import Template
@@ -61,9 +61,8 @@ class WorkloadEdit:
         is_on_delete = self.kind == "DaemonSet" and replicas.controller and replicas.strategy.type == "OnDelete"
         if self._is_unapplied or not (self.kind in _KEEPS_ITS_PODS or is_on_delete):
             return []
-        pods = [
-            each.pod for each in replicas.pending[:MOST_RECREATED] if self._patch or not replicas.is_current(each.pod)
-        ]
+        pending = [each.pod for each in replicas.pending[:MOST_RECREATED]]
+        pods = [pod for pod in pending if self._patch or not replicas.is_current(pod)]
         if self.kind == "StatefulSet" and replicas.controller:
             first = replicas.controller.first_ordinal + replicas.strategy.partition
             pods = [pod for pod in pods if ordinal_of(pod) >= first]

@@ -180,11 +180,8 @@ def caveats(played: Played) -> Iterator[str]:
     waits_for_unready = replicas.strategy.is_ordered or (is_rolling and replicas.kind in ("StatefulSet", "DaemonSet"))
     if waits_for_unready and (unready := [pod.name for pod in replicas.running if not pod.is_ready]):
         yield f"The {replicas.kind} may also wait for {listing(unready, 3)} to be ready."
-    if (
-        is_rolling
-        and not replicas.controller
-        and replicas.kind in ("Deployment", "StatefulSet", "DaemonSet", "Rollout")
-    ):
+    can_roll = replicas.kind in ("Deployment", "StatefulSet", "DaemonSet", "Rollout")
+    if is_rolling and can_roll and not replicas.controller:
         yield f"Whether the rollout then finishes was not checked: the {replicas.kind} is not at hand."
 
 

@@ -7,8 +7,7 @@ import orjson
 from msgspec import Struct
 
 from pipeline.model.secrets import mask
-from pipeline.parse.fields import condition_of, controller_of, is_true
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, condition_of, controller_of, is_true, mapping, mappings
 from pipeline.placement.objects.fields import is_unapplied, whole, word
 from pipeline.placement.objects.storage import VolumeClaim, read_claim
 
@@ -143,9 +142,8 @@ def _template(template: Json) -> bytes:
     spec = mapping(template, "spec")
     kept = {field: spec[field] for field in _POD_FIELDS if field in spec}
     for field in ("initContainers", "containers"):
-        kept[field] = [
-            {key: each[key] for key in _CONTAINER_FIELDS if key in each} for each in mappings(spec.get(field))
-        ]
+        containers = mappings(spec.get(field))
+        kept[field] = [{key: each[key] for key in _CONTAINER_FIELDS if key in each} for each in containers]
     labels = mapping(template, "metadata", "labels")
     try:
         return orjson.dumps({"metadata": {"labels": labels}, "spec": kept}, default=str, option=orjson.OPT_NON_STR_KEYS)

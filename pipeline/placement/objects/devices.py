@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, mapping, mappings
 from pipeline.placement.objects.fields import shared, whole, word
 from pipeline.placement.objects.nodes import Taint, read_taints
 from pipeline.placement.objects.quantities import parse_quantity

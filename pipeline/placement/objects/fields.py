@@ -4,8 +4,7 @@ from collections.abc import Hashable
 from functools import lru_cache
 from typing import TypeVar
 
-from pipeline.parse.fields import are_all_text
-from pipeline.parse.objects import Json, mapping
+from pipeline.parse.fields import Json, are_all_text, mapping
 
 _Value = TypeVar("_Value", bound=Hashable)
 

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, mapping, mappings
 from pipeline.placement.objects.fields import Labels, labels_of, shared, shared_dict, word, words
 from pipeline.placement.objects.quantities import Amounts, amounts_of, as_scheduled
 from pipeline.placement.objects.selectors import compares

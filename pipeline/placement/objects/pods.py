@@ -10,8 +10,8 @@ from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.records import Pod as PodRecord
 from pipeline.model.times import UNDATED_NOW, parse_rfc3339
 from pipeline.model.workloads import Workload, workload_of
-from pipeline.parse.fields import condition_of, controller_of, is_false, is_true
-from pipeline.parse.objects import Json, mapping, mappings, read_object
+from pipeline.parse.fields import Json, condition_of, controller_of, is_false, is_true, mapping, mappings
+from pipeline.parse.objects import read_object
 from pipeline.parse.packed import PackedObject, PackedPod
 from pipeline.placement.objects.fields import Labels, is_unapplied, labels_of, shared, whole, word
 from pipeline.placement.objects.nodes import Taint, Toleration, read_toleration

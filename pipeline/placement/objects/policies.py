@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, mapping, mappings
 from pipeline.placement.objects.fields import Labels, labels_of, whole, word
 from pipeline.placement.objects.quantities import Amounts, amounts_of
 from pipeline.placement.objects.selectors import Selector, read_selector
@@ -53,9 +53,8 @@ def read_runtime_class(item: Json) -> RuntimeClass:
 
 
 def read_priority_class(item: Json) -> PriorityClass:
-    return PriorityClass(
-        whole(item.get("value")), item.get("globalDefault") is True, word(item.get("preemptionPolicy"))
-    )
+    is_default = item.get("globalDefault") is True
+    return PriorityClass(whole(item.get("value")), is_default, word(item.get("preemptionPolicy")))
 
 
 def read_limit_range(item: Json) -> list[Limits]:
@@ -80,6 +79,5 @@ def read_disruption_budget(item: Json) -> DisruptionBudget:
     status = mapping(item, "status")
     # Preemption takes an empty selector to match no pod.
     selector = read_selector(mapping(item, "spec").get("selector")) or None
-    return DisruptionBudget(
-        selector, whole(status.get("disruptionsAllowed")), frozenset(mapping(status, "disruptedPods"))
-    )
+    disrupted = frozenset(mapping(status, "disruptedPods"))
+    return DisruptionBudget(selector, whole(status.get("disruptionsAllowed")), disrupted)

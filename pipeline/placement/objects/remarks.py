@@ -5,8 +5,7 @@ from msgspec import Struct
 from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
 from pipeline.model.times import parse_rfc3339
-from pipeline.parse.fields import condition_of, controller_of, is_false
-from pipeline.parse.objects import Json, mapping
+from pipeline.parse.fields import Json, condition_of, controller_of, is_false, mapping
 from pipeline.placement.objects.fields import word
 
 _REASONS = ("FailedCreate", "FailedResourceClaimCreation", "ProvisioningFailed")

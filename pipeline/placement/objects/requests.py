@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, mapping, mappings
 from pipeline.placement.objects.fields import whole, word
 from pipeline.placement.objects.quantities import Amounts, amounts_of, as_scheduled
 

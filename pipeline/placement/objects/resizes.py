@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from msgspec import Struct, structs
 
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, mapping, mappings
 from pipeline.placement.objects.fields import word
 from pipeline.placement.objects.quantities import Amounts, amounts_of
 from pipeline.placement.objects.requests import Container, Demand, Pairs, largest_of, total_of

@@ -3,8 +3,7 @@
 from msgspec import Struct
 
 from pipeline.model.times import parse_rfc3339
-from pipeline.parse.fields import controller_of, is_true
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, controller_of, is_true, mapping, mappings
 from pipeline.placement.objects.devices import DeviceId, Reach
 from pipeline.placement.objects.fields import shared, whole, word, words
 from pipeline.placement.objects.nodes import Toleration, read_toleration
@@ -123,9 +122,8 @@ def _claim_spec(devices: Json) -> ClaimSpec:
     requests = []
     for entry in mappings(devices.get("requests")):
         name = word(entry.get("name"))
-        alternatives = [
-            _request(f"{name}/{word(each.get('name'))}", each) for each in mappings(entry.get("firstAvailable"))
-        ]
+        listed = mappings(entry.get("firstAvailable"))
+        alternatives = [_request(f"{name}/{word(each.get('name'))}", each) for each in listed]
         # Until v1beta2 there was no `exactly` around the fields.
         requests.append(tuple(alternatives) or (_request(name, mapping(entry, "exactly") or entry),))
     constraints = tuple(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, mapping, mappings
 from pipeline.placement.objects.fields import Labels, word, words
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")

@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec import Struct, structs
 
 from pipeline.model.dictionaries import grouped
-from pipeline.parse.objects import Json, mapping, mappings
+from pipeline.parse.fields import Json, mapping, mappings
 from pipeline.placement.objects.fields import Labels, labels_of, shared, whole, word, words
 from pipeline.placement.objects.quantities import amounts_of, parse_quantity
 from pipeline.placement.objects.selectors import Requirement, Requirements, Selector, read_node_terms, read_selector

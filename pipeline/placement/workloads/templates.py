@@ -25,9 +25,8 @@ def is_edited(before: Waiting, after: Waiting) -> bool:
 def in_revision(waiting: Waiting, *, is_next: bool) -> Waiting:
     """A changed template gets a new hash. Through `matchLabelKeys`, that decides which pods its rules count."""
     labels = waiting.pod.labels
-    hashes = {
-        key: labels[key].removesuffix(_NEXT) + (_NEXT if is_next else "") for key in _HASH_LABELS if key in labels
-    }
+    suffix = _NEXT if is_next else ""
+    hashes = {key: labels[key].removesuffix(_NEXT) + suffix for key in _HASH_LABELS if key in labels}
 
     def selector(old: Selector) -> Selector:
         return old and tuple(

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from connectors.sources.kubernetes import container_log
-from connectors.sources.live import outbox
+from connectors.sources.live import feed as feed_module
 from pipeline.model.records import LogText
 from tests.services.kubelet import Kubelet
 from tests.services.processes import wait_until
@@ -110,7 +110,7 @@ def test_a_follow_that_stalls_at_a_rotation_is_replaced_and_nothing_is_lost(pod,
 def test_rotations_while_kafka_is_away_are_reported_as_a_loss(pod, kubeconfig, monkeypatch, rotations):
     monkeypatch.setattr(container_log, "_HARMLESS_WAIT_SECONDS", 0.0)
     monkeypatch.setattr(container_log, "_SILENCE_MARGIN_SECONDS", 1.0)
-    monkeypatch.setattr(outbox, "_ROOM_BYTES", 1)
+    monkeypatch.setattr(feed_module, "_ROOM_BYTES", 1)
     pod.write(klog("before"))
     with Following(kubeconfig, stall_seconds=2) as following:
         following.wait_until_current()

@@ -10,7 +10,6 @@ import pytest
 from connectors.sources.kubernetes.client import KubeClient
 from connectors.sources.kubernetes.errors import ExpiredError
 from connectors.sources.kubernetes.resources import RESOURCES, pods
-from connectors.sources.live import outbox
 from pipeline.model.records import Explained, Node, Pod
 from tests.services.processes import wait_until
 from tests.sources.support import Following

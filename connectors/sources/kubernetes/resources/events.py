@@ -10,7 +10,8 @@ from connectors.sources.kubernetes.resource import Resource, Use
 from connectors.sources.live.positions import EventsPosition, Position
 from pipeline.model.records import Part
 from pipeline.model.times import HOUR, describe_duration
-from pipeline.parse.objects import Json, read_object
+from pipeline.parse.fields import Json
+from pipeline.parse.objects import read_object
 
 # The API server's default --event-ttl.
 _EVENT_LIFE = HOUR

@@ -15,7 +15,8 @@ from connectors.sources.kubernetes.resource import Resource, Use
 from connectors.tasks import run_until_one_ends
 from pipeline.model.records import Lease, Part
 from pipeline.model.times import MINUTE
-from pipeline.parse.objects import Json, read_object
+from pipeline.parse.fields import Json
+from pipeline.parse.objects import read_object
 
 _CHECK_SECONDS = 0.25
 _CONFIRM_SECONDS = 2.0

@@ -9,7 +9,8 @@ from connectors.sources.kubernetes.errors import ApiError
 from connectors.sources.kubernetes.reader import ClusterAccess, Reader, key_of
 from connectors.sources.kubernetes.resource import EXPLANATIONS, Resource, Use
 from pipeline.model.records import Part, Pod
-from pipeline.parse.objects import Json, mapping, read_object
+from pipeline.parse.fields import Json, mapping
+from pipeline.parse.objects import read_object
 
 # The most pods that are looked up when a new list no longer has them. Events tell where the others were placed.
 _MOST_LOOKUPS = 50

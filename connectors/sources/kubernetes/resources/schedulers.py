@@ -9,7 +9,7 @@ from connectors.sources.kubernetes.resource import Resource, Use
 from connectors.sources.live.intended import intended_configs
 from pipeline.model.records import Part
 from pipeline.model.times import HOUR, MINUTE
-from pipeline.parse.objects import mapping, text_of
+from pipeline.parse.fields import mapping, text_of
 from pipeline.parse.statuses import selected_policy
 from pipeline.parse.yaml_text import UnreadableYaml
 

@@ -11,7 +11,7 @@ from connectors.sources.kubernetes.resource import Resource, Use
 from pipeline.model.observations import Denied, Right
 from pipeline.model.records import AccessReview, LogText, Part
 from pipeline.model.times import MINUTE
-from pipeline.parse.objects import mapping
+from pipeline.parse.fields import mapping
 from pipeline.parse.scan import ScannedLog
 
 _USE = Use("confirming a scheduler's denials", verbs=("create",), setting="access_reviews")
