@@ -10,6 +10,7 @@ import pytest
 from connectors.sources.kubernetes.client import KubeClient
 from connectors.sources.kubernetes.errors import ExpiredError
 from connectors.sources.kubernetes.resources import RESOURCES, pods
+from connectors.sources.live import feed as feed_module
 from pipeline.model.records import Explained, Node, Pod
 from tests.services.processes import wait_until
 from tests.sources.support import Following
@@ -177,7 +178,7 @@ def test_a_full_outbox_of_other_objects_does_not_stop_the_watch_of_pods(cluster,
         following.wait_for(Explained, name="stuck")
         following.accepting.clear()
         wait_until(lambda: following.is_waiting)
-        monkeypatch.setattr(outbox.Outbox, "is_full", lambda _, stream: stream is None)
+        monkeypatch.setattr(feed_module.Outbox, "is_full", lambda _, stream: stream is None)
         for name in ("first", "second"):
             cluster.create_pod(name, schedulerName="nobody")
             wait_until(lambda name=name: f"default/{name}" in following.collector.api.pods.counts, name)
