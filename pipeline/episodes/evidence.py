@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from pipeline.model.observations import Excerpt
+from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
 
 _FIRST = 4
@@ -13,7 +14,8 @@ _LONGEST_TEXT = 1200
 def trimmed(excerpt: Excerpt) -> Excerpt:
     if len(excerpt.text) <= _LONGEST_TEXT:
         return excerpt
-    return Excerpt(excerpt.time, excerpt.source, excerpt.line, shorten(excerpt.text, _LONGEST_TEXT))
+    # A secret that is cut in two may no longer be known as one.
+    return Excerpt(excerpt.time, excerpt.source, excerpt.line, shorten(mask(excerpt.text), _LONGEST_TEXT))
 
 
 class EvidenceSample(Struct, omit_defaults=True):

@@ -204,13 +204,14 @@ _COMPILED = [(lazy_pattern(pattern, re.DOTALL), meaning) for pattern, meaning in
 @lru_cache(maxsize=4096)
 def read_message(file: str, raw: str) -> tuple[Observation, ...] | None:
     """None if no wording is known for it; an empty tuple if it is known to mean nothing."""
-    if (found := read_other_programs_line(printable(raw[:_LONGEST_MESSAGE]))) is not None:
+    text = mask(printable(raw[:_LONGEST_MESSAGE]))
+    if (found := read_other_programs_line(text)) is not None:
         return tuple(found)
     if file == KARPENTER_FILE:
         return None
     if OTHER_COMPONENT_FILE.fullmatch(file):
         return (seen.OtherComponent(),)
-    message = _Message(file, mask(printable(raw[:_LONGEST_MESSAGE])))
+    message = _Message(file, text)
     for wording, meaning in _COMPILED:
         if match := wording.search(message.plain):
             return tuple(meaning(message, match))

@@ -72,7 +72,7 @@ _API_PATH = lazy_pattern(r"/apis?/v1/(?:.*(/pods/)[^/]+(/binding))?")
 
 @lru_cache(maxsize=4096)
 def parse_verdict(message: str) -> Verdict:
-    message = mask(" ".join(message[:_LONGEST_MESSAGE].split()))
+    message = " ".join(mask(message[:_LONGEST_MESSAGE]).split())
     if predicates := _PREDICATES.search(message):
         entries = _PREDICATE.findall(message, predicates.end())
         return _weigh([_reason(int(count), text) for text, count in entries], None, message, partial=False)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from msgspec import Struct
 
 from pipeline.model.records import Fit
+from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
 from pipeline.parse.verdicts import parse_verdict
 from pipeline.placement.admission import Admission
@@ -135,7 +136,7 @@ def compare(waiting: Waiting, judged: list[Judged]) -> SchedulerSaid | None:
     every = (cause for each in judged for cause in _of_every_filter(each))
     total = 0 if verdict.cause == "no_nodes" else verdict.nodes_total
     agrees = total == len(judged) and (theirs == first or theirs == Counter(every))
-    message = printable(shorten(waiting.refusal, _LONGEST_MESSAGE))
+    message = shorten(mask(printable(waiting.refusal)), _LONGEST_MESSAGE)
     return SchedulerSaid(message, total, verdict.cause, dict(theirs), agrees)
 
 

@@ -55,7 +55,7 @@ def unwrapped(message: str) -> str:
 
 
 def one_line(message: str) -> str:
-    return mask(unwrapped(message)).removeprefix(_COMBINED)
+    return unwrapped(mask(message)).removeprefix(_COMBINED)
 
 
 def quoted(message: str) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 from pipeline.model.observations import Meaning
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import DEFAULT_SCHEDULER, Event
+from pipeline.model.secrets import mask
 from pipeline.model.workloads import PodRef
 from pipeline.parse.reporters.reports import LineReaders, Report, of_kinds, one_line, quoted
 from pipeline.parse.wordings import Wordings
@@ -105,7 +106,7 @@ def last_words(state: str, message: str, exit_code: object = None) -> str:
     """What a container's status says of why it does not run."""
     if message and not message.lower().startswith("back-off"):
         # A termination message can be the end of the log, where the last line says most.
-        return message.strip().rpartition("\n")[2]
+        return mask(message).strip().rpartition("\n")[2]
     if exit_code not in (None, ""):
         return f"it last exited with code {exit_code}"
     return "" if state in ("CrashLoopBackOff", "Error", "ExitCode", "Signal") else state

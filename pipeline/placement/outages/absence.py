@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from pipeline.model.records import OutageCause
+from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
 from pipeline.model.times import parse_rfc3339
 from pipeline.parse.fields import Json, mapping, mappings, text_of
@@ -72,4 +73,4 @@ def _describe(condition: Json) -> str:
         return ""
     state = f"has {text_of(condition.get('type'))}={text_of(condition.get('status'))}"
     why = text_of(condition.get("message")) or text_of(condition.get("reason"))
-    return shorten(f"{state}: {why}" if why else state, 300)
+    return shorten(f"{state}: {mask(why)}" if why else state, 300)
