@@ -35,7 +35,7 @@ class Coverage:
                 self.pending_claims += part.state == "pending"
 
     def _count_unknown(self, event: Event) -> None:
-        text = shorten(mask(" ".join(f"{event.reason}: {event.message[:4000]}".split())), _LONGEST_WARNING)
+        text = shorten(" ".join(f"{event.reason}: {mask(event.message)}".split()), _LONGEST_WARNING)
         if text in self.unknown_warnings or len(self.unknown_warnings) < _MOST_UNKNOWN_KINDS:
             self.unknown_warnings[text] += 1
 

@@ -17,6 +17,7 @@ from pipeline import metrics
 from pipeline.model.records import LogText, Record
 from pipeline.model.secrets import masked
 from pipeline.model.wire import encode_telemetry
+from pipeline.parse.brevity import brief
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class TelemetryWriter:
     async def send(self, *records: Record, patience_seconds: float | None = None) -> None:
         """Returns once Kafka has them. After KafkaUnavailableError, open a new writer and send them again."""
         # Every source's records leave through here, so this is where secrets are taken out.
-        safe = [replace(record, parts=masked(record.parts)) for record in records]
+        safe = [replace(record, parts=[brief(masked(part)) for part in record.parts]) for record in records]
         outgoing = [Outgoing(value, record.cluster) for record in safe for value in _encode_to_fit(record)]
         try:
             with named_failures(self._brokers):

@@ -2,20 +2,19 @@
 
 from msgspec import Struct
 
-from pipeline.model.observations import Excerpt
+from pipeline.model.observations import LONGEST_EXCERPT, Excerpt
 from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
 
 _FIRST = 4
 _LATEST = 3
-_LONGEST_TEXT = 1200
 
 
 def trimmed(excerpt: Excerpt) -> Excerpt:
-    if len(excerpt.text) <= _LONGEST_TEXT:
+    if len(excerpt.text) <= LONGEST_EXCERPT:
         return excerpt
     # A secret that is cut in two may no longer be known as one.
-    return Excerpt(excerpt.time, excerpt.source, excerpt.line, shorten(mask(excerpt.text), _LONGEST_TEXT))
+    return Excerpt(excerpt.time, excerpt.source, excerpt.line, shorten(mask(excerpt.text), LONGEST_EXCERPT))
 
 
 class EvidenceSample(Struct, omit_defaults=True):
@@ -23,7 +22,7 @@ class EvidenceSample(Struct, omit_defaults=True):
     latest: list[Excerpt] = []
 
     def add(self, excerpt: Excerpt) -> None:
-        if len(excerpt.text) > _LONGEST_TEXT:
+        if len(excerpt.text) > LONGEST_EXCERPT:
             excerpt = trimmed(excerpt)
         if (latest := self.latest) and excerpt.time > latest[-1].time:
             latest.append(excerpt)

@@ -10,6 +10,9 @@ from pipeline.model.workloads import PodRef, Workload, workload_of
 # Who made a failed call decides how soon it is tried again, and so what silence afterwards is worth.
 Caller = Literal["informer", "lease", "other"]
 
+# Evidence quotes no more of a text than this.
+LONGEST_EXCERPT = 1200
+
 
 class Excerpt(Struct, frozen=True, array_like=True, gc=False):
     time: float

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from connectors.kafka.telemetry import open_telemetry_writer
-from pipeline.model.records import EndOfInput, Heartbeat, IntendedConfig, LogText, Record, SourceFault
+from pipeline.model.records import EndOfInput, Event, Heartbeat, IntendedConfig, LogText, Record, SourceFault
 from pipeline.model.wire import decode_telemetry
 from tests.stream.harness import case_paths
 
@@ -72,3 +72,12 @@ def test_whatever_a_source_gives_the_writer_is_masked(stream):
     [stored] = stream.read(stream.topics.telemetry)
     assert len(decode_telemetry(stored.value).parts) == 3
     assert b"hunter2222" not in stored.value
+
+
+def test_a_long_denial_is_masked_and_then_cut(stream):
+    opening = 'admission webhook "a" denied the request: ' + "a " * 570
+    about = {"source": "a", "kind": "ReplicaSet", "name": "web", "reporter": None, "first_time": 1, "time": 1}
+    event = Event(**about, reason="FailedCreate", message=f"{opening}r://:{'hunter2222' * 9}@cache{' b' * 900}")
+    stream.ship([Record(cluster="prod", parts=[event])])
+    [stored] = stream.read(stream.topics.telemetry)
+    assert decode_telemetry(stored.value).parts[0].message == f"{opening}r://:[masked]@cac…"

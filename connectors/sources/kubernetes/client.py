@@ -27,6 +27,7 @@ from connectors.sources.kubernetes.errors import (
 )
 from connectors.sources.kubernetes.kubeconfig import Target
 from pipeline.model.json_text import parse_json
+from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
 from pipeline.parse.fields import Json, mapping, mappings
 
@@ -199,7 +200,7 @@ class KubeClient:
             raise UnreachableError(f"{self.server} did not answer as a Kubernetes API server does") from error
 
     def _refusal(self, code: int, status: Json, path: str) -> ApiError:
-        said = shorten(" ".join(printable(str(status.get("message") or f"HTTP {code} for {path}")).split()), 500)
+        said = shorten(" ".join(mask(printable(str(status.get("message") or f"HTTP {code} for {path}"))).split()), 500)
         causes = mappings(mapping(status, "details").get("causes"))
         # A version from the future, as after a restore of etcd, needs a new list, like one that is too old.
         if code == 410 or any(cause.get("reason") == "ResourceVersionTooLarge" for cause in causes):
