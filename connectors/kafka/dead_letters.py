@@ -1,12 +1,19 @@
-"""Keeps other shippers' records that could not be decoded: the value as it was, and the reason in the headers."""
+"""Notes other shippers' records that could not be decoded: how each begins, and in the headers where it is and why."""
 
 import logging
+import re
 
 from aiokafka import AIOKafkaProducer, ConsumerRecord
 
-from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
+from connectors.kafka.sending import Outgoing, send_acknowledged
 from pipeline import metrics
+from pipeline.model.secrets import mask
+from pipeline.model.text import shorten
 from pipeline.model.wire import VERSION
+
+_MOST_BYTES_READ = 16_000
+_LONGEST_SAMPLE = 1000
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +29,7 @@ class DeadLetters:
         origin = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
         headers = {"version": VERSION, "reason": reason, **origin, "size": len(record.value)}
         encoded = [(name, str(value).encode()) for name, value in headers.items()]
-        self._waiting.append(Outgoing(record.value[:MAX_VALUE_BYTES], record.topic, headers=encoded))
+        self._waiting.append(Outgoing(_sample(record.value), record.topic, headers=encoded))
         metrics.DEAD_LETTERS.labels(record.topic).inc()
         self._count += 1
         if self._count <= 10 or self._count % 1000 == 0:
@@ -32,3 +39,9 @@ class DeadLetters:
     async def flush(self) -> None:
         await send_acknowledged(self._producer, self._topic, self._waiting)
         self._waiting = []
+
+
+def _sample(value: bytes) -> bytes:
+    """The masked start of a text. Other bytes, such as gzip or protobuf, cannot be masked, so none of them is kept."""
+    start = value[:_MOST_BYTES_READ]
+    return b"" if _BINARY.search(start) else shorten(mask(start.decode(errors="replace")), _LONGEST_SAMPLE).encode()

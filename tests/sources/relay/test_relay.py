@@ -38,7 +38,7 @@ def test_a_fault_on_a_shippers_topic_becomes_a_diagnosis_and_junk_a_dead_letter(
     relay.wait_until(lambda: foreign.committed() == len(lines) + 1, "the commit")
     [letter] = stream.read(stream.topics.dead_letters)
     headers = {name: value.decode() for name, value in letter.headers}
-    assert (letter.value, headers["topic"], headers["partition"]) == (b"\x00\x01 avro", foreign.topic, "1")
+    assert (letter.value, headers["topic"], headers["partition"]) == (b"", foreign.topic, "1")
     assert (headers["offset"], headers["reason"]) == (str(len(lines) // 2), "neither JSON, OTLP nor a klog line")
     assert scrape(port)[f'schedwatch_dead_letters_total{{topic="{foreign.topic}"}}'] == 1
     assert relay.stop() == 0
