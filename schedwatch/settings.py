@@ -21,6 +21,8 @@ from pipeline.parse.klog import zone_named
 from schedwatch.web.settings import WebSettings
 
 _PREFIX = "SCHEDWATCH_"
+# An empty value of these is most often a secret that was not filled in, and must not leave the page open.
+_NEVER_EMPTY = [("web", "token"), ("web", "token_file")]
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -86,6 +88,9 @@ def load_settings(config: Path | None, **flags: object) -> Settings:
             section[name] = section.get(name) or {}
             section = section[name]
         section[key] = value
+    for name, key in _NEVER_EMPTY:
+        if isinstance(held := values.get(name), dict) and key in held and not str(held[key] or "").strip():
+            raise UsageError(f"invalid setting: `{name}.{key}` is empty: give it a value, or leave it out")
     try:
         return msgspec.convert(values, Settings, strict=False)
     except msgspec.ValidationError as error:
@@ -128,7 +133,7 @@ def _from_variables(
     if isinstance(kind, inspect.StructType):
         for field in kind.fields:
             yield from _from_variables(field.type, environment, (*path, field.encode_name))
-    elif text := environment.get(_PREFIX + "_".join(path).upper()):
+    elif (text := environment.get(_PREFIX + "_".join(path).upper())) is not None and (text or path in _NEVER_EMPTY):
         items = [item.strip() for item in text.split(",")]
         if isinstance(kind, inspect.DictType):
             yield path, parse_pairs(items)

@@ -67,7 +67,7 @@ def explain_refusal(error: Exception) -> str | None:
 
 
 def _tls_context(security: KafkaSecurity) -> ssl.SSLContext | None:
-    if not (security.tls or security.ca_file or security.cert_file or security.aws_region):
+    if not security.uses_tls:
         return None
     try:
         context = trusting(security.ca_file)

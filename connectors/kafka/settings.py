@@ -1,6 +1,7 @@
 """The settings `topics` and `worker`, described in docs/stream.md, and `kafka_security`, in docs/operations.md."""
 
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
@@ -59,6 +60,11 @@ class KafkaSecurity(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     token_scope: str | None = None
     token_extensions: dict[ExtensionName, ExtensionValue] = {}
     aws_region: Annotated[str, Meta(pattern=r"\A[a-z0-9-]+\Z")] | None = None
+    allow_cleartext_secret: bool = False
+
+    @property
+    def uses_tls(self) -> bool:
+        return bool(self.tls or self.ca_file or self.cert_file or self.aws_region)
 
     def __post_init__(self) -> None:
         has_password = bool(self.password or self.password_file)
@@ -80,6 +86,17 @@ class KafkaSecurity(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
             raise ValueError("AWS_MSK_IAM takes AWS's own credentials, and no username or password")
         if self.mechanism and not (self.token_file or self.aws_region or (self.username and has_password)):
             raise ValueError(f"{self.mechanism} needs username, and password or password_file")
+        if not self.allow_cleartext_secret:
+            self._refuse_cleartext()
+
+    def _refuse_cleartext(self) -> None:
+        otherwise = "or set allow_cleartext_secret: true if the network is encrypted by other means"
+        # SCRAM proves that it knows the password, and never sends it.
+        if self.mechanism and not self.mechanism.startswith("SCRAM") and not self.uses_tls:
+            raise ValueError(f"{self.mechanism} without TLS sends its secret in the clear: set tls: true, {otherwise}")
+        url = urlsplit(self.token_url or "")
+        if url.scheme == "http" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+            raise ValueError(f"token_url sends the client's secret in the clear: use https, {otherwise}")
 
     def __repr__(self) -> str:
         return f"KafkaSecurity(mechanism={self.mechanism!r}, username={self.username!r}, ...)"

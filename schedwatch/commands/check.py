@@ -33,9 +33,12 @@ def check(
     from schedwatch.live_inputs import assignments
     from schedwatch.logs import start_logging
     from schedwatch.views.text import Page
+    from schedwatch.web.access import token_of
 
     # Each cluster's own thresholds are checked as they are merged with the fleet's.
     _ = settings.policy
+    if settings.web.page:
+        token_of(settings.web)
     try:
         assigned = assignments(settings) if settings.live.api or settings.live.log_files else []
     except UsageError as error:

@@ -16,7 +16,7 @@ _SHORTEST_TOKEN = 16
 
 class Access:
     def __init__(self, settings: WebSettings, host: str) -> None:
-        self._token = _token_of(settings)
+        self._token = token_of(settings)
         self._behind_proxy = settings.behind_proxy
         if not (self._token or settings.behind_proxy or _is_loopback(host)):
             raise UsageError(
@@ -34,7 +34,7 @@ class Access:
             raise web.HTTPForbidden(text="Use localhost, or set a token or SCHEDWATCH_WEB_BEHIND_PROXY.\n")
 
 
-def _token_of(settings: WebSettings) -> bytes | None:
+def token_of(settings: WebSettings) -> bytes | None:
     if settings.token is None and settings.token_file is None:
         return None
     try:

@@ -178,4 +178,4 @@ def test_settings_that_would_be_ignored_are_refused(security, advice):
 
 
 def test_printed_settings_hold_no_password():
-    assert PASSWORD not in repr(KafkaSecurity(mechanism="PLAIN", username=USER, password=PASSWORD))
+    assert PASSWORD not in repr(KafkaSecurity(tls=True, mechanism="PLAIN", username=USER, password=PASSWORD))

@@ -25,7 +25,8 @@ env: []
 kafka:
   brokers: []
   tls: false
-  # PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM.
+  # PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM. PLAIN and OAUTHBEARER need TLS, unless
+  # settings.kafka_security.allow_cleartext_secret is true.
   mechanism: ""
   # A component that has a `username` and `secret` of its own logs in with those.
   username: ""

@@ -260,6 +260,7 @@ def test_a_hub_and_an_agent_work_with_no_more_than_their_kafka_acls(install, clu
     login = {"brokers": [guarded_kafka.addresses["SASL"]], "mechanism": "PLAIN", "secretKeys": {"password": "password"}}
     values = {component: {"username": role, "secret": role} for component, role in ROLES.items()} | {"kafka": login}
     values["settings"] = {"thresholds": {"pending_hold": 2}, "topics": {"partitions": 1}}
+    values["settings"]["kafka_security"] = {"allow_cleartext_secret": True}
     values["page"] = {"tokenSecret": "page"}
     values["relay"]["topics"] = ["shipped"]
     values["nodeLogs"]["enabled"] = True
