@@ -21,7 +21,7 @@ _MASK = "[masked]"
 _QUOTE = r"""\\{0,7}["']"""
 _BREAK = r"(?:\r?\n|\\{1,4}n)"
 _REST_OF_LINE = r"""(?:[^\r\n\\"]|\\(?![n\\"]))++"""
-_IS = r"""\\{0,7}["']?[ \t]?[=:]>?[ \t]{0,40}"""
+_IS = r"""\\{0,7}["']?[ \t]{0,20}+[=:]>?[ \t]{0,40}"""
 _GAP = rf"(?:{_QUOTE})?(?:[ \t,]|{_BREAK}){{1,80}}+"
 
 # --- Secrets that are known by their shape. The last group that matches is the secret.
@@ -45,13 +45,15 @@ _SHAPES = [lazy_pattern(pattern) for pattern in [
     # The others are Slack, Vault, Google, AWS, OpenShift, SendGrid, age, and hashed passwords.
     r"(?<![A-Za-z0-9])((?:xox[a-z]-\d|hv[bsr]\.|AIza|ya29\.|GOCSPX-|sha256~|SG\.|AGE-SECRET-KEY-)[\w-]{16,}+"
     r"(?:\.[\w-]++)*+|A[KS]IA[0-9A-Z]{16}|\$(?:2[aby]|apr1|[56])\$[\w$./]{20,}+)",
-    rf"""{_WEBHOOKS}([^\s"'\\<>,)}}\[\]]++)""",
+    rf"""{_WEBHOOKS}([^\s"'\\<>,)}}\[\]]++)|/hooks/(?=[a-zA-Z]{{0,30}}\d)(\w{{24,}}+)""",
     # A URL's user is the secret if it is long, or has no real password. An image's digest also follows an @.
     r"""://(?!git@)(?:[^\s/:@"]{0,19}+:(?!@|x-oauth-basic@|\d{1,5}/)([^\s@"]{1,300}+(?:@[^\s/@"]{0,99}+(?=@)){0,9})"""
     r"""|([^\s/@"?]{1,600}+))@(?!sha256:)""",
-    r""":([^\s:@"]{1,200}+)@(?:tcp|unix)\(""",
+    r""":([^\s:@"]{1,200}+)@(?:tcp|unix)\(|:thin:\w{1,99}+/([^\s@"]{1,200}+)@""",
     r"""(?i:(?:[?&;]|\\u0026)(?:sig|key)|\?code|signature)=([^\s"'\\&;,)}\[\]]{6,}+)""",
-    rf"""(?i:authorization){_IS}\[?(?:{_QUOTE})?(?i:basic|bearer|token|negotiate|ntlm|apikey) ([\w.~+/=:-]++)""",
+    rf"""(?i:authorization){_IS}\[?(?:{_QUOTE})?"""
+    rf"""(?:(?:(?i:basic|bearer|token) |\w{{1,20}}+ (?=[\w.~+/=:-]{{16}})(?=\S{{0,40}}\d))([\w.~+/=:-]++)"""
+    rf"""|Digest [^\n]{{0,500}}?response={_QUOTE}(\w++))""",
     r"Bearer (?![a-z]{1,20}\b(?![.~+/=-]\w))([\w.~+/=-]{12,}+)",
     rf"""(?i:cookie){_IS}\[?(?:{_QUOTE})?([\w.-]{{1,99}}+=[^\s"'\\;\]]*+(?:; ?[\w.-]{{1,99}}+=[^\s"'\\;\]]*+)*+)""",
     # These programs take a password after a flag of one letter.
@@ -62,7 +64,7 @@ _SHAPES = [lazy_pattern(pattern) for pattern in [
 
 # --- Secrets that are known by their name.
 
-_WORD = r"(?i:pass|pwd|token|secret|cred|auth|cookie|key)"
+_WORD = r"(?i:pass|pw|_pat|token|secret|cred|auth|cookie|key)"
 _NAME = rf"(?P<name>(?=[\w./-]{{0,120}}?{_WORD})[\w./-]{{1,160}}+)"
 # A value in quotes may have lost its end.
 _VALUE = lazy_pattern(
@@ -70,7 +72,7 @@ _VALUE = lazy_pattern(
     rf"|(?P<block>[|>][+-]?{_BREAK}(?P<indent> ++){_REST_OF_LINE}(?:{_BREAK}(?P=indent){_REST_OF_LINE})*+)"
     r"|(?<==)(?P<braced>\{[^\s}]{1,200}+\})"
     # Punctuation belongs to a bare value, unless the next name follows it.
-    r"""|(?P<bare>(?![\[{(<&])(?:[^\s"'\\,;&)}\]<]|\\(?![nrtu\\"'])"""
+    r"""|(?P<bare>(?![\[{<&]|(?<!=)\()(?:[^\s"'\\,;&)}\]<]|\\(?![nrtu\\"'])"""
     r"""|[,;&)}\]<']{1,9}+(?=\w)(?![\w.-]{1,40}+(?: \w{1,20}+)?[=:]))++))"""
 )
 _NAME_THEN_VALUE = lazy_pattern(
@@ -88,11 +90,11 @@ _VALUE_THEN_NAME = lazy_pattern(
 
 # These patterns read a name as its words, in lower case with a space before each.
 _WORD_START = lazy_pattern(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=[A-Za-z])(?=\d)")
-_PASSWORD = lazy_pattern(r"pass ?(?:word|wd|phrase|code)\b|pwd\b|(?: |db)pass\b")
+_PASSWORD = lazy_pattern(r"pass ?(?:words?|wd|phrase|code)\b|pwd\b|. pw$|(?<!by)(?<!com)pass\b")
 _OTHER_SECRET = lazy_pattern(
-    r"(?:token|secret|credentials?| creds|(?: auth|authorization)(?: header| string)?$|cookie|key ?data"
+    r"(?:token|secret|credentials?| creds|auth(?:orization)?(?: header| string)?$|. pat$|cookie|key ?data"
     r"|(?:api|app|access|account|secret|private|shared|signing|encryption|master|licen[cs]e|routing|integration"
-    r"|subscription|client|session|auth|ssh|tls|hmac) ?key)\b"
+    r"|subscription|client|session|auth|ssh|tls|hmac) ?keys?)\b"
 )
 # Such a name is about a secret: it says where that is, or how it is used.
 _ABOUT_A_SECRET = lazy_pattern(
@@ -101,33 +103,37 @@ _ABOUT_A_SECRET = lazy_pattern(
     r"|kubeconfig|error|failure|failed)$|topology key|public key"
 )
 _RANDOM = lazy_pattern(r"(?=.{0,99}\d)(?:(?=.{0,99}[A-Z])(?=.{0,99}[a-z])[\w+/=-]{16}|[0-9a-fA-F]{32})")
-# These values are a mask, a switch, a reference to a variable, a path, a taint's end, or a word of a sentence.
+# These values are a mask, a switch, a word of a sentence, a variable, a path, a taint's end, a flag, or the words
+# that Kyverno puts after a rule's name.
 _NO_SECRET = lazy_pattern(
-    r"\[masked].*|(?i:true|false|null|nil|none|yes|no|is|must|and|or|not|flag|enabled|disabled|required|basic|bearer)"
+    r"\[masked].*|(?i:true|false|null|nil|none|yes|no|is|must|and|or|not|flag|enabled|disabled|required)"
     r"|\$[({]\w+[)}]?|(?:/[a-z.][a-z0-9._-]*+)++/?|[\w.-]*+:(?:NoSchedule|PreferNoSchedule|NoExecute)\W?|--?[a-z-]++"
+    r"|(?i:basic|bearer|digest)|validation (?:error|failure).*"
 )
-_PLAIN_WORD = lazy_pattern(r"[A-Z]?[a-z']++(?:[A-Z][a-z]++)*+[.:]?|[\w.-]++:|[a-z-]++/[a-z0-9.-]++|\d++/\d++")
+_PLAIN_WORD = lazy_pattern(r"[A-Z]?[a-z']++(?:[A-Z][a-z]++)*+[.:]?|[\w.-]++:|[a-z-]++/[a-z0-9.-]++|\d++(?:/\d++)?")
 _SENTENCE_BEFORE = lazy_pattern(r"[a-z\"] \Z")
 _SENTENCE_AFTER = lazy_pattern(r" (?![\w-]{1,40}+[=:])\S")
-_LABELS_BEFORE = lazy_pattern(r"(?i:taint|tolerat|label|selector|affinity)[^\n]*\Z")
+_LABELS_BEFORE = lazy_pattern(r"(?i:taint|tolerat|label|selector|affinity)[^\n;]*\Z")
 _LABEL_VALUE = lazy_pattern(r"[a-z]++(?:[.-][a-z]++)*+(?:-?\d{1,2})?\.?")
 _LINE_BEFORE = lazy_pattern(rf"{_BREAK}[ -]*\Z")
 _LINE = lazy_pattern(_REST_OF_LINE)
 
 # --- Nearly all text has none of these clues, and each secret above has one.
 
-_NAME_END = r"""[\w./-]{0,40}(?:[ \t=:,>\r\n]|\\{1,7}[n =:]|\\{0,7}["'](?: ?[=:,]| [vVihw]|\\|\r?\n|[}\]]|$)|[}\]]|$)"""
+_NAME_END = (
+    r"""[\w./-]{0,40}(?:[ \t=:,>\r\n]|\\{1,7}[n =:]|\\{0,7}["'](?: {0,20}[=:,]| [vVihw]|\\|\r?\n|[}\]]|$)|[}\]]|$)"""
+)
 _CAPITAL = r"[\w-]{0,60}[A-Z]"
 # RE2 jumps from one occurrence of a clue's first letter to the next, so a few rare letters serve all the secrets.
 _CLUES = [
     rf"k(?:(?:ey|en|ie){_NAME_END}|-{_CAPITAL}|s[./]|(?:b2)?/)",
-    rf"r(?:e[td]{_NAME_END}|e=|er [\w.~+/=-]{{12}}|l[ \"'\\,]{{1,9}}(?:-|http))",
+    rf"r(?:(?:e[td]|auth){_NAME_END}|e=|er [\w.~+/=-]{{12}}|l[ \"'\\,]{{1,9}}(?:-|http))",
     rf"p(?:ass|wd){_NAME_END}",
-    r"""h(?:(?:orization)?\\{0,7}["']? ?[=:]|v[bsr]\.|a256~)""",
+    rf"""h(?:(?:orization|.header){_NAME_END}|\\{{0,7}}["']? {{0,20}}[=:]|v[bsr]\.|a256~)""",
     rf"g(?:=|l[a-z]{{2,5}}-{_CAPITAL}|/bot)",
     r"x(?:ox[a-z]|app|wfp)-",
     r"y(?:a29\.|sql|\.com/)",
-    r"_[\w-]{20}",
+    r"_(?:[\w-]{20}|(?i:pw|pat)\b)",
     rf"K(?:(?i:ey|en|ie){_NAME_END}|IA|EY-)",
     rf"R(?:E[TD]{_NAME_END}|UdJT|E=)",
     rf"P(?:(?i:ass|wd){_NAME_END}|X-)",
@@ -237,7 +243,7 @@ def _is_secret(name: str, value: str) -> bool:
 
 def _is_harmless(before: str, head: re.Match[str], value: re.Match[str]) -> bool:
     """Whether `name=value` is a label or a taint, or `name: value` a part of a sentence or of a longer name."""
-    if _LABELS_BEFORE.search(before) and _LABEL_VALUE.fullmatch(value[0]):
+    if _LABEL_VALUE.fullmatch(head["name"]) and _LABEL_VALUE.fullmatch(value[0]) and _LABELS_BEFORE.search(before):
         return _secrecy(head["name"]) != "password"
     if "=" in head["sign"]:
         return False

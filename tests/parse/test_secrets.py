@@ -103,6 +103,7 @@ def test_each_kind_is_masked_in_a_log_entry_that_quotes_it(kind):
 def test_a_secret_name_is_known_in_any_style():
     names = ["db password", "db pass", "db pwd", "api token", "client secret", "api key", "private key", "git creds"]
     names += ["redis auth", "key passphrase", "aws credentials", "session cookie", "secret value", "license key"]
+    names += ["authorization", "auth header"]
     for name, joint, case in product(names, ["_", "-", ".", ""], [str.lower, str.upper, str.title]):
         if joint or case is str.title:
             styled = case(name).replace(" ", joint)
@@ -124,6 +125,8 @@ def test_a_secret_name_is_known_in_any_style():
         "automountServiceAccountToken: false, DB_PASSWORD=$(DB_SECRET) PWD=/home/app tokenExpirationSeconds=360000",
         "PASSWORD_FILE=run/db-login --token-auth-file tokens.csv --authentication-kubeconfig=scheduler.conf",
         "1 node(s) had untolerated taint {secret: workloads}, 2 node(s) had untolerated taint {token-pool: general}",
+        "no-automount: check-token: 'validation error: Mounting the token is not allowed'",
+        "insufficient quota for cpu in flavor token-pool: 100000 more needed; bypass=always-on",
         "token=payments:NoSchedule",
         "kubectl label node a-1 auth-tier=frontend",
         "example.com/secret=restricted key=dedicated topologyKey: topology.kubernetes.io/zone",

@@ -51,6 +51,7 @@ def test_no_secret_of_a_denial_reaches_kafka_an_alert_a_trace_or_the_page(
     cluster.apply(POLICY)
     wait_until(lambda: denies(cluster), "the policy")
     env = stream.env | {"SCHEDWATCH_THRESHOLDS_PENDING_HOLD": "2", "SCHEDWATCH_SINKS_SETTLE_SECONDS": "1"}
+    env["SCHEDWATCH_THRESHOLDS_ALERT_LIMIT"] = "100"
     reading = ("--kubeconfig", as_collector(cluster), "--cluster", name)
     children.schedwatch("process", env=env).wait_for_log("owns partitions")
     children.schedwatch("collect", *reading, env=env)
