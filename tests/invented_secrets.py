@@ -93,6 +93,7 @@ QUOTED = {
     for prefix in (
         "ghp_", "ghs_", "github_pat_", "glpat-", "glrt-", "xoxb-1", "xapp-1-", "AIza", "ya29.", "GOCSPX-", "sk_live_",
         "rk_test_", "whsec_", "npm_", "hvs.", "hvb.", "hf_", "sk-proj-", "dckr_pat_", "sha256~", "SG.",
+        "gho_", "ghu_", "ghr_", "gldt-", "glagent-", "glsa_", "glc_", "dop_v1_", "dor_v1_", "xoxp-1", "xwfp-",
     )
 }
 # fmt: on

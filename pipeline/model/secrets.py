@@ -38,7 +38,7 @@ _SHAPES = [lazy_pattern(pattern) for pattern in [
     # These are JSON and PEM in base64: a JWT, a registry's login, or a key in a kubeconfig.
     r"(?<![A-Za-z0-9])(eyJ[\w+/=-]{8,}+(?:\.[\w-]++)*+(?<=[\w+/=.-]{24})|LS0tLS1CRUdJT[\w+/=]++)",
     # GitHub, npm, Hugging Face, Stripe, Docker Hub, DigitalOcean and Grafana begin a token with these.
-    r"(?<![A-Za-z0-9])((?:gh[opsur]|github_pat|npm|hf|[rs]k_(?:live|test)|whsec|dckr_pat|do[opr]_v1|glsa|glc)"
+    r"(?<![A-Za-z0-9])((?:gh[opsur]|github_pat|npm|hf|[rs]k_(?:live|test)|whsec|dckr_pat|do[pr]_v1|glsa|glc)"
     r"_(?=[a-z_]{0,40}[A-Z0-9])[\w-]{20,}+)",
     # GitLab, Slack, OpenAI and Anthropic use dashes. A capital letter tells their tokens from the names of pods.
     r"(?<![A-Za-z0-9])((?:gl[a-z]{2,5}|xapp|xwfp|sk)-(?=[a-z0-9_-]{0,60}[A-Z])[\w-]{20,}+(?:\.[\w-]++)*+)",
@@ -50,7 +50,7 @@ _SHAPES = [lazy_pattern(pattern) for pattern in [
     r"""://(?!git@)(?:[^\s/:@"]{0,19}+:(?!@|x-oauth-basic@|\d{1,5}/)([^\s@"]{1,300}+(?:@[^\s/@"]{0,99}+(?=@)){0,9})"""
     r"""|([^\s/@"?]{1,600}+))@(?!sha256:)""",
     r""":([^\s:@"]{1,200}+)@(?:tcp|unix)\(|:thin:\w{1,99}+/([^\s@"]{1,200}+)@""",
-    r"""(?i:(?:[?&;]|\\u0026)(?:sig|key)|\?code|signature)=([^\s"'\\&;,)}\[\]]{6,}+)""",
+    r"""(?i:(?:[?&;]|\\u0026)(?:sig|key)|azurewebsites[^\s?]{0,200}+\?code|signature)=([^\s"'\\&;,)}\[\]]{6,}+)""",
     rf"""(?i:authorization){_IS}\[?(?:{_QUOTE})?"""
     rf"""(?:(?:(?i:basic|bearer|token) |\w{{1,20}}+ (?=[\w.~+/=:-]{{16}})(?=\S{{0,40}}\d))([\w.~+/=:-]++)"""
     rf"""|Digest [^\n]{{0,500}}?response={_QUOTE}(\w++))""",
@@ -118,7 +118,7 @@ _LABEL_VALUE = lazy_pattern(r"[a-z]++(?:[.-][a-z]++)*+(?:-?\d{1,2})?\.?")
 _LINE_BEFORE = lazy_pattern(rf"{_BREAK}[ -]*\Z")
 _LINE = lazy_pattern(_REST_OF_LINE)
 
-# --- Nearly all text has none of these clues, and each secret above has one.
+# --- Nearly all text has none of these clues, and the secrets above come with one.
 
 _NAME_END = (
     r"""[\w./-]{0,40}(?:[ \t=:,>\r\n]|\\{1,7}[n =:]|\\{0,7}["'](?: {0,20}[=:,]| [vVihw]|\\|\r?\n|[}\]]|$)|[}\]]|$)"""
@@ -126,22 +126,20 @@ _NAME_END = (
 _CAPITAL = r"[\w-]{0,60}[A-Z]"
 # RE2 jumps from one occurrence of a clue's first letter to the next, so a few rare letters serve all the secrets.
 _CLUES = [
-    rf"k(?:(?:ey|en|ie){_NAME_END}|-{_CAPITAL}|s[./]|(?:b2)?/)",
-    rf"r(?:(?:e[td]|auth){_NAME_END}|e=|er [\w.~+/=-]{{12}}|l[ \"'\\,]{{1,9}}(?:-|http))",
-    rf"p(?:ass|wd){_NAME_END}",
-    rf"""h(?:(?:orization|.header){_NAME_END}|\\{{0,7}}["']? {{0,20}}[=:]|v[bsr]\.|a256~)""",
-    rf"g(?:=|l[a-z]{{2,5}}-{_CAPITAL}|/bot)",
+    rf"k(?:(?:ey|en|ie){_NAME_END}|-{_CAPITAL}|_(?:live|test)_|s[./]|(?:b2)?/)",
+    rf"""r(?:(?:e[td]|auth){_NAME_END}|e=|er [\w.~+/=-]{{12}}|l[ "'\\,]{{1,9}}(?:-|http)|_v1_|ewebsites)""",
+    rf"p(?:(?:ass|wd){_NAME_END}|(?:w|at)\\{{0,7}}[\"']? ?[=:,]|m_|at_|_v1_)",
+    rf"""h(?:(?:orization|.header){_NAME_END}|\\{{0,7}}["']? {{0,20}}[=:]|v[bsr]\.|a256~|[fopsur]_\w{{20}}|sec_)""",
+    rf"g(?:=|l[a-z]{{2,5}}-{_CAPITAL}|l(?:sa|c)_|/bot)",
     r"x(?:ox[a-z]|app|wfp)-",
-    r"y(?:a29\.|sql|\.com/)",
-    r"_(?:[\w-]{20}|(?i:pw|pat)\b)",
+    r"y(?:J|a29\.|sql|\.com/)",
     rf"K(?:(?i:ey|en|ie){_NAME_END}|IA|EY-)",
     rf"R(?:E[TD]{_NAME_END}|UdJT|E=)",
-    rf"P(?:(?i:ass|wd){_NAME_END}|X-)",
+    rf"P(?:(?i:ass|wd){_NAME_END}|(?i:w|at)\b|X-)",
     rf"A(?:(?i:uth){_NAME_END}|Iza|SIA)",
     r"G[=.]",
-    r"J[\w+/=-]{8}",
-    r"\?(?i:code)=",
     r"\$\w{1,4}\$",
+    r"\\n {0,40}name:",
     "@",
 ]
 _ANY_CLUE = lazy_pattern("|".join(_CLUES))
@@ -170,7 +168,8 @@ def _mask_entries(text: str) -> str:
     """Each line is masked by itself, and only if it has a clue."""
     data = text.encode(errors="replace")
     lines: set[_Span] = set()
-    for clue in _CLUES:
+    # A call of RE2 costs more than a look for one letter.
+    for clue in (clue for clue in _CLUES if clue.removeprefix("\\")[0] in text):
         pattern, end = linear_pattern(clue.encode()), 0
         while end < len(data) and (found := pattern.search(data, end)):
             end = (data.find(b"\n", found.start()) + 1) or len(data)
