@@ -12,6 +12,7 @@ from msgspec import structs
 from pipeline.engine.clocks import set_back
 from pipeline.engine.detectors import DetectorSet
 from pipeline.engine.ledger import Entry, Ledger
+from pipeline.engine.trust import believed
 from pipeline.kinds.alert_overflow.detector import OverflowDetector
 from pipeline.kinds.registry import DetectorTypes
 from pipeline.kinds.scheduler_config.detector import ConfigDetector
@@ -22,11 +23,11 @@ from pipeline.model.dictionaries import remember
 from pipeline.model.digest import ClusterProfile
 from pipeline.model.observations import Excerpt, Observed, PodGone, PodRefused
 from pipeline.model.policy import Policy
-from pipeline.model.records import EndOfInput, Expected, Heartbeat, LogText, Namespace, Record
-from pipeline.model.times import MINUTE, UNDATED_NOW
+from pipeline.model.records import EndOfInput, Event, Expected, Heartbeat, KubernetesObject, LogText, Namespace, Record
+from pipeline.model.times import MINUTE, UNDATED_NOW, later_of
 from pipeline.model.workloads import PodRef
 from pipeline.paging.decide import Case, Circumstances
-from pipeline.parse.events import observe_heartbeat, observe_object
+from pipeline.parse.events import observe_heartbeat
 from pipeline.parse.scan import ScannedLog
 from pipeline.parse.verdicts import with_site_rules
 from pipeline.state.replicas import Replica
@@ -52,6 +53,7 @@ class ClusterEngine:
 
     def _take_up_state(self) -> None:
         self.state, self.detectors = self.stored.state, DetectorSet(self._types, self.stored, self._policy)
+        self.state.trusted_namespaces = self._policy.trusted_namespaces
         self.telemetry = self.detectors.get(TelemetryDetector)
         self.ledger = Ledger(self.name, self.state, self.stored.revision_floor)
         for detector in self.detectors:
@@ -68,6 +70,7 @@ class ClusterEngine:
             self.state.labels = self.state.labels | record.labels
             self._touch_open_episodes()
         self.state.begin_record(is_from_collector=record.collector is not None)
+        self.state.trusted_namespaces = (*self._policy.trusted_namespaces, *record.trusted_namespaces)
         caught_up = False
         for part in record.parts:
             self.state.begin_part(is_end_of_input=isinstance(part, EndOfInput))
@@ -86,7 +89,7 @@ class ClusterEngine:
                     if isinstance(part, Namespace) and part.name == "kube-system":
                         stored.maintenance.mark(part.maintenance_until, self.state.clock)
                         self.ledger.has_changed = True
-                    self._deliver(observe_object(part))
+                    self._believe(part)
         revised = self._judge(caught_up=caught_up) if self.state.is_ready_to_judge else []
         return revised + self._forget()
 
@@ -110,7 +113,13 @@ class ClusterEngine:
             live=self.stored.is_followed,
         )
 
-    def _deliver(self, observed: Iterable[Observed], replica: Replica | None = None) -> None:
+    def _believe(self, part: KubernetesObject) -> None:
+        is_hearsay = False
+        if isinstance(part, Event) and (is_hearsay := not self.state.trusts(part.namespace)):
+            self.state.see_time(part.created or part.time)
+        self._deliver(believed(part, self.state), is_hearsay=is_hearsay)
+
+    def _deliver(self, observed: Iterable[Observed], replica: Replica | None = None, is_hearsay: bool = False) -> None:
         """Hands each observation to its detectors, and then to the state. `replica` is the one whose log has them."""
         state, rules, readers_of = self.state, self._policy.rules, self.detectors.readers_of
         late_before = state.late_before(self._policy.late_horizon) if replica else 0.0
@@ -126,6 +135,9 @@ class ClusterEngine:
             # However old, a log's first lines say who it is.
             if replica:
                 state.observe_log(observation, excerpt.time, replica)
+            elif is_hearsay:
+                # It is no sign that a scheduler works, and does not move the clock.
+                state.nominations.observe(observation, later_of(excerpt.time, state.clock))
             else:
                 state.observe_object(observation, excerpt)
 

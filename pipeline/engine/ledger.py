@@ -56,9 +56,10 @@ class Ledger:
         if detector.rests_on_cluster and store.is_any_open:
             store.touch_each(store.episodes.values())
         for episode in store.take_due(cluster.clock):
-            cluster.next_deadline = inf
+            cluster.next_deadline, cluster.own_time = inf, episode.updated
             self._enter(detector, episode)
             store.note_reviewed(episode, cluster.next_deadline)
+        cluster.own_time = 0.0
 
     def decide(self, given: Circumstances) -> None:
         decide(self.entries, given)

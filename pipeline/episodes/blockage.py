@@ -89,6 +89,10 @@ def member_key(kind: str, subject: PodRef) -> str:
     return subject.key if kind == "Pod" else f"{kind} {subject.key}"
 
 
+def namespace_of(key: str) -> str:
+    return key.partition("/")[0].rpartition(" ")[2]
+
+
 def is_pod_key(key: str) -> bool:
     """Whether the key is a pod's. Other keys have a space before their namespace, and a pod's cannot."""
     return " " not in key.partition("/")[0]

@@ -16,6 +16,7 @@ from pipeline.model.ids import episode_key
 from pipeline.model.kinds import Advice, Description, Finding, KindSpec
 from pipeline.model.observations import Excerpt, PodPlaced
 from pipeline.model.policy import Policy
+from pipeline.model.text import without_links
 from pipeline.model.times import later_of
 from pipeline.state.cluster import ClusterState
 
@@ -125,6 +126,10 @@ class Detector(Generic[EpisodeT]):
     def describe(self, episode: EpisodeT, finding: Finding) -> Description:
         self.kind.cause(finding.cause)
         summary, fixes, facts = self.advise(episode, finding)
+        # The operator wrote the words of a site rule, and any link in them.
+        if not self.policy.rule(finding.cause):
+            summary = without_links(summary)
+            fixes = [structs.replace(fix, summary=without_links(fix.summary)) for fix in fixes]
         all_facts = to_builtins(facts) | {"problem": self.kind.problem(finding, facts)}
         labels = self.cluster.labels | self.labels(episode)
         return Description(summary, episode.updated, episode.evidence.excerpts, fixes, all_facts, labels)

@@ -59,6 +59,8 @@ class Episode(Struct, kw_only=True, omit_defaults=True):
     # What its signs have in common. A new sign goes to the latest episode of its group.
     group: str = ""
     urgency: Urgency = "fault"
+    # The namespace that opened it, if a tenant can open any number.
+    namespace: str = ""
     started: float
     # The time of its latest sign.
     updated: float

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType
 
-from pipeline.episodes.blockage import Blockage, ReportT
+from pipeline.episodes.blockage import Blockage, ReportT, namespace_of
 from pipeline.episodes.detector import Detector
 from pipeline.episodes.episode import Member, Step, Urgency
 from pipeline.model.diagnosis import Severity
@@ -219,6 +219,7 @@ class MemberDetector(Detector[BlockageT], Generic[BlockageT, ReportT]):
             return before
         times = {"started": member.since, "updated": member.heard}
         new = self.episode_type(group=sign.group, urgency=sign.urgency, report=sign.report, cause=sign.cause, **times)
+        new.namespace = namespace_of(sign.key)
         return self.store.add(new, member.heard)
 
     def _may_reopen(self, episode: BlockageT, sign: Sign[ReportT]) -> bool:

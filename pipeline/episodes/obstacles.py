@@ -5,11 +5,11 @@ and ends the wait of what is no longer heard of.
 """
 
 from collections.abc import Set
-from typing import ClassVar, Generic
+from typing import ClassVar, Generic, TypeVar
 
 from msgspec import structs
 
-from pipeline.episodes.blockage import ReportT, is_pod_key
+from pipeline.episodes.blockage import is_pod_key, namespace_of
 from pipeline.episodes.detector import DetectorState
 from pipeline.episodes.episode import Member, Step, Urgency
 from pipeline.episodes.members import EXPIRY, WATCH_LAG, BlockageT, MemberDetector, Sign
@@ -22,10 +22,13 @@ from pipeline.model.records import Heartbeat, Listing, Pod
 from pipeline.model.text import counted, listing
 from pipeline.model.times import is_later, later_of, on_one_timeline
 from pipeline.model.workloads import PodRef, Workload
+from pipeline.parse.reporters.reports import Report
 
 MOST_LISTED = 50
 _MOST_FREED = 2_000
 _EXPIRY_INTERVAL = 10.0
+
+ReportedT = TypeVar("ReportedT", bound=Report)
 
 
 class ObstacleState(DetectorState[BlockageT], Generic[BlockageT], omit_defaults=True):
@@ -35,7 +38,7 @@ class ObstacleState(DetectorState[BlockageT], Generic[BlockageT], omit_defaults=
     settled: dict[str, Step] = {}
 
 
-class ObstacleDetector(MemberDetector[BlockageT, ReportT], Generic[BlockageT, ReportT]):
+class ObstacleDetector(MemberDetector[BlockageT, ReportedT], Generic[BlockageT, ReportedT]):
     """A pod is known by its key, and anything else by `member_key`."""
 
     follows: ClassVar[tuple[type, ...]] = (*MemberDetector.follows, Pod, Heartbeat, Listing)
@@ -49,10 +52,10 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportT], Generic[BlockageT, Re
         for episode in self.store.episodes.values():
             episode.cause = self.cause_of(episode.report)
 
-    def cause_of(self, report: ReportT) -> str:
+    def cause_of(self, report: ReportedT) -> str:
         raise NotImplementedError
 
-    def is_harmless(self, report: ReportT) -> bool:
+    def is_harmless(self, report: ReportedT) -> bool:
         """Whether this is how things are meant to wait."""
         return self.is_routine(report)
 
@@ -76,7 +79,7 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportT], Generic[BlockageT, Re
         elif isinstance(observation, Heartbeat) and "pods" in observation.covers and not self.cluster.pods.overflowed:
             self._drop_pods_that_left(observation)
 
-    def block(self, key: str, member: Member, group: str, report: ReportT, excerpt: Excerpt) -> BlockageT | None:
+    def block(self, key: str, member: Member, group: str, report: ReportedT, excerpt: Excerpt) -> BlockageT | None:
         """None if the report is out of date, or there is no room."""
         before, workload = self.store.by_member.get(key), member.workload
         if before:
@@ -95,16 +98,36 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportT], Generic[BlockageT, Re
             return None
         cause = self.cause_of(report)
         urgency: Urgency = "harmless" if self.is_harmless(report) else "fault"
+        if self._is_doubtful(key, member, workload, report):
+            group = f"{group} in {report.event_in}"
         episode = self.admit(Sign(key, member, group, cause, report, urgency, workload, member.name))
         if episode is None or key not in episode.members:
             return None
         if workload:
             self._set_workload(episode, member, workload)
-        if not is_later(episode.updated, member.heard) or len(episode.members) == 1:
+        is_latest = not is_later(episode.updated, member.heard)
+        if len(episode.members) == 1 or (is_latest and self._may_reword(episode, report)):
             episode.take_report(cause, report, member.heard)
         episode.updated = later_of(episode.updated, member.heard)
         episode.evidence.add(excerpt)
         return episode
+
+    def _is_doubtful(self, key: str, member: Member, workload: Workload | None, report: ReportedT) -> bool:
+        """Whether only a tenant's event says that it waits, though its object would show that."""
+        cluster = self.cluster
+        if member.object_seen is not None or cluster.trusts(report.event_in) or namespace_of(key) != report.event_in:
+            return False
+        if is_pod_key(key):
+            is_followed = self.blocks_pending_pods and cluster.follows("pods") and not cluster.pods.overflowed
+            return is_followed and not (key in cluster.pods.pending and cluster.pods.pending[key].from_object)
+        return key.partition(" ")[0] in cluster.listed and not (workload and cluster.controllers.get(workload))
+
+    def _may_reword(self, episode: BlockageT, report: ReportedT) -> bool:
+        """A tenant's event does not replace what another namespace, which still waits, was told."""
+        before = episode.report.event_in
+        if self.cluster.trusts(report.event_in) or report.event_in == before:
+            return True
+        return not self.cluster.trusts(before) and all(namespace_of(key) != before for key in episode.members)
 
     def free(self, key: str, excerpt: Excerpt, step: Step = "recover") -> None:
         """It is noted whether or not it was blocked, since the report that it was may be yet to come."""

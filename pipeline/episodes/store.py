@@ -4,6 +4,7 @@ Only `episodes` is stored. All else here is worked out from it again, and a new 
 """
 
 from collections.abc import Callable, Iterable, KeysView
+from itertools import islice
 from math import inf
 from typing import Generic, TypeVar
 
@@ -16,13 +17,16 @@ _MOST_WORKLOADS = 5_500
 # System-critical work is rare, so it gets this share of a bound.
 _SHARE: dict[Urgency, float] = {"harmless": 1.0, "fault": 1.0, "critical": 0.1}
 
+# Once a bound is reached, half as many again are kept for the namespaces that have fewer episodes than this.
+_FEW = 20
+
 EpisodeT = TypeVar("EpisodeT", bound=Episode)
 
 
 class EpisodeStore(Generic[EpisodeT]):
     __slots__ = (
-        *("_bound", "_by_group", "_by_workload", "_changed", "_due", "_member_counts", "_next_due", "_on_full"),
-        *("_open", "by_member", "episodes", "evicted"),
+        *("_bound", "_by_group", "_by_namespace", "_by_workload", "_changed", "_due", "_member_counts", "_next_due"),
+        *("_on_full", "_open", "by_member", "episodes", "evicted"),
     )
 
     def __init__(self, episodes: dict[str, EpisodeT], bound: int, on_full: Callable[[str], None]) -> None:
@@ -32,6 +36,7 @@ class EpisodeStore(Generic[EpisodeT]):
         # Ended episodes that made room for new ones. Their last revision may still have to be published.
         self.evicted: list[EpisodeT] = []
         self._by_group: dict[str, list[EpisodeT]] = {}
+        self._by_namespace: dict[str, list[EpisodeT]] = {}
         self._by_workload: dict[str, list[EpisodeT]] = {}
         # The keys of those that were open when they were last reviewed.
         self._open: dict[Urgency, set[str]] = {}
@@ -63,7 +68,7 @@ class EpisodeStore(Generic[EpisodeT]):
         if known := self.episodes.get(episode.key):
             self.touch(known)
             return known
-        if not self._has_room(episode.urgency):
+        if not self._has_room(episode.urgency, episode.namespace):
             self._on_full("episodes")
             return None
         self.episodes[episode.key] = episode
@@ -82,6 +87,7 @@ class EpisodeStore(Generic[EpisodeT]):
     def forget(self, episode: EpisodeT) -> None:
         del self.episodes[episode.key]
         _unlist(self._by_group, episode.group, episode)
+        _unlist(self._by_namespace, episode.namespace, episode)
         for workload in episode.workloads.values():
             _unlist(self._by_workload, workload.key, episode)
         for key in episode.members:
@@ -166,6 +172,7 @@ class EpisodeStore(Generic[EpisodeT]):
 
     def _index(self, episode: EpisodeT) -> None:
         self._by_group.setdefault(episode.group, []).append(episode)
+        self._by_namespace.setdefault(episode.namespace, []).append(episode)
         for workload in episode.workloads.values():
             self._by_workload.setdefault(workload.key, []).append(episode)
         self.by_member.update(dict.fromkeys(episode.members, episode))
@@ -174,14 +181,16 @@ class EpisodeStore(Generic[EpisodeT]):
         if episode.ended is None:
             open_keys.add(episode.key)
 
-    def _has_room(self, urgency: Urgency) -> bool:
+    def _has_room(self, urgency: Urgency, namespace: str) -> bool:
         """What is open is never dropped. Ended episodes have a bound of their own, and the oldest of them go first."""
         if len(self.episodes) - sum(map(len, self._open.values())) >= self._bound:
             ended = sorted((each.updated, key) for key, each in self.episodes.items() if each.ended is not None)
             for _, key in ended[: self._bound // 10]:
                 self.evicted.append(self.episodes[key])
                 self.forget(self.episodes[key])
-        return len(self._open.get(urgency, ())) < self._bound * _SHARE[urgency]
+        taken = len(self._open.get(urgency, ())) / (self._bound * _SHARE[urgency])
+        own = (each for each in reversed(self._by_namespace.get(namespace, ())) if each.ended is None)
+        return taken < 1 or (bool(namespace) and taken < 1.5 and len(list(islice(own, _FEW))) < _FEW)
 
     def note_ended(self, episode: EpisodeT) -> None:
         """Its place is free before its next review."""

@@ -151,6 +151,8 @@ class Verdict(Struct, frozen=True):
     partial: bool = False
     # A PreFilter left out all nodes but one.
     is_pinned: bool = False
+    # As on a Report.
+    event_in: str | None = None
 
 
 class PodCreated(Meaning, frozen=True):
@@ -187,6 +189,8 @@ class PodPreempted(Meaning, frozen=True):
     # None if the input does not say; its name may be only a UID.
     preemptor: PodRef | None
     node: str | None
+    # The preemptor is of another namespace, for which this event cannot speak.
+    is_hearsay: bool = False
 
 
 class RuleMatched(Meaning, frozen=True):

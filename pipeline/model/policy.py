@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from pipeline.model.site_rules import SiteRule, check_rules
 from pipeline.model.times import HOUR, MINUTE
+from pipeline.model.trust import WELL_KNOWN_NAMESPACES
 from pipeline.model.workloads import Workload
 
 Seconds = Annotated[float, Meta(ge=0)]
@@ -43,6 +44,8 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     # Shell patterns, for NAMESPACE and for NAMESPACE/WORKLOAD.
     ignore_namespaces: tuple[str, ...] = ()
     ignore_workloads: tuple[str, ...] = ()
+    # Shell patterns for the namespaces that only administrators can write in. kube-system always is one.
+    trusted_namespaces: tuple[str, ...] = WELL_KNOWN_NAMESPACES
     # So many clusters with one problem, each within this time of another, are a fleet incident.
     fleet_clusters: Annotated[int, Meta(ge=2)] = 3
     fleet_window: Seconds = 15 * MINUTE

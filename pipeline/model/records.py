@@ -6,7 +6,7 @@ Objects are cut down to what the detectors use, so a pod's environment never lea
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pipeline.model.diagnosis import Fix
 from pipeline.model.workloads import PodRef, Workload, workload_of
@@ -67,6 +67,11 @@ class Event(_Object, tag="event", kw_only=True):
     is_warning: bool = False
     # Whose kubelet reported it.
     node: str | None = None
+    # The API server sets this time. Whoever wrote the event chose the other two.
+    created: float | None = None
+
+    def not_after(self, now: float) -> "Event":
+        return structs.replace(self, first_time=min(self.first_time, now), time=min(self.time, now))
 
 
 class Pod(_Object, tag="pod", kw_only=True):
@@ -386,3 +391,7 @@ class Record(Struct, omit_defaults=True, kw_only=True):
     collector: str | None = None
     # The UID of kube-system, which tells two clusters of one name apart.
     cluster_uid: str | None = None
+    # When kube-system was created, which tells a cluster that was rebuilt from one that was misnamed.
+    cluster_created: float | None = None
+    # The namespaces in which the collector was told to find schedulers.
+    trusted_namespaces: list[str] = []

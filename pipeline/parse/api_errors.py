@@ -62,6 +62,20 @@ _NOT_FOUND = lazy_pattern(
 _OPTIONAL_OBJECT = "extension-apiserver-authentication"
 
 
+# Only the scheduler's own words can stand before the API server's, where an error about a pod is the API server's.
+_STARTS_AS_A_FAILED_CALL = lazy_pattern(
+    r'(?:running \w+ plugin "\w+": |Binding rejected: |binding volumes: |failed to [a-z ]{1,60}: '
+    r'|(?:plugin "\w+" failed to bind|error while running "\w+" \w+ plugin for) pod "[\w./-]+": ){0,5}'
+    r'(?:(?:Get|Post|Put|Patch|Delete) "?https?://|Unauthorized$|etcdserver: |the server |Timeout: |Internal error'
+    r'|(?:pods|events|bindings|persistentvolume(?:claim)?s|resourceclaims)[a-z0-9.]* (?:"[\w.-]+" )?is forbidden: User)'
+)
+
+
+def is_the_api_servers(error: str) -> bool:
+    """An error about a pod can also quote the pod's own spec, in which its owner can imitate any error."""
+    return bool(_STARTS_AS_A_FAILED_CALL.match(error))
+
+
 def read_api_error(message: str, caller: Caller) -> Observation | None:
     if denied := read_denial(message, caller):
         return denied

@@ -12,19 +12,19 @@ from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import DEFAULT_SCHEDULER, Event, Heartbeat, KubernetesObject, Pod
 from pipeline.model.times import UNDATED_NOW, is_dated
 from pipeline.model.workloads import PodRef
-from pipeline.parse.api_errors import read_denial
+from pipeline.parse.api_errors import is_the_api_servers, read_denial
 from pipeline.parse.components import is_scheduler_lease
 from pipeline.parse.reporters.autoscalers import KARPENTER, POD_EVENTS, read_karpenter_refusal
 from pipeline.parse.reporters.controllers import read_failed_create
 from pipeline.parse.reporters.dispatch import read_condition, read_event, warns_about_scheduling
 from pipeline.parse.reporters.queues import Dequeued, read_gated_pod, read_queue_message
-from pipeline.parse.reporters.reports import stamped
+from pipeline.parse.reporters.reports import Report, stamped
 from pipeline.parse.verdicts import parse_verdict
 
 # In a pasted table the kubelet's rows may be all that shows that the pod found a node.
 RUNNING_REASONS = ("Pulling", "Pulled", "Started")
 
-_NO_VERDICT = "the scheduler's reason is not in this input"
+NO_REASON = "the scheduler's reason is not in this input"
 _KARPENTER = "Failed to schedule pod,"
 _BEING_DELETED = ("skip schedule deleting pod", "is being deleted, cannot be assigned to a host")
 _POD_STATES = {"waiting": "has no node and no verdict", "gated": "is gated", "bound": "is bound", "gone": "is gone"}
@@ -82,10 +82,18 @@ def _observe_event(event: Event) -> Iterator[Observed]:
     about = "/".join(filter(None, (event.namespace, event.name)))
     text = " ".join(filter(None, (event.reason, about and f"{about}:", event.message)))
     excerpt = Excerpt(event.time, event.source, event.line, text)
-    for observation in read_reported(event if event.reporter else structs.replace(event, reporter=DEFAULT_SCHEDULER)):
-        yield observation, _at_end_of_second(excerpt) if isinstance(observation, seen.PodPlaced) else excerpt
+    found = list(read_reported(event if event.reporter else structs.replace(event, reporter=DEFAULT_SCHEDULER)))
     if event.reason not in RELEVANT_REASONS or event.reason in POD_EVENTS:
-        yield from ((observation, excerpt) for observation in read_event(event) or ())
+        found += read_event(event) or ()
+    for each in found:
+        yield _with_source(each, event), _at_end_of_second(excerpt) if isinstance(each, seen.PodPlaced) else excerpt
+
+
+def _with_source(observation: Observation, event: Event) -> Observation:
+    namespace = event.namespace or ""
+    if isinstance(observation, seen.PodRefused):
+        return structs.replace(observation, verdict=structs.replace(observation.verdict, event_in=namespace))
+    return structs.replace(observation, event_in=namespace) if isinstance(observation, Report) else observation
 
 
 def _observe_pod(pod: Pod) -> Iterator[Observed]:
@@ -168,7 +176,7 @@ def _scaling(event: Event) -> Iterator[Observation]:
     yield seen.Scaling(event.ref, said.autoscaler, said.adds_a_node, event.message, has_pool=has_pool)
     # A paste may say nothing else about the pod. The event's reasons are about node groups, so they name no cause.
     if not has_pool and since and not is_dated(since):
-        yield seen.PodRefused(event.ref, seen.Verdict("other", _NO_VERDICT), DEFAULT_SCHEDULER, since, second_hand=True)
+        yield seen.PodRefused(event.ref, seen.Verdict("other", NO_REASON), DEFAULT_SCHEDULER, since, second_hand=True)
 
 
 def _refused(event: Event) -> Iterator[Observation]:
@@ -205,5 +213,5 @@ def read_refusal(
         yield structs.replace(queued, since=since)
     elif message and not _HAS_A_NODE.search(message):
         yield seen.PodRefused(pod, parse_verdict(message), scheduler, since)
-        if denied := read_denial(message, "other"):
+        if is_the_api_servers(message) and (denied := read_denial(message, "other")):
             yield denied

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pipeline.model.text import printable, shorten
+from pipeline.model.text import as_name, printable, shorten
 
 Json = dict[str, Any]
 
@@ -26,6 +26,10 @@ def are_all_text(pairs: Json) -> bool:
 
 def text_of(value: object) -> str:
     return printable(shorten(value, _LONGEST_TEXT)) if isinstance(value, str) else ""
+
+
+def name_of(value: object) -> str | None:
+    return as_name(value) or None if isinstance(value, str) else None
 
 
 def count_of(value: object) -> int:

@@ -14,7 +14,7 @@ from pipeline.model.patterns import lazy_pattern
 from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
 from pipeline.model.workloads import PodRef
-from pipeline.parse.api_errors import read_api_error
+from pipeline.parse.api_errors import is_the_api_servers, read_api_error
 from pipeline.parse.components import OTHER_COMPONENT_FILE, is_foreign_lock
 from pipeline.parse.events import read_refusal, read_reported
 from pipeline.parse.klog import KARPENTER_FILE
@@ -32,13 +32,21 @@ _LOCK = lazy_pattern(
     r"|/namespaces/([a-z0-9-]{1,63})/(?:leases|endpoints|configmaps)/([a-z0-9.-]{1,253})"
 )
 _INFORMER = lazy_pattern(r"[Ff]ailed to (?:watch|list)\b")
+_TITLE = lazy_pattern(r'(?:FATAL )?"[^"]*"')
+_ABOUT_AN_OBJECT = lazy_pattern(r" (?i:pod|event|claim|pvc|resourceclaim|podgroup|preemptor|victim|object)=")
+_WHOLE_EVENT = lazy_pattern(r"'&v1\w*\.Event\{.*\}'", re.DOTALL)
 
 
 class _Message:
     def __init__(self, file: str, raw: str) -> None:
         self.file = file
         self.raw = raw
-        self.plain = _unquote(raw)
+        # The values in a line about a pod or an event can quote its owner, so no wording is sought in them.
+        if (title := _TITLE.match(raw)) and _ABOUT_AN_OBJECT.search(raw):
+            error = self.field("err") or ""
+            self.plain = f'{title[0]} err="{error}"' if is_the_api_servers(error) else title[0]
+        else:
+            self.plain = _unquote(_WHOLE_EVENT.sub("", raw))
 
     def field(self, key: str) -> str | None:
         value = re.search(rf"\b{key}={_QUOTED}", self.raw)

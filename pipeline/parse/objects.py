@@ -5,6 +5,7 @@ from itertools import islice
 
 from pipeline.model import records
 from pipeline.model.records import DEFAULT_SCHEDULER, Event, KubernetesObject, Lease, Node, Pod, Rule
+from pipeline.model.text import as_name
 from pipeline.model.times import UNDATED_NOW, epoch_time, parse_rfc3339
 from pipeline.parse.components import is_scheduler_lease
 from pipeline.parse.controllers import CONTROLLER_KINDS, read_status
@@ -18,6 +19,7 @@ from pipeline.parse.fields import (
     is_true,
     mapping,
     mappings,
+    name_of,
     text_of,
 )
 from pipeline.parse.reporters.dispatch import may_matter
@@ -85,7 +87,7 @@ def read_object(
             users = [_user(subject) for subject in mappings(item.get("subjects"))[:_MOST_ITEMS]]
             yield records.Binding(**where, role=text_of(mapping(item, "roleRef").get("name")), users=users)
         case _ if kind in _CONFIGS and is_scheduler_config(item):
-            yield records.IntendedConfig(source=source, line=line, document=item)
+            yield records.IntendedConfig(source=source, line=line, namespace=where["namespace"], document=item)
     if kind != "Event":
         yield from read_conditions(kind, item, where, deleted=deleted)
 
@@ -101,36 +103,42 @@ def _event(item: Json, source: str, line: int | None) -> Iterator[Event]:
     if reason not in RELEVANT_REASONS and not may_matter(reason, is_warning=is_warning):
         return
     about, metadata = mapping(item, "regarding") or mapping(item, "involvedObject"), mapping(item, "metadata")
+    namespace = name_of(metadata.get("namespace") or about.get("namespace"))
+    # The API server lets an event be about an object of any namespace, but no program writes such a one.
+    if about.get("namespace") not in (None, "", namespace):
+        return
+    created = parse_rfc3339(metadata.get("creationTimestamp"))
     firsts = map(item.get, ("eventTime", "firstTimestamp", "deprecatedFirstTimestamp"))
     lasts = mapping(item, "series").get("lastObservedTime"), *map(item.get, _LAST_SEEN)
     times = [time for value in (*firsts, *lasts) if (time := parse_rfc3339(value) or epoch_time(value))]
-    times = times or [parse_rfc3339(metadata.get("creationTimestamp")) or UNDATED_NOW]
+    times = times or [created or UNDATED_NOW]
     origin = mapping(item, "source") or mapping(item, "deprecatedSource")
     reporters = item.get("reportingController"), item.get("reportingComponent"), origin.get("component")
     event = Event(
         source=source,
         line=line,
-        kind=text_of(about.get("kind")) or None,
-        namespace=text_of(about.get("namespace") or metadata.get("namespace")) or None,
-        name=text_of(about.get("name")) or None,
-        reason=reason,
+        kind=name_of(about.get("kind")),
+        namespace=namespace,
+        name=name_of(about.get("name")),
+        reason=as_name(reason),
         message=text_of(item.get("note") or item.get("message")),
-        reporter=next(filter(None, map(text_of, reporters)), None),
+        reporter=next(filter(None, map(name_of, reporters)), None),
         uid=text_of(about.get("uid"))[:64],
+        created=created,
         related=_key_of(mapping(item, "related")),
         first_time=min(times),
         time=max(times),
         is_warning=is_warning,
     )
     if event.reporter == "kubelet":
-        event.node = text_of(origin.get("host") or item.get("reportingInstance")) or None
+        event.node = name_of(origin.get("host") or item.get("reportingInstance"))
     if is_relevant(event):
         yield event
 
 
 def _key_of(reference: Json) -> str | None:
-    name = text_of(reference.get("name"))
-    return f"{text_of(reference.get('namespace'))}/{name}" if name else None
+    name = name_of(reference.get("name"))
+    return name and f"{name_of(reference.get('namespace')) or ''}/{name}"
 
 
 def _may_wait_silently(item: Json) -> bool:
@@ -155,7 +163,7 @@ def _pod(item: Json, where: Json, labels: dict[str, str], *, deleted: bool) -> I
         stand_in="" if where["name"] else f"{where['source']}:{where['line']}",
         created=created,
         time=changed or created,
-        scheduler=text_of(spec.get("schedulerName")) or DEFAULT_SCHEDULER,
+        scheduler=name_of(spec.get("schedulerName")) or DEFAULT_SCHEDULER,
         state="waiting",
         system_critical=spec.get("priorityClassName") in SYSTEM_CRITICAL,
         node_selector=_strings(spec.get("nodeSelector")),
@@ -168,7 +176,7 @@ def _pod(item: Json, where: Json, labels: dict[str, str], *, deleted: bool) -> I
     if top := next((label for label in _TOP_OWNERS if text_of(all_labels.get(label))), None):
         pod.owner_kind, pod.owner_name = _TOP_OWNERS[top], text_of(all_labels[top])
     elif owner:
-        pod.owner_kind, pod.owner_name = text_of(owner.get("kind")), text_of(owner.get("name"))
+        pod.owner_kind, pod.owner_name = name_of(owner.get("kind")), name_of(owner.get("name"))
     elif prefix := text_of(metadata.get("generateName")).rstrip("-"):
         pod.owner_kind, pod.owner_name = "Pod", prefix
     elif "uid" in metadata:
@@ -199,7 +207,7 @@ def _volume_claims(pod: str | None, spec: Json) -> list[str]:
 
 
 def _names(entries: object, key: str) -> list[str]:
-    return [name[:317] for entry in mappings(entries) if (name := text_of(entry.get(key)))][:_MOST_ITEMS]
+    return [name for entry in mappings(entries) if (name := name_of(entry.get(key)))][:_MOST_ITEMS]
 
 
 def _node(item: Json, where: Json) -> Node:

@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,16 +11,17 @@ import orjson
 from pipeline.model.json_text import parse_json
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.times import epoch_time, parse_rfc3339
+from pipeline.model.trust import WELL_KNOWN_NAMESPACES, is_trusted
 from pipeline.parse.components import is_autoscaler_pod, is_other_unit, is_scheduler_container
-from pipeline.parse.fields import Json, mapping, mappings, text_of
+from pipeline.parse.fields import Json, mapping, mappings, name_of, text_of
 from pipeline.parse.objects import kind_of
 from pipeline.parse.payloads import gunzip
 from pipeline.parse.reporters.dispatch import read_other_programs_line
 
 _DEEPEST = 8
 _EKS_CLUSTER = lazy_pattern(r"/aws/eks/([^/]+)/cluster")
-_POD_LOG_PATH = lazy_pattern(r"/pods/[^/_]+_([^/_]+)_[^/]+/([^/]+)/(\d+)\.log")
-_CONTAINER_LOG_PATH = lazy_pattern(r"/containers/([^/_]+)_[^/_]+_([^/]+)-([0-9a-f]{8})[0-9a-f]{56}\.log")
+_POD_LOG_PATH = lazy_pattern(r"/pods/([^/_]+)_([^/_]+)_[^/]+/([^/]+)/(\d+)\.log")
+_CONTAINER_LOG_PATH = lazy_pattern(r"/containers/([^/_]+)_([^/_]+)_([^/]+)-([0-9a-f]{8})[0-9a-f]{56}\.log")
 _CLUSTER_KEYS = ("cluster", "cluster_name", "clusterName", "k8s.cluster.name")
 _OF_OBJECTS = {"apiVersion", "metadata", "status", "spec", "reason"}
 _OF_AGENTS = {"stream", "source_type", "@timestamp", "date"}
@@ -34,29 +35,54 @@ class Shipped(NamedTuple):
     cluster: str | None = None
     is_partial: bool = False
     deleted: bool = False
+    # The namespace of a pod that is named like a scheduler, and whose output was left out since it is not trusted.
+    untrusted: str | None = None
 
 
 class _Context(NamedTuple):
     cluster_field: str | None
+    trusted: Collection[str]
     depth: int
 
 
-def unpack(value: Any, cluster_field: str | None = None) -> Iterator[Shipped]:
+def unpack(
+    value: Any, cluster_field: str | None = None, trusted: Collection[str] = WELL_KNOWN_NAMESPACES
+) -> Iterator[Shipped]:
     """The lines and objects in a value of a known shape. `cluster_field` wins over the shape's own cluster name."""
-    return _unpack(value, _Context(cluster_field, 0))
+    return _unpack(value, _Context(cluster_field, trusted, 0))
 
 
 def _unpack(value: Any, context: _Context) -> Iterator[Shipped]:
     if context.depth > _DEEPEST:
         return
-    inner = _Context(context.cluster_field, context.depth + 1)
+    inner = _Context(context.cluster_field, context.trusted, context.depth + 1)
     if isinstance(value, list):
         for item in value:
             yield from _unpack(item, inner)
+    # A shipper can merge a pod's JSON output into its record, which then has any shape that the pod likes.
+    elif isinstance(value, dict) and (left_out := _left_out(_writer_of(value), context)):
+        yield left_out
     elif isinstance(value, dict) and (opener := next((opener for fits, opener in _SHAPES if fits(value)), None)):
         chosen, named = _field(value, context.cluster_field), _named_cluster(value)
         for found in opener(value, inner):
             yield found._replace(cluster=chosen or found.cluster or named) if chosen or named else found
+
+
+def _writer_of(record: Json) -> tuple[object, object]:
+    """The namespace and the name of the pod whose output a shipper's record is, if it says."""
+    if meta := mapping(record, "kubernetes"):
+        return meta.get("namespace_name") or meta.get("pod_namespace"), meta.get("pod_name")
+    if "container_name" in (labels := mapping(record, "resource", "labels")):
+        return labels.get("namespace_name"), labels.get("pod_name")
+    return _from_path(record.get("file"))[:2]
+
+
+def _left_out(writer: tuple[object, object], context: _Context) -> Shipped | None:
+    namespace, pod = map(name_of, writer)
+    if is_trusted(namespace, context.trusted):
+        return None
+    is_named_so = is_scheduler_container(pod or "") or is_autoscaler_pod(pod or "")
+    return Shipped(None, untrusted=namespace if is_named_so else None)
 
 
 def _named_cluster(record: Json) -> str | None:
@@ -91,10 +117,13 @@ def _json_line(fields: Json) -> str:
     return msgspec.json.encode({"ts": None, **fields}).decode()
 
 
-def _from_path(path: object) -> tuple[str, ...]:
-    """The pod, container and run that a log file on a node belongs to."""
-    found = _POD_LOG_PATH.search(text_of(path)) or _CONTAINER_LOG_PATH.search(text_of(path))
-    return found.groups() if found else ("", "", "")
+def _from_path(path: object) -> tuple[str, str, str, str]:
+    """The namespace, pod, container and run that a log file on a node belongs to."""
+    if found := _CONTAINER_LOG_PATH.search(text_of(path)):
+        return found[2], found[1], found[3], found[4]
+    return (
+        (found[1], found[2], found[3], found[4]) if (found := _POD_LOG_PATH.search(text_of(path))) else ("", "", "", "")
+    )
 
 
 def _list(record: Json, context: _Context) -> Iterator[Shipped]:
@@ -119,7 +148,7 @@ def _node_agent(record: Json, _context: _Context) -> Iterator[Shipped]:
     elif "log" not in record and record.keys() >= {"level", "logger"}:
         fields = {"level": None, "logger": None} | {key: value for key, value in record.items() if key != "kubernetes"}
         text = msgspec.json.encode(fields).decode()
-    pod, container, run = _from_path(record.get("file"))
+    _, pod, container, run = _from_path(record.get("file"))
     run = text_of(meta.get("docker_id") or meta.get("container_id")).rpartition("/")[2][:8] or run
     found = _log(text, time, meta.get("pod_name", pod), meta.get("container_name", container), run)
     is_docker = record.keys() >= {"log", "stream", "time"} and not record.keys() & {"_p", "logtag", "kubernetes"}
@@ -195,9 +224,20 @@ def _otlp(record: Json, context: _Context) -> Iterator[Shipped]:
         for scope in mappings(resource_logs.get("scopeLogs")):
             for log in mappings(scope.get("logRecords")):
                 attributes = resource | _otlp_pairs(log.get("attributes"))
+                # A pod's own JSON can be parsed into the record's attributes, but not into its resource's.
+                if left_out := _left_out(_otlp_writer(attributes | resource), context):
+                    yield left_out
+                    continue
                 cluster = _field(attributes, context.cluster_field) or _named_cluster(attributes)
                 for found in _otlp_record(log, attributes, context):
                     yield found._replace(cluster=cluster or found.cluster)
+
+
+def _otlp_writer(attributes: Json) -> tuple[object, object]:
+    """The receivers of events and objects name a namespace too, but no container."""
+    if "k8s.container.name" in attributes and "k8s.namespace.name" in attributes:
+        return attributes["k8s.namespace.name"], attributes.get("k8s.pod.name")
+    return _from_path(attributes.get("log.file.path"))[:2]
 
 
 def _otlp_record(log: Json, attributes: Json, context: _Context) -> Iterator[Shipped]:
@@ -218,7 +258,7 @@ def _otlp_record(log: Json, attributes: Json, context: _Context) -> Iterator[Shi
     elif isinstance(body, dict) and not body.keys() >= {"ts", "msg"}:
         yield from _unpack(body, context)
     else:
-        pod, container, run = _from_path(attributes.get("log.file.path"))
+        _, pod, container, run = _from_path(attributes.get("log.file.path"))
         pod, container = attributes.get("k8s.pod.name", pod), attributes.get("k8s.container.name", container)
         text = _json_line(body) if isinstance(body, dict) else body
         yield _log(text, time, pod, container, attributes.get("k8s.container.restart_count", run))

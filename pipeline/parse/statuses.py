@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from pipeline.model.records import Claim, Condition
 from pipeline.model.times import UNDATED_NOW, parse_rfc3339
 from pipeline.model.workloads import PodRef
-from pipeline.parse.fields import Json, condition_of, controller_of, is_false, is_true, mapping, mappings, text_of
+from pipeline.parse.fields import (
+    Json,
+    condition_of,
+    controller_of,
+    is_false,
+    is_true,
+    mapping,
+    mappings,
+    name_of,
+    text_of,
+)
 from pipeline.parse.reporters import kubelet, scheduler_pods
 
 _PROVISIONER_ANNOTATIONS = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
@@ -59,20 +69,20 @@ def _from_condition(kind: str, item: Json, where: Json, condition: Json, *, is_f
         state="failing" if is_failing else "cleared",
         reason=text_of(condition.get("reason")) if is_failing else "",
         message=text_of(condition.get("message")) if is_failing else "",
-        owner_kind=text_of(owner.get("kind")) or None,
-        owner_name=text_of(owner.get("name")) or None,
+        owner_kind=name_of(owner.get("kind")),
+        owner_name=name_of(owner.get("name")),
     )
 
 
 def _volume_claim(item: Json, where: Json) -> Claim:
     annotations = mapping(item, "metadata", "annotations")
-    provisioners = (text_of(annotations.get(name)) for name in _PROVISIONER_ANNOTATIONS)
+    provisioners = (name_of(annotations.get(name)) for name in _PROVISIONER_ANNOTATIONS)
     storage_class = mapping(item, "spec").get("storageClassName") or annotations.get(_CLASS_ANNOTATION)
     return Claim(
         **where,
         time=_created(item),
         state="pending" if mapping(item, "status").get("phase") == "Pending" else "ready",
-        storage_class=text_of(storage_class) or None,
+        storage_class=name_of(storage_class),
         provisioner=next(filter(None, provisioners), None),
     )
 
@@ -86,7 +96,7 @@ def _kueue_workload(item: Json, where: Json) -> Condition | None:
     is_over = is_true(finished) or mapping(item, "spec").get("active") is False
     latest = finished if is_true(finished) else reserved
     found = _from_condition("Workload", item, where, latest, is_failing=not is_over and not is_true(reserved))
-    found.queue = text_of(mapping(item, "spec").get("queueName")) or None
+    found.queue = name_of(mapping(item, "spec").get("queueName"))
     return found
 
 
@@ -98,7 +108,7 @@ def _pod_group(item: Json, where: Json) -> Condition | None:
     is_unschedulable = "Unschedulable" in text_of(conditions[-1].get("type"))
     is_failing = is_unschedulable and status.get("phase") not in _WAITS_FOR_NOTHING
     found = _from_condition("PodGroup", item, where, conditions[-1], is_failing=is_failing)
-    found.queue = text_of(mapping(item, "spec").get("queue")) or None
+    found.queue = name_of(mapping(item, "spec").get("queue"))
     return found
 
 

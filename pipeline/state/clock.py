@@ -35,6 +35,8 @@ class ClusterClock(Struct, omit_defaults=True, dict=True):
     def __post_init__(self) -> None:
         # The earliest end of a hold that was asked about and is not over. The store reviews the episode again then.
         self.next_deadline = inf
+        # The latest sign of the episode that is being judged. An event's own word moves no other episode's time.
+        self.own_time = 0.0
 
     def begin_record(self, *, is_from_collector: bool) -> None:
         self.live |= is_from_collector
@@ -72,7 +74,9 @@ class ClusterClock(Struct, omit_defaults=True, dict=True):
 
     def now(self, like: float) -> float:
         """The present, on the timeline that `like` is on."""
-        return self.clock if is_dated(like) else UNDATED_NOW
+        if not is_dated(like):
+            return UNDATED_NOW
+        return self.own_time if self.own_time > self.clock and not self.live and is_dated(self.own_time) else self.clock
 
     def age(self, time: float) -> float:
         return self.now(time) - time
@@ -119,6 +123,10 @@ class ClusterClock(Struct, omit_defaults=True, dict=True):
     def follows(self, stream: Stream) -> bool:
         """Whether a collector reports the stream, so that what it lacks does not exist."""
         return self.live and stream in self.coverage
+
+    def is_relayed(self, stream: Stream) -> bool:
+        """Whether the stream comes as it happens, but from a shipper that vouches for nothing."""
+        return self.live and bool(self.timekeeping) and stream not in self.coverage
 
     def covered(self, stream: Stream) -> Intervals:
         return self.coverage.get(stream) or Intervals()

@@ -1,6 +1,6 @@
 """What every detector may need to know about a cluster: its clock, its replicas, and when its schedulers worked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import field
 
@@ -10,6 +10,7 @@ from pipeline.model.impact import Availability, Impact, worst_impact
 from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.records import DEFAULT_SCHEDULER, Heartbeat, LogText
 from pipeline.model.times import MINUTE, later_of
+from pipeline.model.trust import is_trusted
 from pipeline.model.workloads import Workload
 from pipeline.parse.components import scheduler_of
 from pipeline.parse.events import collector_source
@@ -53,6 +54,11 @@ class ClusterState(ClusterClock, omit_defaults=True):
         super().__post_init__()
         # Since when each episode of a workload's refused pods has lasted. The detector of those supplies this.
         self.refused_since: Callable[[Workload], list[float]] = lambda _: []
+        # Shell patterns, from the settings and from the collector of the record in hand.
+        self.trusted_namespaces: Sequence[str] = ()
+
+    def trusts(self, namespace: str | None) -> bool:
+        return is_trusted(namespace, self.trusted_namespaces)
 
     def recent_bounds(self) -> list[str]:
         """What was left out is sent again within this time, so it is known by then whether there is room."""

@@ -34,7 +34,7 @@ class Nominations(Struct, omit_defaults=True):
                     remember(self.by_uid, observation.uid, observation.ref, _MOST_UIDS)
             case Pod(state="refused") if known := self.pods.get(observation.ref.key):
                 known.withdrawn_at = known.withdrawn_at or time
-            case PodPreempted(preemptor=preemptor) if preemptor:
+            case PodPreempted(preemptor=preemptor, is_hearsay=False) if preemptor:
                 known = self._nominate(self.named(preemptor).key, time)
                 known.since, known.withdrawn_at = max(known.since, time), None
             case PodPlaced(pod=pod) | PodGone(pod=pod):

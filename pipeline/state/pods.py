@@ -69,9 +69,9 @@ class KnownPod(Struct, omit_defaults=True):
     unjudged: Excerpt | None = None
 
     @property
-    def importance(self) -> tuple[bool, bool, bool]:
+    def importance(self) -> tuple[bool, ...]:
         """A pod with no verdict may show a fault of its scheduler. A batch pod that has one merely queues."""
-        return self.system_critical, self.unjudged is not None, not self.workload.is_batch
+        return self.from_object, self.system_critical, self.unjudged is not None, not self.workload.is_batch
 
 
 class TrackedPods(Struct, omit_defaults=True, dict=True):

@@ -178,7 +178,7 @@ def test_restarting_a_refused_rollout_does_not_resolve_its_alert(cluster, fleet,
 def test_a_successor_goes_on_with_the_wait_of_the_pod_that_it_replaces(cluster, fleet):
     cluster.after(60, cluster.delete, life.stuck(cluster, "web", "down"))
     cluster.after(61, lambda: cluster.after(40, cluster.make_room, refused(cluster)))
-    assert fleet.run(120).only("failed_scheduling").summary.endswith("Scheduled after 102 s.")
+    assert fleet.run(120).only("failed_scheduling").summary.endswith("Scheduled after 103 s.")
 
 
 def test_an_ended_wait_for_a_volume_names_only_the_claims_that_were_slow(cluster, fleet):

@@ -1,7 +1,6 @@
 """How events are weighed against objects, on a kind that has no rules of its own."""
 
 import pytest
-from msgspec import Struct
 
 from pipeline.episodes import obstacles, store
 from pipeline.episodes.episode import Member
@@ -14,6 +13,7 @@ from pipeline.model.policy import Policy
 from pipeline.model.records import Heartbeat, Listing, Pod, WorkloadStatus
 from pipeline.model.times import UNDATED_NOW
 from pipeline.model.workloads import PodRef, Workload
+from pipeline.parse.reporters import reports
 from pipeline.state.cluster import ClusterState
 from tests.simulation.cluster import START
 
@@ -21,7 +21,7 @@ POD, CLAIM = "shop/web-0", "PersistentVolumeClaim shop/data"
 WEB, DB = Workload("shop", "web"), Workload("shop", "db", "StatefulSet")
 
 
-class Report(Struct):
+class Report(reports.Report, frozen=True):
     cause: str = "quota"
 
 

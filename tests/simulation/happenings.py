@@ -39,6 +39,8 @@ def stuck(cluster, name, impact=None, refusal=lines.NO_CPU, size=1, namespace="s
 
 
 def tell(cluster, kind, name, reason, message, age=0, namespace="shop"):
+    # The events of an object that has no namespace are in this one.
+    namespace = "default" if kind == "NodeClaim" else namespace
     where = {"source": "events", "kind": kind, "namespace": namespace, "name": name, "reporter": None}
     cluster.send(Event(**where, reason=reason, message=message, first_time=cluster.now - age, time=cluster.now - age))
 

@@ -18,8 +18,9 @@ from pipeline.model.refusals.causes import NO_NODES, refusal_cause
 from pipeline.model.refusals.reasons import nodes_by_cause, nodes_by_resource
 from pipeline.model.refusals.spec import RefusedPod
 from pipeline.model.site_rules import SiteRule
-from pipeline.model.text import counted, listing, shorten
+from pipeline.model.text import counted, listing, quotation, shorten
 from pipeline.model.times import describe_duration, to_datetime
+from pipeline.parse.events import NO_REASON
 
 _MOST_REASONS = 5
 # An explanation that is at odds with the scheduler, as from a partial dump, gives way to the general advice.
@@ -80,6 +81,8 @@ def _sentences(
         return
     why = f". {rule.summary.rstrip('.')}" if rule else _why(verdict, workload.kind == "DaemonSet", pod_count > 1)
     yield f"{who} {'cannot' if episode.is_open else 'could not'} be placed{why}."
+    if not why:
+        yield quotation(shorten(verdict.detail, 300), verdict.event_in, "The scheduler")
     if not episode.is_open:
         # Ages in a paste are too coarse to subtract, and rows with no age are only put in order.
         is_measured = episode.longest_wait >= 0.1 and to_datetime(episode.started) is not None
@@ -94,7 +97,8 @@ def _sentences(
         if not rule and episode.explained and episode.explained.fit not in _NO_HELP:
             yield episode.explained.summary
         if declined := next(iter(episode.scaling), None):
-            yield f"{declined} will not help: {shorten(episode.scaling[declined].message, 200).rstrip('.')}."
+            said = quotation(shorten(episode.scaling[declined].message, 200), workload.namespace or "", "")
+            yield f"{declined} will not help. {said}"
     if episode.missed_runs:
         yield f"It has missed {counted(episode.missed_runs, 'run')} so far."
     if is_nominated and not episode.explained:
@@ -103,12 +107,13 @@ def _sentences(
 
 @lru_cache(maxsize=1024)
 def _why(verdict: Verdict, is_daemon_set: bool, are_several: bool) -> str:
+    """The end of the sentence that says that the pods cannot be placed. It is empty if the message must be quoted."""
     if verdict.cause == NO_NODES.name:
         return ": the cluster has no nodes"
     counts = nodes_by_cause(verdict.reasons)
     nodes_are = refusal_cause(verdict.cause).phrase(verdict.detail)
     if nodes_are is None or not counts or not verdict.nodes_total:
-        return ": " + shorten(verdict.detail, 300).rstrip(".")
+        return ": the scheduler's reason is not in this input" if verdict.detail.endswith(NO_REASON) else ""
     parts = []
     for cause in sorted(counts, key=lambda cause: (cause != verdict.cause, -counts[cause])):
         if cause == "insufficient_resources" and (resources := nodes_by_resource(verdict.reasons)):

@@ -18,7 +18,7 @@ from pipeline.model.records import Explained, Heartbeat, Node, NodeOutages, Outa
 from pipeline.model.refusals.causes import NO_NODES
 from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
-from pipeline.model.times import DAY, HOUR, MINUTE
+from pipeline.model.times import HOUR, MINUTE
 from pipeline.model.workloads import PodRef, Workload
 from pipeline.state.nodes import KnownNodes
 
@@ -30,8 +30,6 @@ _LONGEST_BETWEEN_RUNS = HOUR + 5 * MINUTE
 class FailedSchedulingState(DetectorState[RefusedPods], omit_defaults=True):
     # What each autoscaler lately said, by the key of the workload.
     scaling: dict[str, dict[str, AutoscalerReport]] = {}
-    # When each autoscaler was last heard.
-    autoscalers: dict[str, float] = {}
     # Explanations that overtook their pod's refusal, by pod.
     early: dict[str, Explained] = {}
     nodes: KnownNodes = KnownNodes()
@@ -103,11 +101,8 @@ class FailedSchedulingDetector(RefusedPodTracker):
 
     def advance(self) -> None:
         state, cluster = self.state, self.cluster
-        if not state.autoscalers:
+        if not state.scaling:
             return
-        for name in [name for name, time in state.autoscalers.items() if cluster.age(time) >= DAY]:
-            del state.autoscalers[name]
-            self.store.touch_open()
         state.scaling = {
             workload: reports
             for workload, reports in state.scaling.items()
@@ -138,7 +133,7 @@ class FailedSchedulingDetector(RefusedPodTracker):
         return super().judge(episode)
 
     def severity(self, episode: RefusedPods) -> Severity:
-        severity = severity_of(episode, self.cluster, self.policy, self.state.autoscalers.keys())
+        severity = severity_of(episode, self.cluster, self.policy)
         is_overdue = episode.is_open and severity != "info"
         episode.overdue_since = episode.overdue_since or self.cluster.present if is_overdue else None
         return severity
@@ -184,11 +179,7 @@ class FailedSchedulingDetector(RefusedPodTracker):
 
     def _note_autoscaler(self, scaling: seen.Scaling, excerpt: Excerpt) -> None:
         name, workload, state = scaling.autoscaler, self.cluster.pods.workload(scaling.pod), self.state
-        if name not in state.autoscalers:
-            # Whether all autoscalers have declined depends on which there are.
-            self.store.touch_open()
-        state.autoscalers[name] = max(excerpt.time, state.autoscalers.get(name, 0.0))
-        reports = state.scaling.setdefault(workload.key, {})
+        remember(state.scaling, workload.key, reports := state.scaling.get(workload.key, {}), self.bound)
         if name in reports and reports[name].time > excerpt.time and reports[name].is_about(workload):
             return
         report = AutoscalerReport(excerpt.time, scaling.acting, shorten(mask(scaling.message), 400), workload.kind)

@@ -1,7 +1,5 @@
 """How long refused pods may wait before that is a problem, and how severe it is then."""
 
-from collections.abc import Set
-
 from pipeline.kinds.failed_scheduling.episode import RefusedPods
 from pipeline.model.diagnosis import Severity
 from pipeline.model.policy import Policy
@@ -19,27 +17,23 @@ def waits_as_in_a_queue(workload: Workload, cause: str) -> bool:
     return declared.queues_all_pods or (declared.queues_batch_pods and workload.is_batch)
 
 
-def severity_of(episode: RefusedPods, cluster: ClusterState, policy: Policy, autoscalers: Set[str]) -> Severity:
-    """`autoscalers` are all that the cluster is known to have."""
+def severity_of(episode: RefusedPods, cluster: ClusterState, policy: Policy) -> Severity:
     # Its alert must not go out just before that of the lost nodes. One that has gone out stays.
     if cluster.outages.is_yet_to_check(episode.workload) and not episode.is_overdue:
         since = min((member.since for member in episode.members.values()), default=episode.started)
         if not cluster.is_short_hold_over(since, _LONGEST_OUTAGE_CHECK):
             return "info"
-    if not _is_past(_hold(episode, policy, autoscalers), episode, cluster, policy):
+    if not _is_past(_hold(episode, policy), episode, cluster, policy):
         return "info"
     if policy.rules and (rule := policy.rule(episode.filed_as[0])):
         return rule.severity
     return "critical" if episode.system_critical else "warning"
 
 
-def _hold(episode: RefusedPods, policy: Policy, autoscalers: Set[str]) -> float:
+def _hold(episode: RefusedPods, policy: Policy) -> float:
     hold, cause = policy.pending_hold, episode.filed_as[0]
-    if episode.scaling:
-        if episode.acting_autoscaler:
-            hold = max(hold, policy.autoscaler_hold)
-        elif autoscalers <= episode.scaling.keys() and refusal_cause(cause).cured_by_a_new_node:
-            hold = 0.0
+    if episode.scaling and episode.acting_autoscaler:
+        hold = max(hold, policy.autoscaler_hold)
     can_ever_fit = episode.explained is None or episode.explained.fit != "never"
     if can_ever_fit and not episode.system_critical and waits_as_in_a_queue(episode.workload, cause):
         return max(hold, policy.batch_hold)

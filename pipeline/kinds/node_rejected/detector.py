@@ -145,7 +145,7 @@ class RejectionDetector(ObstacleDetector[Rejections, PodRejected]):
         else:
             who = f"the pod {report.pod.key.lstrip('/')}" if report.pod.name else "a pod"
         kubelet = f"The kubelet of {listing(episode.nodes)}" if episode.nodes else "A kubelet"
-        why = f"{report.reason}: {report.message}" if report.message else report.reason
+        why = f"({report.reason})." + (f" {report.quote(report.message)}" if report.message else "")
         facts = RejectionFacts(
             nodes=episode.nodes,
             pod_count=episode.count,
@@ -154,7 +154,7 @@ class RejectionDetector(ObstacleDetector[Rejections, PodRejected]):
             resource=report.resource,
             message=report.message,
         )
-        summary = f"{kubelet} refused {who} after binding ({why}).{episode.ending('Another has taken its place.')}"
+        summary = f"{kubelet} refused {who} after binding {why}{episode.ending('Another has taken its place.')}"
         return Advice(summary, _fixes(report, episode.nodes), facts)
 
 

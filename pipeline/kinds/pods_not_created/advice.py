@@ -57,10 +57,10 @@ def summary(report: CreationRefused, who: str, *, is_open: bool) -> str:
         return f"{opening}: the {refused_by(report)} does not exist."
     if report.obstacle == "webhook_down":
         error = message.partition(f'"{report.name}": ')[2] or message
-        return f"{opening}, because the webhook {report.name} does not answer: {error}."
+        return f"{opening}, because the webhook {report.name} does not answer. {report.quote(error)}"
     if report.obstacle == "limit_range":
-        return f"{opening}. A LimitRange refuses them: {message}."
-    return f"{opening}: {message}."
+        return f"{opening}. A LimitRange refuses them. {report.quote(message)}"
+    return f"{opening}. {report.quote(message)}"
 
 
 def fixes(report: CreationRefused) -> list[Fix]:

@@ -49,6 +49,8 @@ class Evictions(Episode, kw_only=True, omit_defaults=True):
     """Its workloads are the victims'."""
 
     preemptor: Workload | None = None
+    # Only the events of the victims' namespace name it.
+    is_hearsay: bool = False
     # The preemptor's pod, for as long as there was only one.
     preemptor_pod: str | None = None
     waves: Intervals = field(default_factory=Intervals)
@@ -60,9 +62,10 @@ class Evictions(Episode, kw_only=True, omit_defaults=True):
     displaced_until: float = 0.0
 
     def takes(self, preemptor: Workload | None, victim: Workload, time: float) -> bool:
-        """Jobs with new names can evict one workload again and again."""
+        """Jobs with new names can evict one workload again and again. An event speaks only for its own namespace."""
         is_near = self.started - _ONE_EPISODE <= time <= self.updated + _ONE_EPISODE
-        return is_near and (preemptor == self.preemptor or victim in self.workloads.values())
+        is_same = preemptor == self.preemptor or victim in self.workloads.values()
+        return is_near and is_same and all(each.namespace == victim.namespace for each in self.workloads.values())
 
 
 class PreemptionDetector(Detector[Evictions]):
@@ -77,7 +80,9 @@ class PreemptionDetector(Detector[Evictions]):
         by = observation.preemptor and cluster.nominations.named(observation.preemptor)
         preemptor = cluster.pods.workload(by) if by else None
         known = (each for each in reversed(self.store.episodes.values()) if each.takes(preemptor, victim, time))
-        new = Evictions(group=(preemptor or victim).key, started=time, updated=time, preemptor=preemptor)
+        namespace = victim.namespace or ""
+        group = (preemptor or victim).key + (f" in {namespace}" if observation.is_hearsay else "")
+        new = Evictions(group=group, namespace=namespace, started=time, updated=time, preemptor=preemptor)
         if (episode := next(known, None) or self.store.add(new)) is None:
             return
         pod = by.key.strip("/") if by else None
@@ -89,6 +94,7 @@ class PreemptionDetector(Detector[Evictions]):
         episode.started, episode.updated = min(episode.started, time), max(episode.updated, time)
         episode.waves.add(time, _ONE_WAVE)
         episode.evidence.add(excerpt)
+        episode.is_hearsay |= observation.is_hearsay
         self.store.add_workload(episode, victim)
         self.store.touch(episode)
 
@@ -103,6 +109,9 @@ class PreemptionDetector(Detector[Evictions]):
         is_over = not waiting and cluster.is_over(episode.updated, _ONE_EPISODE)
         episode.end_at(max(episode.updated, episode.displaced_until) if is_over else None)
         by, is_storm = episode.preemptor, len(episode.waves.starts) >= self.policy.storm_waves
+        if by and by.namespace != episode.namespace and episode.is_hearsay:
+            # The alert must not be addressed to a namespace on another's word.
+            by = next(iter(episode.workloads.values()))
         return Finding(
             STORM.name if is_storm else EVICTED.name,
             "warning" if is_storm else "info",

@@ -3,14 +3,13 @@
 import re
 from typing import Literal
 
-from msgspec import Struct
-
 from pipeline.episodes.obstacles import named_workloads
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.text import counted, listing
 from pipeline.model.workloads import Workload
 from pipeline.parse.reporters.provisioners import Stage as VolumeStage
+from pipeline.parse.reporters.reports import Report
 
 Stage = VolumeStage | Literal["template_missing", "not_created", "claim_missing", "claim_unseen"]
 
@@ -45,7 +44,7 @@ _REMEDIES = [
 ]
 
 
-class UnmetClaim(Struct, frozen=True, omit_defaults=True):
+class UnmetClaim(Report, frozen=True):
     stage: Stage
     namespace: str | None
     # Of the claim, or of the template.
@@ -70,13 +69,13 @@ def summary(report: UnmetClaim, claims: list[str], workloads: list[Workload], *,
         case "begun":
             return f"{provisioner} has begun a volume for {which}, and has not finished it."
         case "failed":
-            return f"{provisioner} fails to make a volume for {which}: {report.message}."
+            return f"{provisioner} fails to make a volume for {which}. {report.quote(report.message)}"
         case "class_missing":
             return f"The storage class {report.storage_class} does not exist, so there is no volume for {which}."
         case "class_unset":
             return f"No storage class is set for {which}, and no existing volume suits."
         case "mismatch":
-            return f"No volume can be bound to {which}: {report.message}."
+            return f"No volume can be bound to {which}. {report.quote(report.message)}"
         case "template_missing":
             return f"The ResourceClaimTemplate {name} does not exist, so the scheduler does not try {pods}."
         case "claim_missing":
@@ -87,7 +86,7 @@ def summary(report: UnmetClaim, claims: list[str], workloads: list[Workload], *,
                 "A look at that claim would settle it."
             )
         case "not_created":
-            return f"A claim for {pods} cannot be created: {report.message}."
+            return f"A claim for {pods} cannot be created. {report.quote(report.message)}"
 
 
 def fixes(report: UnmetClaim) -> list[Fix]:

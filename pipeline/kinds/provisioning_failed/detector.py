@@ -109,7 +109,8 @@ class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
                 self._see_claim(observation, excerpt)
             case ClaimNotCreated():
                 stage: advice.Stage = "template_missing" if observation.template else "not_created"
-                report = UnmetClaim(stage, observation.pod.namespace, observation.template, observation.message)
+                namespace, message, event_in = observation.pod.namespace, observation.message, observation.event_in
+                report = UnmetClaim(stage, namespace, observation.template, message, event_in=event_in)
                 self._block_pod(observation.pod, observation.since, report, excerpt)
             case _:
                 super().observe(observation, excerpt)
@@ -141,9 +142,11 @@ class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
             awaited.message,
             awaited.storage_class or known.storage_class or (before.report.storage_class if before else None),
             known.provisioner or (before.report.provisioner if before else None) or awaited.provisioner,
+            event_in=awaited.event_in,
         )
         if before and (before.report.stage, report.stage) in _STEPS_BACK:
-            report = structs.replace(report, stage=before.report.stage, message=before.report.message)
+            earlier = before.report
+            report = structs.replace(report, stage=earlier.stage, message=earlier.message, event_in=earlier.event_in)
         elif before and report.stage not in _UNDER_WAY:
             # The volume controller repeats its request all the time, so an error need not be the latest report.
             before.members[key].heard = min(before.members[key].heard, excerpt.time)

@@ -49,7 +49,7 @@ def owner_of(report: Queued) -> str | None:
 
 def summary(report: Queued, who: str, *, is_open: bool) -> str:
     program, queue = report.program, f"the queue {report.queue}" if report.queue else "its queue"
-    holds = "holds" if is_open else "held"
+    holds, said = "holds" if is_open else "held", report.quote(report.message)
     match report.obstacle:
         case "gated":
             gates = f"The scheduling gate {listing(report.gates)}" if report.gates else "A scheduling gate"
@@ -61,10 +61,10 @@ def summary(report: Queued, who: str, *, is_open: bool) -> str:
                 "the queue's usage would settle it."
             )
         case "quota_in_use":
-            return f"{program} {holds} {who} until {queue} has room: {report.message}."
+            return f"{program} {holds} {who} until {queue} has room. {said}"
         case "never_fits":
-            return f"{program} can never admit {who} to {queue}, however long it waits: {report.message}."
-    return f"{program} {'cannot' if is_open else 'could not'} admit {who}: {report.message}."
+            return f"{program} can never admit {who} to {queue}, however long it waits. {said}"
+    return f"{program} {'cannot' if is_open else 'could not'} admit {who}. {said}"
 
 
 def fixes(report: Queued) -> list[Fix]:

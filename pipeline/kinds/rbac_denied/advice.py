@@ -112,6 +112,13 @@ def _grants(
 ) -> list[Fix]:
     if not report.user:
         return []
+    if unusual := [right for right in report.rights if not rights.is_usual(right)]:
+        calls = listing(dict.fromkeys(f"{right.verb} {right.resource}" for right in unusual))
+        secrets = ", and whoever may read Secrets can act as any account" * any(
+            r.resource == "secrets" for r in unusual
+        )
+        risk = f"Kubernetes' own scheduler never needs to {calls}{secrets}."
+        summary = f"{risk} Make sure that this program does before you go on. {summary}"
     fixes = [Fix(summary, manifest=rights.granting_manifest(report.user, tuple(report.rights)))]
     if report.role and report.is_confirmed:
         binding = f"The role {report.role.name} grants this already, so its binding is missing or names someone else."

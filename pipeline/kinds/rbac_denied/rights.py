@@ -27,6 +27,15 @@ _DEFAULT_RESOURCES = RECENT_RESOURCES | frozenset(
     workloads""".split()  # noqa: SIM905
 )
 _LOCKS = ("leases", "endpoints", "configmaps")
+_READING = ("get", "list", "watch")
+_USUAL_WRITES = {
+    **dict.fromkeys(("bindings", "pods/binding", "pods/eviction", "tokenreviews", "subjectaccessreviews"), ("create",)),
+    **dict.fromkeys(("pods/status", "pods/finalizers", "podgroups/status"), ("patch", "update")),
+    **dict.fromkeys(("persistentvolumes", "persistentvolumeclaims", "resourceclaims/status"), ("patch", "update")),
+    **dict.fromkeys(("events", "leasecandidates"), ("create", "patch", "update")),
+    "resourceclaims": ("create", "patch", "update", "delete"),
+    "pods": ("delete",),
+}
 
 
 def is_authentication_lookup(right: Right) -> bool:
@@ -40,6 +49,14 @@ def has_by_default(user: str | None, right: Right) -> bool:
     if right.resource in _LOCKS and right.name:
         return right.name in ("kube-scheduler", _AUTHENTICATION_CONFIGMAP)
     return True
+
+
+def is_usual(right: Right) -> bool:
+    """Whether kube-scheduler or the descheduler needs it. Any other right lets its holder do more than schedule."""
+    if right.resource in _LOCKS:
+        return bool(right.namespace) or (right.resource == "leases" and right.verb in _READING)
+    is_read = right.verb in _READING and right.resource in _DEFAULT_RESOURCES | {"priorityclasses"}
+    return is_read or right.verb in _USUAL_WRITES.get(right.resource, ())
 
 
 def grants(role: Role, right: Right) -> bool:

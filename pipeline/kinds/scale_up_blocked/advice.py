@@ -53,7 +53,7 @@ def summary(report: ScaleUpRefused, who: str, *, is_open: bool) -> str:
         case "launch_failed":
             why = f"new nodes fail to start{zones}{within}"
     opening = f"{report.autoscaler} {'cannot' if is_open else 'could not'} add a node{f' for {who}' if who else ''}"
-    return f"{opening}: {why}. It says: {shorten(report.message, 300)}."
+    return f"{opening}: {why}. {report.quote(shorten(report.message, 300))}"
 
 
 def fixes(report: ScaleUpRefused) -> list[Fix]:

@@ -147,9 +147,11 @@ class ScaleUpDetector(ObstacleDetector[BlockedScaleUp, ScaleUpRefused]):
             self._block(key, Member(excerpt.time, excerpt.time), refused, excerpt)
 
     def _pods_awaiting(self, refused: ScaleUpRefused, time: float) -> list[PodRef]:
+        cluster = self.cluster
         return [
             attempt.started.pod
-            for attempt in self.state.attempts.values()
+            for key, attempt in self.state.attempts.items()
+            if key in cluster.pods.pending or not cluster.follows("pods")
             if attempt.started.autoscaler == refused.autoscaler
             and not set(attempt.started.pools).isdisjoint(refused.pools)
             and not is_later(attempt.time - 1, time)
@@ -169,22 +171,28 @@ class ScaleUpDetector(ObstacleDetector[BlockedScaleUp, ScaleUpRefused]):
         self._block(pod.key, member, structs.replace(refused, pod=pod), excerpt)
 
     def _block(self, key: str, member: Member, refused: ScaleUpRefused, excerpt: Excerpt) -> None:
-        if refused.is_backoff and (earlier := self._failure_behind_backoff(key, refused.autoscaler)):
+        if refused.is_backoff and (earlier := self._failure_behind_backoff(key, refused)):
             refused = structs.replace(earlier, pod=refused.pod)
         elif (before := self.store.by_member.get(key)) and before.report.is_backoff:
             # The failure that began the backoff says more, though it is older.
             before.members[key].heard = min(before.members[key].heard, member.heard)
         group = _group(refused, member.workload)
-        if (latest := self.store.latest(group)) and latest.members:
+        if (latest := self.store.latest(group)) and latest.members and self._shares_words(latest.report, refused):
             pools = sorted({*latest.report.pools, *refused.pools})[:_MOST_POOLS]
             zones = sorted({*latest.report.zones, *refused.zones})[:_MOST_POOLS]
             refused = structs.replace(refused, pools=tuple(pools), zones=tuple(zones))
         self.block(key, member, group, refused, excerpt)
 
-    def _failure_behind_backoff(self, key: str, autoscaler: str) -> ScaleUpRefused | None:
-        latest = (self.store.latest(f"{cause} {autoscaler}") for cause in _LAUNCH_FAILURES)
+    def _failure_behind_backoff(self, key: str, backoff: ScaleUpRefused) -> ScaleUpRefused | None:
+        latest = (self.store.latest(f"{cause} {backoff.autoscaler}") for cause in _LAUNCH_FAILURES)
         reports = (each.report for each in (self.store.by_member.get(key), *latest) if each and each.members)
-        return next((each for each in reports if each.cause in _LAUNCH_FAILURES and not each.is_backoff), None)
+        failures = (each for each in reports if each.cause in _LAUNCH_FAILURES and not each.is_backoff)
+        return next((each for each in failures if self._shares_words(each, backoff)), None)
+
+    def _shares_words(self, earlier: ScaleUpRefused, new: ScaleUpRefused) -> bool:
+        """Whether the earlier report can speak for the new one's namespace."""
+        is_of_a_pool = earlier.event_in == "default" and earlier.pod is None
+        return is_of_a_pool or earlier.event_in == new.event_in or self.cluster.trusts(earlier.event_in)
 
     def _note_logged(self, line: GroupFull | GroupUnsuited, excerpt: Excerpt) -> None:
         logged = self.state.logged = self.state.logged or _LoggedRound(excerpt)

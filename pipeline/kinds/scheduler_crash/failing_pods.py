@@ -92,6 +92,8 @@ class FailingPodDetector(Detector[FailingPod]):
     state: FailingPodState
 
     def observe(self, observation: SchedulerPodFailed | SchedulerPodRuns, excerpt: Excerpt) -> None:
+        if observation.pod != OPERATOR and not self.cluster.trusts(observation.pod.namespace):
+            return
         name, time, ready = observation.pod.name or "", excerpt.time, self.state.ready
         failing = self.store.latest(f"pod {name}")
         if isinstance(observation, SchedulerPodRuns):
@@ -134,13 +136,13 @@ def _weight(failed: SchedulerPodFailed) -> int:
 
 
 def _summary(report: SchedulerPodFailed) -> str:
-    detail = f": {report.message}" if report.message else ""
+    detail = f" {report.quote(report.message)}" if report.message else ""
     if report.pod == OPERATOR:
         return f"OpenShift's operator says that the scheduler is {report.message}."
     pod = f"The scheduler's pod {report.pod.key.lstrip('/')}"
     if report.cause == "oom_killed":
         return f"{pod} was killed because it ran out of memory."
-    return f"{pod} fails its probe{detail}." if report.cause == "probe_failed" else f"{pod} does not stay up{detail}."
+    return f"{pod} {'fails its probe' if report.cause == 'probe_failed' else 'does not stay up'}.{detail}"
 
 
 def _fixes(report: SchedulerPodFailed) -> list[Fix]:

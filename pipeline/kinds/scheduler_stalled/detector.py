@@ -126,6 +126,8 @@ class StalledDetector(Detector[Stall]):
             stall.causes[stall.cause] = stall.causes.get(stall.cause, 0.0) + self.cluster.clock - self.cluster.judged_at
         since = queue.oldest
         new = Stall(group=queue.scheduler, started=since, updated=since, cause=cause.name, severity=severity)
+        # Anybody can name schedulers that do not exist, which must not take the place of one that has stopped.
+        new.urgency = "fault" if cause is UNKNOWN_SCHEDULER else "critical"
         if stall := stall or self.store.add(new):
             stall.take("open")
             stall.cause, stall.severity, stall.updated = cause.name, severity, queue.evidence[-1].time

@@ -5,7 +5,7 @@ from pipeline.model.diagnosis import Fix
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.refusals.reasons import is_control_plane_taint, nodes_by_resource
 from pipeline.model.refusals.spec import Fixes, RefusedPod
-from pipeline.model.text import listing
+from pipeline.model.text import as_name, listing
 
 _TAINT = lazy_pattern(r"taint \{([^:{}]+): ?([^{}]*)\}")
 _CLAIM = lazy_pattern(r"persistentvolumeclaim \"([^\"]+)\"")
@@ -55,7 +55,7 @@ def for_taint(pod: RefusedPod) -> list[Fix]:
     taint = _TAINT.search(pod.verdict.detail)
     if not taint:
         return [Fix("The message does not name the taint. Find it, then tolerate or remove it.", show.command)]
-    key, value = taint.groups()
+    key, value = map(as_name, taint.groups())
     toleration = {"key": key, "operator": "Equal", "value": value} if value else {"key": key, "operator": "Exists"}
     manifest = as_yaml({"tolerations": [toleration]})
     if is_control_plane_taint(key):
@@ -73,9 +73,9 @@ def for_cordon(pod: RefusedPod) -> list[Fix]:
 
 def describe_claim(summary: str) -> Fixes:
     def fix(pod: RefusedPod) -> list[Fix]:
-        claim = _CLAIM.search(pod.verdict.detail)
-        command = pod.kubectl("describe", "pvc", claim[1]) if claim else pod.kubectl("get", "pvc")
-        return [Fix(summary.format(claim=f"the claim {claim[1]}" if claim else "the pod's claim"), command)]
+        claim = as_name(found[1]) if (found := _CLAIM.search(pod.verdict.detail)) else None
+        command = pod.kubectl("describe", "pvc", claim) if claim else pod.kubectl("get", "pvc")
+        return [Fix(summary.format(claim=f"the claim {claim}" if claim else "the pod's claim"), command)]
 
     return fix
 

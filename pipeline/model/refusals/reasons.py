@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from pipeline.model.observations import Reason
 from pipeline.model.patterns import lazy_pattern
+from pipeline.model.text import as_name
 
 _CONTROL_PLANE_TAINT = lazy_pattern(r"node-role\.kubernetes\.io/(?:control-?plane|master|etcd)")
 _RESOURCE = lazy_pattern(r"(?:Insufficient|node\(s\) didn't have enough resources:) (\S+)")
@@ -23,7 +24,7 @@ def nodes_by_cause(reasons: Iterable[Reason]) -> dict[str, int]:
 
 def nodes_by_resource(reasons: Iterable[Reason]) -> dict[str, int]:
     return {
-        resource[1]: reason.nodes
+        as_name(resource[1]): reason.nodes
         for reason in reasons
         if reason.cause == "insufficient_resources" and (resource := _RESOURCE.match(reason.text))
     }

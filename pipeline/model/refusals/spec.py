@@ -80,7 +80,7 @@ class RefusalCause(CauseSpec):
     # Who may wait for this as in a queue, for the batch hold.
     queues_batch_pods: bool = False
     queues_all_pods: bool = False
-    # If so, an autoscaler that will add no node ends the hold.
+    # If so, pods that are refused for it may be waiting for nodes that are away.
     cured_by_a_new_node: bool = False
 
     def phrase(self, reason: str) -> str | None:

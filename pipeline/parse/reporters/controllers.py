@@ -11,6 +11,7 @@ from msgspec import Struct
 from pipeline.model.observations import Meaning
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Event
+from pipeline.model.text import as_name
 from pipeline.model.workloads import PodRef, Workload, workload_of
 from pipeline.parse.reporters.reports import EventReader, Report, one_line, quoted
 
@@ -130,4 +131,4 @@ def _quota_use(reason: str) -> tuple[QuotaUse, ...]:
 
 def _amounts(text: str) -> dict[str, str]:
     pairs = (pair.partition("=") for pair in text.rstrip(".\"'").split(",")[:20])
-    return {name: amount for name, _, amount in pairs if amount}
+    return {as_name(name): as_name(amount) for name, _, amount in pairs if amount}

@@ -7,6 +7,7 @@ from msgspec import structs
 from pipeline.model.observations import Meaning, PolicySelected
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Condition, Event
+from pipeline.model.trust import is_only_about
 from pipeline.model.workloads import PodRef, Workload, workload_of
 from pipeline.parse.fields import Json
 from pipeline.parse.reporters import autoscalers, controllers, kubelet, provisioners, queues, scheduler_pods
@@ -21,6 +22,12 @@ READERS = autoscalers.EVENTS | controllers.EVENTS | provisioners.EVENTS | queues
 _SCHEDULING_REASON = lazy_pattern(r"[sS]chedul|ScaleUp|Provisioning|Admission|Binding|Placement|Queue|FailedCreate$")
 _SCHEDULING_REPORTER = lazy_pattern(r"schedul|autoscaler|karpenter|kueue|volcano|yunikorn")
 _REMOVING_NODES = lazy_pattern(r"ScaleDown|Drain|Disrupt|Terminat|Consolidat|Interrupt|Rebalance|Delet")
+# The ways in which a line names its object. A quoted value has its own quotes escaped, and so cannot imitate these.
+_ABOUT_AN_OBJECT = lazy_pattern(
+    r'(?: (?:pod|object|PVC|claim|deployment|replicaSet)="|[sS]ync \\?"|(?:Unable to schedule|Error scheduling) )'
+    r'([a-z0-9-]+)/|Namespace:\\?"([a-z0-9-]+)|probe for "[a-z0-9.-]+_([a-z0-9-]+)\('
+    r'|"Pod":\{"name":"[^"]*","namespace":"([a-z0-9-]+)'
+)
 
 
 def may_matter(reason: str, *, is_warning: bool) -> bool:
@@ -106,7 +113,11 @@ def _pod(condition: Condition) -> list[Meaning]:
 
 def read_other_programs_line(line: str) -> list[Meaning] | None:
     """None if the line says nothing that is known here. Every line of a journal or a shipper's topic passes here."""
-    return read_log_about_scheduler(line) or _OF_CONTROLLERS.read(line) or read_autoscaler_log(line)
+    found = read_log_about_scheduler(line) or _OF_CONTROLLERS.read(line) or read_autoscaler_log(line)
+    if found and (about := _ABOUT_AN_OBJECT.search(line)):
+        # The line can quote what the object's owner wrote.
+        return [each for each in found if is_only_about(about[about.lastindex or 0], each)] or None
+    return found
 
 
 def logged_event(found: re.Match[str], message: str) -> Event:

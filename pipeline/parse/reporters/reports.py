@@ -8,7 +8,7 @@ from msgspec import structs
 from pipeline.model.observations import Meaning
 from pipeline.model.records import Event
 from pipeline.model.secrets import mask
-from pipeline.model.text import shorten
+from pipeline.model.text import quotation, shorten
 from pipeline.parse.wordings import Wordings
 
 # A reader gives None for an event that it does not know, and an empty list for one that means nothing.
@@ -25,6 +25,11 @@ class Report(Meaning, frozen=True, kw_only=True, omit_defaults=True):
     since: float | None = None
     # A report from an object's status is still true, however old it is.
     is_current: bool = False
+    # The namespace of the event that it is from, which is empty if not known. None if it is from no event.
+    event_in: str | None = None
+
+    def quote(self, text: str) -> str:
+        return quotation(text, self.event_in, "Its status" if self.is_current else "A log")
 
 
 class LineReaders(Wordings[Callable[[re.Match[str]], list[Meaning] | None]]):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Event, Lease, Pod
 from pipeline.model.times import DAY, is_dated
+from pipeline.model.trust import WELL_KNOWN_NAMESPACES, is_trusted
 from pipeline.parse.envelopes import calendar_from
 from pipeline.parse.klog import STAMP, Calendar, read_entry
 from pipeline.parse.saved.reading import Reading, Run
@@ -49,15 +50,15 @@ class Dater:
 
     def _object_times(self, readings: list[Reading]) -> Iterator[float]:
         for _, found in (pair for reading in readings for pair in reading.objects):
-            if isinstance(found, Lease):
+            if isinstance(found, Lease) and is_trusted(found.namespace, WELL_KNOWN_NAMESPACES):
                 self._acquisitions.add(found.acquired)
                 yield found.renewed
             elif isinstance(found, Event) and is_dated(found.time):
-                if found.reason == "LeaderElection":
+                if found.reason == "LeaderElection" and is_trusted(found.namespace, WELL_KNOWN_NAMESPACES):
                     self._acquisitions.add(found.first_time)
                 elif found.kind == "Pod":
                     self._verdicts.setdefault(found.ref.key, found.first_time)
-                yield found.time
+                yield found.created or found.time
             # A running pod may be years old.
             elif isinstance(found, Pod) and found.state != "bound" and is_dated(found.time):
                 yield found.time

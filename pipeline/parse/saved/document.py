@@ -14,11 +14,12 @@ from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Claim, Condition, Event, IntendedConfig, KubernetesObject, Pod, WorkloadStatus
 from pipeline.model.secrets import masked
 from pipeline.model.text import printable
+from pipeline.model.trust import is_trusted
 from pipeline.parse.envelopes import Line, join_partials, peel
 from pipeline.parse.fields import Json, mapping, text_of
 from pipeline.parse.klog import karpenter_time
 from pipeline.parse.log_batches import calendar_of, join_entries, text_of_entries
-from pipeline.parse.objects import kind_of, read_object
+from pipeline.parse.objects import is_scheduler_config, kind_of, read_object
 from pipeline.parse.plain import plain_entries
 from pipeline.parse.saved.blocks import find_blocks, inline_json, messages_in, run_together_json
 from pipeline.parse.saved.described import read_described
@@ -70,7 +71,7 @@ class DocumentReader:
                 if not _is_klog_json(value) and not karpenter_time(value):
                     return self.finish(list(self._take_value(value, 0)))
         rows = without_markup(text).split("\n")
-        lines = list(take_labelled_logs(rows, self._first_line))
+        lines = list(take_labelled_logs(rows, self._first_line, self._trusts))
         for block in list(find_blocks(rows, lambda index, why: self._refuse(self._first_line + index, why))):
             lines += self._take_value(block.value, self._first_line + block.start)
             rows[block.start : block.end] = [""] * (block.end - block.start)
@@ -100,12 +101,14 @@ class DocumentReader:
     def take_content(self, value: Any, number: int) -> Generator[Line, None, bool]:
         """Returns whether the value is of a known shape."""
         is_known = False
-        for found in unpack(value, self._options.cluster_field):
+        for found in unpack(value, self._options.cluster_field, self._options.trusted_namespaces):
             is_known = True
             if isinstance(found.content, dict):
                 self._take_object(found, found.content, number)
             elif found.content is None:
                 self._tally.other_records += 1
+                if found.untrusted:
+                    self._tally.leave_out(found.untrusted)
             else:
                 for text in printable(found.content).removesuffix("\n").split("\n"):
                     inner = peel(number, text) or Line(number, "")
@@ -145,8 +148,9 @@ class DocumentReader:
     def _take_object(self, found: Shipped, item: Json, number: int) -> None:
         kind = kind_of(item)
         if kind == "ConfigMap" and _CONFIG_KEY.search(text_of(mapping(item, "metadata").get("name"))):
-            for document in _embedded_documents(item):
-                self._keep(found.cluster, read_object(document, self._source, number or None))
+            where = {"metadata": {"namespace": mapping(item, "metadata").get("namespace")}}
+            for config in filter(is_scheduler_config, _embedded_documents(item)):
+                self._keep(found.cluster, read_object(config | where, self._source, number or None))
         self.reading.whole_objects.append((found.cluster, item if "kind" in item else {**item, "kind": kind}))
         labels = self._options.pass_labels
         objects = read_object(item, self._source, number or None, deleted=found.deleted, pass_labels=labels)
@@ -197,6 +201,11 @@ class DocumentReader:
             source = f"{self._source} ({replica})" if replica else self._source
             numbers = [line.number for line in lines]
             self.reading.runs.append(Run(source, text_of_entries(lines), numbers, calendar_of(lines), cluster))
+
+    def _trusts(self, namespace: str) -> bool:
+        if not (is_so := is_trusted(namespace, self._options.trusted_namespaces)):
+            self._tally.leave_out(namespace)
+        return is_so
 
     def _refuse(self, number: int, why: str) -> None:
         self._tally.refuse(self._source, number, why)

@@ -1,25 +1,25 @@
 """Several programs' logs in one text, each under a line that names it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from pipeline.model.patterns import lazy_pattern
 from pipeline.parse.components import is_scheduler_container
 from pipeline.parse.envelopes import Line, peel
 from pipeline.parse.klog import STAMP
 
-_DUMPED = lazy_pattern(r"==== (START|END) logs for container (\S+) of pod \S+/(\S+) ====")
+_DUMPED = lazy_pattern(r"==== (START|END) logs for container (\S+) of pod (\S+)/(\S+) ====")
 # `minikube logs`, which once put a star before every line, and `tail` of several files.
 _HEADING = lazy_pattern(r"(?:\* )?==> (.{1,300}) <==\s*$")
 _STAMP = lazy_pattern(STAMP)
 
 
-def take_labelled_logs(rows: list[str], first_line: int) -> Iterator[Line]:
+def take_labelled_logs(rows: list[str], first_line: int, trusts: Callable[[str], bool]) -> Iterator[Line]:
     """Yields the schedulers' lines, and blanks those and the other programs' in `rows`."""
-    yield from _take_dumped(rows, first_line)
+    yield from _take_dumped(rows, first_line, trusts)
     yield from _take_headed(rows, first_line)
 
 
-def _take_dumped(rows: list[str], first_line: int) -> Iterator[Line]:
+def _take_dumped(rows: list[str], first_line: int, trusts: Callable[[str], bool]) -> Iterator[Line]:
     """`kubectl cluster-info dump` puts every container's log between two marker lines."""
     pod, is_wanted = None, False
     for index, row in enumerate(rows):
@@ -29,7 +29,8 @@ def _take_dumped(rows: list[str], first_line: int) -> Iterator[Line]:
         if pod or marker:
             rows[index] = ""
         if marker:
-            pod, is_wanted = marker[3] if marker[1] == "START" else None, is_scheduler_container(marker[3], marker[2])
+            pod = marker[4] if marker[1] == "START" else None
+            is_wanted = is_scheduler_container(marker[4], marker[2]) and trusts(marker[3])
 
 
 def _take_headed(rows: list[str], first_line: int) -> Iterator[Line]:

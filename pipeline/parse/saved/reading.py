@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pipeline.model.records import KubernetesObject
 from pipeline.model.text import counted, listing
+from pipeline.model.trust import WELL_KNOWN_NAMESPACES, not_read
 from pipeline.parse.fields import Json
 from pipeline.parse.klog import Calendar
 from pipeline.parse.packed import WholeObject
@@ -22,6 +23,7 @@ class ReadOptions(NamedTuple):
     cluster_field: str | None = None
     # A pod of this name is kept whole, even in a large list.
     pod_in_question: str | None = None
+    trusted_namespaces: Collection[str] = WELL_KNOWN_NAMESPACES
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,10 @@ class Tally:
         self.unreadable += 1
         if self.unreadable <= _MOST_NOTICES:
             self.notices.append(f"{source}:{line}: skipped: {why}")
+
+    def leave_out(self, namespace: str) -> None:
+        if (notice := not_read(namespace)) not in self.notices and len(self.notices) < _MOST_NOTICES:
+            self.notices.append(notice)
 
     def describe(self) -> str:
         found = [counted(self.log_entries, "log line"), counted(self.events, "event")]

@@ -1,0 +1,72 @@
+"""Cuts what an object says down to what its writer could decide anyway. pipeline/model/trust.py has the reason."""
+
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from pipeline.model import observations as seen
+from pipeline.model.observations import Observation, Observed
+from pipeline.model.records import Event, IntendedConfig, KubernetesObject, Lease, Pod
+from pipeline.model.times import to_datetime
+from pipeline.model.trust import is_only_about
+from pipeline.parse.events import observe_object
+from pipeline.state.cluster import ClusterState
+
+# An event is written within this time of what it reports.
+_WRITING = 5.0
+
+
+def believed(part: KubernetesObject, state: ClusterState) -> Iterator[Observed]:
+    match part:
+        case Event():
+            yield from _of_event(part, state)
+        case Pod():
+            yield from _of_pod(part, state)
+        case Lease() if not state.trusts(part.namespace):
+            # A scheduler's log may name a Lease of any namespace as its own.
+            if any(replica.lock == part.ref.key for replica in state.replicas.values()):
+                yield from observe_object(part)
+        case IntendedConfig() if not state.trusts(part.namespace):
+            pass
+        case _:
+            yield from observe_object(part)
+
+
+def _of_pod(pod: Pod, state: ClusterState) -> Iterator[Observed]:
+    if pod.system_critical and not state.trusts(pod.namespace):
+        pod = structs.replace(pod, system_critical=False)
+    # A pod can be created with a node. A collector never sends such a one, but another shipper does.
+    may_be_self_placed = pod.state == "bound" and state.is_relayed("pods") and pod.ref.key not in state.pods.pending
+    for observation, excerpt in observe_object(pod):
+        is_no_verdict = may_be_self_placed and isinstance(observation, seen.PodPlaced)
+        yield seen.PodPlaced(pod.ref) if is_no_verdict else observation, excerpt
+
+
+def _of_event(event: Event, state: ClusterState) -> Iterator[Observed]:
+    # Kubernetes keeps the events of an object that has no namespace in `default`.
+    is_of_node_claim = (event.kind, event.namespace) == ("NodeClaim", "default")
+    namespace = None if is_of_node_claim or state.trusts(event.namespace) else event.namespace
+    if namespace and event.created:
+        first = max(event.first_time, event.created - _WRITING)
+        event = structs.replace(event, first_time=first, time=max(first, event.time))
+    for observation, excerpt in observe_object(event):
+        if _is_denied_by_the_pod(observation, event, state):
+            continue
+        if namespace is None:
+            yield observation, excerpt
+        elif is_only_about(namespace, observation):
+            yield _as_hearsay(observation, namespace), excerpt
+
+
+def _is_denied_by_the_pod(observation: Observation, event: Event, state: ClusterState) -> bool:
+    """A pod waits for as long as its object says so. A description does not always say, and its events decide."""
+    if not isinstance(observation, seen.PodPlaced | seen.PodGone):
+        return False
+    known = state.pods.pending.get(observation.pod.key)
+    return known is not None and known.from_object and all(map(to_datetime, (known.created, event.time)))
+
+
+def _as_hearsay(observation: Observation, namespace: str) -> Observation:
+    if isinstance(observation, seen.PodPreempted) and (preemptor := observation.preemptor):
+        return structs.replace(observation, is_hearsay=preemptor.namespace != namespace)
+    return observation
