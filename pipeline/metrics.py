@@ -37,6 +37,8 @@ UNREADABLE_RECORDS = Counter(
     "schedwatch_unreadable_records", "Records skipped: corrupt, too new, or fatal to the engine", ["topic"]
 )
 
+REFUSED_RECORDS = Counter("schedwatch_refused_records", "Records skipped for want of a valid signature", ["topic"])
+
 # process, notify and watch
 SET_ASIDE = Counter("schedwatch_set_aside", "Things that raised an error and were set aside", ["what"])
 # increase() does not see the first count of a series that did not exist before.

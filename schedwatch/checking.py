@@ -3,11 +3,13 @@
 import asyncio
 import glob
 import os
+import time
 from collections.abc import Iterator
 
 from connectors.checks import CheckResult
 from connectors.errors import KafkaUnavailableError
 from connectors.kafka.connection import open_admin
+from connectors.kafka.keys import keyring_of
 from connectors.sources.kubernetes.checks import check_cluster
 from connectors.sources.kubernetes.client import KubeClient
 from connectors.sources.live.collector import Assignment
@@ -53,7 +55,27 @@ async def _check_kafka(settings: Settings) -> list[CheckResult]:
     except KafkaUnavailableError as error:
         fix = "Check --kafka, the broker's advertised address, and kafka_security."
         return [CheckResult("failed", str(error), fix)]
-    return [CheckResult("ok", f"reached {settings.brokers}"), *_check_topics(settings, found)]
+    return [
+        CheckResult("ok", f"reached {settings.brokers}"),
+        *_check_topics(settings, found),
+        *_check_signing(settings),
+    ]
+
+
+def _check_signing(settings: Settings) -> Iterator[CheckResult]:
+    keyring = keyring_of(settings.signing)
+    if keyring.secrets and keyring.unsigned_until > time.time():
+        fix = "Give each collector its key before signing.unsigned_until."
+        yield CheckResult("note", "has the hub's secret, and still accepts unsigned records", fix)
+    elif keyring.secrets:
+        yield CheckResult("ok", "has the hub's secret, and refuses unsigned records")
+    elif keyring.keys and settings.cluster not in (None, *keyring.keys):
+        yield CheckResult("failed", f"has no key for {settings.cluster}", "Correct --cluster, or run `schedwatch key`.")
+    elif keyring.keys:
+        yield CheckResult("ok", f"signs for {listing(keyring.keys)}")
+    elif settings.brokers.has_logins and settings.signing.required:
+        fix = "A hub needs signing.secret_file, and a collector signing.key_file: see `schedwatch key`."
+        yield CheckResult("note", "has neither a signing secret nor a key", fix)
 
 
 def _check_topics(settings: Settings, found: dict[str, int]) -> Iterator[CheckResult]:

@@ -10,6 +10,7 @@ from schedwatch.commands.check import check
 from schedwatch.commands.collect import collect
 from schedwatch.commands.diagnose import diagnose
 from schedwatch.commands.explain import explain
+from schedwatch.commands.key import key
 from schedwatch.commands.notify import notify
 from schedwatch.commands.process import process
 from schedwatch.commands.repartition import repartition
@@ -23,7 +24,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (diagnose, explain, watch, collect, process, notify, serve, check, repartition):
+for command in (diagnose, explain, watch, collect, process, notify, serve, check, key, repartition):
     app.command()(command)
 
 

@@ -5,9 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import chain
 
+from msgspec import structs
+
 from connectors.errors import UsageError
 from connectors.sources.files import READ_ERRORS, Document, find_documents, read_texts
 from pipeline.model.records import Part, Record
+from pipeline.model.trust import beyond_the_usual, is_trusted
 from pipeline.parse.fields import Json
 from pipeline.parse.packed import PackedPod, WholeObject, kind_of_saved, unpacked
 from pipeline.parse.saved.chunks import NotReadable, read_chunks
@@ -31,7 +34,8 @@ class SavedInput:
         self.failed_paths: list[str] = []
         self._paths = list(dict.fromkeys(paths))
         self._settings = settings
-        self._options = ReadOptions(settings.pass_labels, settings.shippers.cluster_field)
+        self._trusted = structs.replace(settings, cluster=cluster).trusted_namespaces
+        self._options = ReadOptions(settings.pass_labels, settings.shippers.cluster_field, None, self._trusted)
         self._cluster = cluster
         self._is_only_cluster = is_only_cluster
         self._problems: list[str] = []
@@ -49,6 +53,7 @@ class SavedInput:
             named = ((None, part) for _, part in parts) if self._is_only_cluster else parts
             for record in as_records(named, self._cluster, self._settings.labels):
                 show(f"Read {self.tally.lines:,} lines")
+                record.trusted_namespaces = beyond_the_usual(self._trusted)
                 yield record
         self._report_problems()
 
@@ -83,10 +88,15 @@ class SavedInput:
 
     def _documents(self, path: str) -> Iterator[Document]:
         try:
-            yield from find_documents(path)
+            yield from find_documents(path, self._trusts)
         except (*READ_ERRORS, NotReadable) as error:
             self.failed_paths.append(path)
             self._problems.append(f"{path}: {_cause(error)}")
+
+    def _trusts(self, namespace: str) -> bool:
+        if not (is_believed := is_trusted(namespace, self._trusted)):
+            self.tally.leave_out(namespace)
+        return is_believed
 
     def _open(self, document: Document) -> list[tuple[Reading, Iterator[Reading]]]:
         tally = self.tally

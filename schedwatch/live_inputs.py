@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import structs
+
 from connectors.errors import ServiceError, UsageError
 from connectors.sources.kubernetes.kubeconfig import Target, find_targets
 from connectors.sources.live.collector import Assignment
@@ -33,8 +35,9 @@ def assignments(settings: Settings) -> list[Assignment]:
     if shared := [name for name, count in Counter(names).items() if count > 1]:
         raise UsageError(f"live.context_names gives several contexts the name {shared[0]}")
     intended = _read_intended(Path(live.scheduler_config)) if live.scheduler_config else []
+    shared_by_all = live, settings.labels, settings.pass_labels, settings.tz, intended
     return [
-        Assignment(name, target, live, settings.labels, settings.pass_labels, settings.tz, intended)
+        Assignment(name, target, *shared_by_all, structs.replace(settings, cluster=name).trusted_namespaces)
         for name, target in zip(names, targets, strict=True)
     ]
 

@@ -12,11 +12,12 @@ import msgspec
 from msgspec import Struct, inspect
 
 from connectors.errors import UsageError
-from connectors.kafka.settings import Brokers, KafkaSecurity, TopicSettings, WorkerSettings
+from connectors.kafka.settings import Brokers, KafkaSecurity, SigningSettings, TopicSettings, WorkerSettings
 from connectors.sinks.settings import SinkSettings
 from connectors.sources.settings import LiveSettings, ShipperSettings
 from pipeline.model.policy import FleetPolicy, Policy
 from pipeline.model.site_rules import SiteRule, check_rules
+from pipeline.model.trust import is_trusted
 from pipeline.parse.klog import zone_named
 from schedwatch.web.settings import WebSettings
 
@@ -43,6 +44,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     shippers: ShipperSettings = ShipperSettings()
     kafka: list[str] = []
     kafka_security: KafkaSecurity = KafkaSecurity()
+    signing: SigningSettings = SigningSettings()
     topics: TopicSettings = TopicSettings()
     worker: WorkerSettings = WorkerSettings()
     alertmanager: list[str] = []
@@ -60,7 +62,15 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     @property
     def brokers(self) -> Brokers:
-        return Brokers(self.kafka, self.kafka_security, self.topics.compression)
+        return Brokers(self.kafka, self.kafka_security, self.topics.compression, self.signing)
+
+    @property
+    def trusted_namespaces(self) -> tuple[str, ...]:
+        """Whoever names a namespace as a scheduler's trusts it."""
+        own = self.policy.of(self.cluster or "").trusted_namespaces
+        selectors = (*self.live.scheduler_pods, *self.live.descheduler_pods)
+        named = dict.fromkeys(selector.partition(":")[0] for selector in selectors)
+        return (*own, *(namespace for namespace in named if not is_trusted(namespace, own)))
 
     @property
     def policy(self) -> FleetPolicy:

@@ -11,10 +11,12 @@ from pipeline.model.records import Record
 from pipeline.model.text import counted
 from pipeline.model.times import DAY, HOUR, MINUTE, parse_rfc3339
 from pipeline.model.wire import Telemetry, Tick, WireError
+from pipeline.stream.signing import RefusedRecord
 from schedwatch.settings import Settings
 
 _AGO = re.compile(r"(\d{1,6})([smhd])")
 _UNITS = {"s": 1.0, "m": MINUTE, "h": HOUR, "d": DAY}
+Replayed = Telemetry | WireError | RefusedRecord
 
 
 class StoredInput:
@@ -31,7 +33,7 @@ class StoredInput:
         """Raises UsageError if the range holds nothing of the cluster."""
         is_live = False
         for item in self._replay():
-            if isinstance(item, WireError):
+            if isinstance(item, WireError | RefusedRecord):
                 self._unreadable += 1
             elif isinstance(item, Record):
                 self._records += 1
@@ -44,10 +46,10 @@ class StoredInput:
             raise UsageError(f"{self._settings.topics.telemetry} holds nothing of {self._cluster} for that time")
 
     def describe(self) -> str:
-        skipped = f"; skipped {counted(self._unreadable, 'unreadable record')}" if self._unreadable else ""
+        skipped = f"; skipped {counted(self._unreadable, 'unreadable or refused record')}" if self._unreadable else ""
         return f"Replayed {counted(self._records, 'record')} of {self._cluster}{skipped}."
 
-    def _replay(self) -> Iterator[Telemetry | WireError]:
+    def _replay(self) -> Iterator[Replayed]:
         settings = self._settings
         with asyncio.Runner() as runner:
             items = replay_telemetry(settings.brokers, settings.topics, self._cluster, self._since, self._until)
@@ -55,7 +57,7 @@ class StoredInput:
                 yield item
 
 
-async def _next(items: AsyncGenerator[Telemetry | WireError]) -> Telemetry | WireError | None:
+async def _next(items: AsyncGenerator[Replayed]) -> Replayed | None:
     return await anext(items, None)
 
 

@@ -15,8 +15,11 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from connectors.errors import KafkaUnavailableError, UsageError
 from connectors.kafka.aiokafka_patches import patch_aiokafka
+from connectors.kafka.keys import keyring_of
 from connectors.kafka.security import explain_refusal, faust_credentials, login_arguments
 from connectors.kafka.settings import Brokers
+from pipeline.stream.ports import SIGNATURE_HEADER
+from pipeline.stream.signing import Keyring
 
 _CLIENT_ID = "schedwatch"
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):(?P<port>\d{1,5})")
@@ -30,6 +33,19 @@ _IDLE_MS = 180_000
 logger = logging.getLogger(__name__)
 
 patch_aiokafka()
+
+
+class _SigningProducer(AIOKafkaProducer):  # type: ignore[misc]
+    """Every record is signed here, so that no writer can forget to. A telemetry record's key is its cluster."""
+
+    def __init__(self, keyring: Keyring, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._keyring = keyring
+
+    async def send(self, topic: str, value: bytes, key: bytes | None = None, *where: Any, **more: Any) -> Any:
+        if signature := self._keyring.signature((key or b"").decode(errors="replace"), value):
+            more["headers"] = [*(more.get("headers") or ()), (SIGNATURE_HEADER, signature)]
+        return await super().send(topic, value, key, *where, **more)
 
 
 def client_arguments(brokers: Brokers) -> dict[str, Any]:
@@ -64,7 +80,8 @@ async def open_admin(brokers: Brokers) -> AsyncIterator[AIOKafkaAdminClient]:
 @asynccontextmanager
 async def open_producer(brokers: Brokers) -> AsyncIterator[AIOKafkaProducer]:
     """An idempotent producer: it keeps order through retries, and retries for as long as the broker is away."""
-    producer = AIOKafkaProducer(
+    producer = _SigningProducer(
+        keyring_of(brokers.signing),
         **client_arguments(brokers),
         enable_idempotence=True,
         compression_type=None if brokers.compression == "none" else brokers.compression,

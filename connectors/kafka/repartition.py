@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 
 from connectors.errors import KafkaUnavailableError, UsageError
 from connectors.kafka.connection import open_admin
+from connectors.kafka.keys import hub_keyring
 from connectors.kafka.replay import stored_telemetry
 from connectors.kafka.settings import Brokers, TopicSettings, WorkerSettings
 from connectors.kafka.topics import existing_partitions, partition_of
@@ -37,6 +38,7 @@ class _Plan(Struct):
 
 async def repartition(brokers: Brokers, names: TopicSettings, worker: WorkerSettings, policy: FleetPolicy) -> str:
     """Grows the topics to `names.partitions`, or else to the larger one's count. Returns a message for a person."""
+    hub_keyring(brokers)
     before = await existing_partitions(brokers, names.snapshots)
     least = max(before, await existing_partitions(brokers, names.telemetry))
     if (total := names.partitions or least) < least:
@@ -119,7 +121,7 @@ class _Mover:
             async with aclosing(self._topics.read(source, offsets)) as values:
                 async for stored in values:
                     # Ticks are left out: they only measure silence, and each partition has its own.
-                    record = stored_telemetry(stored.value, stored.time)
+                    record = stored_telemetry(stored, self._topics.keyring)
                     home = isinstance(record, Record) and self._home_of(record.cluster)
                     if isinstance(record, Record) and (home == source.partition) == are_at_home:
                         self._known_in.add((record.cluster, source.partition))

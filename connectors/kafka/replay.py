@@ -2,16 +2,20 @@
 
 from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
+from dataclasses import replace
 from math import inf
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from connectors.kafka.connection import open_consumer
+from connectors.kafka.keys import keyring_of
 from connectors.kafka.ranges import offset_at, read_range, stored_offsets
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import existing_partitions, partition_of
 from pipeline.engine.clocks import without_impossible_times
 from pipeline.model.wire import Telemetry, WireError, decode_telemetry
+from pipeline.stream.ports import Stored
+from pipeline.stream.signing import Keyring, RefusedRecord
 
 # A worker ticks all its partitions at once.
 _TICK_SPREAD_SECONDS = 1.0
@@ -19,11 +23,13 @@ _TICK_SPREAD_SECONDS = 1.0
 
 async def replay_telemetry(
     brokers: Brokers, topics: TopicSettings, cluster: str, since: float | None = None, until: float | None = None
-) -> AsyncGenerator[Telemetry | WireError]:
+) -> AsyncGenerator[Telemetry | WireError | RefusedRecord]:
     """The cluster's records and the ticks among them, as a worker saw them; an error stands for an unreadable one.
 
     The range is of the times when Kafka stored them, from `since` up to but not including `until`.
     """
+    # A key that is revoked now was good when it signed.
+    keyring = replace(keyring_of(brokers.signing), revoked_before={})
     count = await existing_partitions(brokers, topics.telemetry)
     async with open_consumer(brokers, fetch_wait_ms=20) as consumer:
         *earlier, home = await _partitions_of(consumer, topics.telemetry, cluster, count, since)
@@ -37,7 +43,7 @@ async def replay_telemetry(
                 own = _own_records(records, cluster, from_first=has_begun, to_last=index != home)
                 async for record in own:
                     has_begun = True
-                    yield stored_telemetry(record.value, record.timestamp / 1000)
+                    yield stored_telemetry(Stored.of(record), keyring)
 
 
 async def _partitions_of(
@@ -78,8 +84,8 @@ async def _own_records(
                 yield record
 
 
-def stored_telemetry(value: bytes | None, stored_at: float) -> Telemetry | WireError:
+def stored_telemetry(record: Stored, keyring: Keyring) -> Telemetry | WireError | RefusedRecord:
     try:
-        return without_impossible_times(decode_telemetry(value), stored_at)
+        return without_impossible_times(keyring.open(record, decode_telemetry), record.time)
     except WireError as error:
         return error

@@ -1,5 +1,6 @@
-"""The settings `topics` and `worker`, described in docs/stream.md, and `kafka_security`, in docs/operations.md."""
+"""The settings `topics` and `worker` (docs/stream.md), `kafka_security` (operations.md) and `signing` (trust.md)."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ TopicName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 Count = Annotated[int, Meta(ge=1, le=32767)]
 Duration = Annotated[float, Meta(gt=0, le=1_000_000)]
 Compression = Literal["zstd", "gzip", "snappy", "lz4", "none"]
+Moment = Annotated[datetime, Meta(tz=True)]
 # RFC 7628 allows no other characters, and keeps the name `auth` for the token.
 ExtensionName = Annotated[str, Meta(pattern=r"\A(?!auth\Z)[A-Za-z]+\Z")]
 ExtensionValue = Annotated[str, Meta(pattern=r"\A[ -~]+\Z")]
@@ -102,12 +104,31 @@ class KafkaSecurity(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         return f"KafkaSecurity(mechanism={self.mechanism!r}, username={self.username!r}, ...)"
 
 
+class SigningSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    # The hub's secrets, and a collector's keys. A file has one on each line.
+    secrets: list[str] = []
+    secret_file: str | None = None
+    keys: list[str] = []
+    key_file: str | None = None
+    revoked_before: dict[str, Moment] = {}
+    unsigned_until: Moment | None = None
+    required: bool = True
+
+    def __repr__(self) -> str:
+        return "SigningSettings(...)"
+
+
 class Brokers(Struct, frozen=True):
-    """The brokers' addresses, the login, and the codec of all that is written."""
+    """The brokers' addresses, the login, and the codec and the signature of all that is written."""
 
     addresses: list[str]
     security: KafkaSecurity = KafkaSecurity()
     compression: Compression = "zstd"
+    signing: SigningSettings = SigningSettings()
+
+    @property
+    def has_logins(self) -> bool:
+        return bool(self.security.mechanism or self.security.cert_file)
 
     def __str__(self) -> str:
         return ", ".join(self.addresses)

@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError
 
 from connectors.errors import UsageError
 from connectors.kafka.connection import open_consumer, open_producer
+from connectors.kafka.keys import hub_keyring
 from connectors.kafka.progress import GroupProgress
 from connectors.kafka.ranges import read_range, stored_offsets
 from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
@@ -25,6 +26,7 @@ from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.records import Expected, Record
 from pipeline.model.wire import FleetItem, Tick, encode_diagnosis, encode_fleet, encode_telemetry
 from pipeline.stream.ports import OtherLayoutError, Source, Stored, worker_group
+from pipeline.stream.signing import Keyring
 
 _LAST_CHECK_SECONDS = 3.0
 
@@ -41,9 +43,10 @@ class KafkaTopics:
     _names: TopicSettings
     partitions: int
     _repeat_seconds: float
+    keyring: Keyring
 
     def __post_init__(self) -> None:
-        store = partial(KafkaSnapshotStore, self._producer, self._consumer, self._names.snapshots)
+        store = partial(KafkaSnapshotStore, self._producer, self._consumer, self._names.snapshots, self.keyring)
         self.cluster_snapshots, self.fleet_snapshots = store(), store(prefix="fleet-")
         self.repartition_plans = store(prefix="repartition-")
 
@@ -62,7 +65,7 @@ class KafkaTopics:
     async def read(self, source: Source, offsets: range) -> AsyncGenerator[Stored]:
         async with aclosing(read_range(self._consumer, TopicPartition(*source), offsets)) as records:
             async for record in records:
-                yield Stored(record.offset, record.timestamp / 1000, record.value)
+                yield Stored.of(record)
 
     async def publish_tick(self, sources: Iterable[Source], tick: Tick) -> None:
         value = encode_telemetry(tick)
@@ -122,6 +125,7 @@ def _encoded_to_fit(diagnosis: Diagnosis) -> bytes:
 async def open_worker_topics(
     brokers: Brokers, names: TopicSettings, worker: WorkerSettings
 ) -> AsyncIterator[KafkaTopics]:
+    hub_keyring(brokers)
     partitions = await ensure_topic(brokers, names, "telemetry")
     if (found := await ensure_topic(brokers, names, "snapshots", partitions)) != partitions:
         raise UsageError(
@@ -139,6 +143,7 @@ async def open_topics(
     brokers: Brokers, names: TopicSettings, worker: WorkerSettings, partitions: int
 ) -> AsyncIterator[KafkaTopics]:
     """Opens the clients. No topic is created or checked."""
+    keyring = hub_keyring(brokers)
     async with (
         open_producer(brokers) as producer,
         # A fetch left waiting at the end of one range delays the first request for the next.
@@ -147,7 +152,7 @@ async def open_topics(
     ):
         progress = GroupProgress(onlooker, names.telemetry, partitions)
         repeat_seconds = worker.repeat_seconds + worker.tick_seconds
-        topics = KafkaTopics(producer, consumer, progress, names, partitions, repeat_seconds)
+        topics = KafkaTopics(producer, consumer, progress, names, partitions, repeat_seconds, keyring)
         try:
             yield topics
         except OtherLayoutError as error:

@@ -15,6 +15,7 @@ from aiokafka.errors import KafkaError
 
 from connectors.errors import KafkaUnavailableError
 from connectors.kafka.connection import named_failures, open_consumer
+from connectors.kafka.keys import hub_keyring
 from connectors.kafka.latest_revisions import LatestRevisions
 from connectors.kafka.ranges import read_until, show_lag
 from connectors.kafka.settings import Brokers, TopicSettings
@@ -25,6 +26,9 @@ from pipeline import metrics
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.times import HOUR
 from pipeline.model.wire import WireError, decode_diagnosis
+from pipeline.stream.ports import Stored
+from pipeline.stream.refused import report_refused
+from pipeline.stream.signing import RefusedRecord
 
 _BATCH_RECORDS = 500
 _POSITION_SECONDS = 1.0
@@ -44,6 +48,7 @@ class KafkaFeed:
         self.delivered: list[Diagnosis] = []
         self._brokers = brokers
         self._topics = topics
+        self._keyring = hub_keyring(brokers)
         kind = sink_name.split()[0].split("/")[0].lower()
         self._group = f"{topics.diagnoses}.{kind}-{hashlib.sha256(sink_name.encode()).hexdigest()[:12]}"
         self._uncommitted: Offsets = {}
@@ -144,10 +149,13 @@ class KafkaFeed:
 
     def _new_revisions(self, record: ConsumerRecord) -> list[Diagnosis]:
         try:
-            stored = decode_diagnosis(record.value)
+            stored = self._keyring.open(Stored.of(record), decode_diagnosis)
         except WireError as error:
             metrics.UNREADABLE_RECORDS.labels(record.topic).inc()
             logger.warning("skipped record %d:%d of %s: %s", record.partition, record.offset, record.topic, error)
+            return []
+        if isinstance(stored, RefusedRecord):
+            report_refused(record.topic, stored)
             return []
         headers = headers_of(record) if stored.is_watchdog else None
         if headers and not self._watchdog_copies.completes(stored.revision, record.partition, headers.copies):

@@ -26,8 +26,6 @@ _Position = TypeVar("_Position")
 logger = logging.getLogger(__name__)
 _BATCH = 500
 
-logger = logging.getLogger(__name__)
-
 
 class DiagnosisFeed(Protocol[_Position]):
     """New revisions in order, with no repeats."""

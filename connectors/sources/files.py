@@ -35,18 +35,18 @@ class Document(NamedTuple):
     is_named: bool
 
 
-def find_documents(path: str) -> Iterator[Document]:
-    """Raises one of READ_ERRORS, or NotReadable."""
+def find_documents(path: str, trusts: Callable[[str], bool]) -> Iterator[Document]:
+    """`trusts` says whether a namespace's logs count. Raises one of READ_ERRORS, or NotReadable."""
     if path == "-":
         yield Document("stdin", lambda: nullcontext(sys.stdin.buffer), is_named=True)
     elif (root := Path(path)).is_dir():
         for file in sorted(file for file in root.rglob("*") if file.is_file()):
             if without_archive_suffix(file.name):
-                yield from _members(file)
-            elif is_relevant(file.relative_to(root).as_posix(), root.resolve().as_posix()):
+                yield from _members(file, trusts)
+            elif is_relevant(file.relative_to(root).as_posix(), trusts, root.resolve().as_posix()):
                 yield Document(str(file), partial(_open_file, file), is_named=False)
     elif without_archive_suffix(root.name):
-        yield from _members(root)
+        yield from _members(root, trusts)
     else:
         root.stat()
         yield Document(path, partial(_open_file, root), is_named=True)
@@ -78,10 +78,10 @@ def without_archive_suffix(name: str) -> str | None:
     return archive[1] if (archive := _ARCHIVE.fullmatch(name)) else None
 
 
-def _members(path: Path) -> Iterator[Document]:
+def _members(path: Path, trusts: Callable[[str], bool]) -> Iterator[Document]:
     kept = 0
     for name, size, read in _zip_members(path) if path.suffix.lower() == ".zip" else _tar_members(path):
-        if is_relevant(name):
+        if is_relevant(name, trusts):
             if (kept := kept + size) > LARGEST_IN_MEMORY:
                 raise NotReadable(
                     f"has more relevant data than the limit of {LARGEST_IN_MEMORY >> 30} GiB; unpack it first"

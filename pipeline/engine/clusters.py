@@ -1,7 +1,7 @@
 """Routes each record to its cluster, measures silence, and keeps one cluster's failure from the others."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from msgspec import structs
@@ -15,6 +15,7 @@ from pipeline.model.digest import ClusterProfile
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.publication import Publication
 from pipeline.model.records import Record
+from pipeline.model.text import as_name
 from pipeline.stored.format import EngineState, StoredCluster
 
 # Ticks come every few seconds. A longer pause means that nothing could get through, which is no collector's fault.
@@ -25,6 +26,10 @@ _PROFILE_LAG_WHILE_FIRING, _PROFILE_LAG = 10.0, 30.0
 _MOST_FAILED_RECORDS = 3
 # Each failed record costs its whole partition a return to the last snapshot.
 _PAUSE_SECONDS = 30.0
+# Refused records of a cluster that is not followed here are reported under its name and this ending.
+_REFUSED = "~refused"
+# Whoever can write to the topic chooses these names.
+_MOST_REFUSED, _MOST_NAMESAKES = 20, 3
 
 
 class SetAside(NamedTuple):
@@ -52,17 +57,26 @@ class Engine:
 
         If it raises, the cluster's state is half changed: go back to an earlier state, or use `apply_or_set_aside`.
         """
-        if record.cluster in self._policy.retired:
+        name, owner = record.cluster, self.state.clusters.get(record.cluster)
+        if not self._policy.retired.isdisjoint((name, _namesake(name, record.cluster_uid))):
             return []
         ended: list[Diagnosis] = []
-        name, owner = record.cluster, self.state.clusters.get(record.cluster)
         if owner and owner.uid and record.cluster_uid and owner.uid != record.cluster_uid:
-            name = f"{name}~{record.cluster_uid[:8]}"
-            # A cluster that was rebuilt takes over its name; one that runs beside its namesake is kept apart.
-            if self.cluster(record.cluster).telemetry.is_silent():
+            name = _namesake(name, record.cluster_uid)
+            # A cluster that was rebuilt takes over its name. One that existed beside its namesake is another cluster.
+            if (record.cluster_created or 0.0) > owner.state.clock and self.cluster(
+                record.cluster
+            ).telemetry.is_silent():
                 ended = self._close(record.cluster, "retired") + self._close(name, "retired")
                 name = record.cluster
+            elif not self._has_room_for(name, lambda other: other.startswith(f"{record.cluster}~"), _MOST_NAMESAKES):
+                return []
+        elif owner is None:
+            # The cluster that had the name has been retired.
+            ended = self._close(_namesake(name, record.cluster_uid), "retired")
         cluster = self.cluster(name, record.cluster)
+        if owner and name != record.cluster:
+            cluster.telemetry.state.replaces = _namesake(record.cluster, owner.uid)
         if cluster.stored.paused_for > 0:
             return ended
         revised = cluster.apply(record, self.unknown_errors, self.state.last_tick)
@@ -107,6 +121,16 @@ class Engine:
         loss.failed_records += 1
         return self.set_aside(name, None, with_pause=True) if loss.failed_records >= _MOST_FAILED_RECORDS else []
 
+    def note_refused(self, claimed: str, why: str) -> None:
+        """In place of a record that could not show whose it is. The next tick reports it, and nothing else changes."""
+        known = self.state.clusters.get(claimed)
+        name = claimed if known and known.is_followed else as_name(claimed) + _REFUSED
+        if claimed not in self._policy.retired and self._has_room_for(name, _stands_for_refusals, _MOST_REFUSED):
+            cluster = self.cluster(name)
+            cluster.telemetry.note_refusal(
+                self.state.last_tick or cluster.state.clock, name.removesuffix(_REFUSED), why
+            )
+
     def set_aside(self, name: str, error: Exception | None, *, with_pause: bool = False) -> list[Diagnosis]:
         """Drops the cluster's state. What was open expires, and `data_lost` alerts while it is being found again."""
         self.set_aside_clusters.append(SetAside(name, error))
@@ -132,7 +156,7 @@ class Engine:
 
     def name_of(self, record: Record) -> str:
         """That under which the state of the record's cluster is kept."""
-        namesake = f"{record.cluster}~{(record.cluster_uid or '')[:8]}"
+        namesake = _namesake(record.cluster, record.cluster_uid)
         return namesake if namesake in self.state.clusters else record.cluster
 
     def open_diagnoses(self) -> list[Diagnosis]:
@@ -145,7 +169,7 @@ class Engine:
         ]
 
     def profiles(self) -> list[ClusterProfile]:
-        return [self.cluster(name).profile() for name in self.state.clusters]
+        return [self.cluster(name).profile() for name in self.state.clusters if not _stands_for_refusals(name)]
 
     def take_changed_profiles(self) -> list[ClusterProfile]:
         """Those that changed since the last call, in more than a few seconds. They go before a record's diagnoses."""
@@ -162,11 +186,17 @@ class Engine:
         # A collector that is not listened to is not silent.
         revised = cluster.pass_time(0.0 if stored.paused_for > 0 else step)
         stored.paused_for = max(stored.paused_for - step, 0.0)
-        if name in self._policy.retired or (telemetry.state.shared_name and telemetry.is_silent()):
+        is_retired = not self._policy.retired.isdisjoint((name, _namesake(name, stored.uid)))
+        if is_retired or (telemetry.state.shared_name and telemetry.is_silent()):
             revised += self._close(name, "retired")
+        elif _stands_for_refusals(name):
+            revised += [] if telemetry.is_refusing() else self._close(name, "expired")
         elif not telemetry.state.collectors and stored.idle_for >= telemetry.policy.saved_input_expiry:
             revised += self._close(name, "expired")
         return revised
+
+    def _has_room_for(self, name: str, is_alike: Callable[[str], bool], most: int) -> bool:
+        return name in self.state.clusters or sum(map(is_alike, self.state.clusters)) < most
 
     def _note_loss(self, cluster: ClusterEngine, detail: str, *, is_fresh_start: bool = False) -> PipelineLoss:
         cluster.state.has_just_missed = True
@@ -192,6 +222,14 @@ class Engine:
                 ended.append(last.ended(stored.state.clock, resolution).as_diagnosis(name, episode.key))
             self.state.revision_floor = max(self.state.revision_floor, last.revision + 1)
         return ended
+
+
+def _namesake(name: str, uid: str | None) -> str:
+    return f"{name}~{(uid or '')[:8]}"
+
+
+def _stands_for_refusals(name: str) -> bool:
+    return name.endswith(_REFUSED)
 
 
 def _publications(stored: StoredCluster) -> Iterator[tuple[Episode, Publication]]:

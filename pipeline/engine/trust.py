@@ -22,11 +22,7 @@ def believed(part: KubernetesObject, state: ClusterState) -> Iterator[Observed]:
             yield from _of_event(part, state)
         case Pod():
             yield from _of_pod(part, state)
-        case Lease() if not state.trusts(part.namespace):
-            # A scheduler's log may name a Lease of any namespace as its own.
-            if any(replica.lock == part.ref.key for replica in state.replicas.values()):
-                yield from observe_object(part)
-        case IntendedConfig() if not state.trusts(part.namespace):
+        case Lease() | IntendedConfig() if not state.trusts(part.namespace):
             pass
         case _:
             yield from observe_object(part)

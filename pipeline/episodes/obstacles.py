@@ -98,7 +98,7 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportedT], Generic[BlockageT, 
             return None
         cause = self.cause_of(report)
         urgency: Urgency = "harmless" if self.is_harmless(report) else "fault"
-        if self._is_doubtful(key, member, workload, report):
+        if self._is_only_said(key, member, report) and self.lacks_its_object(key, workload):
             group = f"{group} in {report.event_in}"
         episode = self.admit(Sign(key, member, group, cause, report, urgency, workload, member.name))
         if episode is None or key not in episode.members:
@@ -112,15 +112,18 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportedT], Generic[BlockageT, 
         episode.evidence.add(excerpt)
         return episode
 
-    def _is_doubtful(self, key: str, member: Member, workload: Workload | None, report: ReportedT) -> bool:
-        """Whether only a tenant's event says that it waits, though its object would show that."""
+    def _is_only_said(self, key: str, member: Member, report: ReportedT) -> bool:
+        """Whether only a tenant's event says that it waits."""
+        is_own = namespace_of(key) == report.event_in
+        return member.object_seen is None and is_own and not self.cluster.trusts(report.event_in)
+
+    def lacks_its_object(self, key: str, workload: Workload | None) -> bool:
+        """Whether the collector would have sent its object if it waited. It then shares no other's episode."""
         cluster = self.cluster
-        if member.object_seen is not None or cluster.trusts(report.event_in) or namespace_of(key) != report.event_in:
-            return False
         if is_pod_key(key):
             is_followed = self.blocks_pending_pods and cluster.follows("pods") and not cluster.pods.overflowed
             return is_followed and not (key in cluster.pods.pending and cluster.pods.pending[key].from_object)
-        return key.partition(" ")[0] in cluster.listed and not (workload and cluster.controllers.get(workload))
+        return key.partition(" ")[0] in cluster.listed
 
     def _may_reword(self, episode: BlockageT, report: ReportedT) -> bool:
         """A tenant's event does not replace what another namespace, which still waits, was told."""

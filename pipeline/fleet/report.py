@@ -7,6 +7,7 @@ from pipeline.kinds.fleet_incident import FLEET_INCIDENT, FleetFacts
 from pipeline.kinds.fleet_spread import FLEET_SPREAD
 from pipeline.kinds.watchdog import PIPELINE_ALIVE, WATCHDOG
 from pipeline.model.diagnosis import Diagnosis, Evidence, Fix, Subject, most_severe
+from pipeline.model.dictionaries import grouped
 from pipeline.model.digest import Digest
 from pipeline.model.ids import diagnosis_id, trace_id
 from pipeline.model.impact import IMPACT_RANK, worst_impact
@@ -63,7 +64,7 @@ def fleet_incident(id_: str, members: list[Digest], apart: list[Distinction], he
             Evidence(to_datetime(member.started), member.cluster, None, shorten(member.summary, 600))
             for member in members[:_MOST_EVIDENCE]
         ],
-        fixes=_fixes((firing or members)[0], apart),
+        fixes=_fixes(_most_usual(firing or members), apart),
         caused_by=None,
         trace_id=trace_id(id_),
     )
@@ -116,6 +117,16 @@ def _what_sets_apart(apart: list[Distinction], healthy: int) -> str:
         return f"No version, change or label sets them apart from the {counted(healthy, 'other cluster')}."
     traits = (f"{trait.words} ({trait.healthy or 'none'} of {trait.healthy_known} others)" for trait in apart)
     return f"What sets them apart: {listing(traits, len(apart))}."
+
+
+def _most_usual(members: list[Digest]) -> Digest:
+    """A member, without the commands that no other cluster gives. One cluster must not choose those of all."""
+    senders = grouped(((fix.command, fix.manifest), member.sender) for member in members for fix in member.fixes)
+    least = min(2, len({member.sender for member in members}))
+    shared = {action for action, names in senders.items() if len(set(names)) >= least}
+    usual = max(members, key=lambda member: all((fix.command, fix.manifest) in shared for fix in member.fixes))
+    fixes = [fix if (fix.command, fix.manifest) in shared else Fix(fix.summary) for fix in usual.fixes]
+    return structs.replace(usual, fixes=fixes)
 
 
 def _fixes(member: Digest, apart: list[Distinction]) -> list[Fix]:

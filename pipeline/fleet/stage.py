@@ -208,7 +208,7 @@ class FleetStage:
             waves[-1].append(member)
             ended = inf if member.digest.firing else (member.digest.ended or 0.0) - self._clock_offset(member)
             reach = max(reach, ended + self._policy.fleet_window, least_reach.get(id_, -inf))
-        return [wave for wave in waves if len({m.digest.cluster for m in wave}) >= self._policy.fleet_clusters]
+        return [wave for wave in waves if len({m.digest.sender for m in wave}) >= self._policy.fleet_clusters]
 
     def _describe(self, id_: str, wave: list[FleetMember]) -> Diagnosis:
         affected = {member.digest.cluster: member.traits for member in reversed(wave)}

@@ -31,6 +31,11 @@ class Digest(Struct, omit_defaults=True, kw_only=True):
     fixes: list[Fix] = []
     trace_id: str
 
+    @property
+    def sender(self) -> str:
+        """The name that its collector speaks for. One collector can report any number of namesakes, `NAME~UID`."""
+        return self.cluster.partition("~")[0]
+
 
 def digest_of(diagnosis: Diagnosis) -> Digest | None:
     """None for what never needed anybody, and so can be no part of a fleet incident."""

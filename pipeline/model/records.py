@@ -6,7 +6,7 @@ Objects are cut down to what the detectors use, so a pod's environment never lea
 
 from typing import Any, Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from pipeline.model.diagnosis import Fix
 from pipeline.model.workloads import PodRef, Workload, workload_of
@@ -70,8 +70,9 @@ class Event(_Object, tag="event", kw_only=True):
     # The API server sets this time. Whoever wrote the event chose the other two.
     created: float | None = None
 
-    def not_after(self, now: float) -> "Event":
-        return structs.replace(self, first_time=min(self.first_time, now), time=min(self.time, now))
+    def end_by(self, now: float) -> None:
+        """An event that has been read has happened, whatever time its writer gave it."""
+        self.first_time, self.time = min(self.first_time, now), min(self.time, now)
 
 
 class Pod(_Object, tag="pod", kw_only=True):

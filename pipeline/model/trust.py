@@ -21,6 +21,11 @@ def is_trusted(namespace: str | None, patterns: Iterable[str]) -> bool:
     return not namespace or namespace == "kube-system" or any(fnmatchcase(namespace, each) for each in patterns)
 
 
+def beyond_the_usual(patterns: Iterable[str]) -> list[str]:
+    """Those that a collector must tell the engine of."""
+    return [each for each in patterns if each not in WELL_KNOWN_NAMESPACES]
+
+
 def not_read(namespace: str) -> str:
     """The notice for a log that looks like a scheduler's, in a namespace that is not trusted."""
     return f"did not read the logs in {namespace}: if a scheduler runs there, add it to thresholds.trusted_namespaces"

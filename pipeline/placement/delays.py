@@ -79,8 +79,8 @@ def _suspended(replicas: Replicas) -> Delay | None:
         return None
     if controller.queue or replicas.cluster.last_remark(controller.kind, controller.key):
         return _queued(replicas, controller.queue, (controller.kind, controller.key))
-    patch = ("patch", "job", controller.name, "--patch", '{"spec":{"suspend":false}}')
-    advice = _advice("Resume the Job, unless a queue or another controller is meant to.", replicas.namespace, *patch)
+    text = "Resume the Job, unless a queue or another controller is meant to."
+    advice = _advice(text, replicas.namespace, "patch", "job", controller.name, patch='{"spec":{"suspend":false}}')
     return Delay("queued", "is suspended", "The Job is suspended, so it creates no pods.", advice)
 
 
@@ -169,5 +169,5 @@ def _provisioning(cluster: Snapshot, claim: VolumeClaim, of_class: StorageClass)
     return Delay("provisioning", "waits for its volume", summary, advice)
 
 
-def _advice(text: str, namespace: str, *words: str) -> CheckedFix:
-    return CheckedFix(summary=printable(text), command=printable(kubectl(*words, namespace=namespace)))
+def _advice(text: str, namespace: str, *words: str, **flags: str) -> CheckedFix:
+    return CheckedFix(summary=printable(text), command=printable(kubectl(*words, namespace=namespace, **flags)))

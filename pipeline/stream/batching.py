@@ -27,7 +27,7 @@ class Batching(DefaultSchedulingStrategy):
     def _messages(self, records: list[Any]) -> Iterator[Any]:
         batch, size = FetchedRecords([]), 0
         for record in records:
-            batch.records.append(Stored(record.offset, record.timestamp / 1000, record.value))
+            batch.records.append(Stored.of(record))
             size += len(record.value or b"")
             if len(batch.records) >= _MOST_RECORDS or size >= _MOST_BYTES or record is records[-1]:
                 yield replace(record, value=batch)

@@ -12,7 +12,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from pipeline import metrics
@@ -24,6 +24,8 @@ from pipeline.model.times import MINUTE
 from pipeline.model.wire import Tick, WireError
 from pipeline.stream.ports import OtherLayoutError, SnapshotStore, Source, Stored, Topics
 from pipeline.stream.publisher import Publisher
+from pipeline.stream.refused import is_worth_logging, report_refused
+from pipeline.stream.signing import Keyring, RefusedRecord
 from pipeline.stream.snapshot import StateSnapshot, encode_snapshot, salvage_snapshot
 from pipeline.stream.stages import Output, Stage
 
@@ -53,6 +55,7 @@ class PartitionContext:
     partitions: int
     snapshot_seconds: float
     repeat_seconds: float
+    keyring: Keyring = field(default_factory=Keyring)
 
 
 class Partition:
@@ -164,9 +167,15 @@ class Partition:
     def _output_of(self, record: Stored) -> Output:
         offset = record.offset
         try:
-            sent = self._stage.decode(record.value, partial(self._count_skipped_part, offset))
+            decode = partial(self._stage.decode, on_skipped=partial(self._count_skipped_part, offset))
+            sent = self._context.keyring.open(record, decode)
         except WireError as error:
             self._count_skipped(offset, str(error))
+            return Output([], [])
+        if isinstance(sent, RefusedRecord):
+            self._has_news = True
+            report_refused(self._source.topic, sent)
+            self._stage.note_refused(sent)
             return Output([], [])
         if (message := without_impossible_times(sent, record.time)) is not sent:
             self._count_skipped(offset, "only its time, which is far from the broker's clock")
@@ -205,7 +214,7 @@ class Partition:
         metrics.UNREADABLE_RECORDS.labels(self._source.topic).inc()
         self._skipped += 1
         self._has_news = True
-        if _is_worth_logging(self._skipped):
+        if is_worth_logging(self._skipped):
             level = logging.ERROR if error else logging.WARNING
             message = "%s: skipped the record at offset %d (%d so far): %s"
             logger.log(level, message, self._source, offset, self._skipped, why, exc_info=error)
@@ -213,7 +222,7 @@ class Partition:
     def _count_skipped_part(self, offset: int, why: str) -> None:
         metrics.SKIPPED_PARTS.inc()
         self._skipped_parts += 1
-        if _is_worth_logging(self._skipped_parts):
+        if is_worth_logging(self._skipped_parts):
             message = "%s: skipped a part of the record at offset %d (%d so far), perhaps from a newer collector: %s"
             logger.warning(message, self._source, offset, self._skipped_parts, why)
 
@@ -235,8 +244,3 @@ class Partition:
         metrics.SNAPSHOT_BYTES.labels(*self._source).set(len(self._snapshot))
         self._has_news = False
         self._saved_at = time.monotonic()
-
-
-def _is_worth_logging(count: int) -> bool:
-    """A foreign producer on the topic must not flood the log."""
-    return count <= 10 or count % 1000 == 0

@@ -1,10 +1,14 @@
 """What the worker needs from Kafka beside Faust's stream, whose own sends and commits guarantee too little."""
 
+import time
 from collections.abc import AsyncGenerator, Iterable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.wire import FleetItem, Tick
+
+SIGNATURE_HEADER = "schedwatch-signature"
+_LOG_APPEND_TIME = 1
 
 
 class OtherLayoutError(Exception):
@@ -30,6 +34,22 @@ class Stored(NamedTuple):
     # The time by the broker's clock.
     time: float
     value: bytes | None
+    key: bytes | None = None
+    signature: bytes | None = None
+    # A topic that keeps its senders' times lets them choose any.
+    is_stamped_by_broker: bool = True
+
+    @classmethod
+    def of(cls, record: Any) -> "Stored":
+        """From aiokafka's ConsumerRecord."""
+        signature = next((value for name, value in record.headers or () if name == SIGNATURE_HEADER), None)
+        is_stamped = record.timestamp_type == _LOG_APPEND_TIME
+        return cls(record.offset, record.timestamp / 1000, record.value, record.key, signature, is_stamped)
+
+    @property
+    def arrived(self) -> float:
+        """A time by which Kafka is sure to have had it."""
+        return self.time if self.is_stamped_by_broker else time.time()
 
 
 class WorkersProgress(Protocol):

@@ -13,8 +13,8 @@ from pipeline.model.digest import ClusterProfile, digest_of
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import Record
 from pipeline.model.wire import FleetItem, OnSkipped, Telemetry, Tick, decode_fleet, decode_telemetry
+from pipeline.stream.signing import RefusedRecord
 
-logger = logging.getLogger(__name__)
 logger = logging.getLogger(__name__)
 
 
@@ -56,6 +56,9 @@ class Clusters:
 
     def note_missed(self, detail: str) -> None:
         self._engine.note_missed(detail)
+
+    def note_refused(self, record: RefusedRecord) -> None:
+        self._engine.note_refused(record.cluster, record.why)
 
     def note_unreadable(self, clusters: list[str]) -> None:
         """The state of these clusters could not be read from the snapshot."""
@@ -111,6 +114,9 @@ class Fleet:
         return Output([], [])
 
     def note_missed(self, detail: str) -> None:
+        pass
+
+    def note_refused(self, record: RefusedRecord) -> None:
         pass
 
     def note_unreadable(self, clusters: list[str]) -> None:

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from connectors.errors import UsageError
 from pipeline.model.records import Record
 from pipeline.model.text import counted
+from pipeline.model.trust import beyond_the_usual
 from schedwatch.commands import options
 from schedwatch.settings import Settings
 
@@ -67,11 +68,13 @@ def collect(
 def _collect_saved(paths: list[str], settings: Settings) -> None:
     import asyncio
 
+    from connectors.kafka.keys import check_keys
     from schedwatch.inputs import SavedInput
     from schedwatch.logs import start_logging
 
     if not settings.cluster:
         raise UsageError(_UNNAMED)
+    check_keys(settings.brokers, [settings.cluster])
     saved = SavedInput(paths, settings, settings.cluster)
     records = saved.records()
     # Input that cannot be read is reported before Kafka is touched.
@@ -94,6 +97,7 @@ async def _ship_saved(records: Iterator[Record], settings: Settings) -> int:
 
 
 def _collect_live(settings: Settings) -> None:
+    from connectors.kafka.keys import check_keys
     from connectors.sources.live.collector import Collector
     from connectors.tasks import run_until_one_ends
     from schedwatch.live_inputs import assignments
@@ -104,6 +108,7 @@ def _collect_live(settings: Settings) -> None:
     if not (only_relays or settings.cluster or len(set(settings.contexts)) > 1 or settings.live.context_names):
         raise UsageError(_UNNAMED)
     assigned = [] if only_relays else assignments(settings)
+    check_keys(settings.brokers, [each.cluster for each in assigned])
     state_dir = Path(settings.live.state_dir) if settings.live.state_dir else None
     try:
         if state_dir:
@@ -133,5 +138,7 @@ async def _relay(settings: Settings, service: "Service") -> None:
     from connectors.sources.relay.relay import Relay
     from connectors.sources.relay.translation import Translator
 
-    translator = partial(Translator, settings.cluster, settings.shippers.cluster_field, settings.pass_labels)
-    await Relay(settings.brokers, settings.topics, settings.shippers, settings.labels, translator, service.health).run()
+    shippers, trusted = settings.shippers, settings.trusted_namespaces
+    translator = partial(Translator, settings.cluster, shippers.cluster_field, settings.pass_labels, trusted)
+    about = Record(cluster="", parts=[], labels=settings.labels, trusted_namespaces=beyond_the_usual(trusted))
+    await Relay(settings.brokers, settings.topics, shippers, about, translator, service.health).run()

@@ -46,6 +46,7 @@ async def _work(service: "Service", settings: Settings) -> None:
             partitions=topics.partitions,
             snapshot_seconds=settings.worker.snapshot_seconds,
             repeat_seconds=settings.worker.repeat_seconds,
+            keyring=topics.keyring,
         )
         fleet = replace(clusters, stage=Fleet, snapshots=topics.fleet_snapshots, partitions=1)
         worker = Worker(

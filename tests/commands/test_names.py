@@ -106,7 +106,7 @@ def test_a_schedulers_log_is_read_whatever_its_node_and_its_file_are_called(word
 
 @pytest.mark.parametrize("word", KEYWORDS)
 def test_a_bundle_is_searched_alike_whatever_its_nodes_and_namespaces_are_called(word):
-    assert is_relevant(f"dump/{word}/events.json")
-    assert is_relevant(f"gather/namespaces/{word}/core/events.yaml")
-    assert is_relevant(f"dump/kube-system/kube-scheduler-{word}-1/logs.txt")
-    assert not is_relevant(f"dump/kube-system/kube-apiserver-{word}-1/logs.txt")
+    assert is_relevant(f"dump/{word}/events.json", bool)
+    assert is_relevant(f"gather/namespaces/{word}/core/events.yaml", bool)
+    assert is_relevant(f"dump/kube-system/kube-scheduler-{word}-1/logs.txt", bool)
+    assert not is_relevant(f"dump/kube-system/kube-apiserver-{word}-1/logs.txt", bool)

@@ -10,7 +10,7 @@ NO_SETTINGS = {"config", "no_api", "paths", "output", "dry_run", "fleet", "live"
 
 
 def test_every_option_is_a_setting_or_is_known_to_be_none():
-    commands = [each.callback for each in app.registered_commands if each.callback.__name__ != "explain"]
+    commands = [each.callback for each in app.registered_commands if each.callback.__name__ not in ("explain", "key")]
     names = {name for command in commands for name in signature(command).parameters}
     assert names - SETTING_OF_PARAMETER.keys() == NO_SETTINGS
 

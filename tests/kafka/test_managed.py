@@ -46,6 +46,7 @@ def broker(tmp_path_factory):
 def logged_in(broker, children, listener, **security):
     stream = Stream(broker.address, children)
     stream.env["SCHEDWATCH_KAFKA"] = broker.addresses[listener]
+    stream.env["SCHEDWATCH_SIGNING_SECRETS"] = "a-secret-of-the-hub-of-this-test"
     for key, value in (security | {"ca_file": broker.folder / "intermediate.crt"}).items():
         stream.env[f"SCHEDWATCH_KAFKA_SECURITY_{key.upper()}"] = str(value)
     return stream

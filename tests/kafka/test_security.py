@@ -61,6 +61,7 @@ def secured(broker, issuer, children):
     def secured(listener, security):
         stream = Stream(broker.address, children)
         stream.env["SCHEDWATCH_KAFKA"] = broker.addresses[listener]
+        stream.env["SCHEDWATCH_SIGNING_SECRETS"] = "a-secret-of-the-hub-of-this-test"
         for key, value in security.items():
             stream.env[f"SCHEDWATCH_KAFKA_SECURITY_{key.upper()}"] = value.format(folder=broker.folder, issuer=issuer)
         return stream

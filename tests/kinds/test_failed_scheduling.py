@@ -69,9 +69,10 @@ def test_an_autoscaler_that_acts_for_one_pod_holds_its_whole_workload_for_ten_mi
 
 
 @pytest.mark.parametrize(("word", "cause"), [(AT_MAXIMUM, "max_size"), (NO_INSTANCE, "no_matching_pool")])
-def test_the_only_autoscaler_declining_alerts_at_once_with_its_reason(cluster, fleet, word, cause):
+def test_the_only_autoscaler_declining_alerts_after_the_usual_hold_with_its_reason(cluster, fleet, word, cause):
     pods = cluster.submit("web", 3, lines.NO_CPU)
     cluster.after(5, cluster.report, pods.pods[0], *word)
+    assert fleet.run(26).alerted == []
     assert fleet.run(8).alerted == [f"scale_up_blocked/{cause} warning"]
     assert word[1][-25:] in fleet.alerts[0].diagnosis.summary
 
@@ -117,7 +118,7 @@ def test_alerts_past_the_limit_are_counted_by_one_more(cluster):
     assert fleet.firing == ["alert_overflow/too_many_workloads", *["failed_scheduling/insufficient_resources"] * 3]
     assert fleet.only("alert_overflow").facts["count"] == 7
 
-    cluster.submit("coredns", 1, lines.NO_CPU, system_critical=True)
+    cluster.submit("coredns", 1, lines.NO_CPU, namespace="kube-system", system_critical=True)
     assert fleet.run(60).alerted[-2:].count("failed_scheduling/insufficient_resources critical") == 1
     assert len(fleet.firing) == 4
 

@@ -159,7 +159,7 @@ def answer(words, *objects, is_whole=True, known=()):
 
 def patch_in(fix):
     words = shlex.split(fix["command"])
-    return json.loads(words[words.index("--patch") + 1])
+    return json.loads(next(word for word in words if word.startswith("--patch=")).removeprefix("--patch="))
 
 
 def explained(target, *objects, is_whole=True):

@@ -17,7 +17,7 @@ def actions(fix):
 
 def patch_in(fix):
     words = shlex.split(fix.command)
-    return json.loads(words[words.index("--patch") + 1])
+    return json.loads(next(word for word in words if word.startswith("--patch=")).removeprefix("--patch="))
 
 
 def test_the_control_plane_is_the_last_resort_and_keeps_its_taint():

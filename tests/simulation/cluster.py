@@ -43,6 +43,7 @@ class Cluster:
     def __init__(self, name="alpha", *, replicas=1, logs=True, labels=None, version="v1.34.3", calm_pace=2.0):
         self.name, self.labels, self.version, self.has_logs = name, labels or {}, version, logs
         self.uid = f"uid-{name}"
+        self.created = None
         self.now = START
         self.random = random.Random(name)
         self.replicas = [Replica(f"kube-system/kube-scheduler-{index}") for index in range(replicas)]
@@ -161,7 +162,14 @@ class Cluster:
         if not self.is_collected:
             return None
         parts, self._parts = [*self._take_logs(), *self._parts, self._heartbeat()], []
-        return Record(cluster=self.name, parts=parts, labels=self.labels, collector="main", cluster_uid=self.uid)
+        return Record(
+            cluster=self.name,
+            parts=parts,
+            labels=self.labels,
+            collector="main",
+            cluster_uid=self.uid,
+            cluster_created=self.created,
+        )
 
     def _take_logs(self):
         for replica in self.replicas:

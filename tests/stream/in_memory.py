@@ -10,6 +10,7 @@ from pipeline.model.wire import Tick, decode_diagnosis, encode_telemetry
 from pipeline.stream.partition import Partition, PartitionContext
 from pipeline.stream.ports import Source, Stored
 from pipeline.stream.publisher import Publisher
+from pipeline.stream.signing import Keyring
 from pipeline.stream.stages import Clusters, Fleet
 
 NAMES = TopicSettings()
@@ -27,7 +28,7 @@ class _Topics(KafkaTopics):
     """It encodes what is published as the real one does."""
 
     def __init__(self):
-        super().__init__(self, None, None, NAMES, 1, 300)
+        super().__init__(self, None, None, NAMES, 1, 300, Keyring())
         self.now = time.time()
         self.held = {NAMES.telemetry: [], NAMES.fleet: [], NAMES.diagnoses: []}
         self.first = dict.fromkeys(self.held, 0)

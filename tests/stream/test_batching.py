@@ -19,7 +19,7 @@ def fetched(partition, values):
 def test_every_record_comes_once_and_in_order_under_the_offset_of_its_batchs_last():
     values = [b"a"] * 250 + [None] + [b"b" * 200_000] * 5 + [b"c"]
     messages = [message for _, message in Batching().iterate({BUSY: fetched(BUSY, values)})]
-    expected = [Stored(offset, offset, value) for offset, value in enumerate(values)]
+    expected = [Stored(offset, offset, value, b"key") for offset, value in enumerate(values)]
     assert [record for each in messages for record in each.value.records] == expected
     assert [each.offset for each in messages] == [each.value.records[-1].offset for each in messages]
     assert [len(each.value.records) for each in messages] == [100, 100, 53, 2, 2]

@@ -27,7 +27,7 @@ class LetterStage:
     def __init__(self, _policy, state, _repeat_seconds):
         self.state = state or Letters()
 
-    def decode(self, value, _on_skipped):
+    def decode(self, value, on_skipped):
         return value.decode()
 
     def apply(self, letter):

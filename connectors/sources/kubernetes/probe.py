@@ -9,6 +9,7 @@ from math import inf
 from connectors.sources.kubernetes.errors import ApiError, DeniedError, UnreachableError
 from connectors.sources.kubernetes.reader import ClusterAccess
 from pipeline.model.text import shorten
+from pipeline.model.times import parse_rfc3339
 from pipeline.parse.fields import mapping, text_of
 
 _INTERVAL_SECONDS = 2.0
@@ -24,6 +25,7 @@ class Probe:
         self._client = cluster.client
         self._feeds = cluster.feeds
         self.cluster_uid: str | None = None
+        self.cluster_created: float | None = None
         # The error is set while the server does not answer, or refuses the credentials.
         self.error: ApiError | None = None
         # The time at which the server last went away or came back, on the cluster's clock.
@@ -42,6 +44,7 @@ class Probe:
             # A namespace is read from etcd, so this request fails without etcd, unlike /readyz.
             namespace = await self._client.get_within(_PATIENCE_SECONDS, "/api/v1/namespaces/kube-system")
             self.cluster_uid = text_of(mapping(namespace, "metadata").get("uid")) or None
+            self.cluster_created = parse_rfc3339(mapping(namespace, "metadata").get("creationTimestamp"))
         except ApiError as error:
             if isinstance(error, UnreachableError | DeniedError) and error.status != 403:
                 failure = error

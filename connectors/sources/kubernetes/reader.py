@@ -16,6 +16,7 @@ from connectors.sources.live.positions import Position
 from connectors.sources.settings import LiveSettings
 from pipeline.model.records import Part, Stream
 from pipeline.model.times import MINUTE
+from pipeline.model.trust import WELL_KNOWN_NAMESPACES
 from pipeline.parse.fields import Json, mapping, text_of
 
 # After a longer absence etcd may have been restored, and a watch from a version in the future would stay silent.
@@ -33,6 +34,7 @@ class ClusterAccess(NamedTuple):
     pass_labels: list[str]
     # By path and label selector.
     informers: dict[tuple[str, str], Informer]
+    trusted_namespaces: tuple[str, ...] = WELL_KNOWN_NAMESPACES
 
 
 def key_of(item: Json) -> str:

@@ -18,8 +18,9 @@ from connectors.sources.live.positions import Positions
 from connectors.sources.settings import LiveSettings
 from connectors.tasks import run_until_one_ends, wait_at_most
 from pipeline import metrics
-from pipeline.model.records import Heartbeat, IntendedConfig, Record
+from pipeline.model.records import Heartbeat, IntendedConfig, Part, Record
 from pipeline.model.text import listing
+from pipeline.model.trust import WELL_KNOWN_NAMESPACES, beyond_the_usual
 
 if TYPE_CHECKING:
     from connectors.sources.kubernetes.sources import ApiSources
@@ -42,6 +43,7 @@ class Assignment(NamedTuple):
     pass_labels: list[str]
     zone: str
     intended: list[IntendedConfig]
+    trusted_namespaces: tuple[str, ...] = WELL_KNOWN_NAMESPACES
 
 
 class Collector:
@@ -85,8 +87,8 @@ class Collector:
 
         client = await stack.enter_async_context(KubeClient(target))
         self.feeds.now = client.now
-        settings, pass_labels = self._assignment.settings, self._assignment.pass_labels
-        return ApiSources(ClusterAccess(client, self.feeds, settings, pass_labels, informers={}))
+        own = self._assignment
+        return ApiSources(ClusterAccess(client, self.feeds, own.settings, own.pass_labels, {}, own.trusted_namespaces))
 
     async def _ship(self, deliver: Deliver) -> None:
         beat_due = 0.0
@@ -102,12 +104,16 @@ class Collector:
                 beat.faults += losses
                 parts.append(beat)
             if parts := self._pacing.to_send(parts, self.feeds.now()):
-                uid = self.api.probe.cluster_uid if self.api else None
-                cluster, labels = self._assignment.cluster, self._assignment.labels
-                await deliver(
-                    Record(cluster=cluster, parts=parts, labels=labels, collector=self._name, cluster_uid=uid)
-                )
+                await deliver(self._record(parts))
             self._positions.advance(positions)
+
+    def _record(self, parts: list[Part]) -> Record:
+        own = self._assignment
+        record = Record(cluster=own.cluster, parts=parts, labels=own.labels, collector=self._name)
+        record.trusted_namespaces = beyond_the_usual(own.trusted_namespaces)
+        if self.api:
+            record.cluster_uid, record.cluster_created = self.api.probe.cluster_uid, self.api.probe.cluster_created
+        return record
 
     def _show(self, beat: Heartbeat) -> None:
         if beat.covers and not beat.catching_up and not self._has_started:

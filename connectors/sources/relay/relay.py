@@ -7,14 +7,15 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
+from msgspec import structs
 
 from connectors.errors import KafkaUnavailableError, UsageError
 from connectors.kafka.connection import named_failures, open_consumer, open_producer
 from connectors.kafka.dead_letters import DeadLetters
+from connectors.kafka.keys import keyring_of
 from connectors.kafka.ranges import show_lag
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
@@ -41,7 +42,8 @@ class Relay:
     _brokers: Brokers
     _topics: TopicSettings
     _shippers: ShipperSettings
-    _labels: dict[str, str]
+    # Its labels and trusted namespaces go with every record.
+    _about: Record
     _new_translator: Callable[[], Translator]
     _health: Health
     _has_started: bool = False
@@ -73,7 +75,8 @@ class Relay:
         await ensure_topic(brokers, topics, "snapshots", await ensure_topic(brokers, topics, "telemetry"))
         await ensure_topic(brokers, topics, "dead_letters")
         async with open_producer(brokers) as producer, open_consumer(brokers, fetch_wait_ms=20) as reader:
-            store = KafkaSnapshotStore(producer, reader, topics.snapshots, prefix=f"relay/{shippers.group}/")
+            keyring = keyring_of(brokers.signing)
+            store = KafkaSnapshotStore(producer, reader, topics.snapshots, keyring, f"relay/{shippers.group}/")
             self._roster = Roster(store, shippers.delay_seconds, shippers.silence_seconds)
             await self._roster.load(time.time())
             self._writer = TelemetryWriter(producer, brokers, topics.telemetry)
@@ -155,8 +158,8 @@ class Relay:
         if read_until:
             for cluster, heartbeat in self._roster.heartbeats(read_until, now, set(by_cluster)).items():
                 by_cluster[cluster].append(heartbeat)
-        record = partial(Record, labels=self._labels, collector=self._shippers.group)
-        await self._writer.send(*(record(cluster=name, parts=parts) for name, parts in by_cluster.items()))
+        about = structs.replace(self._about, collector=self._shippers.group)
+        await self._writer.send(*(structs.replace(about, cluster=name, parts=own) for name, own in by_cluster.items()))
         await self._dead_letters.flush()
 
     async def _commit(self, consumer: AIOKafkaConsumer) -> None:

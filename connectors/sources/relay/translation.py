@@ -4,6 +4,7 @@ Log entries are numbered by the offset of the record that completed them. So the
 second time, however the records were batched.
 """
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -14,6 +15,7 @@ from pipeline.model.ids import fingerprint
 from pipeline.model.records import Event, Part
 from pipeline.model.text import printable
 from pipeline.model.times import is_dated
+from pipeline.model.trust import WELL_KNOWN_NAMESPACES, not_read
 from pipeline.parse.components import component_of
 from pipeline.parse.envelopes import Line, peel
 from pipeline.parse.klog import STAMP, Calendar
@@ -27,7 +29,12 @@ _POSITIONS_PER_OFFSET = 1 << 24
 # Numbering starts afresh this often, so that a topic that was made anew does not look like a repeat of the old.
 _ORIGIN_SECONDS = 300
 _LONGEST_WAIT_SECONDS = 5.0
+# A shipper's clock can be this far behind that of the cluster's controllers.
+_CLOCK_SKEW = 5.0
+_MOST_NOTICES = 20
 _KLOG = re.compile(STAMP)
+
+logger = logging.getLogger(__name__)
 
 
 class Message(NamedTuple):
@@ -53,15 +60,19 @@ class _Begun:
     lines: list[Line] = field(default_factory=list)
 
 
+@dataclass
 class Translator:
-    def __init__(self, cluster: str | None, cluster_field: str | None, pass_labels: Collection[str]) -> None:
+    _cluster: str | None
+    _cluster_field: str | None
+    _pass_labels: Collection[str]
+    _trusted: Collection[str] = WELL_KNOWN_NAMESPACES
+
+    def __post_init__(self) -> None:
         # The time of each cluster's newest log line, or 0 if it sent only objects. The caller empties this.
         self.heard: dict[str, float] = {}
         self.next_offset = 0
-        self._cluster = cluster
-        self._cluster_field = cluster_field
-        self._pass_labels = pass_labels
         self._begun: dict[tuple[str, str], _Begun] = {}
+        self._left_out: set[str] = set()
 
     @property
     def safe_offset(self) -> int:
@@ -80,7 +91,9 @@ class Translator:
         problem = None
         for item in items:
             cluster = item.cluster or self._cluster
-            if not cluster or len(cluster) > _LONGEST_NAME:
+            if item.untrusted:
+                self._leave_out(item.untrusted)
+            elif not cluster or len(cluster) > _LONGEST_NAME:
                 if item.content:
                     problem = "it names no usable cluster: set shippers.cluster_field or --cluster"
             elif isinstance(item.content, dict):
@@ -101,6 +114,11 @@ class Translator:
                 del self._begun[key]
                 yield _log(*key, begun.lines, begun.last, _POSITIONS_PER_OFFSET // 2)
 
+    def _leave_out(self, namespace: str) -> None:
+        if namespace not in self._left_out and len(self._left_out) < _MOST_NOTICES:
+            self._left_out.add(namespace)
+            logger.warning("%s", not_read(namespace))
+
     def _open(self, data: bytes) -> list[Shipped]:
         if not data:
             return []
@@ -109,7 +127,7 @@ class Translator:
             if not _KLOG.search(value):
                 raise PayloadError("neither JSON, OTLP nor a klog line")
             return [Shipped(value)]
-        if not (items := list(unpack(value, self._cluster_field))):
+        if not (items := list(unpack(value, self._cluster_field, self._trusted))):
             raise PayloadError("JSON in no known shipper's shape")
         return items
 
@@ -118,6 +136,8 @@ class Translator:
         for part in read_object(item.content, message.topic, deleted=item.deleted, pass_labels=self._pass_labels):
             if isinstance(part, Event) and not is_dated(part.time):
                 part.first_time = part.time = message.time
+            elif isinstance(part, Event):
+                part.end_by(message.time + _CLOCK_SKEW)
             yield Timed(min(getattr(part, "time", message.time), message.time), cluster, part)
 
     def _whole_entries(self, key: tuple[str, str], new: list[Line], message: Message) -> Iterator[Timed]:

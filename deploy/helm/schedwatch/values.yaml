@@ -39,6 +39,11 @@ kafka:
   #   password: password
   #   token: token
 
+# Signatures keep one cluster from speaking for another. Where Kafka has logins, a hub and its agents need them.
+signing:
+  # The name of a Secret that exists. A hub's has the key `secret`. An agent's has the key `key`, from `schedwatch key`.
+  secret: ""
+
 # The fleet page, which quotes pods and logs. A hub needs one of these; without them, standalone serves no page.
 page:
   # The name of a Secret with the key `token`, which a browser gives as the password.

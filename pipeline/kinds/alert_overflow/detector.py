@@ -78,7 +78,7 @@ class OverflowDetector(Detector[Overflow]):
             f"beyond the {facts.limit} that have alerts of their own: {causes}."
         )
         advice = "So many at once often share a cause, such as lost nodes. Start with the alerts that were sent."
-        pending = kubectl("get", "pods", "--all-namespaces", "--field-selector=spec.nodeName=")
+        pending = kubectl("get", "pods", all_namespaces=True, field_selector="spec.nodeName=")
         return Advice(summary, [Fix(advice, pending)], facts)
 
     def _facts(self) -> OverflowFacts:

@@ -24,7 +24,7 @@ class OutageFacts(Facts, kw_only=True):
     duration_seconds: float
 
 
-_READYZ = kubectl("get", "--raw", "/readyz?verbose")
+_READYZ = kubectl("get", raw="/readyz?verbose")
 _CAUSES = (
     CauseSpec("refused", "The API server refuses connections"),
     CauseSpec("timeout", "The API server does not answer in time"),

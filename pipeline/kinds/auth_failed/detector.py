@@ -13,7 +13,7 @@ _RENEW = Fix(
     "Renew the certificates that have expired, then restart the scheduler. If none has, check the node's clock.",
     command="kubeadm certs check-expiration",
 )
-_SHOW_KUBECONFIG = kubectl("config", "view", "--kubeconfig=/etc/kubernetes/scheduler.conf")
+_SHOW_KUBECONFIG = kubectl("config", "view", kubeconfig="/etc/kubernetes/scheduler.conf")
 
 
 class AuthFacts(Facts, kw_only=True):

@@ -145,7 +145,7 @@ def _explain_command(episode: RefusedPods) -> str | None:
     # A pod's name is out of date as soon as the pod is replaced.
     if workload.name and workload.kind in ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"):
         name = f"{workload.kind.lower()}/{workload.name}"
-    return explain(workload.namespace, name, "--nodes") if name and workload.namespace and episode.is_open else None
+    return explain(workload.namespace, name, nodes=True) if name and workload.namespace and episode.is_open else None
 
 
 def _fixes(episode: RefusedPods, verdict: Verdict, explained: Explained | None, nodes: list[Node]) -> list[Fix]:
@@ -157,7 +157,7 @@ def _fixes(episode: RefusedPods, verdict: Verdict, explained: Explained | None, 
         checked = [Fix("The pod need not change: a node group suits it, and only has no node for it yet.")]
     found = checked or refusal_cause(verdict.cause).fixes_for(pod)
     if explained is None and verdict.cause != NO_NODES.name:
-        command = _explain_command(episode) or explain(namespace or "NAMESPACE", name or "POD", "--nodes")
+        command = _explain_command(episode) or explain(namespace or "NAMESPACE", name or "POD", nodes=True)
         found.append(Fix("See each node's reason, and a fix that has been checked against the cluster.", command))
     if acting := episode.acting_autoscaler:
         found.insert(0, Fix(f"Wait for the node that {acting} is adding. If none joins, read its log and your quotas."))

@@ -46,17 +46,16 @@ def fixes(finding: Finding, lock: str) -> list[Fix]:
     if finding.severity == "info" and finding.ended is not None:
         return [Fix("Nothing needs doing: the lease changed hands within the time that a failover is allowed.")]
     namespace, _, name = lock.partition("/")
-    selector = "--selector=component=kube-scheduler" if lock == "kube-system/kube-scheduler" else None
-    scope = namespace and f"--namespace={namespace}"
-    lease = kubectl("get", "lease", name, scope, "--output=yaml")
+    selector = "component=kube-scheduler" if lock == "kube-system/kube-scheduler" else None
+    lease = kubectl("get", "lease", name, output="yaml", namespace=namespace)
     show_lease = Fix("See who holds the lease, and when it was last renewed.", lease)
     if finding.cause == NO_LEADER.name:
         restart = "Find out why no replica runs, and start one. On a managed cluster, tell the provider."
-        return [Fix(restart, kubectl("get", "pods", scope, selector, "--output=wide")), show_lease]
+        return [Fix(restart, kubectl("get", "pods", selector=selector, output="wide", namespace=namespace)), show_lease]
     if finding.cause == SLOW_ACQUIRE.name:
         return [Fix("Clear the errors on the lock that the evidence shows; the replica retries by itself."), show_lease]
     slow = "Renewals fail when the API server or etcd is slow or away, or the scheduler is starved of CPU. Check those."
-    found = [Fix(slow, kubectl("get", "--raw", "/readyz?verbose")), show_lease]
+    found = [Fix(slow, kubectl("get", raw="/readyz?verbose")), show_lease]
     if finding.cause == FLAPPING.name:
         found.append(Fix("If the control plane is just slow, raise leaderElection's leaseDuration and renewDeadline."))
     return found

@@ -46,4 +46,4 @@ class MissingObjectDetector(FailingCallsDetector[NotFoundErrors]):
         if " --" in episode.name:
             repair = "The name has swallowed the next flag: give each flag as an argument of its own."
         summary = f'The {who} needs the {episode.kind} "{episode.name}", which does not exist.'
-        return Advice(summary, [Fix(repair, kubectl("get", episode.kind.lower(), "--all-namespaces"))])
+        return Advice(summary, [Fix(repair, kubectl("get", episode.kind.lower(), all_namespaces=True))])

@@ -83,7 +83,7 @@ def fixes(outage: NodeOutage, still_stranded: list[StrandedPod]) -> list[Fix]:
             found = [Fix(free, describe), add_nodes]
         case "removed":
             replace = "Replace the nodes. If they were spot machines, allow more instance types or on-demand ones."
-            events = kubectl("get", "events", "--all-namespaces", "--field-selector=involvedObject.kind=Node")
+            events = kubectl("get", "events", all_namespaces=True, field_selector="involvedObject.kind=Node")
             found = [Fix(replace, events)]
         case "drained":
             stop = "Drain no more nodes for now: the others have no room. Add a node, or finish this maintenance."

@@ -77,7 +77,7 @@ def _remedies(report: CreationRefused) -> list[Fix]:
     advice = _ADVICE.get(obstacle, _OTHER_ADVICE).format(name=name, resources=resources)
     if obstacle == "pod_security":
         elsewhere = "If the workload needs those privileges, run it in a namespace that enforces a lower level."
-        return [Fix(advice), Fix(elsewhere, kubectl("get", "namespace", namespace, "--show-labels"))]
+        return [Fix(advice), Fix(elsewhere, kubectl("get", "namespace", namespace, show_labels=True))]
     commands = {
         "ResourceQuota": kubectl("describe", "resourcequota", name, namespace=namespace),
         "LimitRange": kubectl("describe", "limitranges", namespace=namespace),

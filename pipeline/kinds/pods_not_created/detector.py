@@ -60,6 +60,9 @@ class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
     blocks_pending_pods: ClassVar = False
     state: ObstacleState[RefusedCreations]
 
+    # The workload whose status is in hand, which the cluster's state does not have yet.
+    _confirmed: Workload | None = None
+
     def observe(self, observation: Observation, excerpt: Excerpt) -> None:
         match observation:
             case Pod():
@@ -88,8 +91,13 @@ class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
         # A quota can admit one pod and refuse the next, within the same second.
         elif refused.obstacle == "quota_exceeded" and not is_later(freed.get(key, 0.0), excerpt.time + 0.5):
             freed.pop(key, None)
-        group = f"webhook {refused.name}" if refused.obstacle == "webhook_down" else key
-        self.block(key, member, group, refused, excerpt)
+        self.block(key, member, _group(key, refused), refused, excerpt)
+
+    def lacks_its_object(self, key: str, workload: Workload | None) -> bool:
+        # A workload that is refused pods lacks replicas, so a collector that may read workloads sends it.
+        controllers, is_followed = self.cluster.controllers, self.cluster.follows("pods")
+        is_known = workload is not None and (workload == self._confirmed or controllers.get(workload) is not None)
+        return is_followed and bool(controllers.statuses) and not is_known
 
     def _see_status(self, status: WorkloadStatus, excerpt: Excerpt) -> None:
         key = _key(status.workload)
@@ -103,6 +111,11 @@ class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
         elif member and member.object_seen is not None and self.cluster.present and not status.creation_error:
             # A new rollout drops the condition until its own first pod is refused, so an alert awaits that pod.
             self.settle(key, excerpt, "delete" if self.store.by_member[key].is_overdue else "recover")
+        elif member and (episode := self.store.by_member[key]).group != (shared := _group(key, episode.report)):
+            # Its event came first, and was kept apart.
+            self._confirmed = status.workload
+            self.block(key, structs.replace(member), shared, episode.report, episode.evidence.excerpts[-1])
+            self._confirmed = None
 
     def _see_new_pod(self, workload: Workload, excerpt: Excerpt) -> None:
         key = _key(workload)
@@ -132,6 +145,10 @@ class NotCreatedDetector(ObstacleDetector[RefusedCreations, CreationRefused]):
             workloads=workload_names(workloads),
         )
         return Advice(summary + episode.ending("They are created again."), advice.fixes(report), facts)
+
+
+def _group(key: str, refused: CreationRefused) -> str:
+    return f"webhook {refused.name}" if refused.obstacle == "webhook_down" else key
 
 
 def _key(workload: Workload) -> str:

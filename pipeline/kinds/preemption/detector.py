@@ -153,7 +153,7 @@ def _fixes(episode: Evictions, *, is_a_problem: bool) -> list[Fix]:
     if not is_a_problem:
         return [Fix("Nothing needs doing: this is how priority works, and no victim waits for a node.")]
     namespace = episode.preemptor and episode.preemptor.namespace
-    columns = "--output=custom-columns=NAME:.metadata.name,CLASS:.spec.priorityClassName,PRIORITY:.spec.priority"
-    show = kubectl("get", "pods", f"--namespace={namespace}" if namespace else "--all-namespaces", columns)
+    columns = "custom-columns=NAME:.metadata.name,CLASS:.spec.priorityClassName,PRIORITY:.spec.priority"
+    show = kubectl("get", "pods", all_namespaces=not namespace, output=columns, namespace=namespace)
     lower = "If it should not evict these, give the preemptor a lower priority, or preemptionPolicy: Never."
     return [Fix("Add nodes: the cluster has no room for both the preemptor and its victims."), Fix(lower, show)]

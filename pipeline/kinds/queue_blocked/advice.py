@@ -1,6 +1,7 @@
 """What to tell the reader about a workload in a queue, in the terms of the program that has the queue."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pipeline.model.commands import kubectl
@@ -13,31 +14,38 @@ class _Terms(NamedTuple):
     # Where a workload names its queue, and where a queue's quota is set.
     naming: str
     quota: str
-    queues: tuple[str, ...]
+    # The command that shows the queues, for a workload's namespace.
+    queues: Callable[[str | None], str]
 
 
 _TERMS = {
     "Kueue": _Terms(
         "the label kueue.x-k8s.io/queue-name",
         "nominalQuota or borrowingLimit in the ClusterQueue",
-        ("get", "localqueues,clusterqueues", "--output=wide"),
+        lambda namespace: kubectl("get", "localqueues,clusterqueues", output="wide", namespace=namespace),
     ),
-    "Volcano": _Terms("spec.queue", "the Queue's capability or weight", ("describe", "queues.scheduling.volcano.sh")),
+    "Volcano": _Terms(
+        "spec.queue", "the Queue's capability or weight", lambda _: kubectl("describe", "queues.scheduling.volcano.sh")
+    ),
     "YuniKorn": _Terms(
         "the label yunikorn.apache.org/queue",
         "the queue's resources.max in queues.yaml",
-        ("describe", "configmap", "yunikorn-configs", "--namespace=yunikorn"),
+        lambda _: kubectl("describe", "configmap", "yunikorn-configs", namespace="yunikorn"),
     ),
     "KAI": _Terms(
-        "the label kai.scheduler/queue", "the Queue's quota or limit", ("describe", "queues.scheduling.run.ai")
+        "the label kai.scheduler/queue",
+        "the Queue's quota or limit",
+        lambda _: kubectl("describe", "queues.scheduling.run.ai"),
     ),
     "ElasticQuota": _Terms(
-        "its namespace", "the ElasticQuota's max or min", ("describe", "elasticquotas", "--all-namespaces")
+        "its namespace",
+        "the ElasticQuota's max or min",
+        lambda _: kubectl("describe", "elasticquotas", all_namespaces=True),
     ),
 }
 _GATE_OWNERS = {"kueue.x-k8s.io": "Kueue", "scheduling.volcano.sh": "Volcano"}
 _UNCOVERED = re.compile(r"resource (\S+) unavailable in ClusterQueue")
-_REMOVE_GATES = '--patch=[{"op": "remove", "path": "/spec/schedulingGates"}]'
+_REMOVE_GATES = '[{"op": "remove", "path": "/spec/schedulingGates"}]'
 
 
 def owner_of(report: Queued) -> str | None:
@@ -71,7 +79,7 @@ def fixes(report: Queued) -> list[Fix]:
     if report.obstacle == "gated":
         return _for_gates(report)
     terms = _TERMS[report.program]
-    show = kubectl(*terms.queues, namespace=report.subject.namespace if report.program == "Kueue" else None)
+    show = terms.queues(report.subject.namespace)
     if report.obstacle == "queue_missing":
         queue = f"the queue {report.queue}" if report.queue else "the queue"
         return [Fix(f"Create {queue}, or name one that exists in {terms.naming}.", show)]
@@ -103,8 +111,8 @@ def _for_gates(report: Queued) -> list[Fix]:
     if owner == "Kueue":
         show = kubectl("describe", "workloads", namespace=namespace)
         return [Fix("Kueue removes the gate when it admits the pod's Workload.", show)]
-    show = kubectl("get", "pod", pod, "--output=jsonpath={.spec.schedulingGates}", namespace=namespace)
-    remove = kubectl("patch", "pod", pod, "--type=json", _REMOVE_GATES, namespace=namespace)
+    show = kubectl("get", "pod", pod, output="jsonpath={.spec.schedulingGates}", namespace=namespace)
+    remove = kubectl("patch", "pod", pod, type="json", patch=_REMOVE_GATES, namespace=namespace)
     check = f"Check that {owner or 'the controller that set the gate'} runs, and what it waits for."
     by_hand = "If it is gone for good, remove the gates by hand. That skips whatever they were to guard."
     return [Fix(check, pod and show), Fix(by_hand, pod and remove)]

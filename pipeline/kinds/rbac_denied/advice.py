@@ -82,7 +82,7 @@ def _missing_permission(report: DenialReport) -> tuple[str, list[Fix]]:
 
 def _wrong_identity(report: DenialReport) -> tuple[str, list[Fix]]:
     refused = f"and {'was' if report.has_ended else 'is'} refused {report.resources}"
-    kubeconfig = kubectl("auth", "whoami", "--kubeconfig=/etc/kubernetes/scheduler.conf")
+    kubeconfig = kubectl("auth", "whoami", kubeconfig="/etc/kubernetes/scheduler.conf")
     if report.user == "system:anonymous":
         summary = f"The scheduler reaches the API server with no credentials, as system:anonymous, {refused}."
         repair = f"Give the kubeconfig that the scheduler runs with a client certificate for CN={KUBE_SCHEDULER}."

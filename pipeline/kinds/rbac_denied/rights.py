@@ -72,9 +72,8 @@ def grants(role: Role, right: Right) -> bool:
 def can_i_command(user: str, right: Right) -> str:
     resource, _, subresource = right.resource.partition("/")
     target = ".".join(filter(None, (resource, right.group))) + (f"/{right.name}" if right.name else "")
-    scope = f"--namespace={right.namespace}" if right.namespace else "--all-namespaces"
-    extra = [f"--subresource={subresource}"] if subresource else []
-    return kubectl("auth", "can-i", right.verb, target, *extra, scope, f"--as={user}")
+    flags = {"subresource": subresource, "all_namespaces": not right.namespace, "as": user}
+    return kubectl("auth", "can-i", right.verb, target, namespace=right.namespace, **flags)
 
 
 @lru_cache(maxsize=256)

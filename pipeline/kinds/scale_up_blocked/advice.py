@@ -7,7 +7,7 @@ from pipeline.model.diagnosis import Fix
 from pipeline.model.text import listing, shorten
 from pipeline.parse.reporters.autoscalers import KARPENTER, ScaleUpRefused
 
-_STATUS = kubectl("describe", "configmap", "cluster-autoscaler-status", "--namespace=kube-system")
+_STATUS = kubectl("describe", "configmap", "cluster-autoscaler-status", namespace="kube-system")
 _CLUSTER_LIMIT = re.compile(r"max (?:cluster|limit)|[mM]ax total nodes|node count limit|quota")
 _LAUNCH_REMEDIES = [
     (

@@ -150,7 +150,7 @@ def _fixes(report: SchedulerPodFailed) -> list[Fix]:
         advice = "Read the log of the scheduler's pod, or of the installer pod, on the node that fails."
         return [Fix(advice, "oc get pods --namespace=openshift-kube-scheduler --output=wide")]
     name, namespace, message = report.pod.name, report.pod.namespace, report.message
-    logs = kubectl("logs", name, "--previous", namespace=namespace or "kube-system")
+    logs = kubectl("logs", name, previous=True, namespace=namespace or "kube-system")
     manifest = "A static pod's is /etc/kubernetes/manifests/kube-scheduler.yaml on its node."
     if report.cause == "oom_killed":
         advice = "Raise or remove the memory limit in the scheduler's manifest, or give its node more memory."

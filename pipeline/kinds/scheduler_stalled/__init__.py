@@ -38,16 +38,16 @@ def advise(cause: CauseSpec, scheduler: str, facts: StallFacts, workloads: str, 
 
 def _words(cause: CauseSpec, scheduler: str, facts: StallFacts, who: str) -> tuple[str, list[Fix]]:
     if cause is UNKNOWN_SCHEDULER:
-        selector = f"--field-selector=spec.schedulerName={scheduler},spec.nodeName="
+        selector = f"spec.schedulerName={scheduler},spec.nodeName="
         fix = Fix(
             f"Start {scheduler}, or correct schedulerName in the workloads that ask for it.",
-            kubectl("get", "pods", "--all-namespaces", selector),
+            kubectl("get", "pods", all_namespaces=True, field_selector=selector),
         )
         return f"No scheduler named {scheduler} has shown any sign of life, so nothing will place {who}.", [fix]
     if facts.rate is UNSET or facts.wait_seconds is UNSET:
         fix = Fix(
             "Check that the scheduler runs and leads, then read the end of its log. Restart it if it hangs.",
-            kubectl("get", "leases", "--all-namespaces", "--field-selector=metadata.namespace!=kube-node-lease"),
+            kubectl("get", "leases", all_namespaces=True, field_selector="metadata.namespace!=kube-node-lease"),
         )
         return f"{scheduler} has given no verdict at all on {who}: neither a node nor a reason.", [fix]
     waiting = f"{who} {'has' if facts.pod_count == 1 else 'have'} had no verdict, for up to "
@@ -58,6 +58,6 @@ def _words(cause: CauseSpec, scheduler: str, facts: StallFacts, who: str) -> tup
     throttled = Fix(
         "Raise clientConnection.qps and burst in the scheduler's configuration (the defaults are 50 and 100), "
         "and check that the API server does not throttle it.",
-        kubectl("get", "--raw", "/debug/api_priority_and_fairness/dump_priority_levels"),
+        kubectl("get", raw="/debug/api_priority_and_fairness/dump_priority_levels"),
     )
     return f"{scheduler} works, but answers {facts.rate:g} pods a second: {waiting}.", [throttled, plugin]

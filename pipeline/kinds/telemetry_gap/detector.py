@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from pipeline.episodes.detector import DetectorState, Inference, InferringDetector
 from pipeline.episodes.episode import Episode
+from pipeline.model.commands import key_command
 from pipeline.model.diagnosis import Fix, Subject
 from pipeline.model.ids import episode_key
 from pipeline.model.kinds import Advice, CauseSpec, Facts, Finding, KindSpec, Link, same_cause
@@ -20,6 +21,8 @@ from pipeline.model.times import DAY, HOUR, MINUTE
 _LOSS_NOTICE = 10 * MINUTE
 # Collectors send every pod and Lease again within half an hour.
 _FRESH_START_NOTICE = 35 * MINUTE
+# A refusal ends when there has been no other for this long. A collector sends a record at least every 15 s.
+_REFUSAL_NOTICE = 5 * MINUTE
 _NEVER_HEARD = "collector"
 _RETIRE = Fix("If the cluster is gone for good, add it to the setting retired_clusters.")
 
@@ -27,10 +30,11 @@ _RETIRE = Fix("If the cluster is gone for good, add it to the setting retired_cl
 COLLECTOR_SILENT = CauseSpec("collector_silent", "Nothing is heard from this cluster")
 COLLECTOR_DENIED = CauseSpec("collector_denied", "The collector may not read the cluster")
 DATA_LOST = CauseSpec("data_lost", "Some of the cluster's data was missed")
+RECORD_REFUSED = CauseSpec("record_refused", "Records for this cluster are refused")
 BOUND_REACHED = CauseSpec("bound_reached", "More is waiting than schedwatch keeps track of")
 KIND = KindSpec(
     "telemetry_gap",
-    (COLLECTOR_SILENT, COLLECTOR_DENIED, DATA_LOST, BOUND_REACHED),
+    (COLLECTOR_SILENT, COLLECTOR_DENIED, DATA_LOST, RECORD_REFUSED, BOUND_REACHED),
     Facts,
     fleet_key=same_cause,
     links=(Link("telemetry_gap/collector_silent", ("apiserver_unreachable",), after=5, before=60),),
@@ -71,14 +75,25 @@ class PipelineLoss(Struct, omit_defaults=True):
     failed_records: int = 0
 
 
+class RefusedRecords(Struct):
+    time: float
+    cluster: str
+    why: str
+    # Counted in ticks.
+    open_for: float
+
+
 class TelemetryState(DetectorState[Episode], omit_defaults=True):
     collectors: dict[str, CollectorStatus] = {}
     # Both are by the key of their episode.
     losses: dict[str, Loss] = {}
     pipeline_losses: dict[str, PipelineLoss] = {}
+    refused: RefusedRecords | None = None
     # The name that this cluster's collector claims, which another cluster has already, and since when.
     shared_name: str | None = None
     shared_since: float = 0.0
+    # The other cluster, as NAME~UID.
+    replaces: str | None = None
 
 
 class TelemetryDetector(InferringDetector):
@@ -120,12 +135,21 @@ class TelemetryDetector(InferringDetector):
         loss.open_for = max(loss.open_for, _FRESH_START_NOTICE if is_fresh_start else _LOSS_NOTICE)
         return loss
 
+    def note_refusal(self, time: float, cluster: str, why: str) -> None:
+        since = self.state.refused.time if self.state.refused and self.is_refusing() else time
+        self.state.refused = RefusedRecords(since, cluster, why, _REFUSAL_NOTICE)
+
+    def is_refusing(self) -> bool:
+        return self.state.refused is not None and self.state.refused.open_for > 0
+
     def expect(self, time: float) -> None:
         if not self.state.collectors:
             self.state.collectors[_NEVER_HEARD] = CollectorStatus(time)
 
     def pass_time(self, seconds: float) -> bool:
-        """Says whether a collector is, or just was, silent for too long, or a loss is or was open."""
+        """Says whether a collector is, or just was, silent for too long, or a loss or a refusal is or was open."""
+        if (was_refusing := self.is_refusing()) and self.state.refused:
+            self.state.refused.open_for -= seconds
         open_losses = [loss for loss in self.state.pipeline_losses.values() if loss.open_for > 0]
         for loss in open_losses:
             loss.open_for -= seconds
@@ -137,7 +161,7 @@ class TelemetryDetector(InferringDetector):
                 # One of several that stays away is not waited for for ever.
                 if self.state.collectors[name].silent_for >= DAY or self._take_successor(self.state.collectors[name]):
                     del self.state.collectors[name]
-        return bool(silent or (open_losses and self.state.collectors))
+        return bool(silent or was_refusing or (open_losses and self.state.collectors))
 
     def _take_successor(self, gone: CollectorStatus) -> bool:
         """An upgrade often replaces each control-plane node, and its collector with it."""
@@ -174,11 +198,14 @@ class TelemetryDetector(InferringDetector):
             yield gap
         for key, pipeline_loss in self.state.pipeline_losses.items():
             yield self._pipeline_loss(key, pipeline_loss)
-        if self.state.shared_name and self.state.shared_since:
-            summary = f"Two clusters report under the name {self.state.shared_name}: their kube-system UIDs differ."
+        if self.state.refused and self.is_refusing():
+            yield _refusal(self.state.refused)
+        if (name := self.state.shared_name) and self.state.shared_since:
+            summary = f"Two clusters report under the name {name}: their kube-system UIDs differ."
             excerpt = Excerpt(self.state.shared_since, "collector", None, summary)
-            fix = Fix("Give each cluster's collector a --cluster name of its own.")
-            yield _gap("shared name", DATA_LOST, excerpt, f"{summary} This one is kept apart.", [fix])
+            rename = Fix("Give each cluster's collector a --cluster name of its own.")
+            retire = Fix(f"If this one replaces the other, add {self.state.replaces or name} to retired_clusters.")
+            yield _gap("shared name", DATA_LOST, excerpt, f"{summary} This one is kept apart.", [rename, retire])
         if cluster.bounds_reached or cluster.pods.overflowed:
             yield from self._bounds()
 
@@ -226,6 +253,21 @@ class TelemetryDetector(InferringDetector):
         super().forget(episode)
         self.state.losses.pop(episode.key, None)
         self.state.pipeline_losses.pop(episode.key, None)
+
+
+def _refusal(refused: RefusedRecords) -> Inference:
+    summary = f"The hub refuses records in the name of {refused.cluster}: {refused.why}."
+    fixes = [
+        Fix(
+            "If its collector sent them, issue it a key on the hub, and set signing.key_file.",
+            key_command(refused.cluster),
+        ),
+        Fix("If not, someone else writes to the topic: change that Kafka login, and revoke any key that they have."),
+    ]
+    excerpt = Excerpt(refused.time, "schedwatch", None, refused.why)
+    gap = _gap(episode_key("refused", refused.time), RECORD_REFUSED, excerpt, summary, fixes)
+    gap.finding.outline = refused.why
+    return gap
 
 
 def _gap(key: str, cause: CauseSpec, excerpt: Excerpt, summary: str, fixes: list[Fix]) -> Inference:

@@ -36,7 +36,7 @@ OTHER = RefusalCause(
                 "Check that the Fargate profile's pod execution role exists, has "
                 "AmazonEKSFargatePodExecutionRolePolicy, "
                 "and is in the cluster's access entries or aws-auth.",
-                kubectl("get", "configmap", "aws-auth", "--namespace=kube-system", "--output=yaml"),
+                kubectl("get", "configmap", "aws-auth", namespace="kube-system", output="yaml"),
             ),
         ),
         Variant(
@@ -161,7 +161,7 @@ _CAUSES = (
                 r"Insufficient vpc\.amazonaws\.com/PrivateIPv4Address",
                 fixes.run(
                     "A Windows pod needs one address. Add a Windows node, and check that enable-windows-ipam is true.",
-                    kubectl("get", "configmap", "amazon-vpc-cni", "--namespace=kube-system", "--output=yaml"),
+                    kubectl("get", "configmap", "amazon-vpc-cni", namespace="kube-system", output="yaml"),
                 ),
             ),
         ),
@@ -351,7 +351,7 @@ _CAUSES = (
         filter=Filter.OTHER,
         fixes=fixes.run(
             "A node was found, but binding failed. Check the API server and any webhook that the message names.",
-            kubectl("get", "--raw", "/readyz?verbose"),
+            kubectl("get", raw="/readyz?verbose"),
         ),
     ),
     RefusalCause(

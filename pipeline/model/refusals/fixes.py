@@ -12,7 +12,7 @@ _CLAIM = lazy_pattern(r"persistentvolumeclaim \"([^\"]+)\"")
 _URL = lazy_pattern(r"https?://[^\s\"]+[^\s\":]")
 _SET_BY_KUBELET = lazy_pattern(r"(?:^|\.)(?:kubernetes|k8s)\.io/")
 _DIVISIBLE = ("cpu", "CPU", "memory", "ephemeral-storage", "hugepages-")
-_TAINT_COLUMNS = "--output=custom-columns=NAME:.metadata.name,TAINTS:.spec.taints[*].key"
+_TAINT_COLUMNS = "custom-columns=NAME:.metadata.name,TAINTS:.spec.taints[*].key"
 
 
 def for_resources(pod: RefusedPod) -> list[Fix]:
@@ -34,10 +34,10 @@ def for_selector(pod: RefusedPod) -> list[Fix]:
     selector = pod.node_selector
     if not selector:
         advice = "Compare the pod's nodeSelector and node affinity with the nodes' labels; correct whichever is wrong."
-        labels = Fix("List the nodes' labels.", kubectl("get", "nodes", "--show-labels"))
+        labels = Fix("List the nodes' labels.", kubectl("get", "nodes", show_labels=True))
         return [Fix(advice, pod.show(".spec.nodeSelector}{.spec.affinity.nodeAffinity")), labels]
     pairs = [f"{key}={value}" for key, value in selector.items()]
-    check = Fix("See which nodes match.", kubectl("get", "nodes", f"--selector={','.join(pairs)}"))
+    check = Fix("See which nodes match.", kubectl("get", "nodes", selector=f"{','.join(pairs)}"))
     only = pod.nodes[0] if len(pod.nodes) == 1 else None
     lacking = [
         pair
@@ -51,7 +51,7 @@ def for_selector(pod: RefusedPod) -> list[Fix]:
 
 
 def for_taint(pod: RefusedPod) -> list[Fix]:
-    show = Fix("See which node has which taint.", kubectl("get", "nodes", _TAINT_COLUMNS))
+    show = Fix("See which node has which taint.", kubectl("get", "nodes", output=_TAINT_COLUMNS))
     taint = _TAINT.search(pod.verdict.detail)
     if not taint:
         return [Fix("The message does not name the taint. Find it, then tolerate or remove it.", show.command)]
@@ -67,7 +67,7 @@ def for_taint(pod: RefusedPod) -> list[Fix]:
 def for_cordon(pod: RefusedPod) -> list[Fix]:
     if names := [node.name for node in pod.nodes if node.name and node.cordoned]:
         return [Fix("Uncordon a node once its maintenance is over.", kubectl("uncordon", names[0]))]
-    find = kubectl("get", "nodes", "--field-selector=spec.unschedulable=true")
+    find = kubectl("get", "nodes", field_selector="spec.unschedulable=true")
     return [Fix("Find the cordoned nodes, and uncordon one once its maintenance is over.", find)]
 
 
@@ -108,7 +108,7 @@ def run(summary: str, command: str) -> Fixes:
 
 
 def node_columns(summary: str, column: str) -> Fixes:
-    return run(summary, kubectl("get", "nodes", f"--output=custom-columns=NAME:.metadata.name,{column}"))
+    return run(summary, kubectl("get", "nodes", output=f"custom-columns=NAME:.metadata.name,{column}"))
 
 
 def run_in_namespace(summary: str, *words: str) -> Fixes:

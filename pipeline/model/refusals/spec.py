@@ -45,11 +45,11 @@ class RefusedPod:
     # It can run on one node only, as a DaemonSet's pod can.
     is_pinned: bool = False
 
-    def kubectl(self, *words: str) -> str:
-        return kubectl(*words, namespace=self.namespace)
+    def kubectl(self, *words: str, **flags: str) -> str:
+        return kubectl(*words, namespace=self.namespace, **flags)
 
     def show(self, path: str) -> str | None:
-        return self.kubectl("get", "pod", self.name, f"--output=jsonpath={{{path}}}") if self.name else None
+        return self.kubectl("get", "pod", self.name, output=f"jsonpath={{{path}}}") if self.name else None
 
 
 Fixes = Callable[[RefusedPod], list[Fix]]

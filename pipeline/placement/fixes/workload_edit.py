@@ -71,15 +71,15 @@ class WorkloadEdit:
     def commands(self) -> Iterator[str]:
         command = partial(kubectl, namespace=self._replicas.namespace)
         if self._can_be_patched and (patch := self._of_workload()):
-            yield command("patch", self.kind.lower(), self._name, "--patch", _json(patch))
+            yield command("patch", self.kind.lower(), self._name, patch=_json(patch))
         elif self._patch and (self._is_in_place or self._can_be_copied):
             names = [each.pod.name for each in self._replicas.pending[:MOST_RECREATED]]
-            words = ("patch", "pod", *names, "--patch", _json({"spec": self._patch}))
-            copy = command(*words, "--dry-run=client", "--output=json")
-            yield command(*words) if self._is_in_place else f"{copy} | {kubectl('replace', '--force', '--filename=-')}"
+            edit = partial(command, "patch", "pod", *names, patch=_json({"spec": self._patch}))
+            recreate = f"{edit(dry_run='client', output='json')} | {kubectl('replace', force=True, filename='-')}"
+            yield edit() if self._is_in_place else recreate
         if names := self.recreated:
             # From 1.37 a StatefulSet may have deleted one already. kubectl would then wait for its successor to go.
-            yield command("delete", "pod", *names, "--ignore-not-found", "--wait=false")
+            yield command("delete", "pod", *names, ignore_not_found=True, wait="false")
 
     def manifest(self) -> str | None:
         """The text to merge into the pod's manifest or template, if no command can make the change."""

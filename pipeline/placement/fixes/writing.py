@@ -133,11 +133,11 @@ def _cluster_commands(change: WorkloadChange) -> Iterator[str]:
         words = [f"{key}={new.labels[key]}" for key in changed]
         words += [f"{key}-" for key in old.labels if key not in new.labels]
         if words:
-            overwrite = ["--overwrite"] if any(key in old.labels for key in changed) else []
-            relabelled[(*words, *overwrite)].append(name)
+            relabelled[tuple(words), any(key in old.labels for key in changed)].append(name)
         if old.cordoned and not new.cordoned:
             uncordoned.append(name)
-    yield from (kubectl("label", "nodes", *names, *words) for words, names in relabelled.items())
+    for (labels, overwrite), names in relabelled.items():
+        yield kubectl("label", "nodes", *names, *labels, overwrite=overwrite)
     if uncordoned:
         yield kubectl("uncordon", *uncordoned)
     for key in change.targets("delete_pod"):

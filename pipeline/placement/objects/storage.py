@@ -6,6 +6,7 @@ from functools import cached_property
 from msgspec import Struct, structs
 
 from pipeline.model.dictionaries import grouped
+from pipeline.model.text import as_name
 from pipeline.parse.fields import Json, mapping, mappings
 from pipeline.placement.objects.fields import Labels, labels_of, shared, whole, word, words
 from pipeline.placement.objects.quantities import amounts_of, parse_quantity
@@ -177,7 +178,7 @@ class Storage:
 
 def read_mount(volume: Json, pod_name: str) -> Mount | None:
     if claim := mapping(volume, "persistentVolumeClaim"):
-        return Mount(word(claim.get("claimName")))
+        return Mount(as_name(word(claim.get("claimName"))))
     if not volume.get("ephemeral"):
         return None
     template = shared(read_claim(mapping(volume, "ephemeral", "volumeClaimTemplate")))

@@ -13,6 +13,7 @@ import yaml
 
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_topic
+from pipeline.stream.signing import Key
 from tests.services import deploy_tools
 from tests.services.cache import run
 from tests.services.control_plane import ApiError, ControlPlane
@@ -29,6 +30,7 @@ ROLES |= {"relay": "relay"}
 MONITORED = {"monitoring": {"serviceMonitor": True, "prometheusRule": True, "dashboard": True}}
 SOME_KAFKA = {"kafka": {"brokers": ["kafka:9092"]}, "page": {"behindProxy": True}}
 PAGE_TOKEN = "the-token-of-the-fleet-page"
+HUB_SECRET = "the-secret-from-which-each-key-is-derived"
 
 
 @pytest.fixture
@@ -57,6 +59,8 @@ def install(helm, cluster, children, tmp_path):
         labels = {"pod-security.kubernetes.io/enforce": level}
         cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}})
         secrets = {role: {"password": f"{role}-secret"} for role in ROLES.values()} | {"page": {"token": PAGE_TOKEN}}
+        is_hub = values.get("shape") == "hub"
+        secrets["signing"] = {"secret": HUB_SECRET} if is_hub else {"key": str(Key.derive(HUB_SECRET, "charted", 1))}
         for name, data in secrets.items():
             secret = {"metadata": {"name": name, "namespace": namespace}, "stringData": data}
             cluster.create({"apiVersion": "v1", "kind": "Secret"} | secret)
@@ -172,6 +176,10 @@ def test_each_shape_passes_lint_and_carries_the_rules_that_apply_to_it(helm, val
     [
         ({"shape": "hub"}, "kafka/brokers"),
         ({"shape": "agent"} | SOME_KAFKA, "cluster"),
+        (
+            {"shape": "agent", "cluster": "a", "kafka": {"brokers": ["k:1"], "mechanism": "SCRAM-SHA-256"}},
+            "signing.secret",
+        ),
         ({"shape": "hub"} | SOME_KAFKA | {"page": {}}, "page.tokenSecret"),
         ({"process": {"replica": 3}}, "replica"),
         ({"settings": {"kafka_security": {"password": "in the clear"}}}, "kafka_security"),
@@ -261,7 +269,7 @@ def test_a_hub_and_an_agent_work_with_no_more_than_their_kafka_acls(install, clu
     values = {component: {"username": role, "secret": role} for component, role in ROLES.items()} | {"kafka": login}
     values["settings"] = {"thresholds": {"pending_hold": 2}, "topics": {"partitions": 1}}
     values["settings"]["kafka_security"] = {"allow_cleartext_secret": True}
-    values["page"] = {"tokenSecret": "page"}
+    values["page"], values["signing"] = {"tokenSecret": "page"}, {"secret": "signing"}
     values["relay"]["topics"] = ["shipped"]
     values["nodeLogs"]["enabled"] = True
     cluster.create_pod("orphan", schedulerName="nobody")

@@ -8,7 +8,7 @@ from connectors.sources.kubernetes.informer import version_of
 from connectors.sources.kubernetes.reader import ClusterAccess, Reader, key_of
 from connectors.sources.kubernetes.resource import Resource, Use
 from connectors.sources.live.positions import EventsPosition, Position
-from pipeline.model.records import Part
+from pipeline.model.records import Event, Part
 from pipeline.model.times import HOUR, describe_duration
 from pipeline.parse.fields import Json
 from pipeline.parse.objects import read_object
@@ -16,6 +16,8 @@ from pipeline.parse.objects import read_object
 # The API server's default --event-ttl.
 _EVENT_LIFE = HOUR
 _KEY = "events"
+# The API server tells its time in whole seconds.
+_CLOCK_PRECISION = 1.0
 
 
 class Events(Reader):
@@ -34,6 +36,9 @@ class Events(Reader):
             self._sent.pop(key, None)
         elif self._sent.get(key) != version and (parts := list(read_object(item, "events"))):
             self._sent[key] = version
+            for part in parts:
+                if isinstance(part, Event):
+                    part.end_by(self.cluster.client.now() + _CLOCK_PRECISION)
             return parts
         return ()
 

@@ -15,6 +15,7 @@ from connectors.sources.kubernetes.resource import Resource, Use
 from connectors.tasks import run_until_one_ends
 from pipeline.model.records import Lease, Part
 from pipeline.model.times import MINUTE
+from pipeline.model.trust import is_trusted
 from pipeline.parse.fields import Json
 from pipeline.parse.objects import read_object
 
@@ -56,6 +57,9 @@ class Leases(Reader):
             self._known.pop(key, None)
         for lease in read_object(item, "leases", deleted=deleted):
             assert isinstance(lease, Lease)
+            # Anyone could otherwise stop the collector from vouching, with an expired Lease of a scheduler's name.
+            if not is_trusted(lease.namespace, self.cluster.trusted_namespaces):
+                continue
             before = self._known.get(key)
             if before is None:
                 # Holders renew at least three times in a lease's duration.

@@ -61,6 +61,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }} skips records of {{ $labels.topic }}. Upgrade the hub before the agents."
+      - alert: SchedwatchRefusingRecords
+        # A series that has just appeared has no increase yet.
+        expr: increase(schedwatch_refused_records_total[15m]) > 0 or (schedwatch_refused_records_total unless schedwatch_refused_records_total offset 15m)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} refuses records of {{ $labels.topic }} for their signature. Its log says whose."
       - alert: SchedwatchSkippingParts
         expr: increase(schedwatch_skipped_parts_total[15m]) > 0
         labels: {severity: warning}

@@ -5,6 +5,7 @@
 {{- $kafka := $root.Values.kafka -}}
 {{- $secret := $own.secret | default $kafka.secret -}}
 {{- $usesKafka := ne $root.Values.shape "standalone" -}}
+{{- $signing := and $usesKafka $root.Values.signing.secret -}}
 metadata:
   labels:
     {{- include "schedwatch.labels" $root | nindent 4 }}
@@ -64,6 +65,12 @@ spec:
         - {name: SCHEDWATCH_KAFKA_SECURITY_{{ $key }}, value: {{ quote $value }}}
         {{- end }}
         {{- end }}
+        {{- $isHub := eq $root.Values.shape "hub" }}
+        {{- if $signing }}
+        - {name: SCHEDWATCH_SIGNING_{{ ternary "SECRET" "KEY" $isHub }}_FILE, value: /etc/schedwatch/signing/{{ ternary "secret" "key" $isHub }}}
+        {{- else if and (or $kafka.mechanism $kafka.secretKeys.certificate) (not (hasKey $root.Values.settings "signing")) }}
+        {{- fail "Kafka has logins, so set signing.secret, or else settings.signing.required=false" }}
+        {{- end }}
         {{- $variables := dict "ca" "CA" "certificate" "CERT" "key" "KEY" "password" "PASSWORD" "token" "TOKEN" }}
         {{- range $use, $key := $kafka.secretKeys }}
         {{- $_ := required "kafka.secretKeys needs kafka.secret, or a secret for each component" $secret }}
@@ -100,6 +107,9 @@ spec:
         {{- if and $usesKafka $secret }}
         - {name: kafka, mountPath: /etc/schedwatch/kafka, readOnly: true}
         {{- end }}
+        {{- if $signing }}
+        - {name: signing, mountPath: /etc/schedwatch/signing, readOnly: true}
+        {{- end }}
         {{- range $index, $path := $own.hostPaths }}
         - {name: host-{{ $index }}, mountPath: {{ quote $path }}, readOnly: true}
         {{- end }}
@@ -112,6 +122,9 @@ spec:
     {{- end }}
     {{- if and $usesKafka $secret }}
     - {name: kafka, secret: {secretName: {{ quote $secret }}}}
+    {{- end }}
+    {{- if $signing }}
+    - {name: signing, secret: {secretName: {{ quote $signing }}}}
     {{- end }}
     {{- range $index, $path := $own.hostPaths }}
     - {name: host-{{ $index }}, hostPath: {path: {{ quote $path }}, type: Directory}}
