@@ -16,6 +16,7 @@ from pipeline.model.wire import Tick, encode_diagnosis, encode_telemetry
 from pipeline.stream.ports import SIGNATURE_HEADER
 from pipeline.stream.signing import Key, Keyring
 from tests.services.kafka import Kafka
+from tests.services.processes import free_port
 from tests.stream.harness import Stream, case_paths, records_of, run_schedwatch
 
 pytestmark = pytest.mark.kafka
@@ -165,7 +166,11 @@ def test_what_was_stored_unsigned_opens_and_unsigned_records_end_at_the_set_time
     assert refusal.fixes[0].command == "schedwatch key dev"
 
 
-@pytest.mark.parametrize("command", [["process"], ["notify", "--dry-run"], ["serve", "--listen=0"], ["repartition"]])
+@pytest.mark.parametrize(
+    "command",
+    [["process"], ["notify", "--dry-run"], ["serve", f"--listen={free_port()}"], ["repartition"]],
+    ids=lambda command: command[0],
+)
 def test_with_logins_a_hub_does_not_start_without_a_secret(hub, command):
     result = run_schedwatch(*command, env=hub.env_of("hub"))
     assert (result.returncode, "signing.secret_file" in result.stderr) == (2, True), result.stderr

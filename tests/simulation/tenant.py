@@ -48,21 +48,21 @@ def stamp(time):
 
 
 def event(now, kind, about, reason, message, reporter, *, at=None, related=None):
-    """`about` is NAMESPACE/NAME. In events.k8s.io/v1 it can be of any namespace."""
+    """`about` is NAMESPACE/NAME. An event that has an eventTime can be about any namespace."""
     namespace, _, name = about.partition("/")
     other_namespace, _, other = (related or "").partition("/")
     return {
-        "apiVersion": "events.k8s.io/v1",
+        "apiVersion": "v1",
         "kind": "Event",
         "metadata": {"namespace": NAMESPACE, "name": f"forged-{now}", "creationTimestamp": stamp(now)},
-        "regarding": {"kind": kind, "namespace": namespace, "name": name},
+        "involvedObject": {"kind": kind, "namespace": namespace, "name": name},
         **({"related": {"kind": "Pod", "namespace": other_namespace, "name": other}} if related else {}),
         "eventTime": stamp(at or now),
         "reason": reason,
-        "note": message,
+        "message": message,
         "type": "Normal" if reason in ("Scheduled", "TriggeredScaleUp") else "Warning",
         "action": "Binding",
-        "reportingController": reporter or "example.com/forger",
+        "reportingComponent": reporter or "example.com/forger",
         "reportingInstance": "n1",
     }
 

@@ -41,7 +41,7 @@ def test_an_event_about_a_scheduler_pod_counts_only_in_a_trusted_namespace(clust
     item = tenant.event(cluster.now, "Pod", f"{namespace}/kube-scheduler-cp1", *tenant.WORDS["Pod"][7])
     tenant.write(cluster, item)
     assert fleet.run(60).alerted == []
-    item["metadata"]["namespace"] = item["regarding"]["namespace"] = "kube-system"
+    item["metadata"]["namespace"] = item["involvedObject"]["namespace"] = "kube-system"
     tenant.write(cluster, item | {"eventTime": tenant.stamp(cluster.now)})
     assert fleet.run(60).found("scheduler_crash")
 

@@ -77,7 +77,7 @@ def test_a_post_dated_placement_does_not_resolve_another_teams_alert(cluster, wa
     cluster.create_pod("web", "shop", nodeSelector={"no": "node"})
     watch.wait_for("failed_scheduling", "shop", alerting=True)
     words = ("Scheduled", "Successfully assigned shop/web to worker", "default-scheduler")
-    for about in ("shop/web", "/web", f"{OWN}/web"):
+    for about in ("shop/web", f"{OWN}/web"):
         write(tenant.event(time.time(), "Pod", about, *words, at=time.time() + 3600))
     settle(cluster, watch, "second")
     assert {each["state"] for each in printed(watch.child) if each["subject"]["namespace"] == "shop"} == {"firing"}

@@ -24,6 +24,7 @@ HEALTHY = {
     'schedwatch_sent_records_total{job="schedwatch-notify"}': "0x40",
     'schedwatch_lag_records{job="schedwatch-process",topic="t"}': "0x25 90000x3 0x12",
     'schedwatch_unreadable_records_total{topic="t"}': "0x40",
+    'schedwatch_refused_records_total{topic="t"}': "stale",
     'schedwatch_skipped_parts_total{job="schedwatch-hub"}': "0x40",
     'schedwatch_set_aside_total{what="cluster"}': "0x40",
     'schedwatch_relayed_records_total{topic="t"}': "0+1000x40",
@@ -40,6 +41,7 @@ FAULTS = {
     "SchedwatchLagging": ("lag_records", "0+1000x40"),
     "SchedwatchSkippingRecords": ("unreadable", "0+1x40"),
     "SchedwatchSkippingParts": ("skipped_parts", "0+1x40"),
+    "SchedwatchRefusingRecords": ("refused_records", "_x20 1x20"),
     "SchedwatchSettingAside": ("set_aside", "0x25 1x15"),
     "SchedwatchDeadLetters": ("dead_letters", "0+100x40"),
 }
