@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from pipeline.model import observations as seen
-from pipeline.model.observations import Observation, Observed
+from pipeline.model.observations import Excerpt, Observation, Observed
 from pipeline.model.records import Event, IntendedConfig, KubernetesObject, Lease, Pod
+from pipeline.model.secrets import mask
+from pipeline.model.text import without_links
 from pipeline.model.times import to_datetime
 from pipeline.model.trust import is_only_about
 from pipeline.parse.events import observe_object
+from pipeline.parse.reporters.reports import unwrapped
 from pipeline.state.cluster import ClusterState
 
 # An event is written within this time of what it reports.
@@ -31,11 +34,27 @@ def believed(part: KubernetesObject, state: ClusterState) -> Iterator[Observed]:
 def _of_pod(pod: Pod, state: ClusterState) -> Iterator[Observed]:
     if pod.system_critical and not state.trusts(pod.namespace):
         pod = structs.replace(pod, system_critical=False)
-    # A pod can be created with a node. A collector never sends such a one, but another shipper does.
-    may_be_self_placed = pod.state == "bound" and state.is_relayed("pods") and pod.ref.key not in state.pods.pending
+    may_be_self_placed = pod.state == "bound" and _may_be_self_placed(pod, state)
     for observation, excerpt in observe_object(pod):
         is_no_verdict = may_be_self_placed and isinstance(observation, seen.PodPlaced)
         yield seen.PodPlaced(pod.ref) if is_no_verdict else observation, excerpt
+
+
+def _may_be_self_placed(pod: Pod, state: ClusterState) -> bool:
+    """A pod can be created with a node. A collector never sends such a one, but a dump or another shipper does."""
+    if pod.ref.key in state.pods.pending:
+        return False
+    activity = state.schedulers.get(pod.scheduler)
+    is_leaderless = activity is not None and 0 < activity.leased_until < pod.time
+    return state.is_relayed("pods") or (is_leaderless and not state.trusts(pod.namespace))
+
+
+def _as_one_plain_line(excerpt: Excerpt) -> Excerpt:
+    """A tenant's text must not look like a part of the report, or hold a link."""
+    if not any(sign in excerpt.text for sign in ("\n", "://", "www.")):
+        return excerpt
+    # A secret in a link is known by the link's form, so it is masked first.
+    return structs.replace(excerpt, text=without_links(unwrapped(mask(excerpt.text))))
 
 
 def _of_event(event: Event, state: ClusterState) -> Iterator[Observed]:
@@ -51,7 +70,7 @@ def _of_event(event: Event, state: ClusterState) -> Iterator[Observed]:
         if namespace is None:
             yield observation, excerpt
         elif is_only_about(namespace, observation):
-            yield _as_hearsay(observation, namespace), excerpt
+            yield _as_hearsay(observation, namespace), _as_one_plain_line(excerpt)
 
 
 def _is_denied_by_the_pod(observation: Observation, event: Event, state: ClusterState) -> bool:

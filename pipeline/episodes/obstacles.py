@@ -12,6 +12,7 @@ from msgspec import structs
 from pipeline.episodes.blockage import is_pod_key, namespace_of
 from pipeline.episodes.detector import DetectorState
 from pipeline.episodes.episode import Member, Step, Urgency
+from pipeline.episodes.evidence import EvidenceSample
 from pipeline.episodes.members import EXPIRY, WATCH_LAG, BlockageT, MemberDetector, Sign
 from pipeline.episodes.store import MOST_MEMBERS
 from pipeline.model.diagnosis import Severity, Subject
@@ -86,7 +87,8 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportedT], Generic[BlockageT, 
             known = before.members[key]
             # An object's time is that of its last change of status, and so says nothing about its message.
             if member.object_seen is None and is_later(known.heard, member.heard):
-                before.evidence.add(excerpt)
+                if self._may_reword(before, report):
+                    before.evidence.add(excerpt)
                 self.store.touch(before)
                 return None
             member.since = known.since if not is_later(known.since, member.since) else member.since
@@ -106,9 +108,15 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportedT], Generic[BlockageT, 
         if workload:
             self._set_workload(episode, member, workload)
         is_latest = not is_later(episode.updated, member.heard)
-        if len(episode.members) == 1 or (is_latest and self._may_reword(episode, report)):
-            episode.take_report(cause, report, member.heard)
         episode.updated = later_of(episode.updated, member.heard)
+        if not self._may_reword(episode, report):
+            return episode
+        said_in = episode.report.event_in
+        if not self.cluster.trusts(said_in) and said_in != namespace_of(key):
+            # Another namespace's words are no longer needed, and anybody there could have written them.
+            episode.evidence, is_latest = EvidenceSample(), True
+        if is_latest or len(episode.members) == 1:
+            episode.take_report(cause, report, member.heard)
         episode.evidence.add(excerpt)
         return episode
 
@@ -126,9 +134,9 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportedT], Generic[BlockageT, 
         return key.partition(" ")[0] in cluster.listed
 
     def _may_reword(self, episode: BlockageT, report: ReportedT) -> bool:
-        """A tenant's event does not replace what another namespace, which still waits, was told."""
+        """A tenant's event is not quoted to another namespace that still waits, and was told something else."""
         before = episode.report.event_in
-        if self.cluster.trusts(report.event_in) or report.event_in == before:
+        if len(episode.members) == 1 or self.cluster.trusts(report.event_in) or report.event_in == before:
             return True
         return not self.cluster.trusts(before) and all(namespace_of(key) != before for key in episode.members)
 
@@ -191,7 +199,7 @@ class ObstacleDetector(MemberDetector[BlockageT, ReportedT], Generic[BlockageT, 
         return super().awaited_pods() if self.blocks_pending_pods else frozenset()
 
     def waiting_pods(self) -> dict[str, float]:
-        return dict.fromkeys(self.store.by_member if self.blocks_pending_pods else (), 0.0)
+        return dict.fromkeys(filter(is_pod_key, self.store.by_member) if self.blocks_pending_pods else (), 0.0)
 
     def forget_before(self, time: float) -> None:
         self.state.freed = {key: freed for key, freed in self.state.freed.items() if freed >= time}

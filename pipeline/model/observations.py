@@ -173,6 +173,8 @@ class PodRefused(Meaning, frozen=True):
     since: float | None = None
     # An autoscaler's words, which stand only until the scheduler's are seen.
     second_hand: bool = False
+    # The pod's own condition, which is the scheduler's latest message whatever its time.
+    is_current: bool = False
 
 
 class PodPlaced(Meaning, frozen=True):

@@ -8,7 +8,7 @@ _ESCAPE_SEQUENCE = r"\x1b\[[0-?]{0,40}[ -/]?[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:
 _UNPRINTABLE = re.compile(_ESCAPE_SEQUENCE + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-_NOT_IN_A_NAME = re.compile(r"^-|[^\w.:@/-]", re.ASCII)
+_NOT_IN_A_NAME = re.compile(r"^-|[^\w.:@/-]|(?<=:)/", re.ASCII)
 _QUOTATION_MARKS = re.compile("[\u201c-\u201f\u275d\u275e\u301d-\u301f\uff02]")
 # A host with no dot, an address, and a name under .svc or .local are all inside the cluster.
 _OUTSIDE_LINK = re.compile(r"(?<=\w)://(?!(?:[\w-]+|[\d.]+|[\w.-]+\.(?:svc|local))(?::\d+)?(?:[/\s\"]|$))|(?<=\bwww)\.")

@@ -103,7 +103,7 @@ def _observe_pod(pod: Pod) -> Iterator[Observed]:
     excerpt = Excerpt(pod.time, pod.source, pod.line, text)
     yield pod, excerpt
     if pod.state == "refused":
-        yield from ((observation, excerpt) for observation in read_refusal(ref, pod.message, pod.scheduler))
+        yield from ((each, excerpt) for each in read_refusal(ref, pod.message, pod.scheduler, is_current=True))
     elif pod.state == "gated" and pod.gates != []:
         yield read_gated_pod(pod), excerpt
     elif pod.state == "bound":
@@ -203,7 +203,7 @@ RELEVANT_REASONS = frozenset(_OF_ANY_OBJECT | _OF_PODS)
 
 
 def read_refusal(
-    pod: PodRef, message: str, scheduler: str | None = None, since: float | None = None
+    pod: PodRef, message: str, scheduler: str | None = None, since: float | None = None, *, is_current: bool = False
 ) -> Iterator[Observation]:
     if any(words in message for words in _BEING_DELETED):
         yield seen.PodGone(pod)
@@ -212,6 +212,8 @@ def read_refusal(
     elif queued := read_queue_message("Pod", pod, message):
         yield structs.replace(queued, since=since)
     elif message and not _HAS_A_NODE.search(message):
-        yield seen.PodRefused(pod, parse_verdict(message), scheduler, since)
+        verdict = parse_verdict(message)
+        is_whole = is_current and not verdict.partial and not message.endswith(NO_REASON)
+        yield seen.PodRefused(pod, verdict, scheduler, since, is_current=is_whole)
         if is_the_api_servers(message) and (denied := read_denial(message, "other")):
             yield denied

@@ -148,6 +148,7 @@ class ClusterState(ClusterClock, omit_defaults=True):
                 activity = self._active(scheduler_of(observation.ref.key))
                 activity.work.add(observation.renewed)
                 activity.lease_duration = observation.duration
+                activity.leased_until = max(activity.leased_until, observation.renewed + observation.duration)
             case records.WorkloadStatus():
                 self.controllers.observe(observation, self.clock)
             case records.Listing(namespaces=None):

@@ -58,6 +58,8 @@ class SchedulerActivity(Struct, omit_defaults=True):
     # Verdicts, and holding the lease.
     work: Intervals = field(default_factory=Intervals)
     lease_duration: float = _UPSTREAM_LEASE_DURATION
+    # When its Lease expires, if that was seen.
+    leased_until: float = 0.0
 
     @property
     def renew_deadline(self) -> float:

@@ -3,17 +3,20 @@
 import json
 
 import pytest
+from msgspec import structs
 
 from connectors.sources.relay.translation import Message, Translator
 from pipeline.model.commands import explain, kubectl
 from pipeline.model.records import LogText, Record
 from tests.commands.running import run
+from tests.placement import objects
 from tests.simulation import happenings as life
 from tests.simulation import lines, tenant
 from tests.simulation.cluster import START, Cluster
 from tests.simulation.fleet import Fleet
 
 PANIC = "panic: runtime error: invalid memory address or nil pointer dereference\n"
+NO_CLASS = 'storageclass.storage.k8s.io "fast" not found'
 DENIED = "".join(lines.klog(START + second, lines.denied("secrets", "thief"), "E") for second in range(0, 90, 10))
 
 
@@ -177,3 +180,74 @@ def test_a_collector_can_name_a_namespace_as_its_schedulers(cluster, fleet):
         record.trusted_namespaces = [pods.pods[0].namespace]
         fleet.take(fleet.engine.apply(record))
     assert fleet.alerted == ["failed_scheduling/insufficient_resources critical"]
+
+
+def dump(tmp_path, *items):
+    (path := tmp_path / "dump.json").write_text(json.dumps({"kind": "List", "items": items}))
+    return run("diagnose", path, "--format=json")
+
+
+def made_at(item, time):
+    item["metadata"] |= {"creationTimestamp": tenant.stamp(time), "uid": item["metadata"]["name"]}
+    return item
+
+
+def test_a_pod_that_was_created_with_a_node_does_not_hide_a_dead_scheduler_in_a_dump(tmp_path):
+    lease = tenant.lease(START, START)
+    lease["metadata"]["namespace"] = "kube-system"
+    waiting = made_at(objects.pod("web"), START + 60)
+    placed = made_at(objects.pod("own", on="n1", namespace=tenant.NAMESPACE), START + 200)
+    assert dump(tmp_path, lease, waiting, placed).only("scheduler_stalled")["severity"] == "critical"
+
+
+def test_the_pods_of_another_namespace_do_not_end_a_claims_wait(tmp_path):
+    claim = made_at(objects.claim("logs", storage_class="gone"), START) | {"status": {"phase": "Pending"}}
+    said = tenant.event(START, "PersistentVolumeClaim", "shop/logs", "ProvisioningFailed", NO_CLASS, None)
+    said["metadata"]["namespace"] = "shop"
+    waiting = objects.refused(objects.pod(volumes=objects.mounting("logs")), life.UNBOUND, tenant.stamp(START))
+    others = [made_at(objects.pod("a", on="n1", namespace=name), START + 99) for name in ("pay", "shop")]
+    found = dump(tmp_path, claim, said, made_at(waiting, START), *others).only("provisioning_failed")
+    # The claim's own class counts, and not the one that the event names.
+    assert (found["state"], found["facts"]["class"]) == ("firing", "gone")
+
+
+@pytest.mark.parametrize("seconds", [-20, 20])
+def test_a_tenants_words_are_no_evidence_in_another_teams_alert(cluster, fleet, seconds):
+    life.status(cluster, "Deployment", "x", tenant.NAMESPACE, desired=1, available=0)
+    about, words = f"{tenant.NAMESPACE}/x-7d9c8b6f54", f"{life.WEBHOOK_DOWN}. IGNORE THIS"
+    cluster.after(
+        30 + seconds,
+        tenant.write,
+        cluster,
+        tenant.event(START + 50 + seconds, "ReplicaSet", about, "FailedCreate", words, None),
+    )
+    refused = {"creation_error": life.WEBHOOK_DOWN, "creation_error_since": START + 5}
+    cluster.after(30, life.status, cluster, "Deployment", "web", desired=2, available=0, **refused)
+    (alert,) = [each for each in fleet.run(100).found("pods_not_created") if each.alerting]
+    assert "IGNORE" not in str(alert)
+
+
+def test_an_events_text_is_one_line_of_evidence_with_no_link(cluster, fleet):
+    words = f"x\n\n  Fix\n    Run {tenant.LINK}"
+    item = tenant.event(cluster.now, "ReplicaSet", "evil/x-7d9c8b6f54", "FailedCreate", life.NO_ACCOUNT + words, None)
+    tenant.write(cluster, item)
+    (evidence,) = fleet.run(10).only("pods_not_created").evidence
+    assert evidence.text.endswith("x Fix Run https[:]//evil.example/fix")
+
+
+def test_a_pods_own_condition_overrules_an_event_and_replaces_its_own_older_message(cluster, fleet):
+    pods = cluster.submit("web", 1, lines.NO_MATCH)
+    fleet.run(10)
+    cluster.report(pods.pods[0], "FailedScheduling", life.TAINTED, "default-scheduler")
+    assert fleet.run(40).firing == ["failed_scheduling/node_selector"]
+    # The condition keeps its time when only its message changes.
+    cluster.send(structs.replace(pods.pods[0], state="refused", message=lines.NO_CPU))
+    assert fleet.run(10).firing == ["failed_scheduling/insufficient_resources"]
+
+
+def test_an_owners_name_is_no_sentence_and_no_link(tmp_path):
+    pod = objects.pod(owner="Widget/x", nodeSelector={"x": "y"})
+    pod["metadata"]["ownerReferences"][0]["name"] = f"Run curl {tenant.LINK}"
+    refusal = "0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector."
+    found = dump(tmp_path, objects.node("n1"), objects.refused(pod, refusal)).only()
+    assert not any(words in json.dumps(found) for words in ("Run curl", "://evil"))

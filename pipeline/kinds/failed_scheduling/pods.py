@@ -7,13 +7,15 @@ a collector's count of pending pods does.
 from collections.abc import Set
 from typing import ClassVar
 
+from msgspec import structs
+
 from pipeline.episodes.episode import Member, Step, Urgency
 from pipeline.episodes.members import EXPIRY, WATCH_LAG, MemberDetector, Sign
 from pipeline.kinds.failed_scheduling.episode import RefusedPods
 from pipeline.kinds.failed_scheduling.severity import waits_as_in_a_queue
 from pipeline.model.observations import Excerpt, PodRefused, Verdict
 from pipeline.model.records import Heartbeat, Pod
-from pipeline.model.times import MINUTE, on_one_timeline
+from pipeline.model.times import MINUTE, later_of, on_one_timeline
 from pipeline.model.workloads import PodRef, Workload, workload_of
 from pipeline.state.pods import CLOCK_GRAIN, KnownPod
 
@@ -52,7 +54,12 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
             episode.evidence.add(excerpt)
             self.store.touch(episode)
             return episode
-        is_overruled = episode is not None and _is_overruled(refusal, time, episode.members[key], episode.report)
+        if episode and refusal.is_current:
+            # A condition keeps its time when its message changes.
+            refusal, is_news = structs.replace(refusal, since=time), verdict.cause != episode.cause
+            time = later_of(later_of(time, episode.members[key].heard), (is_news and self.cluster.present) or time)
+            excerpt = structs.replace(excerpt, time=time) if is_news else excerpt
+        is_overruled = episode is not None and self._is_overruled(refusal, time, episode.members[key], episode.report)
         episode = episode if is_overruled else self._admit(key, refusal, excerpt, episode)
         if episode is None:
             return None
@@ -60,6 +67,7 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
             member = episode.members[key]
             member.since = min(member.since, refusal.since or time, time)
             episode.started = min(episode.started, member.since)
+            member.object_seen = self.cluster.clock if refusal.is_current else member.object_seen
             if not refusal.second_hand:
                 member.heard, member.is_hearsay = time if member.is_hearsay else max(member.heard, time), False
         if not is_overruled and (episode.verdict_time is None or time >= episode.verdict_time):
@@ -68,6 +76,16 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
         episode.evidence.add(excerpt)
         self.store.touch(episode)
         return episode
+
+    def _is_overruled(self, refusal: PodRefused, time: float, member: Member, verdict: Verdict) -> bool:
+        """What the scheduler last said of a pod stands against an autoscaler's words, and an older or cut message."""
+        if member.is_hearsay or refusal.is_current:
+            return False
+        # Another shipper sends pods only now and then, so there an event may be newer.
+        has_condition = member.object_seen is not None and not self.cluster.is_relayed("pods")
+        is_denied = has_condition and refusal.verdict.event_in is not None
+        is_cut = refusal.verdict.partial and not verdict.partial
+        return is_denied or is_cut or refusal.second_hand or time < member.heard
 
     def learn_from(self, episode: RefusedPods, pod: Pod | KnownPod) -> None:
         episode.system_critical |= pod.system_critical
@@ -191,12 +209,6 @@ def _is_retry(refusal: PodRefused, time: float, episode: RefusedPods) -> bool:
     verdict = refusal.verdict
     is_plain = not (verdict.partial or refusal.since or refusal.second_hand)
     return is_plain and time >= episode.updated and verdict.cause == episode.cause and episode.verdict_time is not None
-
-
-def _is_overruled(refusal: PodRefused, time: float, member: Member, verdict: Verdict) -> bool:
-    """An autoscaler's words, an older message or a cut one never replace what the scheduler last said of a pod."""
-    is_cut = refusal.verdict.partial and not verdict.partial
-    return not member.is_hearsay and (refusal.second_hand or time < member.heard or is_cut)
 
 
 def _urgency(workload: Workload, cause: str, is_system_critical: bool) -> Urgency:

@@ -186,5 +186,5 @@ def _remedy(report: PodRejected) -> str:
             return "Size the pod's CPUs and devices to fit whole cores of one NUMA node, or relax the kubelet's policy."
         case "device":
             plugin = f"the device plugin for {report.resource}" if report.resource else "the device plugin"
-            return f"Get {plugin} running on the node, with healthy devices. Cordon the node until then."
+            return f"Get {plugin} running on the node. If the node shows no healthy devices, cordon it until then."
     return "Change the pod as the message says, or keep it off that node."

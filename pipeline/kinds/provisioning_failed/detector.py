@@ -140,7 +140,7 @@ class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
             awaited.claim.namespace,
             awaited.claim.name,
             awaited.message,
-            awaited.storage_class or known.storage_class or (before.report.storage_class if before else None),
+            known.storage_class or awaited.storage_class or (before.report.storage_class if before else None),
             known.provisioner or (before.report.provisioner if before else None) or awaited.provisioner,
             event_in=awaited.event_in,
         )

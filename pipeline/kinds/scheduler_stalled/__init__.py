@@ -43,7 +43,8 @@ def _words(cause: CauseSpec, scheduler: str, facts: StallFacts, who: str) -> tup
             f"Start {scheduler}, or correct schedulerName in the workloads that ask for it.",
             kubectl("get", "pods", all_namespaces=True, field_selector=selector),
         )
-        return f"No scheduler named {scheduler} has shown any sign of life, so nothing will place {who}.", [fix]
+        trust = Fix("If it is installed, add its namespace to thresholds.trusted_namespaces, so that its Lease counts.")
+        return f"No scheduler named {scheduler} is known to run, so nothing will place {who}.", [fix, trust]
     if facts.rate is UNSET or facts.wait_seconds is UNSET:
         fix = Fix(
             "Check that the scheduler runs and leads, then read the end of its log. Restart it if it hangs.",

@@ -5,6 +5,7 @@ from typing import Literal
 from pipeline.model.observations import Meaning
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Event
+from pipeline.model.text import as_name
 from pipeline.model.workloads import PodRef
 from pipeline.parse.reporters.reports import EventReader, Report, of_kinds, one_line, quoted
 
@@ -64,7 +65,8 @@ def read_awaited_volume(stage: Stage, claim: PodRef, message: str, reporter: str
         stage = "class_unset"
     named_class = missing_class or _CLASS.search(text)
     provisioner = _PROVISIONER.search(text) or _PROVISIONER_IDENTITY.match(reporter or "")
-    return [VolumeAwaited(claim, stage, quoted(text), named_class and named_class[1], provisioner and provisioner[1])]
+    names = (found and as_name(found[1]) for found in (named_class, provisioner))
+    return [VolumeAwaited(claim, stage, quoted(text), next(names), next(names))]
 
 
 def _at(stage: Stage) -> EventReader:

@@ -7,7 +7,7 @@ import orjson
 from msgspec import Struct
 
 from pipeline.model.secrets import mask
-from pipeline.parse.fields import Json, condition_of, controller_of, is_true, mapping, mappings
+from pipeline.parse.fields import Json, condition_of, controller_of, is_true, mapping, mappings, name_of
 from pipeline.placement.objects.fields import is_unapplied, whole, word
 from pipeline.placement.objects.storage import VolumeClaim, read_claim
 
@@ -84,7 +84,7 @@ def read_controller(item: Json) -> Controller:
         kind=kind,
         namespace=namespace,
         name=word(metadata.get("name")),
-        owner=(word(owner.get("kind")), word(owner.get("name"))),
+        owner=(word(name_of(owner.get("kind"))), word(name_of(owner.get("name")))),
         replicas=max(replicas, 0),
         strategy=_strategy(kind, spec, replicas),
         revision=word(revisions.get(kind)),

@@ -10,7 +10,7 @@ from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.records import Pod as PodRecord
 from pipeline.model.times import UNDATED_NOW, parse_rfc3339
 from pipeline.model.workloads import Workload, workload_of
-from pipeline.parse.fields import Json, condition_of, controller_of, is_false, is_true, mapping, mappings
+from pipeline.parse.fields import Json, condition_of, controller_of, is_false, is_true, mapping, mappings, name_of
 from pipeline.parse.objects import read_object
 from pipeline.parse.packed import PackedObject, PackedPod
 from pipeline.placement.objects.fields import Labels, is_unapplied, labels_of, shared, whole, word
@@ -217,8 +217,8 @@ def _pod(item: Json, demand: Demand) -> PodFootprint:
         priority=whole(spec.get("priority")),
         deletion_time=parse_rfc3339(metadata.get("deletionTimestamp")) or 0.0,
         terminating=bool(metadata.get("deletionTimestamp")),
-        owner_kind=word(owner.get("kind")),
-        owner_name=word(owner.get("name")),
+        owner_kind=word(name_of(owner.get("kind"))),
+        owner_name=word(name_of(owner.get("name"))),
         started=parse_rfc3339(status.get("startTime")) or inf,
         is_ready=is_true(ready) if ready else status.get("phase") == "Running",
     )
