@@ -12,6 +12,7 @@ from connectors.sources.files import READ_ERRORS, Document, find_documents, read
 from pipeline.model.records import Part, Record
 from pipeline.model.trust import beyond_the_usual, is_trusted
 from pipeline.parse.fields import Json
+from pipeline.parse.objects import NODE_EVENT_REASONS
 from pipeline.parse.packed import PackedPod, WholeObject, kind_of_saved, unpacked
 from pipeline.parse.saved.chunks import NotReadable, read_chunks
 from pipeline.parse.saved.dating import Fallback
@@ -129,9 +130,14 @@ class SavedInput:
 
 def _keep_objects(reading: Reading, kept: _Kept) -> Reading:
     for cluster, item in reading.whole_objects:
-        if kind_of_saved(item) != "Event":
+        if _may_matter_to_placement(item):
             kept[cluster].append(item)
     return reading
+
+
+def _may_matter_to_placement(item: WholeObject) -> bool:
+    """Of events, only those do that say what became of a node. A packed one costs little to keep."""
+    return not isinstance(item, dict) or item["kind"] != "Event" or item.get("reason") in NODE_EVENT_REASONS
 
 
 def _explanations(kept: _Kept) -> Iterator[tuple[str | None, Part]]:

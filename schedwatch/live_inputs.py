@@ -42,6 +42,11 @@ def assignments(settings: Settings) -> list[Assignment]:
     ]
 
 
+def contexts_of(assigned: list[Assignment]) -> dict[str, str]:
+    """The kubeconfig context through which each cluster is read, if it is read through one."""
+    return {each.cluster: each.target.context for each in assigned if each.target and each.target.context}
+
+
 def _read_intended(path: Path) -> list[IntendedConfig]:
     try:
         configs = intended_configs(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
@@ -61,6 +66,7 @@ class LiveInput:
         # Clusters of which nothing could be read; the others still are.
         self.failed_clusters: list[str] = []
         self._assignments = assignments(settings)
+        self.contexts = contexts_of(self._assignments)
         self._found: Counter[str] = Counter()
         self._leases: set[tuple[str, str]] = set()
 

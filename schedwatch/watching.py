@@ -19,7 +19,7 @@ from pipeline.model.records import Expected, Record
 from pipeline.model.times import to_datetime
 from pipeline.stream.stages import report_set_aside
 from schedwatch.delivery import deliver_live
-from schedwatch.live_inputs import assignments
+from schedwatch.live_inputs import assignments, contexts_of
 from schedwatch.service import Service
 from schedwatch.settings import Settings
 from schedwatch.web.board import Board
@@ -36,7 +36,7 @@ class Watching:
         self._settings = settings
         self._show = show
         self._assignments = assignments(settings)
-        self._engine = LocalEngine(settings.policy)
+        self._engine = LocalEngine(settings.policy.reading(contexts_of(self._assignments)))
         self._board = Board(settings.web.history)
         self._clusters_ahead: set[str] = set()
         self._watchdog_revision = 0

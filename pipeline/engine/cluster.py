@@ -33,6 +33,7 @@ from pipeline.parse.verdicts import with_site_rules
 from pipeline.state.replicas import Replica
 from pipeline.stored.format import StoredCluster
 
+UNNAMED_CLUSTER = "default"
 _SWEEP_INTERVAL = 10 * MINUTE
 # A new episode whose evidence is older than this comes from a backlog, and may already be over.
 _FRESH = 10.0
@@ -54,6 +55,7 @@ class ClusterEngine:
     def _take_up_state(self) -> None:
         self.state, self.detectors = self.stored.state, DetectorSet(self._types, self.stored, self._policy)
         self.state.trusted_namespaces = self._policy.trusted_namespaces
+        self.state.context = self._policy.context or (None if self.name == UNNAMED_CLUSTER else self.name)
         self.telemetry = self.detectors.get(TelemetryDetector)
         self.ledger = Ledger(self.name, self.state, self.stored.revision_floor)
         for detector in self.detectors:

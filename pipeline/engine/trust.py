@@ -6,7 +6,15 @@ from msgspec import structs
 
 from pipeline.model import observations as seen
 from pipeline.model.observations import Excerpt, Observation, Observed
-from pipeline.model.records import Event, IntendedConfig, KubernetesObject, Lease, Pod
+from pipeline.model.records import (
+    AutoscalerStatus,
+    ControllerLease,
+    Event,
+    IntendedConfig,
+    KubernetesObject,
+    Lease,
+    Pod,
+)
 from pipeline.model.secrets import mask
 from pipeline.model.text import without_links
 from pipeline.model.times import to_datetime
@@ -25,7 +33,7 @@ def believed(part: KubernetesObject, state: ClusterState) -> Iterator[Observed]:
             yield from _of_event(part, state)
         case Pod():
             yield from _of_pod(part, state)
-        case Lease() | IntendedConfig() if not state.trusts(part.namespace):
+        case Lease() | ControllerLease() | AutoscalerStatus() | IntendedConfig() if not state.trusts(part.namespace):
             pass
         case _:
             yield from observe_object(part)

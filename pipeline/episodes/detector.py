@@ -12,6 +12,7 @@ from msgspec import Struct, structs, to_builtins
 from pipeline.episodes.episode import Episode, Step
 from pipeline.episodes.evidence import EvidenceSample
 from pipeline.episodes.store import EpisodeStore, EpisodeT
+from pipeline.model.commands import fixes_in_context
 from pipeline.model.ids import episode_key
 from pipeline.model.kinds import Advice, Description, Finding, KindSpec
 from pipeline.model.observations import Excerpt, PodPlaced
@@ -130,6 +131,7 @@ class Detector(Generic[EpisodeT]):
         if not self.policy.rule(finding.cause):
             summary = without_links(summary)
             fixes = [structs.replace(fix, summary=without_links(fix.summary)) for fix in fixes]
+            fixes = fixes_in_context(fixes, self.cluster.context)
         all_facts = to_builtins(facts) | {"problem": self.kind.problem(finding, facts)}
         labels = self.cluster.labels | self.labels(episode)
         return Description(summary, episode.updated, episode.evidence.excerpts, fixes, all_facts, labels)

@@ -190,9 +190,7 @@ class MemberDetector(Detector[BlockageT], Generic[BlockageT, ReportT]):
         return with_availability(self.advice(episode, finding), found, is_open=episode.is_open, is_alone=is_alone)
 
     def labels(self, episode: BlockageT) -> dict[str, str]:
-        """The alert goes to a team only if all that it keeps waiting is that team's."""
-        namespaces = {workload.namespace or "" for workload in episode.workloads.values()}
-        return self.cluster.namespace_labels.get(namespaces.pop(), {}) if len(namespaces) == 1 else {}
+        return self.cluster.labels_of(episode.workloads.values())
 
     def awaited_pods(self) -> Set[str] | None:
         return None if self.vacant else self.store.by_member.keys()

@@ -59,6 +59,9 @@ class EpisodeStore(Generic[EpisodeT]):
     def with_workload(self, workload_key: str) -> list[EpisodeT]:
         return self._by_workload.get(workload_key, [])
 
+    def in_namespace(self, namespace: str) -> list[EpisodeT]:
+        return self._by_namespace.get(namespace, [])
+
     def workload_keys(self) -> KeysView[str]:
         return self._by_workload.keys()
 

@@ -6,6 +6,7 @@ from pipeline.fleet.traits import RECONFIGURATION, UPGRADE, VERSION, Distinction
 from pipeline.kinds.fleet_incident import FLEET_INCIDENT, FleetFacts
 from pipeline.kinds.fleet_spread import FLEET_SPREAD
 from pipeline.kinds.watchdog import PIPELINE_ALIVE, WATCHDOG
+from pipeline.model.commands import in_context
 from pipeline.model.diagnosis import Diagnosis, Evidence, Fix, Subject, most_severe
 from pipeline.model.dictionaries import grouped
 from pipeline.model.digest import Digest
@@ -121,12 +122,15 @@ def _what_sets_apart(apart: list[Distinction], healthy: int) -> str:
 
 def _most_usual(members: list[Digest]) -> Digest:
     """A member, without the commands that no other cluster gives. One cluster must not choose those of all."""
-    senders = grouped(((fix.command, fix.manifest), member.sender) for member in members for fix in member.fixes)
+    senders = grouped((_action(fix), member.sender) for member in members for fix in member.fixes)
     least = min(2, len({member.sender for member in members}))
     shared = {action for action, names in senders.items() if len(set(names)) >= least}
-    usual = max(members, key=lambda member: all((fix.command, fix.manifest) in shared for fix in member.fixes))
-    fixes = [fix if (fix.command, fix.manifest) in shared else Fix(fix.summary) for fix in usual.fixes]
-    return structs.replace(usual, fixes=fixes)
+    usual = max(members, key=lambda member: all(_action(fix) in shared for fix in member.fixes))
+    return structs.replace(usual, fixes=[fix if _action(fix) in shared else Fix(fix.summary) for fix in usual.fixes])
+
+
+def _action(fix: Fix) -> tuple[str | None, str | None]:
+    return fix.command and in_context(fix.command, None), fix.manifest
 
 
 def _fixes(member: Digest, apart: list[Distinction]) -> list[Fix]:

@@ -14,7 +14,9 @@ from pipeline.kinds.leader_election.detector import LeaderDetector
 from pipeline.kinds.missing_object.detector import MissingObjectDetector
 from pipeline.kinds.node_rejected.detector import RejectionDetector
 from pipeline.kinds.nodes_unavailable.detector import NodesUnavailableDetector
+from pipeline.kinds.pods_not_created.controller_manager import ControllerManagerDetector
 from pipeline.kinds.pods_not_created.detector import NotCreatedDetector
+from pipeline.kinds.pool_blocked.detector import PoolDetector
 from pipeline.kinds.preemption.detector import PreemptionDetector
 from pipeline.kinds.provisioning_failed.detector import ProvisioningDetector
 from pipeline.kinds.queue_blocked.detector import QueueDetector
@@ -50,9 +52,11 @@ DETECTORS: DetectorTypes = (
     NodesUnavailableDetector,
     PreemptionDetector,
     ScaleUpDetector,
+    PoolDetector,
     ProvisioningDetector,
     QueueDetector,
     NotCreatedDetector,
+    ControllerManagerDetector,
     RejectionDetector,
     LogRuleDetector,
     TelemetryDetector,

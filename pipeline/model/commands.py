@@ -1,8 +1,14 @@
 """The commands and manifests in fixes. Names come from clusters, so each is quoted, and none can become a flag."""
 
+import re
 import shlex
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import groupby
+
+from msgspec import structs
+
+from pipeline.model.diagnosis import Fix
 
 
 @lru_cache(maxsize=4096)
@@ -15,6 +21,28 @@ def kubectl(*words: str | None, namespace: str | None = None, **flags: str | boo
 def explain(namespace: str | None, pod: str | None, *, nodes: bool = False) -> str:
     target = "/".join(filter(None, (namespace, pod))) if pod else "NAMESPACE/POD"
     return _command("schedwatch", ("explain", target), {"nodes": nodes})
+
+
+_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
+_CONTEXT = "--context="
+
+
+@lru_cache(maxsize=4096)
+def in_context(command: str, context: str | None) -> str:
+    """The command for this context alone, or for none. It may be several, joined by `&&` or `|`."""
+    words: list[str] = []
+    for is_joint, found in groupby(_WORD.findall(command), key=lambda word: word in ("&&", "|")):
+        own = [word for word in found if not word.lstrip("'").startswith(_CONTEXT)]
+        is_of_a_cluster = own[0] in ("kubectl", "oc") or own[:2] == ["schedwatch", "explain"]
+        # A command with a kubeconfig of its own is run on a node, with another program's credentials.
+        if context and not is_joint and is_of_a_cluster and not any("--kubeconfig" in word for word in own):
+            own.append(shlex.quote(_CONTEXT + context))
+        words += own
+    return " ".join(words)
+
+
+def fixes_in_context(fixes: Iterable[Fix], context: str | None) -> list[Fix]:
+    return [structs.replace(fix, command=in_context(fix.command, context)) if fix.command else fix for fix in fixes]
 
 
 def key_command(cluster: str) -> str:

@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from pipeline.model.site_rules import SiteRule, check_rules
 from pipeline.model.times import HOUR, MINUTE
@@ -15,7 +15,7 @@ Seconds = Annotated[float, Meta(ge=0)]
 
 class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     pending_hold: Seconds = 30.0
-    autoscaler_hold: Seconds = 10 * MINUTE
+    autoscaler_hold: Seconds = 15 * MINUTE
     batch_hold: Seconds = 6 * HOUR
     # A volume that a provisioner has been asked for, with no error.
     provisioning_hold: Seconds = 5 * MINUTE
@@ -49,6 +49,8 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     # So many clusters with one problem, each within this time of another, are a fleet incident.
     fleet_clusters: Annotated[int, Meta(ge=2)] = 3
     fleet_window: Seconds = 15 * MINUTE
+    # The kubeconfig context that printed commands name. It defaults to the one that was read, or the cluster's name.
+    context: str | None = None
     # Set from the top-level key `rules`, or for one cluster.
     rules: tuple[SiteRule, ...] = ()
 
@@ -74,3 +76,9 @@ class FleetPolicy(Struct, frozen=True):
 
     def of(self, cluster: str) -> Policy:
         return self.clusters.get(cluster, self.default)
+
+    def reading(self, contexts: dict[str, str]) -> "FleetPolicy":
+        """With the context through which each of these clusters is read."""
+        policies = ((self.of(name), name, context) for name, context in contexts.items())
+        own = {name: structs.replace(policy, context=policy.context or context) for policy, name, context in policies}
+        return structs.replace(self, clusters=self.clusters | own)

@@ -14,6 +14,8 @@ from pipeline.model.workloads import PodRef, Workload, workload_of
 DEFAULT_SCHEDULER = "default-scheduler"
 
 Component = Literal["scheduler", "descheduler"]
+# A batch pod runs once. A placeholder has a negative priority, and only keeps room free for others.
+PodRole = Literal["service", "batch", "placeholder", "gke_addon"]
 
 
 class _Part(Struct, tag_field="type", omit_defaults=True, kw_only=True):
@@ -100,6 +102,7 @@ class Pod(_Object, tag="pod", kw_only=True):
     resource_claims: list[str] = []
     # Its scheduling gates, if gated. None where the input does not say; empty once the last has been removed.
     gates: list[str] | None = None
+    role: PodRole = "service"
 
     @property
     def workload(self) -> Workload:
@@ -163,7 +166,8 @@ class Condition(_Object, tag="condition", kw_only=True):
     kind: str
     # When that last changed.
     time: float
-    state: Literal["failing", "cleared", "gone"]
+    # A NodeClaim is pending until its machine has become a node.
+    state: Literal["failing", "pending", "cleared", "gone"]
     reason: str = ""
     message: str = ""
     owner_kind: str | None = None
@@ -173,6 +177,8 @@ class Condition(_Object, tag="condition", kw_only=True):
     pool: str | None = None
     node: str | None = None
     scheduler: str | None = None
+    # Of a NodeClaim.
+    created: float | None = None
 
 
 class Listing(_Object, tag="objects", kw_only=True):
@@ -230,6 +236,10 @@ class NodeOutage(Struct, frozen=True, omit_defaults=True, kw_only=True):
     stranded_count: int = 0
     # A sample, oldest first.
     stranded: list[StrandedPod] = []
+    # Each was cordoned before it was deleted.
+    is_planned: bool = False
+    # The disruption budgets that allow no eviction of a pod that is still on a drained node, as NAMESPACE/NAME.
+    budgets: list[str] = []
 
 
 class NodeOutages(_Object, tag="outages", kw_only=True):
@@ -249,6 +259,85 @@ class OutageCheck(_Object, tag="outage_check", kw_only=True):
     workload: Workload
     # The key of that outage, or None.
     outage: str | None
+
+
+class RecentChange(Struct, frozen=True):
+    """Something that changed shortly before pods began to wait."""
+
+    what: str
+    time: float | None = None
+    # The field manager that wrote it.
+    by: str | None = None
+
+
+PoolCause = Literal["full", "pod_limit", "tainted", "relabelled", "devices_lost", "not_initialized"]
+
+
+class PoolBlock(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """Ready nodes that keep several workloads waiting, for one reason."""
+
+    key: str
+    cause: PoolCause
+    # The pool's label as key=value, if the nodes share one.
+    scope: str | None = None
+    node_count: int
+    # A sample.
+    nodes: list[str]
+    # The taint, the label or the resource that is at fault.
+    detail: str = ""
+    # What the waiting pods request of each resource that is short, and how many such nodes would hold them.
+    needed: dict[str, str] = {}
+    needed_nodes: int = 0
+    changes: list[RecentChange] = []
+    # The fixes that take those changes back.
+    undo: list[Fix] = []
+
+
+class PoolBlocks(_Object, tag="pool_blocks", kw_only=True):
+    """All of a cluster's blocked pools at this time. It replaces the last one."""
+
+    time: float
+    blocks: list[PoolBlock] = []
+    # A sample of the names of all pools.
+    pools: list[str] = []
+    # A PoolCheck will be sent for each workload that is refused meanwhile.
+    checks_follow: bool = False
+
+
+class PoolCheck(_Object, tag="pool_check", kw_only=True):
+    """What the pools hold out for a workload's refused pods."""
+
+    time: float
+    workload: Workload
+    # The key of the PoolBlock that keeps it waiting.
+    block: str | None = None
+    # A new node that will take a pod of it once it is ready.
+    joining: str | None = None
+    # The names of the pools that have a node which could take its pod if there were room. One may be empty.
+    pools: list[str] = []
+
+
+class NodeGroup(Struct, frozen=True, omit_defaults=True):
+    name: str
+    is_at_maximum: bool = False
+    # Since when it has had machines that are not nodes yet.
+    awaits_nodes_since: float | None = None
+
+
+class AutoscalerStatus(_Object, tag="autoscaler_status", kw_only=True):
+    """What cluster-autoscaler writes to its ConfigMap. It has no group once the ConfigMap is gone."""
+
+    groups: list[NodeGroup] = []
+
+
+class ControllerLease(_Object, tag="controller_lease", kw_only=True):
+    """The Lease of the controller manager or of an autoscaler. A collector sends it only when its state changes."""
+
+    duration: float
+    renewed: float
+    # When a collector found that it had expired, and had not changed for as long as it lasts.
+    overdue_since: float | None = None
+    gone: bool = False
 
 
 class Lease(_Object, tag="lease", kw_only=True):
@@ -318,6 +407,7 @@ class Explained(_Object, tag="explained", kw_only=True):
     node_groups: list[NodesWithReason] = []
     # For a nominated pod: when the grace period of the last of its victims ends.
     victims_gone_by: float | None = None
+    changes: list[RecentChange] = []
 
 
 class AccessReview(_Object, tag="review", kw_only=True):
@@ -377,8 +467,9 @@ class Expected(_Part, tag="expected"):
 
 
 _OfWorkloads = Event | Pod | PodListing | WorkloadStatus | Claim | Condition | Listing | Namespace | Explained
-_OfTheControlPlane = Lease | Role | Binding | IntendedConfig | AccessReview
-KubernetesObject = _OfWorkloads | _OfTheControlPlane | Node | NodeOutages | OutageCheck
+_OfTheControlPlane = Lease | ControllerLease | Role | Binding | IntendedConfig | AccessReview
+_OfNodes = Node | NodeOutages | OutageCheck | PoolBlocks | PoolCheck | AutoscalerStatus
+KubernetesObject = _OfWorkloads | _OfTheControlPlane | _OfNodes
 Part = LogText | KubernetesObject | Heartbeat | Expected | EndOfInput
 
 

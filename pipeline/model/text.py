@@ -54,3 +54,9 @@ def listing(names: Iterable[str], limit: int = 4) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def pool_name(label: str) -> str:
+    """The name in a pool's label, which is key=value, or only the key of a node role."""
+    key, _, value = label.partition("=")
+    return value or key.rpartition("/")[2]

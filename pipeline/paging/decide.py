@@ -8,6 +8,7 @@ Invariants:
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import inf
 from typing import NamedTuple
 
 from pipeline.episodes.episode import Episode
@@ -127,7 +128,9 @@ def _inherit(consequences: list[Case], given: Circumstances) -> None:
     """A cause that is still in its own hold excuses its consequences, or else is raised to them, to be the one page."""
     for case in consequences:
         cause = case.causes[0]
-        if cause.finding.excuses_consequences and cause.is_firing and not cause.is_due and not case.was_ever_due:
+        ended_together = (case.finding.ended or inf) < (cause.finding.ended or 0.0) + MINUTE
+        is_in_its_hold = cause.decision.severity == "info" and (cause.is_firing or ended_together)
+        if cause.finding.excuses_consequences and is_in_its_hold and not case.was_ever_due:
             case.decision.severity = "info"
     for case in consequences:
         if not case.is_due or _is_in_maintenance(case, given):

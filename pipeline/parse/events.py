@@ -18,7 +18,7 @@ from pipeline.parse.reporters.autoscalers import KARPENTER, POD_EVENTS, read_kar
 from pipeline.parse.reporters.controllers import read_failed_create
 from pipeline.parse.reporters.dispatch import read_condition, read_event, warns_about_scheduling
 from pipeline.parse.reporters.queues import Dequeued, read_gated_pod, read_queue_message
-from pipeline.parse.reporters.reports import Report, stamped
+from pipeline.parse.reporters.reports import COMBINED, Report, stamped, unwrapped
 from pipeline.parse.verdicts import parse_verdict
 
 # In a pasted table the kubelet's rows may be all that shows that the pod found a node.
@@ -26,6 +26,8 @@ RUNNING_REASONS = ("Pulling", "Pulled", "Started")
 
 NO_REASON = "the scheduler's reason is not in this input"
 _KARPENTER = "Failed to schedule pod,"
+# EKS Auto Mode runs Karpenter under a name of its own.
+_KARPENTERS = (KARPENTER, "eks-auto-mode/compute")
 _BEING_DELETED = ("skip schedule deleting pod", "is being deleted, cannot be assigned to a host")
 _POD_STATES = {"waiting": "has no node and no verdict", "gated": "is gated", "bound": "is bound", "gone": "is gone"}
 # This error means that a replica raced its predecessor, and tried to bind a pod that was placed already.
@@ -59,6 +61,8 @@ def observe_object(part: KubernetesObject) -> Iterator[Observed]:
             yield from ((refusal, excerpt) for refusal in stamped(refusals, is_current=True))
         case records.Claim():
             yield part, Excerpt(part.time, part.source, part.line, f"{part.kind} {part.ref.key} is {part.state}")
+        case records.ControllerLease():
+            yield part, Excerpt(part.renewed, part.source, part.line, f"Lease {part.ref.key} was last renewed")
         case records.Lease():
             state = f"renewed by {part.holder}" if part.holder else "released"
             yield part, Excerpt(part.renewed, part.source, part.line, f"Lease {part.ref.key} {state}")
@@ -181,7 +185,7 @@ def _scaling(event: Event) -> Iterator[Observation]:
 
 def _refused(event: Event) -> Iterator[Observation]:
     pod, message, since = event.ref, event.message, event.first_time or None
-    if event.reporter == KARPENTER or message.startswith(_KARPENTER):
+    if event.reporter in _KARPENTERS or unwrapped(message[:80]).removeprefix(COMBINED).startswith(_KARPENTER):
         yield seen.Scaling(pod, KARPENTER, False, message)
         yield seen.PodRefused(pod, parse_verdict(message), DEFAULT_SCHEDULER, since, second_hand=True)
         yield from stamped(read_karpenter_refusal(pod, message), since=since)

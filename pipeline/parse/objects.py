@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from pipeline.model import records
-from pipeline.model.records import DEFAULT_SCHEDULER, Event, KubernetesObject, Lease, Node, Pod, Rule
+from pipeline.model.records import DEFAULT_SCHEDULER, Event, KubernetesObject, Lease, Node, Pod, PodRole, Rule
 from pipeline.model.text import as_name
 from pipeline.model.times import UNDATED_NOW, epoch_time, parse_rfc3339
+from pipeline.parse.autoscaler_status import STATUS_CONFIG_MAP, read_node_groups
 from pipeline.parse.components import is_scheduler_lease
 from pipeline.parse.controllers import CONTROLLER_KINDS, read_status
 from pipeline.parse.events import RELEVANT_REASONS, is_relevant
@@ -28,6 +29,11 @@ from pipeline.parse.statuses import read_conditions
 NO_MESSAGE = "Unschedulable; the scheduler's reason is not in this input"
 SYSTEM_CRITICAL = ("system-node-critical", "system-cluster-critical")
 MAINTENANCE_ANNOTATION = "schedwatch/maintenance-until"
+# The events from which saved input shows which nodes were removed, why, and whose pods they had.
+SCALE_DOWN_REASONS = ("ScaleDown", "ScaleDownEmpty", "DisruptionTerminating")
+NODE_EVENT_REASONS = ("RemovingNode", "NodeNotSchedulable", "Scheduled", *SCALE_DOWN_REASONS)
+# The Leases of the programs without which pods or nodes are not created.
+CONTROLLER_LEASES = ("kube-controller-manager", "cluster-autoscaler", "karpenter-leader-election")
 _MOST_ITEMS = 200
 _LAST_SEEN = ("lastTimestamp", "deprecatedLastTimestamp")
 # These kinds own their pods through a Job, a StatefulSet or another pod, and name themselves in a label.
@@ -40,6 +46,7 @@ _TOP_OWNERS = {
 # The labels of the coscheduling plugin, which keeps pods waiting in Permit.
 _GROUP_LABELS = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io")
 _CONFIGS = ("Policy", "KubeSchedulerConfiguration")
+_GKE_TOLERATION = "components.gke.io/gke-managed-components"
 
 
 def kind_of(item: Json) -> str:
@@ -79,6 +86,13 @@ def read_object(
             yield Node(**where, gone=True) if deleted else _node(item, where)
         case _ if kind in CONTROLLER_KINDS:
             yield from filter(None, [read_status(kind, item, where, deleted=deleted)])
+        case "ConfigMap" if where["name"] == STATUS_CONFIG_MAP:
+            yield records.AutoscalerStatus(**where, groups=[] if deleted else read_node_groups(item))
+        case "Lease" if where["name"] in CONTROLLER_LEASES:
+            spec = mapping(item, "spec")
+            if renewed := parse_rfc3339(spec.get("renewTime")):
+                duration = min(count_of(spec.get("leaseDurationSeconds")) or 15, 86_400)
+                yield records.ControllerLease(**where, duration=duration, renewed=renewed, gone=deleted)
         case "Lease" if not deleted:
             yield from _lease(item, where)
         case "Role" | "ClusterRole" if not deleted:
@@ -149,6 +163,15 @@ def _may_wait_silently(item: Json) -> bool:
     return bool(has_claim or spec.get("resourceClaims") or is_in_group)
 
 
+def _role(metadata: Json, spec: Json) -> PodRole:
+    if spec.get("restartPolicy") in ("Never", "OnFailure"):
+        return "batch"
+    if str(spec.get("priority")).startswith("-"):
+        return "placeholder"
+    is_of_gke = any(each.get("key") == _GKE_TOLERATION for each in mappings(spec.get("tolerations")))
+    return "gke_addon" if is_of_gke or text_of(metadata.get("namespace")).startswith("gke-") else "service"
+
+
 def _pod(item: Json, where: Json, labels: dict[str, str], *, deleted: bool) -> Iterator[Pod]:
     metadata, spec, status = mapping(item, "metadata"), mapping(item, "spec"), mapping(item, "status")
     owner = controller_of(metadata)
@@ -171,6 +194,7 @@ def _pod(item: Json, where: Json, labels: dict[str, str], *, deleted: bool) -> I
         uid=text_of(metadata.get("uid"))[:64],
         nominated_node=text_of(status.get("nominatedNodeName")) or None,
         may_wait_silently=_may_wait_silently(item),
+        role=_role(metadata, spec),
     )
     all_labels = mapping(metadata, "labels")
     if top := next((label for label in _TOP_OWNERS if text_of(all_labels.get(label))), None):

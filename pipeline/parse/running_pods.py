@@ -69,6 +69,8 @@ class _Spec(_Fields):
     priority: Raw = _ABSENT
     priority_class_name: Raw = _ABSENT
     node_selector: Raw = _ABSENT
+    tolerations: Raw = _ABSENT
+    restart_policy: Raw = _ABSENT
     resource_claims: Raw = _ABSENT
     scheduling_group: Raw = _ABSENT
     workload_ref: Raw = _ABSENT
@@ -114,7 +116,7 @@ class RunningPod(_Fields, forbid_unknown_fields=True):
         general = (
             (metadata.namespace, metadata.owner_references, metadata.labels),
             (spec.scheduler_name, spec.priority, spec.priority_class_name, spec.node_selector, spec.affinity),
-            (spec.resource_claims, spec.scheduling_group, spec.workload_ref),
+            (spec.resource_claims, spec.scheduling_group, spec.workload_ref, spec.tolerations, spec.restart_policy),
             [volume.persistent_volume_claim for volume in spec.volumes],
             (status.phase, status.nominated_node_name, conditions),
         )

@@ -17,6 +17,7 @@ from pipeline.parse.fields import (
     text_of,
 )
 from pipeline.parse.reporters import kubelet, scheduler_pods
+from pipeline.parse.reporters.queues import UNSATISFIED_CHECKS
 
 _PROVISIONER_ANNOTATIONS = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
@@ -93,9 +94,15 @@ def _kueue_workload(item: Json, where: Json) -> Condition | None:
     if not reserved and not finished:
         return None
     # An inactive Workload was taken out of its queue on purpose.
-    is_over = is_true(finished) or mapping(item, "spec").get("active") is False
+    is_over = is_true(finished) or mapping(item, "spec").get("active") is False or reserved.get("reason") == "OnHold"
     latest = finished if is_true(finished) else reserved
     found = _from_condition("Workload", item, where, latest, is_failing=not is_over and not is_true(reserved))
+    checks = mappings(mapping(item, "status").get("admissionChecks"))
+    unmet = next((check for check in checks if check.get("state") != "Ready"), None)
+    if unmet and not is_over and is_true(reserved) and not is_true(condition_of(item, "Admitted")):
+        state = f"The admission check {name_of(unmet.get('name'))} is {name_of(unmet.get('state'))}"
+        found.state, found.reason = "failing", UNSATISFIED_CHECKS
+        found.message = ": ".join(filter(None, (state, text_of(unmet.get("message")))))
     found.queue = name_of(mapping(item, "spec").get("queueName"))
     return found
 
@@ -113,10 +120,15 @@ def _pod_group(item: Json, where: Json) -> Condition | None:
 
 
 def _node_claim(item: Json, where: Json) -> Condition | None:
-    launched = condition_of(item, "Launched")
-    if not launched or launched.get("reason") == "AwaitingReconciliation":
+    if not item.get("status") and "uid" not in mapping(item, "metadata"):
         return None
-    found = _from_condition("NodeClaim", item, where, launched, is_failing=not is_true(launched))
+    launched, registered = condition_of(item, "Launched"), condition_of(item, "Registered")
+    is_failing = bool(launched) and not is_true(launched) and launched.get("reason") != "AwaitingReconciliation"
+    found = _from_condition("NodeClaim", item, where, launched, is_failing=is_failing)
+    found.created = _created(item)
+    if not is_failing and not is_true(registered) and (registered or not is_true(launched)):
+        found.state, found.reason = "pending", "Launched" if is_true(launched) else ""
+        found.message = "is not a node yet"
     found.pool = text_of(mapping(item, "metadata", "labels").get("karpenter.sh/nodepool")) or None
     return found
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from pipeline.model.records import Fit
+from pipeline.model.changes import describe_change
+from pipeline.model.records import Fit, RecentChange
 from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
 from pipeline.parse.verdicts import parse_verdict
@@ -25,6 +26,7 @@ from pipeline.placement.preemption import Preemption, consider_preemption
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.verdict import conclude, of_daemon_set, of_old_pods, of_spread
 from pipeline.placement.workloads.daemon_set import nodes_lacking_a_pod
+from pipeline.placement.workloads.raised_request import RaisedRequest, raised_request
 from pipeline.placement.workloads.replicas import Replicas
 
 _LONGEST_MESSAGE = 2000
@@ -54,6 +56,7 @@ class Explanation:
         self.preemption = preemption = consider_preemption(cluster, waiting, self.nodes) if may_preempt else None
 
         self.fixes = [delay.advice] if delay else []
+        self.changes: list[RecentChange] = []
         sentences = [verdict]
         if is_assigned:
             sentences.insert(0, f"The pod is assigned to {wishes.node_name} already, so no scheduler is holding it up.")
@@ -62,6 +65,10 @@ class Explanation:
         elif is_stopped:
             sentences = list(self._why_stopped(verdict))
             self.fixes += self._find_fixes(effort)
+            if raised := self._raised_request():
+                sentences.append(describe_change(raised.change))
+                self.changes = [raised.change]
+                self.fixes.insert(0, CheckedFix(summary=printable(raised.advice), command=raised.command))
         if delay:
             sentences = [delay.summary, *sentences] if is_stopped or waiting.is_new or wishes.gates else [delay.summary]
         self.summary = printable(" ".join(sentences))
@@ -97,6 +104,14 @@ class Explanation:
             yield f"The pod was made from an older template of the {replicas.kind}."
         if self.preemption and self.preemption.outcome == "possible":
             yield self.preemption.summary
+
+    def _raised_request(self) -> RaisedRequest | None:
+        """The request that stops a rollout, if the revision before it still runs in full. A rollback needs no room."""
+        replicas, pod = self.replicas, self.waiting.pod
+        short = {each.subject for judged in self.nodes[:1] for each in judged.blockers if each.rule == "resource"}
+        raised = raised_request(replicas.cluster, pod.namespace, pod.owner_name, short) if short else None
+        former = [each for each in replicas.running if raised and each.owner_name == raised.former.name]
+        return raised if former and len(former) == len(replicas.running) else None
 
     def _find_fixes(self, effort: int) -> list[CheckedFix]:
         replicas, nodes, template = self.replicas, self.nodes, Template(self.replicas)

@@ -1,21 +1,33 @@
 """Explanations for diagnoses: one refused pod of each workload, cut down to a record of bounded size."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from pipeline.model.diagnosis import Fix
-from pipeline.model.records import Explained, NodeOutages, NodesWithReason, OutageCheck
+from pipeline.model.records import (
+    Explained,
+    KubernetesObject,
+    NodeOutages,
+    NodesWithReason,
+    OutageCheck,
+    PoolBlocks,
+    PoolCheck,
+)
 from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
-from pipeline.model.times import UNDATED_NOW
-from pipeline.parse.packed import PackedPod, WholeObject, unpacked
+from pipeline.model.times import UNDATED_NOW, is_dated, parse_rfc3339
+from pipeline.parse.fields import Json, condition_of, mapping
+from pipeline.parse.packed import PackedObject, PackedPod, WholeObject, kind_of_saved, unpacked
 from pipeline.placement.attempt import by_reason
 from pipeline.placement.explanation import Explanation
 from pipeline.placement.fixes.whole_workload import MOST_EFFORT
 from pipeline.placement.fixes.writing import CheckedFix
 from pipeline.placement.inventory import Inventory, key_of
 from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.outages.removed import removed_nodes
 from pipeline.placement.outages.tracker import NodeTracker
-from pipeline.placement.outages.waits import OutageMatcher, refused_by_workload, with_stranded_pods
+from pipeline.placement.outages.waits import OutageMatcher, refused_by_workload, with_its_pods
+from pipeline.placement.pools.survey import PoolSurvey, refused_pods
 from pipeline.placement.snapshot import Snapshot
 
 _MOST_FIXES = 3
@@ -27,6 +39,7 @@ _LONGEST_COMMAND = 4000
 # An explanation looks at every node, which bounds how many workloads of one input get one.
 _NODE_VISITS = 100_000
 _MOST_WORKLOADS = 200
+_MOST_SURVEYED = 2_000
 _EFFORT_IN_ALL = 10 * MOST_EFFORT
 
 
@@ -35,37 +48,73 @@ class SavedCluster:
 
     def __init__(self) -> None:
         self._inventory = Inventory(is_whole=False)
-        self._nodes = NodeTracker()
+        self._nodes = NodeTracker(self._inventory.history)
+        # Events are only read if one says that a node was removed.
+        self._events: list[Json | PackedObject] = []
+        # The input was saved no earlier than this.
+        self._now = 0.0
 
     def add(self, saved: WholeObject) -> None:
         if isinstance(saved, PackedPod):
             self._inventory.add_packed(saved)
             return
-        item = unpacked(saved)
-        self._inventory.add(item)
+        if kind_of_saved(saved) == "Event":
+            self._events.append(saved)
+            return
+        self._inventory.add(item := unpacked(saved))
         if item.get("kind") == "Node" and (node := self._inventory.node(key_of("Node", item))):
             self._nodes.add_read(node, item)
+        self._now = max(self._now, _last_sign_of_life(item))
 
-    def explained(self) -> Iterator[Explained | NodeOutages | OutageCheck]:
+    def explained(self) -> Iterator[KubernetesObject]:
         cluster = self._inventory.snapshot()
         if cluster.nodes:
             yield from self._outages(cluster)
             limit = min(_NODE_VISITS // len(cluster.nodes) + 1, _MOST_WORKLOADS)
+            yield from self._pools(cluster)
             chosen = one_of_each_workload(cluster.placement.waiting)[:limit]
             for waiting in chosen:
                 yield explain_briefly(cluster, waiting, waiting.since, min(_EFFORT_IN_ALL // len(chosen), MOST_EFFORT))
 
+    def _pools(self, cluster: Snapshot) -> Iterator[PoolBlocks | PoolCheck]:
+        if refused := refused_pods(cluster.placement.waiting):
+            now = max(self._now, *(each.since for each in cluster.placement.waiting if is_dated(each.since)), 0.0)
+            blocks, checks, _ = PoolSurvey().look(cluster, now or UNDATED_NOW, islice(refused, _MOST_SURVEYED))
+            yield blocks
+            yield from checks
+
     def _outages(self, cluster: Snapshot) -> Iterator[NodeOutages | OutageCheck]:
+        if any(map(_is_of_a_removal, self._events)):
+            for node, absence in removed_nodes(list(map(unpacked, self._events)), cluster):
+                self._nodes.add_removed(node, absence)
         if not (outages := self._nodes.outages()):
             return
         times = [*(outage.since for outage in outages), *(each.since for each in cluster.placement.waiting)]
         time = min(filter(None, times), default=UNDATED_NOW)
-        described = [with_stranded_pods(self._nodes.describe(outage), outage, cluster) for outage in outages]
+        described = [with_its_pods(self._nodes.describe(outage), outage, cluster) for outage in outages]
         yield NodeOutages(source="nodes", time=time, nodes_total=len(self._nodes), outages=described)
         matcher = OutageMatcher(cluster, outages)
         for workload, revisions in refused_by_workload(cluster.placement.waiting).items():
             if key := matcher.outage_of(revisions):
                 yield OutageCheck(source="nodes", time=revisions[0].since, workload=workload, outage=key)
+
+
+def _is_of_a_removal(event: Json | PackedObject) -> bool:
+    return b'"RemovingNode"' in event.text if isinstance(event, PackedObject) else event.get("reason") == "RemovingNode"
+
+
+def _last_sign_of_life(item: Json) -> float:
+    """The latest time in a node, or in a Lease that no tenant can write."""
+    times = []
+    if item.get("kind") == "Node":
+        ready = condition_of(item, "Ready")
+        times = [mapping(item, "metadata").get("creationTimestamp"), ready.get("lastHeartbeatTime")]
+    elif item.get("kind") == "Lease" and mapping(item, "metadata").get("namespace") in (
+        "kube-system",
+        "kube-node-lease",
+    ):
+        times = [mapping(item, "spec").get("renewTime")]
+    return max(filter(None, map(parse_rfc3339, times)), default=0.0)
 
 
 def one_of_each_workload(pods: Iterable[Waiting]) -> list[Waiting]:
@@ -94,6 +143,7 @@ def explain_briefly(cluster: Snapshot, waiting: Waiting, time: float, effort: in
         record.fit, record.summary = "unknown", "The nodes and pods at hand do not account for the scheduler's message."
         return record
     record.fixes = _brief_fixes(found.fixes)
+    record.changes = found.changes
     record.node_groups = _node_groups(found)
     return record
 

@@ -1,6 +1,7 @@
 """Everything about one cluster that an explanation reads, kept current object by object."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from msgspec import structs
@@ -17,6 +18,7 @@ from pipeline.placement.objects.pods import PackedPodReader, PodFootprint, Waiti
 from pipeline.placement.objects.quantities import BadQuantity
 from pipeline.placement.objects.storage import Storage
 from pipeline.placement.placement import Placement, PodIndex
+from pipeline.placement.pools.history import NodeHistory
 from pipeline.placement.snapshot import Snapshot
 
 
@@ -70,9 +72,13 @@ def key_of(kind: str, item: Json) -> str:
 
 
 class Inventory:
-    def __init__(self, *, is_whole: bool) -> None:
-        """`is_whole`: each kind is listed in full, as from a live cluster. Saved input may hold only a part."""
+    def __init__(self, *, is_whole: bool, history: NodeHistory | None = None) -> None:
+        """`is_whole`: each kind is listed in full, as from a live cluster. Saved input may hold only a part.
+
+        A `history` is kept current by a reader that has followed the nodes for longer.
+        """
         self._is_whole = is_whole
+        self.history, self._keeps_history = history or NodeHistory(), history is None
         self._tables: dict[str, dict[str, Any]] = {}
         # The pods that have no node are not in the pods' table.
         self._waiting: dict[str, Waiting] = {}
@@ -89,7 +95,10 @@ class Inventory:
         kind = kind_of(item)
         if kind not in _READERS or not mapping(item, "metadata").get("name"):
             return
-        self._put(kind, key_of(kind, item), _READERS[kind], item)
+        self._put(kind, key := key_of(kind, item), _READERS[kind], item)
+        if kind == "Node" and self._keeps_history and (node := self.node(key)):
+            with suppress(BadQuantity):
+                self.history.see(node, item)
 
     def add_packed(self, pod: PackedPod) -> None:
         self._put("Pod", f"{pod.namespace or 'default'}/{pod.name}", self._packed_pods.read, pod)
@@ -190,4 +199,5 @@ class Inventory:
             kinds=frozenset(self._tables),
             is_whole=self._is_whole,
             unreadable=tuple(self._unreadable.values()),
+            history=self.history.copy(),
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
+from pipeline.model.dictionaries import grouped
 from pipeline.placement.devices.catalogue import DeviceCatalogue
 from pipeline.placement.objects.controllers import Controller
 from pipeline.placement.objects.nodes import CandidateNode
@@ -16,6 +17,7 @@ from pipeline.placement.objects.resource_claims import ResourceClaim
 from pipeline.placement.objects.selectors import PodTerm
 from pipeline.placement.objects.storage import Storage, VolumeClaim
 from pipeline.placement.placement import Placement, group_by_node, sum_requests
+from pipeline.placement.pools.history import NodeHistory
 
 _Item = TypeVar("_Item")
 
@@ -46,6 +48,7 @@ class Snapshot:
     kinds: frozenset[str]
     is_whole: bool
     unreadable: tuple[str, ...]
+    history: NodeHistory
 
     # The fields below are what a fix supposes. These two have the pods that are gone, and those whose devices are free.
     removed: frozenset[str] = frozenset()
@@ -108,6 +111,13 @@ class Snapshot:
 
     def controller(self, kind: str, namespace: str, name: str) -> Controller | None:
         return self.controllers.get(kind, {}).get(f"{namespace}/{name}")
+
+    @cached_property
+    def replica_sets(self) -> dict[str, list[Controller]]:
+        """Those of each Deployment, by its key, in the order of their revisions."""
+        numbered = (each for each in self.controllers["ReplicaSet"].values() if each.revision.isdecimal())
+        ordered = sorted(numbered, key=lambda each: int(each.revision[:18]))
+        return grouped((f"{each.namespace}/{each.owner[1]}", each) for each in ordered)
 
     def last_remark(self, kind: str, key: str) -> Remark | None:
         remarks = (each for each in self.remarks if each.about == (kind, key))

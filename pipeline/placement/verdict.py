@@ -5,13 +5,12 @@ from collections import Counter
 from pipeline.model.records import Fit
 from pipeline.model.text import counted, listing
 from pipeline.placement.attempt import Attempt, Judged, by_reason
-from pipeline.placement.filters.blockers import Blocker, Gap
+from pipeline.placement.filters.blockers import ROOM_RULES, Blocker, Gap
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.quantities import describe_number, resource_name
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.replicas import Replicas
 
-_ROOM = ("resource", "pod_count", "devices")
 _OF_THE_POD = ("claim", "claim_in_use", "volume_gone", "device_claim")
 _MOST_HEADINGS = 3
 _MOST_OLD_NODES = 50
@@ -32,14 +31,14 @@ def conclude(cluster: Snapshot, waiting: Waiting, closest_first: list[Judged], g
     if not suitable:
         return "never", f"No node could ever take this pod, even if empty. {_closest(closest, lasting=True)}"
     who = "The one suitable node is" if len(suitable) == 1 else f"The {len(suitable):,} suitable nodes are"
-    only_full = [judged for judged in suitable if all(each.rule in _ROOM for each in judged.blockers)]
+    only_full = [judged for judged in suitable if all(each.rule in ROOM_RULES for each in judged.blockers)]
     if not only_full:
         return "blocked", f"{who} {_headings(suitable)}. {_closest(closest)}"
-    others = [judged for judged in suitable if any(each.rule not in _ROOM for each in judged.blockers)]
+    others = [judged for judged in suitable if any(each.rule not in ROOM_RULES for each in judged.blockers)]
     # A node at its pod limit is left out, because no pod can use its free resources.
     short = [judged for judged in only_full if all(each.rule == "resource" for each in judged.blockers)]
     if len(short) >= len(others) and (fragments := _fragments(cluster, waiting, short)):
-        return "fragmented", f"There is room, but in fragments: {fragments}. {_closest(short[0])}"
+        return "fragmented", f"{fragments}. {_closest(short[0])}"
     full = "out of devices" if all(judged.blockers[0].rule == "devices" for judged in only_full) else "full"
     state = f"{full} ({len(only_full):,}) or else {_headings(others)}" if others else full
     return "full", f"{who} {state}. {_closest(only_full[0])}"
@@ -86,13 +85,27 @@ def _details(blockers: list[Blocker]) -> str:
     return "; ".join(each.detail for each in blockers[:_MOST_HEADINGS])
 
 
+def _as_clause(blocker: Blocker) -> str:
+    """The detail is written for a table, where it stands beside the node's name."""
+    detail = blocker.detail
+    if blocker.rule == "resource":
+        needs, _, has = detail.partition(", ")
+        free = "the node has none" if has == "has none" else f"{has.replace(' free of', ' of')} is free"
+        return f"the pod {needs} but {free}"
+    if detail.startswith("needs "):
+        return f"the pod {detail.replace(', has ', ' but the node has ')}"
+    if blocker.rule == "cordon" or (blocker.rule == "taint" and not blocker.lasting):
+        return f"no pod is taken while it is {detail}"
+    return f"the node {detail}" if detail.startswith("has ") else detail
+
+
 def _closest(judged: Judged, *, lasting: bool = False) -> str:
     blockers: list[Blocker] = [each for each in judged.blockers if each.lasting or not lasting]
-    return f"Closest is {judged.node.name}: {_details(blockers)}."
+    return f"On the closest node, {judged.node.name}, {' and '.join(map(_as_clause, blockers[:_MOST_HEADINGS]))}."
 
 
 def _headings(nodes: list[Judged]) -> str:
-    counts = Counter(next(each for each in judged.blockers if each.rule not in _ROOM).heading for judged in nodes)
+    counts = Counter(next(each for each in judged.blockers if each.rule not in ROOM_RULES).heading for judged in nodes)
     if len(counts) == 1:
         return next(iter(counts))
     common = [f"{heading} ({count:,})" for heading, count in counts.most_common(_MOST_HEADINGS)]
@@ -105,7 +118,8 @@ def _fragments(cluster: Snapshot, waiting: Waiting, usable: list[Judged]) -> str
     totals = {name: sum(max(each[name], 0) for each in free) for name in waiting.pod.requests}
     if not usable or any(totals[name] < needed for name, needed in waiting.pod.requests.items()):
         return None
-    name = usable[0].blockers[0].subject
+    name, _ = Counter(each.subject for judged in usable for each in judged.blockers).most_common(1)[0]
     needed = describe_number(name, waiting.pod.requests[name], up=True)
-    in_all = f"{describe_number(name, totals[name])} {resource_name(name)}"
-    return f"{counted(len(usable), 'suitable node')} have {in_all} free in all, and the pod needs {needed} on one"
+    total = f"{describe_number(name, totals[name])} {resource_name(name)}"
+    in_all = f"{counted(len(usable), 'suitable node')} have {total} free in all"
+    return f"The room is in fragments: {in_all}, and the pod needs {needed} on one"

@@ -1,6 +1,7 @@
 """What every detector may need to know about a cluster: its clock, its replicas, and when its schedulers worked."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import field
 
@@ -15,11 +16,15 @@ from pipeline.model.workloads import Workload
 from pipeline.parse.components import scheduler_of
 from pipeline.parse.events import collector_source
 from pipeline.parse.placements import PlacementLines
+from pipeline.parse.reporters.autoscalers import MachineAwaited, NodesRequested
+from pipeline.state.autoscalers import Autoscalers
 from pipeline.state.clock import ClusterClock
+from pipeline.state.controller_leases import ControllerLeases, LapsedLease
 from pipeline.state.controllers import Controllers
 from pipeline.state.nodes import Outages
 from pipeline.state.nominations import Nominations
 from pipeline.state.pods import TrackedPods
+from pipeline.state.pools import PoolChecks
 from pipeline.state.replicas import DESCHEDULER, LatestValue, Replica, SchedulerActivity
 
 _MOST_NAMESPACES = 5_000
@@ -27,6 +32,22 @@ _MOST_REPLICAS = 256
 _MOST_SILENT_REPLICAS = 16
 MOST_SCHEDULERS = 64
 _RESENT_WITHIN = 45 * MINUTE
+
+
+class RefusedWorkload(NamedTuple):
+    """An open episode of a workload's refused pods, as the detectors of its possible causes see it."""
+
+    workload: Workload
+    since: float
+    # The key of one of its pods.
+    pod: str | None
+    # It is past its hold.
+    is_due: bool
+    # It is meant to wait for room, as a batch job or a placeholder is.
+    may_queue: bool
+    # A new node could end its wait, and the autoscaler that is adding one, if any.
+    needs_node: bool
+    autoscaler: str | None
 
 
 class ClusterState(ClusterClock, omit_defaults=True):
@@ -38,6 +59,9 @@ class ClusterState(ClusterClock, omit_defaults=True):
     controllers: Controllers = field(default_factory=Controllers)
     nominations: Nominations = field(default_factory=Nominations)
     outages: Outages = field(default_factory=Outages)
+    pools: PoolChecks = field(default_factory=PoolChecks)
+    autoscalers: Autoscalers = field(default_factory=Autoscalers)
+    controller_leases: ControllerLeases = field(default_factory=ControllerLeases)
     logs_vouched_until: dict[str, float] = {}
     # By collector: the logs of all the scheduler's pods, as its last heartbeat listed them.
     scheduler_logs: dict[str, list[str]] = {}
@@ -52,13 +76,29 @@ class ClusterState(ClusterClock, omit_defaults=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        # Since when each episode of a workload's refused pods has lasted. The detector of those supplies this.
-        self.refused_since: Callable[[Workload], list[float]] = lambda _: []
+        # The open episodes of one workload's refused pods, or of all. The detector of those supplies this.
+        self.refused: Callable[[Workload | None], list[RefusedWorkload]] = lambda _: []
+        # The kubeconfig context that printed commands name.
+        self.context: str | None = None
         # Shell patterns, from the settings and from the collector of the record in hand.
         self.trusted_namespaces: Sequence[str] = ()
 
     def trusts(self, namespace: str | None) -> bool:
         return is_trusted(namespace, self.trusted_namespaces)
+
+    def labels_of(self, workloads: Iterable[Workload]) -> dict[str, str]:
+        """An alert goes to a team only if all that it keeps waiting is that team's."""
+        namespaces = {workload.namespace or "" for workload in workloads}
+        return self.namespace_labels.get(namespaces.pop(), {}) if len(namespaces) == 1 else {}
+
+    def refused_since(self, workload: Workload) -> list[float]:
+        return [each.since for each in self.refused(workload)]
+
+    def lapsed_leases(self, failover_leases: float) -> list[LapsedLease]:
+        if not self.controller_leases.known:
+            return []
+        renewed = max((each.leased_until - each.lease_duration for each in self.schedulers.values()), default=0.0)
+        return self.controller_leases.lapsed(self, renewed, failover_leases)
 
     def recent_bounds(self) -> list[str]:
         """What was left out is sent again within this time, so it is known by then whether there is room."""
@@ -157,6 +197,18 @@ class ClusterState(ClusterClock, omit_defaults=True):
                 self.outages.observe_report(observation)
             case records.OutageCheck():
                 self.outages.observe_check(observation)
+            case records.PoolBlocks():
+                self.pools.observe_report(observation)
+            case records.PoolCheck():
+                self.pools.observe_check(observation)
+            case records.AutoscalerStatus():
+                self.autoscalers.note_status(observation)
+            case NodesRequested():
+                self.autoscalers.note_request(observation.autoscaler, observation.pools, observation.time)
+            case MachineAwaited():
+                self.autoscalers.note_machine(observation, excerpt)
+            case records.ControllerLease():
+                self.controller_leases.observe(observation, self.present or 0.0)
             case records.Namespace(name=str(name)):
                 self.namespace_labels.pop(name, None)
                 if observation.labels and len(self.namespace_labels) < _MOST_NAMESPACES:
@@ -190,7 +242,8 @@ class ClusterState(ClusterClock, omit_defaults=True):
         for intervals in histories:
             intervals.forget_before(time)
         self.pods.forget_before(time)
-        self.controllers.forget_before(time)
+        for part in (self.controllers, self.pools, self.autoscalers, self.controller_leases):
+            part.forget_before(time)
         self.nominations.forget_before(time, self.pods.pending)
 
     def _track(self, source: str) -> Replica:

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from pipeline.model import observations as seen
 from pipeline.model.dictionaries import remember
 from pipeline.model.observations import Excerpt, Observation
-from pipeline.model.records import DEFAULT_SCHEDULER, Heartbeat, Pod, PodListing
+from pipeline.model.records import DEFAULT_SCHEDULER, Heartbeat, Pod, PodListing, PodRole
 from pipeline.model.times import is_later
 from pipeline.model.workloads import PodRef, Workload, workload_of
 from pipeline.parse.placements import PlacementLines
@@ -19,6 +19,7 @@ MOST_PODS = 20_000
 _SLACK = 2_000
 _MOST_DEPARTED = 5_000
 _MOST_DELETED = 500
+_MOST_PLACEHOLDERS = 500
 # So many pods can come within the time by which an event lags.
 _MOST_RECENT = 1_000
 _MOST_LISTINGS = 2_000
@@ -53,6 +54,11 @@ class RecentPlacements(Struct, omit_defaults=True, dict=True):
         self.__post_init__()
 
 
+def may_queue(workload: Workload, role: PodRole) -> bool:
+    """Whether its pods are meant to wait for room."""
+    return workload.is_batch or role in ("batch", "placeholder")
+
+
 class KnownPod(Struct, omit_defaults=True):
     workload: Workload
     created: float
@@ -67,11 +73,16 @@ class KnownPod(Struct, omit_defaults=True):
     claims: list[str] = []
     # Set for as long as no scheduler has given a verdict.
     unjudged: Excerpt | None = None
+    role: PodRole = "service"
+
+    @property
+    def may_queue(self) -> bool:
+        return may_queue(self.workload, self.role)
 
     @property
     def importance(self) -> tuple[bool, ...]:
         """A pod with no verdict may show a fault of its scheduler. A batch pod that has one merely queues."""
-        return self.from_object, self.system_critical, self.unjudged is not None, not self.workload.is_batch
+        return self.from_object, self.system_critical, self.unjudged is not None, not self.may_queue
 
 
 class TrackedPods(Struct, omit_defaults=True, dict=True):
@@ -86,6 +97,8 @@ class TrackedPods(Struct, omit_defaults=True, dict=True):
     # Of saved input, until its end.
     listings: list[PodListing] = []
     logged_placements: RecentPlacements = field(default_factory=RecentPlacements)
+    # The keys of the workloads whose pods are placeholders. An event about a preempted pod does not say so.
+    placeholders: dict[str, None] = {}
 
     def __post_init__(self) -> None:
         # The keys of pending pods that no scheduler has looked at, in their order.
@@ -101,6 +114,10 @@ class TrackedPods(Struct, omit_defaults=True, dict=True):
                 if isinstance(observation, seen.PodGone):
                     remember(self.deleted, observation.pod.key, excerpt.time, _MOST_DELETED)
             case Pod():
+                if observation.role == "placeholder":
+                    remember(self.placeholders, observation.workload.key, None, _MOST_PLACEHOLDERS)
+                elif self.placeholders:
+                    self.placeholders.pop(observation.workload.key, None)
                 if observation.state in ("waiting", "gated", "refused"):
                     self._enter_object(observation, excerpt)
             case Queued(kind="Pod" | None) if observation.obstacle != "gated":
@@ -180,6 +197,7 @@ class TrackedPods(Struct, omit_defaults=True, dict=True):
             pod.labels,
             from_object=True,
             claims=pod.claims,
+            role=pod.role,
             may_wait_silently=pod.may_wait_silently or pod.nominated_node is not None,
         )
         if pod.state == "waiting" and not judged and key not in self.queued:

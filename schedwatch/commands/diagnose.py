@@ -83,7 +83,7 @@ def diagnose(
         source = StoredInput(settings, since, until)
 
     collect_garbage_rarely()
-    engine = LocalEngine(settings.policy)
+    engine = LocalEngine(settings.policy.reading(look.contexts if live else {}))
     coverage = Coverage()
     latest: dict[str, Diagnosis] = {}
     for item in source.records():

@@ -4,9 +4,11 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec import structs
 from typer import Argument, Exit, Option
 
 from connectors.errors import UsageError
+from pipeline.model.commands import in_context
 from pipeline.model.text import counted
 from pipeline.parse.packed import PackedPod
 from schedwatch.commands import options
@@ -56,13 +58,16 @@ def explain(
         if saved:
             chosen = choice.choose(cluster := inventory.snapshot(), choice.choose_namespace(cluster))
         else:
-            chosen = _read_cluster(inventory, choice, settings)
+            chosen, context = _read_cluster(inventory, choice, settings)
     except NoSuchPod as error:
         raise UsageError(str(error)) from error
     cluster = inventory.snapshot()
     if "Node" not in cluster.kinds:
         raise UsageError("the input has no nodes: save them with kubectl get nodes,pods --all-namespaces --output=json")
     found = Explanation(cluster, chosen.waiting, chosen.admission)
+    found.fixes = [
+        structs.replace(fix, command=fix.command and in_context(fix.command, context)) for fix in found.fixes
+    ]
     if chosen.among > 1 and found.nodes_lacking_a_pod is None:
         notice(f"{target} has {counted(chosen.among, 'pending pod')}; this is the one refused last")
     if output == "json":
@@ -73,7 +78,8 @@ def explain(
         raise Exit(UsageError.exit_status)
 
 
-def _read_cluster(inventory: "Inventory", choice: "Choice", settings: Settings) -> "Chosen":
+def _read_cluster(inventory: "Inventory", choice: "Choice", settings: Settings) -> tuple["Chosen", str | None]:
+    """With the context that was read."""
     import asyncio
 
     from connectors.sources.kubernetes.client import KubeClient
@@ -89,4 +95,4 @@ def _read_cluster(inventory: "Inventory", choice: "Choice", settings: Settings) 
         target, *others = find_targets(settings.kubeconfig, settings.contexts)
         if others:
             raise UsageError("the settings name several clusters: choose one with --context")
-        return asyncio.run(read(target, show))
+        return asyncio.run(read(target, show)), target.context

@@ -17,6 +17,9 @@ _LABELS = {
     "scope": "Where",
     "nodes": "Nodes",
     "stranded": "Stranded pods",
+    "budgets": "Blocking budgets",
+    "needed": "Needed",
+    "changes": "What changed",
     "refused_by": "Refused by",
     "quota": "Quota",
     "held_by": "Held by",
@@ -141,6 +144,8 @@ def _as_names(fact: str, value: object) -> list[str]:
         return [_right(right) for right in value]
     if fact == "quota" and isinstance(value, list):
         return ["{resource}: needs {requested}, with {used} of {limit} in use".format_map(each) for each in value]
+    if fact == "changes" and isinstance(value, list):
+        return [", ".join(filter(None, (each.get("what"), each.get("time"), each.get("by")))) for each in value]
     if fact == "autoscaler" and isinstance(value, dict):
         return [": ".join(filter(None, (value.get("name"), value.get("message"))))]
     if isinstance(value, dict):

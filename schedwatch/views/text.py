@@ -8,6 +8,7 @@ from pipeline.model.diagnosis import Diagnosis, Fix
 from pipeline.model.text import counted, printable, shorten
 from schedwatch.views import wording
 from schedwatch.views.conclusion import Conclusion
+from schedwatch.views.facts import is_about_a_workload, replicas_of, worst_first
 from schedwatch.views.incidents import Incident, group_incidents
 
 _COLOURS = {"critical": "bold red", "warning": "bold yellow", "info": "bold blue"}
@@ -16,6 +17,8 @@ _MOST_EVIDENCE = 3
 _LONGEST_EVIDENCE = 330
 # Harmless episodes past this many are only counted; --format json has them all.
 _MOST_HARMLESS = 10
+# So many waiting workloads are a table.
+_FEWEST_ROWS, _MOST_ROWS = 3, 50
 
 
 class Page:
@@ -79,9 +82,14 @@ def _print_incident(page: Page, incident: Incident, known: dict[str, Diagnosis],
         page.line((f"  {wording.period(root)}", "dim"))
     if len(incident.chain) > 1:
         page.line(("\n  What followed", "bold"))
+    waiting = [each for _, each in worst_first(incident.chain[1:]) if is_about_a_workload(each)]
+    as_table = len(waiting) >= _FEWEST_ROWS
     for depth, effect in incident.chain[1:]:
-        _print_beneath(page, effect, depth, name_cluster=name_cluster)
-        page.paragraph(effect.summary, 14 + 2 * depth)
+        if not (as_table and is_about_a_workload(effect)):
+            _print_beneath(page, effect, depth, name_cluster=name_cluster)
+            page.paragraph(effect.summary, 14 + 2 * depth)
+    if as_table:
+        _print_workloads(page, waiting)
     if members := [known[id_] for id_ in root.facts.get("members", ()) if id_ in known]:
         page.line(("\n  Members", "bold"))
         for member in members:
@@ -96,6 +104,22 @@ def _print_incident(page: Page, incident: Incident, known: dict[str, Diagnosis],
     fixes = wording.fixes_of(incident)
     for index, fix in enumerate(fixes):
         print_fix(page, structs.replace(fix, summary=f"{wording.fix_prefix(fixes, index)} {fix.summary}".lstrip()))
+
+
+def _print_workloads(page: Page, waiting: list[Diagnosis]) -> None:
+    def row(each: Diagnosis) -> list[str]:
+        name = "/".join(filter(None, (each.subject.namespace, each.subject.name)))
+        pods = each.facts.get("pending" if each.state == "firing" else "pod_count") or 0
+        since = f"{each.started_at:%H:%M:%S}" if each.started_at else ""
+        impact = each.facts.get("impact", "") if each.state == "firing" else wording.state(each)
+        return [since, name, f"{pods:,}", replicas_of(each), impact, each.cause]
+
+    rows = [["SINCE", "WORKLOAD", "PODS", "AVAILABLE", "STATE", "CAUSE"], *map(row, waiting[:_MOST_ROWS])]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for cells in rows:
+        page.line((f"    {'  '.join(map(str.ljust, cells, widths))}".rstrip(), "dim" if cells is rows[0] else ""))
+    if len(waiting) > _MOST_ROWS:
+        page.line((f"    and {len(waiting) - _MOST_ROWS:,} more. --format json has them all.", "dim"))
 
 
 def _print_beneath(page: Page, diagnosis: Diagnosis, depth: int, *, name_cluster: bool) -> None:

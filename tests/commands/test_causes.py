@@ -133,7 +133,7 @@ ALERTS = [
         "ScaleUpTimedOut",
         "Nodes added to group spot-a failed to register within 15m",
         "configmap/status",
-        "scale_up_blocked/launch_failed",
+        "scale_up_blocked/not_joining",
         "spot-a",
     ),
     (

@@ -77,7 +77,7 @@ def test_one_slow_volume_does_not_make_healthy_ones_alert(cluster, fleet, interv
 
 
 def test_a_pod_that_was_placed_after_a_long_scale_up_takes_no_hold_from_the_next(cluster, fleet):
-    for start, wait in ((0, 620), (610, 200)):
+    for start, wait in ((0, 920), (910, 200)):
 
         def submit(wait=wait):
             pods = refused(cluster)
@@ -85,7 +85,7 @@ def test_a_pod_that_was_placed_after_a_long_scale_up_takes_no_hold_from_the_next
             cluster.after(wait, cluster.make_room, pods)
 
         cluster.after(start, submit)
-    assert len(fleet.run(900).alerts) == 1
+    assert len(fleet.run(1200).alerts) == 1
 
 
 def test_workloads_of_one_name_in_two_namespaces_are_two_problems(cluster, fleet):

@@ -61,10 +61,10 @@ def test_pods_of_a_scheduler_that_nobody_runs_are_named(cluster, fleet):
 
 
 @pytest.mark.parametrize("word", [SCALING_UP, NOMINATED])
-def test_an_autoscaler_that_acts_for_one_pod_holds_its_whole_workload_for_ten_minutes(cluster, fleet, word):
+def test_an_autoscaler_that_acts_for_one_pod_holds_its_whole_workload_for_15_minutes(cluster, fleet, word):
     pods = cluster.submit("web", 30, lines.NO_CPU)
     cluster.after(10, cluster.report, pods.pods[0], *word)
-    assert fleet.run(590).alerted == []
+    assert fleet.run(890).alerted == []
     assert fleet.run(20).alerted == ["failed_scheduling/insufficient_resources warning"]
 
 
@@ -160,5 +160,6 @@ def test_a_job_does_not_lend_its_hold_to_another_workload_of_its_name(cluster, f
 def test_an_autoscaler_that_acts_for_a_job_does_not_hold_the_deployment_of_its_name(cluster, fleet):
     job = cluster.submit("web", 1, lines.NO_CPU, kind="Job")
     cluster.report(job.pods[0], *SCALING_UP)
-    cluster.after(4, cluster.submit, "web", 3, lines.NO_CPU)
-    assert [alert.diagnosis.subject.kind for alert in fleet.run(60).alerts] == ["Deployment"]
+    # A pod that begins to wait any sooner may be one that fits on the Job's new node.
+    cluster.after(320, cluster.submit, "web", 3, lines.NO_CPU)
+    assert [alert.diagnosis.subject.kind for alert in fleet.run(380).alerts] == ["Deployment"]

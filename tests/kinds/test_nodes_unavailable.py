@@ -105,7 +105,7 @@ def test_a_stranded_pod_alerts_after_five_minutes_with_the_way_to_release_it(clu
     assert fleet.run(290).alerted == []
     (alert,) = fleet.run(20).alerts
     assert alert.diagnosis.facts["stranded"] == ["shop/db-0"]
-    taint = "kubectl taint nodes b0 node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+    taint = "kubectl taint nodes b0 node.kubernetes.io/out-of-service=nodeshutdown:NoExecute --context=alpha"
     assert alert.diagnosis.fixes[-1].command == taint
 
 

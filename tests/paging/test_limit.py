@@ -77,8 +77,8 @@ def test_an_alert_is_not_displaced_by_an_equal_that_began_earlier(cluster, fleet
     slow = cluster.submit("slow", 1, lines.NO_CPU)
     cluster.report(slow.pods[0], *life.SCALING_UP)
     for index in range(4):
-        cluster.after(10, life.stuck, cluster, f"app{index}x")
-    assert alerting(fleet.run(640)) == [f"shop/app{index}x" for index in range(4)]
+        cluster.after(310, life.stuck, cluster, f"app{index}x")
+    assert alerting(fleet.run(940)) == [f"shop/app{index}x" for index in range(4)]
     assert fleet.only("alert_overflow").facts["workloads"] == ["shop/slow"]
 
 

@@ -68,6 +68,8 @@ EXAMPLES = {
     "ScaleUpTimedOut": ("ConfigMap", "Nodes added to group pool-a failed to register within 15m"),
     "ScaleUpFailed": ("ConfigMap", "Failed adding 1 nodes to group pool-a due to OutOfResource"),
     "MaxNodesTotalReached": ("ConfigMap", "Max total nodes in cluster reached: 10"),
+    "ScaledUpGroup": ("ConfigMap", "Scale-up: group pool-a size set to 4 instead of 3 (max: 9)"),
+    **dict.fromkeys(queues.KUEUE_REASONS, ("Workload", "the words of a later release")),
     "FailedCreate": ("Job", 'Error creating: pods "a-b" is forbidden: no PriorityClass with name x was found'),
     "ExternalProvisioning": (CLAIM, "Waiting for a volume to be created by the external provisioner 'disks'"),
     "Provisioning": (CLAIM, 'External provisioner is provisioning volume for claim "shop/data"'),

@@ -133,7 +133,9 @@ def test_the_right_nodes_being_full_is_not_blamed_on_the_selector():
     found = explained(
         pod(requests={"cpu": "4"}, nodeSelector={"pool": "gpu"}), node("gpu", {"pool": "gpu"}), node("b"), busy
     )
-    assert found.summary == "The one suitable node is full. Closest is gpu: needs 4 CPU, 1.2 free of 4."
+    assert found.summary == (
+        "The one suitable node is full. On the closest node, gpu, the pod needs 4 CPU but 1.2 of 4 is free."
+    )
 
 
 @pytest.mark.parametrize(

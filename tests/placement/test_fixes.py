@@ -4,6 +4,7 @@ import shlex
 import pytest
 import yaml
 
+from pipeline.model.records import Explained
 from pipeline.placement.failing import SavedCluster
 from tests.placement import objects as make
 from tests.placement.objects import ZONE, container, explained, node, pod, refused
@@ -106,7 +107,7 @@ def records_of(*objects):
     saved = SavedCluster()
     for item in objects:
         saved.add(item)
-    return list(saved.explained())
+    return [record for record in saved.explained() if isinstance(record, Explained)]
 
 
 def test_saved_input_gives_one_record_for_each_refused_workload():

@@ -70,7 +70,9 @@ def test_a_request_is_lowered_until_all_replicas_fit():
         answer("deploy/web", node("a", cpu="2"), node("b", cpu="2"), web, *waiting(web, 4)), "edit_pod"
     )
     assert patch_in(fix)["spec"]["template"]["spec"]["containers"][0]["resources"] == {"requests": {"cpu": "1"}}
-    assert fix["summary"] == "In the Deployment web, lower the CPU request from 3 to 1. That places all 4 waiting pods."
+    done, _, risk = fix["summary"].partition(" Risk: ")
+    assert done == "In the Deployment web, lower the CPU request from 3 to 1. That places all 4 waiting pods."
+    assert risk.startswith("a pod that uses more than it requests")
 
 
 def test_as_many_nodes_are_labelled_or_added_as_the_replicas_need():
@@ -93,7 +95,8 @@ def test_harmful_fixes_come_last_each_with_its_risk():
     busy = pod("busy", on="a", requests={"cpu": "2"}, owner="ReplicaSet/busy")
     found = answer("web", pod(requests={"cpu": "3"}), node("a"), busy, node("drained", cordoned=True), master)
     risks = [fix["risk"] for fix in found["fixes"]]
-    assert risks[:2] == [None, None]
+    assert [step["action"] for fix in found["fixes"][:2] for step in fix["steps"]] == ["add_node", "edit_pod"]
+    assert risks[0] is None
     assert [word in risk for word, risk in zip(("drain", "shop/busy", "control plane"), risks[2:], strict=True)] == [
         True
     ] * 3

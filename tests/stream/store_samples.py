@@ -30,6 +30,8 @@ def _rare_parts():
     where = {"source": "api", "namespace": "shop", "name": "web"}
     fault = records.SourceFault("pods", "unreachable", START, "no answer", "timeout")
     stranded = [records.StrandedPod("shop", "db-0", "worker", START)]
+    changes = [records.RecentChange("A taint was added", START, "kubectl-taint")]
+    block = records.PoolBlock(key="a", cause="tainted", node_count=1, nodes=["n1"], changes=changes)
     outage = records.NodeOutage(
         key="a", cause="not_ready", since=START, node_count=1, nodes=["worker"], stranded_count=1, stranded=stranded
     )
@@ -52,6 +54,12 @@ def _rare_parts():
         records.WorkloadStatus(**where, kind="Deployment", desired=6, available=5, is_updating=True),
         records.NodeOutages(source="nodes", time=START, nodes_total=6, outages=[outage], checks_follow=True),
         records.OutageCheck(source="nodes", time=START, workload=Workload("shop", "web", "Deployment"), outage="a"),
+        records.PoolBlocks(source="nodes", time=START, blocks=[block], pools=["general"], checks_follow=True),
+        records.PoolCheck(source="nodes", time=START, workload=Workload("shop", "web"), block="a", joining="n2"),
+        records.AutoscalerStatus(source="api", groups=[records.NodeGroup("general", True, START)]),
+        records.ControllerLease(
+            source="api", name="cluster-autoscaler", duration=15, renewed=START, overdue_since=START
+        ),
         records.Expected(),
         records.EndOfInput(),
     ]

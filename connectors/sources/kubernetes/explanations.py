@@ -19,6 +19,7 @@ from pipeline.parse.verdicts import parse_verdict
 from pipeline.placement.failing import explain_briefly, one_of_each_workload
 from pipeline.placement.inventory import Inventory, key_of
 from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.pools.history import NodeHistory
 
 _ROUND_SECONDS = 1.0
 # A round stops taking on workloads after this time, and is followed by a rest of several times its length.
@@ -43,9 +44,9 @@ class _LastExplanation:
 class Explanations:
     """Reads nothing until the first pod is refused: a healthy cluster is spared the watch of all its pods."""
 
-    def __init__(self, cluster: ClusterAccess) -> None:
+    def __init__(self, cluster: ClusterAccess, history: NodeHistory | None = None) -> None:
         self._cluster = cluster
-        self.inventory = Inventory(is_whole=True)
+        self.inventory = Inventory(is_whole=True, history=history)
         self._readers = [InventoryReader(cluster, each, self.inventory) for each in RESOURCES if each.is_in_inventory]
         self._is_needed = asyncio.Event()
         self._last: dict[str, _LastExplanation] = {}
@@ -55,6 +56,10 @@ class Explanations:
     @property
     def cannot_read(self) -> bool:
         return any(reader.feed.error for reader in self._readers if not reader.is_optional)
+
+    @property
+    def is_needed(self) -> bool:
+        return self._is_needed.is_set()
 
     @property
     def has_inventory(self) -> bool:
@@ -119,7 +124,9 @@ class Explanations:
 
 
 def _cause(waiting: Waiting) -> str:
-    return parse_verdict(waiting.refusal or "").cause
+    """With the number of nodes, since an explanation of the nodes that there were is no longer true."""
+    verdict = parse_verdict(waiting.refusal or "")
+    return f"{verdict.cause} {verdict.nodes_total} {len(verdict.reasons)} {waiting.pod.owner_name}"
 
 
 class InventoryReader(Reader):

@@ -1,7 +1,6 @@
 """Reports the nodes that are away, and for each refused workload whether it waits for them."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Sequence
 from math import inf
@@ -10,23 +9,18 @@ from typing import NamedTuple
 from connectors.sources.kubernetes.explanations import Explanations
 from connectors.sources.kubernetes.reader import ClusterAccess
 from connectors.sources.kubernetes.resources.nodes import Nodes
+from connectors.sources.kubernetes.rounds import REPEAT_SECONDS, WORK_SECONDS, run_rounds
 from pipeline.model.records import NodeOutage, NodeOutages, OutageCheck, Part
 from pipeline.model.times import MINUTE
 from pipeline.model.workloads import Workload
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.outages.tracker import AbsentNodes
-from pipeline.placement.outages.waits import OutageMatcher, refused_by_workload, with_stranded_pods
+from pipeline.placement.outages.waits import OutageMatcher, refused_by_workload, with_its_pods
 from pipeline.placement.snapshot import Snapshot
 
-_ROUND_SECONDS = 0.5
-_WORK_SECONDS = 1.0
 _STRANDED_SECONDS = 10.0
 # A workload that waits for no outage is checked again, as its volumes or its neighbours may have changed.
 _RECHECK_SECONDS = MINUTE
-# Reports are repeated this often, for an engine that has lost its state or started later.
-_REPEAT_SECONDS = 5 * MINUTE
-
-logger = logging.getLogger(__name__)
 
 
 class _Checked(NamedTuple):
@@ -58,18 +52,11 @@ class OutageReports:
         """The parts are of no use here: the nodes and the inventory say all that is needed."""
 
     async def run(self) -> None:
-        while True:
-            began = time.monotonic()
-            if self._nodes.feed.is_current:
-                try:
-                    await self._round()
-                except Exception:
-                    # A fault in this report must not stop the collector's other sources.
-                    logger.exception("%s: cannot tell what waits for missing nodes", self._cluster.feeds.cluster)
-                    await asyncio.sleep(MINUTE)
-            await asyncio.sleep(max(_ROUND_SECONDS, time.monotonic() - began))
+        await run_rounds(self._round, f"{self._cluster.feeds.cluster}: cannot tell what waits for missing nodes")
 
     async def _round(self) -> None:
+        if not self._nodes.feed.is_current:
+            return
         tracker, explanations = self._nodes.tracker, self._explanations
         tracker.forget_removed(self._cluster.client.now(), {each.outage or "" for each in self._checked.values()})
         if self._version != tracker.version:
@@ -93,11 +80,11 @@ class OutageReports:
         may_strand = any(outage.down_nodes for outage in self._outages) and self._explanations is not None
         self._described_at = -inf if may_strand and not has_pods else now
         described = [tracker.describe(outage) for outage in self._outages]
-        if self._explanations and has_pods and may_strand:
+        if self._explanations and has_pods and (may_strand or any(each.cause == "drained" for each in self._outages)):
             cluster = self._explanations.inventory.snapshot()
-            described = [with_stranded_pods(*pair, cluster) for pair in zip(described, self._outages, strict=True)]
+            described = [with_its_pods(*pair, cluster) for pair in zip(described, self._outages, strict=True)]
         checks_follow = self._explanations is not None and not self._explanations.cannot_read
-        is_repeat = now - self._sent_at > _REPEAT_SECONDS and bool(described)
+        is_repeat = now - self._sent_at > REPEAT_SECONDS and bool(described)
         if is_repeat or (described, checks_follow) != self._sent:
             self._sent, self._sent_at = (described, checks_follow), now
             report = NodeOutages(
@@ -132,11 +119,11 @@ class OutageReports:
         if known.outage is None:
             return known.nodes_version != self._version or age > _RECHECK_SECONDS
         # While nodes come back one by one, a workload stays with its outage until the scheduler has had its turn.
-        return age > _REPEAT_SECONDS
+        return age > REPEAT_SECONDS
 
     def _match(self, cluster: Snapshot, due: dict[Workload, list[Waiting]]) -> dict[Workload, str | None]:
         """Workloads that were never checked go first, since their alerts wait for the check."""
-        matcher, deadline = OutageMatcher(cluster, self._outages), time.monotonic() + _WORK_SECONDS
+        matcher, deadline = OutageMatcher(cluster, self._outages), time.monotonic() + WORK_SECONDS
         found = {}
         for workload in sorted(due, key=lambda each: known.at if (known := self._checked.get(each)) else -inf):
             found[workload] = matcher.outage_of(due[workload])

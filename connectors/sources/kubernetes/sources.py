@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from connectors.sources.kubernetes.explanations import Explanations
 from connectors.sources.kubernetes.lookups import Lookups
 from connectors.sources.kubernetes.outages import OutageReports
+from connectors.sources.kubernetes.pools import PoolReports
 from connectors.sources.kubernetes.probe import Probe
 from connectors.sources.kubernetes.reader import ClusterAccess
 from connectors.sources.kubernetes.resource import Runnable
@@ -29,14 +30,15 @@ class ApiSources:
         others = [reader(cluster, resource) for reader, resource in uses if reader not in made]
         self._scheduler_pods = [SchedulerPods(cluster, selector, "scheduler") for selector in settings.scheduler_pods]
         deschedulers = [SchedulerPods(cluster, selector, "descheduler") for selector in settings.descheduler_pods]
-        explanations = Explanations(cluster) if settings.explain else None
+        explanations = Explanations(cluster, all_nodes.tracker.history) if settings.explain else None
         # An inquiry finds out more about the parts that the readers have sent.
-        self.inquiries: list[Explanations | OutageReports | AccessReviews | Lookups] = [
-            *([explanations] if explanations else []),
+        self.inquiries: list[Explanations | PoolReports | OutageReports | AccessReviews | Lookups] = [
             OutageReports(cluster, all_nodes, explanations),
             Lookups(cluster),
             *([AccessReviews(cluster)] if settings.access_reviews else []),
         ]
+        if explanations:
+            self.inquiries += (explanations, PoolReports(cluster, all_nodes, explanations))
         readers = [self.pods, self.leases, all_nodes, *others, *self._scheduler_pods, *deschedulers]
         self._sources: list[Runnable] = [self.probe, *readers, *self.inquiries, *cluster.informers.values()]
 

@@ -2,7 +2,21 @@
 
 from collections.abc import Sequence
 
-from pipeline.model.records import Event, Heartbeat, Lease, Namespace, Node, NodeOutages, Part, Pod, WorkloadStatus
+from pipeline.model.records import (
+    AutoscalerStatus,
+    ControllerLease,
+    Event,
+    Heartbeat,
+    Lease,
+    Namespace,
+    Node,
+    NodeOutages,
+    Part,
+    Pod,
+    PoolBlocks,
+    PoolCheck,
+    WorkloadStatus,
+)
 from pipeline.model.times import MINUTE
 
 # This time is longer than every default hold that can run with no pod pending.
@@ -63,4 +77,6 @@ def _may_start_a_hold(part: Part) -> bool:
             return bool(part.outages)
         case Lease():
             return not part.holder
-    return not isinstance(part, Pod | Node | WorkloadStatus)
+        case ControllerLease():
+            return part.overdue_since is not None
+    return not isinstance(part, Pod | Node | WorkloadStatus | AutoscalerStatus | PoolBlocks | PoolCheck)

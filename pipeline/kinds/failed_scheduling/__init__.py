@@ -3,6 +3,7 @@
 from msgspec import UNSET, Struct, UnsetType
 
 from pipeline.episodes.members import ImpactFacts
+from pipeline.model.changes import ChangeFact
 from pipeline.model.kinds import REFUSED_CALLS, KindSpec, Link
 from pipeline.model.records import Fit, NodesWithReason
 from pipeline.model.refusals.causes import REFUSAL_CAUSES
@@ -35,6 +36,7 @@ class RefusalFacts(ImpactFacts, kw_only=True):
     autoscaler: AutoscalerFact | None
     explanation: ExplanationFact | None
     node_groups: list[NodesWithReason] = []
+    changes: list[ChangeFact] | UnsetType = UNSET
     # This command lists every node.
     explain_command: str | None = None
     # For a CronJob: the runs that were deleted before they were placed.

@@ -8,6 +8,7 @@ from msgspec import UNSET
 
 from pipeline.kinds.failed_scheduling import AutoscalerFact, ExplanationFact, RefusalFacts
 from pipeline.kinds.failed_scheduling.episode import RefusedPods
+from pipeline.model.changes import change_facts
 from pipeline.model.commands import explain
 from pipeline.model.diagnosis import Fix
 from pipeline.model.kinds import Advice
@@ -34,7 +35,8 @@ def advise(episode: RefusedPods, verdict: Verdict, nodes: list[Node], policy: Po
     # An explanation is of the latest cause, and an episode that has ended may be filed under an earlier one.
     explained = episode.explained if episode.filed_as[0] == episode.cause else None
     facts = _facts(episode, verdict, explained, rule, policy)
-    sentences = _sentences(episode, verdict, facts.pod_count, rule, is_nominated=is_nominated)
+    # While some pods still wait, those that have been placed meanwhile are no part of the problem.
+    sentences = _sentences(episode, verdict, facts.pending or facts.pod_count, rule, is_nominated=is_nominated)
     fixes = [Fix(rule.fix, rule.command)] if rule else _fixes(episode, verdict, explained, nodes)
     return Advice(" ".join(sentences), fixes, facts)
 
@@ -63,6 +65,7 @@ def _facts(
         explanation=explanation,
         node_groups=explained.node_groups if explained else [],
         explain_command=_explain_command(episode),
+        changes=change_facts(explained.changes) if explained and explained.changes else UNSET,
         runbook_url=rule.runbook_url if rule and rule.runbook_url else UNSET,
         missed_runs=episode.missed_runs or UNSET,
     )
@@ -75,7 +78,8 @@ def _sentences(
     if pod_count > 1 and workload.name:
         who = f"{counted(pod_count, 'pod')} of {workload.key.lstrip('/')}"
     else:
-        who = "Pod " + "/".join(filter(None, (workload.namespace, episode.names[0]))) if episode.names else "A pod"
+        name = _a_pod_of(episode)
+        who = "Pod " + "/".join(filter(None, (workload.namespace, name))) if name else "A pod"
     if verdict.cause == NO_NODES.name and episode.phase == "recovered":
         yield f"{who} could not be placed while the cluster had no nodes. It has some now."
         return
@@ -93,6 +97,8 @@ def _sentences(
         return
     if acting := episode.acting_autoscaler:
         yield f"{acting} is adding capacity."
+    elif episode.joining:
+        yield f"The new node {episode.joining} will have room for it, and is not ready yet."
     else:
         if not rule and episode.explained and episode.explained.fit not in _NO_HELP:
             yield episode.explained.summary
@@ -139,9 +145,15 @@ def _phrase(cause: str, verdict: Verdict) -> str:
     return (phrases.pop() if len(phrases) == 1 else declared.nodes_are) or "failing another filter"
 
 
+def _a_pod_of(episode: RefusedPods) -> str | None:
+    """The name of one that still waits, or else of the first that did."""
+    waiting = next(iter(episode.members), "").partition("/")[2]
+    return waiting if waiting and episode.names else next(iter(episode.names), None)
+
+
 def _explain_command(episode: RefusedPods) -> str | None:
     workload = episode.workload
-    name = episode.explained.name if episode.explained else next(iter(episode.names), None)
+    name = episode.explained.name if episode.explained else _a_pod_of(episode)
     # A pod's name is out of date as soon as the pod is replaced.
     if workload.name and workload.kind in ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"):
         name = f"{workload.kind.lower()}/{workload.name}"
@@ -149,7 +161,7 @@ def _explain_command(episode: RefusedPods) -> str | None:
 
 
 def _fixes(episode: RefusedPods, verdict: Verdict, explained: Explained | None, nodes: list[Node]) -> list[Fix]:
-    namespace, name = episode.workload.namespace, next(iter(episode.names), None)
+    namespace, name = episode.workload.namespace, _a_pod_of(episode)
     is_pinned = verdict.is_pinned or episode.workload.kind == "DaemonSet"
     pod = RefusedPod(namespace, name, verdict, episode.node_selector, nodes, is_pinned)
     checked = list(explained.fixes) if explained else []
@@ -161,4 +173,6 @@ def _fixes(episode: RefusedPods, verdict: Verdict, explained: Explained | None, 
         found.append(Fix("See each node's reason, and a fix that has been checked against the cluster.", command))
     if acting := episode.acting_autoscaler:
         found.insert(0, Fix(f"Wait for the node that {acting} is adding. If none joins, read its log and your quotas."))
+    elif node := episode.joining:
+        found.insert(0, Fix(f"Wait for {node}. If it does not get ready, its conditions and taints say why."))
     return found

@@ -4,22 +4,38 @@ from typing import ClassVar
 
 from pipeline.episodes.detector import DetectorState
 from pipeline.episodes.episode import Step
-from pipeline.kinds.failed_scheduling import KIND
+from pipeline.kinds.failed_scheduling import KIND, RefusalFacts
 from pipeline.kinds.failed_scheduling.advice import advise
+from pipeline.kinds.failed_scheduling.coming_nodes import follow_coming_nodes
 from pipeline.kinds.failed_scheduling.episode import AutoscalerReport, RefusedPods
 from pipeline.kinds.failed_scheduling.pods import RefusedPodTracker
-from pipeline.kinds.failed_scheduling.severity import severity_of
+from pipeline.kinds.failed_scheduling.severity import severity_of, waits_as_in_a_queue
 from pipeline.model import observations as seen
+from pipeline.model.commands import in_context
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.dictionaries import remember
 from pipeline.model.kinds import Advice, Finding, Scope
 from pipeline.model.observations import Excerpt, Observation, Verdict
-from pipeline.model.records import Explained, Heartbeat, Node, NodeOutages, OutageCheck, Pod, WorkloadStatus
+from pipeline.model.records import (
+    AutoscalerStatus,
+    ControllerLease,
+    Explained,
+    Heartbeat,
+    Node,
+    NodeOutages,
+    OutageCheck,
+    Pod,
+    PoolBlocks,
+    PoolCheck,
+    WorkloadStatus,
+)
 from pipeline.model.refusals.causes import NO_NODES
 from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
 from pipeline.model.times import HOUR, MINUTE
 from pipeline.model.workloads import PodRef, Workload
+from pipeline.parse.reporters.autoscalers import NodesRequested, ScaleUpStarted
+from pipeline.state.cluster import RefusedWorkload
 from pipeline.state.nodes import KnownNodes
 
 _MOST_EARLY = 20
@@ -37,13 +53,16 @@ class FailedSchedulingState(DetectorState[RefusedPods], omit_defaults=True):
 
 class FailedSchedulingDetector(RefusedPodTracker):
     kind: ClassVar = KIND
-    reads: ClassVar = (seen.PodRefused, seen.Scaling, Explained, Node)
-    follows: ClassVar = (seen.PodPreempted, Pod, Heartbeat, NodeOutages, OutageCheck, *RefusedPodTracker.follows)
+    reads: ClassVar = (seen.PodRefused, seen.Scaling, ScaleUpStarted, Explained, Node)
+    follows: ClassVar = (
+        *(seen.PodPreempted, Pod, Heartbeat, NodeOutages, OutageCheck, PoolBlocks, PoolCheck),
+        *(NodesRequested, AutoscalerStatus, ControllerLease, *RefusedPodTracker.follows),
+    )
     state: FailedSchedulingState
 
     def prepare(self) -> None:
         super().prepare()
-        self.cluster.refused_since = self._refused_since
+        self.cluster.refused = self._refused
 
     def observe(self, observation: Observation, excerpt: Excerpt) -> None:
         store, state = self.store, self.state
@@ -53,6 +72,8 @@ class FailedSchedulingDetector(RefusedPodTracker):
                     episode.explained = state.early.pop(observation.pod.key, episode.explained)
             case seen.Scaling():
                 self._note_autoscaler(observation, excerpt)
+            case ScaleUpStarted():
+                self._note_request(observation, excerpt.time)
             case Explained():
                 self._note_explanation(observation)
             case Node():
@@ -80,9 +101,11 @@ class FailedSchedulingDetector(RefusedPodTracker):
             case WorkloadStatus(kind="CronJob"):
                 for episode in store.with_workload(observation.workload.key):
                     episode.is_controller_gone = observation.gone
-            case OutageCheck():
+            case OutageCheck() | PoolCheck():
                 store.touch_open(observation.workload.key)
-            case NodeOutages():
+            case PoolBlocks() if observation.checks_follow != bool(self.cluster.pools.promised_until):
+                store.touch_open()
+            case NodeOutages() | NodesRequested() | AutoscalerStatus() | ControllerLease():
                 store.touch_open()
 
     def begin(self, episode: RefusedPods) -> None:
@@ -133,9 +156,10 @@ class FailedSchedulingDetector(RefusedPodTracker):
         return super().judge(episode)
 
     def severity(self, episode: RefusedPods) -> Severity:
+        follow_coming_nodes(episode, self.cluster, self.policy)
         severity = severity_of(episode, self.cluster, self.policy)
-        is_overdue = episode.is_open and severity != "info"
-        episode.overdue_since = episode.overdue_since or self.cluster.present if is_overdue else None
+        episode.is_due = episode.is_open and severity != "info"
+        episode.overdue_since = episode.overdue_since or self.cluster.present if episode.is_due else None
         return severity
 
     def finding(self, episode: RefusedPods, severity: Severity) -> Finding:
@@ -146,13 +170,18 @@ class FailedSchedulingDetector(RefusedPodTracker):
             pod = self.cluster.pods.pending.get(next(iter(episode.members), ""))
             scope = scope if pod and pod.claims else Scope((workload,), (workload.namespace or "",))
         subject = Subject(workload.kind or "Workload", workload.namespace, workload.name)
-        outline = f"{workload.name} {episode.explained is None} {len(episode.scaling)}"
+        outline = f"{workload.name} {episode.explained is None} {len(episode.scaling)}" + " joining" * bool(
+            episode.joining
+        )
         return Finding(cause, severity, subject, episode.scheduler, episode.scheduler, scope, outline=outline)
 
     def advice(self, episode: RefusedPods, finding: Finding) -> Advice:
         verdict = self._verdict(episode)
         is_nominated = bool(episode.members) and episode.members.keys() <= self.cluster.nominations.pods.keys()
-        return advise(episode, verdict, self.state.nodes.matching(verdict), self.policy, is_nominated=is_nominated)
+        advice = advise(episode, verdict, self.state.nodes.matching(verdict), self.policy, is_nominated=is_nominated)
+        if isinstance(facts := advice.facts, RefusalFacts) and facts.explain_command:
+            facts.explain_command = in_context(facts.explain_command, self.cluster.context)
+        return advice
 
     def labels(self, episode: RefusedPods) -> dict[str, str]:
         return super().labels(episode) | episode.labels
@@ -173,9 +202,21 @@ class FailedSchedulingDetector(RefusedPodTracker):
         others = self.store.episodes.values() if workload.name is None else ()
         return next((other for other in others if other.workload.name and other.cause == episode.cause), None)
 
-    def _refused_since(self, workload: Workload) -> list[float]:
-        episodes = self.store.with_workload(workload.key)
-        return [each.started for each in episodes if each.is_open and each.workload.may_be(workload)]
+    def _refused(self, workload: Workload | None) -> list[RefusedWorkload]:
+        episodes = self.store.with_workload(workload.key) if workload else self.store.episodes.values()
+        return [
+            RefusedWorkload(
+                each.workload,
+                each.started,
+                next(iter(each.members), None),
+                each.is_due,
+                waits_as_in_a_queue(each.workload, each.role, each.cause),
+                each.needs_node,
+                each.acting_autoscaler,
+            )
+            for each in episodes
+            if each.is_open and (workload is None or each.workload.may_be(workload))
+        ]
 
     def _note_autoscaler(self, scaling: seen.Scaling, excerpt: Excerpt) -> None:
         name, workload, state = scaling.autoscaler, self.cluster.pods.workload(scaling.pod), self.state
@@ -184,12 +225,20 @@ class FailedSchedulingDetector(RefusedPodTracker):
             return
         report = AutoscalerReport(excerpt.time, scaling.acting, shorten(mask(scaling.message), 400), workload.kind)
         report.has_pool = scaling.has_pool or (name in reports and reports[name].has_pool)
+        report.has_failed = scaling.has_pool and not scaling.acting
         reports[name] = report
         for episode in self.store.with_workload(workload.key):
             if episode.members and episode.workload.may_be(workload):
                 episode.scaling[name] = report
                 episode.evidence.add(excerpt)
                 self.store.touch(episode)
+
+    def _note_request(self, started: ScaleUpStarted, time: float) -> None:
+        """Other pods may fit on the machines that are added for this one."""
+        only_for = None if self.cluster.trusts(started.pod.namespace) else started.pod.namespace
+        self.cluster.autoscalers.note_request(started.autoscaler, started.pools, time, only_for)
+        nearby = self.store.in_namespace(only_for) if only_for else self.store.episodes.values()
+        self.store.touch_each(each for each in nearby if each.is_open and not each.acting_autoscaler)
 
     def _note_explanation(self, explained: Explained) -> None:
         """It is for the episode of its pod. If that pod is no member, it is for the workload's only open episode."""

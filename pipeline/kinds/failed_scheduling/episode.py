@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from pipeline.episodes.blockage import Blockage
 from pipeline.model.observations import Verdict
-from pipeline.model.records import DEFAULT_SCHEDULER, Explained
+from pipeline.model.records import DEFAULT_SCHEDULER, Explained, PodRole
+from pipeline.model.refusals.causes import CURED_BY_A_NODE
 from pipeline.model.workloads import Workload
 
 
@@ -16,6 +17,10 @@ class AutoscalerReport(Struct, omit_defaults=True):
     workload_kind: str | None = None
     # The autoscaler has found a node group that suits the workload, in this report or an earlier one.
     has_pool: bool = False
+    # It tried to add a node, and the cloud refused.
+    has_failed: bool = False
+    # It has said nothing of this workload, and has asked for machines that may take its pods.
+    is_inferred: bool = False
 
     def is_about(self, workload: Workload) -> bool:
         return self.workload_kind is None or workload.kind in (None, self.workload_kind)
@@ -31,6 +36,12 @@ class RefusedPods(Blockage[Verdict], kw_only=True, omit_defaults=True):
     first_created: float | None = None
     # When it was seen to pass its hold. A hold that grows later takes nothing back from the pods that waited then.
     overdue_since: float | None = None
+    # Whether it was past its hold when it was last judged.
+    is_due: bool = False
+    role: PodRole = "service"
+    # A new node that will take its pods, and when that was no longer so. The scheduler then needs a moment.
+    joining: str | None = None
+    joined_at: float | None = None
     system_critical: bool = False
     node_selector: dict[str, str] = {}
     labels: dict[str, str] = {}
@@ -50,6 +61,15 @@ class RefusedPods(Blockage[Verdict], kw_only=True, omit_defaults=True):
     @property
     def acting_autoscaler(self) -> str | None:
         return next((name for name, report in self.scaling.items() if report.acting), None)
+
+    @property
+    def has_a_condition(self) -> bool:
+        """Whether a pod itself says that it is refused, and not only an event."""
+        return any(member.object_seen is not None for member in self.members.values())
+
+    @property
+    def needs_node(self) -> bool:
+        return self.filed_as[0] in CURED_BY_A_NODE and self.workload.kind != "DaemonSet"
 
     @property
     def awaits_next_run(self) -> bool:

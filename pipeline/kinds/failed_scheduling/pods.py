@@ -89,12 +89,13 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
 
     def learn_from(self, episode: RefusedPods, pod: Pod | KnownPod) -> None:
         episode.system_critical |= pod.system_critical
+        episode.role = pod.role
         episode.node_selector = pod.node_selector or episode.node_selector
         episode.labels = pod.labels or episode.labels
         episode.first_created = min(pod.created, episode.first_created or pod.created)
         if (workload := pod.workload).kind and workload.may_be(episode.workload):
             self._set_workload(episode, workload)
-        if (urgency := _urgency(episode.workload, episode.cause, episode.system_critical)) != episode.urgency:
+        if (urgency := _urgency(episode.workload, episode.cause, episode)) != episode.urgency:
             self.store.regroup(episode, episode.group, urgency)
         self.store.touch(episode)
 
@@ -166,7 +167,7 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
         since = min(time, refusal.since or time, before.members[key].since if before else time)
         member, former_cause = Member(since, time, refusal.second_hand), before and before.cause
         group = self._group(workload, cause)
-        urgency = _urgency(workload, cause, bool(known and known.system_critical))
+        urgency = _urgency(workload, cause, known)
         episode = self.admit(Sign(key, member, group, cause, refusal.verdict, urgency, workload, refusal.pod.name))
         if episode is None:
             return None
@@ -211,5 +212,7 @@ def _is_retry(refusal: PodRefused, time: float, episode: RefusedPods) -> bool:
     return is_plain and time >= episode.updated and verdict.cause == episode.cause and episode.verdict_time is not None
 
 
-def _urgency(workload: Workload, cause: str, is_system_critical: bool) -> Urgency:
-    return "critical" if is_system_critical else "harmless" if waits_as_in_a_queue(workload, cause) else "fault"
+def _urgency(workload: Workload, cause: str, known: KnownPod | RefusedPods | None) -> Urgency:
+    if known and known.system_critical:
+        return "critical"
+    return "harmless" if waits_as_in_a_queue(workload, known.role if known else "service", cause) else "fault"

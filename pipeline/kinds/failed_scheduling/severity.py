@@ -1,28 +1,30 @@
 """How long refused pods may wait before that is a problem, and how severe it is then."""
 
+from math import inf
+
+from pipeline.episodes.members import WATCH_LAG
 from pipeline.kinds.failed_scheduling.episode import RefusedPods
 from pipeline.model.diagnosis import Severity
 from pipeline.model.policy import Policy
-from pipeline.model.refusals.causes import refusal_cause
+from pipeline.model.records import PodRole
+from pipeline.model.refusals.causes import NO_NODES, refusal_cause
 from pipeline.model.times import MINUTE
 from pipeline.model.workloads import Workload
 from pipeline.state.cluster import ClusterState
+from pipeline.state.pods import may_queue
 
 # The collector of a large cluster must first list all its pods.
-_LONGEST_OUTAGE_CHECK = 2 * MINUTE
+_LONGEST_OUTAGE_CHECK, _LONGEST_POOL_CHECK = 2 * MINUTE, MINUTE
 
 
-def waits_as_in_a_queue(workload: Workload, cause: str) -> bool:
+def waits_as_in_a_queue(workload: Workload, role: PodRole, cause: str) -> bool:
     declared = refusal_cause(cause)
-    return declared.queues_all_pods or (declared.queues_batch_pods and workload.is_batch)
+    return declared.queues_all_pods or (declared.queues_batch_pods and may_queue(workload, role))
 
 
 def severity_of(episode: RefusedPods, cluster: ClusterState, policy: Policy) -> Severity:
-    # Its alert must not go out just before that of the lost nodes. One that has gone out stays.
-    if cluster.outages.is_yet_to_check(episode.workload) and not episode.is_overdue:
-        since = min((member.since for member in episode.members.values()), default=episode.started)
-        if not cluster.is_short_hold_over(since, _LONGEST_OUTAGE_CHECK):
-            return "info"
+    if _awaits_a_check(episode, cluster, policy) or _is_of_idle_gke(episode, cluster):
+        return "info"
     if not _is_past(_hold(episode, policy), episode, cluster, policy):
         return "info"
     if policy.rules and (rule := policy.rule(episode.filed_as[0])):
@@ -30,13 +32,39 @@ def severity_of(episode: RefusedPods, cluster: ClusterState, policy: Policy) -> 
     return "critical" if episode.system_critical else "warning"
 
 
+def _awaits_a_check(episode: RefusedPods, cluster: ClusterState, policy: Policy) -> bool:
+    """Its alert must not go out just before that of its cause. One that has gone out stays."""
+    if episode.is_overdue or not episode.members:
+        return False
+    if cluster.outages.is_yet_to_check(episode.workload):
+        longest = _LONGEST_OUTAGE_CHECK
+    elif cluster.pools.is_yet_to_check(episode.workload, cluster.clock) and episode.has_a_condition:
+        longest = _LONGEST_POOL_CHECK
+    elif episode.needs_node and not episode.scaling and (leases := cluster.controller_leases).known:
+        # An autoscaler answers every refused pod, unless it has just died.
+        failover = leases.longest_autoscaler_failover(policy.failover_leases)
+        longest = min(failover + WATCH_LAG * 2, _LONGEST_POOL_CHECK) if failover else 0.0
+    else:
+        return False
+    return not cluster.is_short_hold_over(min(member.since for member in episode.members.values()), longest)
+
+
+def _is_of_idle_gke(episode: RefusedPods, cluster: ClusterState) -> bool:
+    """GKE Autopilot removes its last node when no workload is left, and its own add-ons then wait."""
+    if episode.filed_as[0] != NO_NODES.name:
+        return False
+    is_gke = episode.scheduler.startswith("gke.io/") or "-gke." in (cluster.server_version.value or "")
+    is_gke = is_gke or any(pod.role == "gke_addon" for pod in cluster.pods.pending.values())
+    return episode.role == "gke_addon" or (is_gke and episode.workload.namespace in ("kube-system", "gmp-system"))
+
+
 def _hold(episode: RefusedPods, policy: Policy) -> float:
     hold, cause = policy.pending_hold, episode.filed_as[0]
-    if episode.scaling and episode.acting_autoscaler:
+    if episode.joining or (episode.scaling and episode.acting_autoscaler):
         hold = max(hold, policy.autoscaler_hold)
     can_ever_fit = episode.explained is None or episode.explained.fit != "never"
-    if can_ever_fit and not episode.system_critical and waits_as_in_a_queue(episode.workload, cause):
-        return max(hold, policy.batch_hold)
+    if can_ever_fit and not episode.system_critical and waits_as_in_a_queue(episode.workload, episode.role, cause):
+        return inf if episode.role == "placeholder" else max(hold, policy.batch_hold)
     return hold
 
 

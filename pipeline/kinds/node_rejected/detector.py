@@ -26,6 +26,7 @@ _MOST_PASTED_PODS = 200
 # A kubelet answers within seconds. After an alert, a controller's backoff must not look like an end.
 _ADMISSION, _BACKOFF = 10.0, 2 * MINUTE
 _SEVERAL = 3
+_LONGEST_SHUTDOWN = 15 * MINUTE
 
 
 class RejectionFacts(ImpactFacts, kw_only=True):
@@ -128,6 +129,9 @@ class RejectionDetector(ObstacleDetector[Rejections, PodRejected]):
 
     def severity(self, episode: Rejections) -> Severity:
         """One rejection is a race that the controller makes good. Many are a loop, or a node that is broken."""
+        if episode.filed_as[1].reason == "NodeShutdown":
+            # A DaemonSet makes pod after pod for a node that shuts down, until the node is gone.
+            return "warning" if episode.updated - episode.started > _LONGEST_SHUTDOWN else "info"
         is_loop = episode.count >= _SEVERAL and self.cluster.outlasts(
             episode.updated - episode.started, self.policy.pending_hold, goes_on=episode.count >= self.policy.burst_pods
         )

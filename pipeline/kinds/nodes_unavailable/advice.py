@@ -1,9 +1,10 @@
 """What to tell the reader about nodes that are away."""
 
+from pipeline.model.changes import ChangeFact
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.kinds import Facts
-from pipeline.model.records import NodeOutage, OutageCause, StrandedPod
+from pipeline.model.records import NodeOutage, OutageCause, RecentChange, StrandedPod
 from pipeline.model.text import counted, listing
 
 _STATES: dict[OutageCause, str] = {
@@ -27,6 +28,13 @@ class NodeOutageFacts(Facts, kw_only=True):
     workloads: list[str]
     stranded_count: int
     stranded: list[str]
+    budgets: list[str] = []
+    changes: list[ChangeFact] = []
+
+
+def change_of(outage: NodeOutage) -> RecentChange:
+    verb = "became" if outage.cause in ("not_ready", "pressure") else "was" if outage.node_count == 1 else "were"
+    return RecentChange(f"{_sample(outage.nodes, outage.node_count)} {verb} {_STATES[outage.cause]}", outage.since)
 
 
 def summary(outage: NodeOutage, facts: NodeOutageFacts, most_workloads: int) -> str:
@@ -35,12 +43,17 @@ def summary(outage: NodeOutage, facts: NodeOutageFacts, most_workloads: int) -> 
     is_present = is_open and outage.cause != "removed"
     verb = ("is" if is_one else "are") if is_present else ("was" if is_one else "were")
     sentences = [f"{_nodes(outage, facts.nodes_total)} {verb} {_STATES[outage.cause]}."]
+    if outage.are_joining and is_open:
+        sentences.append(f"{'It has' if is_one else 'They have'} not been ready since joining the cluster.")
     if 0 < facts.still_away < outage.node_count:
         sentences.append(f"{outage.node_count - facts.still_away:,} came back.")
     if facts.workloads:
         names = _sample(facts.workloads, facts.workload_count)
         wait = "waited" if not is_open else "waits" if facts.workload_count == 1 else "wait"
         sentences.append(f"{counted(facts.workload_count, 'workload')} {wait} for that room: {names}.")
+    if budgets := facts.budgets:
+        allow = f"budget {budgets[0]} allows" if len(budgets) == 1 else f"budgets {listing(budgets)} allow"
+        sentences.append(f"The drain cannot finish, because the disruption {allow} no eviction.")
     if facts.stranded:
         names = listing(facts.stranded)
         sentences.append(f"Terminating there, and not replaced until that {'ends' if is_open else 'ended'}: {names}.")
@@ -74,6 +87,11 @@ def fixes(outage: NodeOutage, still_stranded: list[StrandedPod]) -> list[Fix]:
     describe = kubectl("describe", "node", *outage.nodes[:1])
     add_nodes = Fix("Add nodes that the waiting pods can use, or let the autoscaler add them.")
     match outage.cause:
+        case "not_ready" if outage.are_joining:
+            check = (
+                "Get the new nodes ready. Most often the network plugin does not run there, as their Conditions say."
+            )
+            found = [Fix(check, describe)]
         case "not_ready":
             where = "the provider's status for the zone, then " if outage.whole_zones and outage.node_count > 1 else ""
             check = f"Bring the nodes back: check {where}the machines, their network and kubelet."
@@ -89,7 +107,15 @@ def fixes(outage: NodeOutage, still_stranded: list[StrandedPod]) -> list[Fix]:
             stop = "Drain no more nodes for now: the others have no room. Add a node, or finish this maintenance."
             later = "Once the maintenance is over, uncordon. Any sooner, pods return to a node that is about to stop."
             found = [Fix(stop), Fix(later, kubectl("uncordon", *outage.nodes[:1]))]
-    return found + [_release(pod) for pod in still_stranded[:1]]
+    return [*found, *map(_for_budget, outage.budgets[:2]), *map(_release, still_stranded[:1])]
+
+
+def _for_budget(key: str) -> Fix:
+    namespace, _, name = key.partition("/")
+    advice = (
+        f"The budget {key} lets a pod go once enough replicas are ready. If it never can, ask its owner to relax it."
+    )
+    return Fix(advice, kubectl("get", "poddisruptionbudget", name, namespace=namespace))
 
 
 def _release(pod: StrandedPod) -> Fix:

@@ -3,11 +3,14 @@
 from math import inf
 from typing import ClassVar
 
+from msgspec import structs
+
 from pipeline.episodes.detector import Detector, DetectorState
 from pipeline.episodes.episode import Episode
 from pipeline.episodes.evidence import EvidenceSample
 from pipeline.kinds.nodes_unavailable import advice
 from pipeline.kinds.nodes_unavailable.advice import NodeOutageFacts
+from pipeline.model.changes import change_facts
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.kinds import Advice, CauseSpec, Finding, KindSpec, Link, Scope
 from pipeline.model.observations import Excerpt, Observation
@@ -127,7 +130,7 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
             episode.widest, episode.is_large = episode.latest, _is_large(episode.latest, episode.nodes_total)
         outage = episode.widest if is_open else episode.worst
         # Nodes are added and deleted all day, as a cluster scales.
-        if (outage.cause == REMOVED.name or outage.are_joining) and not (episode.workloads or episode.publication):
+        if episode.publication is None and not self._is_worth_telling(episode, outage):
             return None
         waiting, (stranded, stranded_count) = self._waiting(episode), self._stranded(episode)
         episode.waited |= dict.fromkeys(waiting if len(episode.waited) < _MOST_WAITED else ())
@@ -136,7 +139,7 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
         source, text = episode.evidence.first[0].source, "Pod {0.namespace}/{0.name} is Terminating on {0.node}"
         excerpts = [Excerpt(pod.since, source, None, text.format(pod)) for pod in stranded[:3]]
         episode.evidence.latest = excerpts or episode.evidence.latest
-        is_lost = outage.cause in (NOT_READY.name, REMOVED.name) and not outage.are_joining
+        is_lost = outage.cause in (NOT_READY.name, REMOVED.name) and not (outage.are_joining or outage.is_planned)
         when_pods_wait: Severity = "critical" if is_lost and episode.is_large else "warning"
         hold = self.policy.stranded_hold
         late = [pod for pod in stranded if is_open and cluster.is_short_hold_over(pod.since, hold)]
@@ -167,10 +170,22 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
             workloads=waiting[:_MOST_NAMES],
             stranded_count=stranded_count,
             stranded=[f"{pod.namespace}/{pod.name}" for pod in stranded],
+            budgets=episode.latest.budgets if is_open else [],
+            changes=change_facts([advice.change_of(outage)]),
         )
         has_alerted = episode.publication is not None and episode.publication.peak_severity != "info"
         summary = advice.summary(outage, facts, len(episode.waited) if has_alerted else 0)
-        return Advice(summary, advice.fixes(outage, stranded if facts.still_away else []), facts)
+        # The fixes are for the nodes that are still away.
+        away = structs.replace(outage, nodes=episode.latest.nodes, budgets=facts.budgets) if is_open else outage
+        return Advice(summary, advice.fixes(away, stranded if facts.still_away else []), facts)
+
+    def _is_worth_telling(self, episode: OutageEpisode, outage: NodeOutage) -> bool:
+        """A new node is no outage for as long as its pods may wait for it."""
+        if outage.are_joining:
+            return any(
+                each.is_due for workload in episode.workloads.values() for each in self.cluster.refused(workload)
+            )
+        return outage.cause != REMOVED.name or bool(episode.workloads)
 
     def _waiting(self, episode: OutageEpisode) -> list[str]:
         """An outage that was over when it was first judged has all that were found to wait for it."""

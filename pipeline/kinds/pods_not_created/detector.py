@@ -10,7 +10,7 @@ from pipeline.episodes.members import ImpactFacts
 from pipeline.episodes.obstacles import ObstacleDetector, ObstacleState, named_workloads, subject_of, workload_names
 from pipeline.kinds.pods_not_created import advice
 from pipeline.model.diagnosis import Severity, Subject
-from pipeline.model.kinds import Advice, CauseSpec, Finding, KindSpec, same_subject
+from pipeline.model.kinds import API_SERVER, Advice, CauseSpec, Finding, KindSpec, Link, same_subject
 from pipeline.model.observations import Excerpt, Observation, PodCreated
 from pipeline.model.records import Listing, Namespace, Pod, WorkloadStatus
 from pipeline.model.times import is_later
@@ -37,14 +37,17 @@ QUOTA = CauseSpec("quota", "A quota refuses the pods")
 LIMIT_RANGE = CauseSpec("limit_range", "A LimitRange refuses the pods")
 ADMISSION = CauseSpec("admission", "A policy or a webhook refuses the pods")
 MISSING_REFERENCE = CauseSpec("missing_reference", "The pods name an account or a class that does not exist")
+CONTROLLER_DOWN = CauseSpec("controller_down", "No controller manager is leading", muted_by_maintenance=True)
 KIND = KindSpec(
     "pods_not_created",
-    (QUOTA, LIMIT_RANGE, ADMISSION, MISSING_REFERENCE),
+    (QUOTA, LIMIT_RANGE, ADMISSION, MISSING_REFERENCE, CONTROLLER_DOWN),
     NotCreatedFacts,
     fleet_key=_fleet_key,
     is_limited=True,
     is_about_a_workload=True,
-    shared_subjects=("Webhook",),
+    shared_subjects=("Webhook", "Lease"),
+    # The controller manager exits when it cannot renew its Lease, and its next start may be a while off.
+    links=(Link("pods_not_created/controller_down", (API_SERVER,), after=5, before=30, sustains=True),),
 )
 _CAUSES = {
     **dict.fromkeys(("quota_exceeded", "quota_needs_requests", "quota_scope", "quota_unknown"), QUOTA),

@@ -77,6 +77,8 @@ class PreemptionDetector(Detector[Evictions]):
         cluster, time, key = self.cluster, excerpt.time, observation.victim.key
         if self.policy.ignores(victim := cluster.pods.workload(observation.victim)):
             return
+        if victim.key in cluster.pods.placeholders:
+            return
         by = observation.preemptor and cluster.nominations.named(observation.preemptor)
         preemptor = cluster.pods.workload(by) if by else None
         known = (each for each in reversed(self.store.episodes.values()) if each.takes(preemptor, victim, time))
@@ -100,6 +102,7 @@ class PreemptionDetector(Detector[Evictions]):
 
     def judge(self, episode: Evictions) -> Finding:
         cluster = self.cluster
+        is_by_design = all(each.key in cluster.pods.placeholders for each in episode.workloads.values())
         # The event that gives a UID can come before the pod's nomination.
         if episode.preemptor and (pod := cluster.nominations.by_uid.get(episode.preemptor.name or "")):
             episode.preemptor, episode.preemptor_pod = cluster.pods.workload(pod), episode.preemptor_pod and pod.key
@@ -108,7 +111,7 @@ class PreemptionDetector(Detector[Evictions]):
             episode.displaced_until = cluster.now(episode.updated)
         is_over = not waiting and cluster.is_over(episode.updated, _ONE_EPISODE)
         episode.end_at(max(episode.updated, episode.displaced_until) if is_over else None)
-        by, is_storm = episode.preemptor, len(episode.waves.starts) >= self.policy.storm_waves
+        by, is_storm = episode.preemptor, len(episode.waves.starts) >= self.policy.storm_waves and not is_by_design
         if by and by.namespace != episode.namespace and episode.is_hearsay:
             # The alert must not be addressed to a namespace on another's word.
             by = next(iter(episode.workloads.values()))

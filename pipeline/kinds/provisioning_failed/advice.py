@@ -68,7 +68,9 @@ def summary(report: UnmetClaim, claims: list[str], workloads: list[Workload], *,
             return f"{provisioner} has {'not answered' if is_overdue else 'been asked'} for {which}."
         case "begun":
             return f"{provisioner} has begun a volume for {which}, and has not finished it."
-        case "failed":
+        case "timed_out" if not is_overdue:
+            return f"{provisioner} is slow to make a volume for {which}. It has timed out, and asks again."
+        case "failed" | "timed_out":
             return f"{provisioner} fails to make a volume for {which}. {report.quote(report.message)}"
         case "class_missing":
             return f"The storage class {report.storage_class} does not exist, so there is no volume for {which}."
@@ -100,7 +102,7 @@ def fixes(report: UnmetClaim) -> list[Fix]:
         case "begun":
             advice = f"If it takes much longer, read the log of {provisioner}, and check its storage backend."
             return [Fix(advice), describe]
-        case "failed":
+        case "failed" | "timed_out":
             remedies = (remedy for wording, remedy in _REMEDIES if re.search(wording, report.message))
             remedy = next(remedies, "Mend what the error names; the provisioner's own log says more.")
             show = kubectl("describe", "storageclass", report.storage_class)

@@ -1,6 +1,7 @@
 """Claims that are not met. One provisioner, class or template is one episode, however many claims wait for it."""
 
 from functools import partial
+from itertools import product
 from typing import ClassVar
 
 from msgspec import Struct, field, structs
@@ -64,9 +65,9 @@ _CAUSES = {
     **dict.fromkeys(("class_missing", "class_unset"), NO_STORAGE_CLASS),
     **dict.fromkeys(("template_missing", "claim_missing", "claim_unseen"), MISSING_TEMPLATE),
 }
-_UNDER_WAY = ("requested", "begun")
+_UNDER_WAY = ("requested", "begun", "timed_out")
 # A retry begins with these, and is no sign that the error is gone.
-_STEPS_BACK = {("failed", "requested"), ("failed", "begun"), ("begun", "requested")}
+_STEPS_BACK = {("begun", "requested"), *product(("failed", "timed_out"), ("requested", "begun"))}
 
 
 class _PendingClaim(Struct, omit_defaults=True):
@@ -147,7 +148,7 @@ class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
         if before and (before.report.stage, report.stage) in _STEPS_BACK:
             earlier = before.report
             report = structs.replace(report, stage=earlier.stage, message=earlier.message, event_in=earlier.event_in)
-        elif before and report.stage not in _UNDER_WAY:
+        elif before and report.stage not in ("requested", "begun"):
             # The volume controller repeats its request all the time, so an error need not be the latest report.
             before.members[key].heard = min(before.members[key].heard, excerpt.time)
         elif before and before.report.stage not in _UNDER_WAY and is_later(before.members[key].heard, excerpt.time):
@@ -292,8 +293,8 @@ def _group(report: UnmetClaim) -> str:
     match report.stage:
         case "requested" | "begun":
             return f"unanswered {report.provisioner or report.storage_class or ''}"
-        case "failed":
-            return f"failed {report.provisioner or report.storage_class or ''}"
+        case "failed" | "timed_out":
+            return f"{report.stage} {report.provisioner or report.storage_class or ''}"
         case "class_missing" | "class_unset":
             return f"{report.stage} {report.storage_class or ''}"
     return f"{report.stage} {report.namespace or ''}/{report.name or ''}"
@@ -307,6 +308,6 @@ def _subject(report: UnmetClaim) -> Subject:
             return Subject("ResourceClaim", report.namespace, report.name)
         case "mismatch" | "not_created":
             return Subject(_VOLUME_CLAIM, report.namespace, report.name)
-        case "requested" | "begun" | "failed" if report.provisioner:
+        case "requested" | "begun" | "failed" | "timed_out" if report.provisioner:
             return Subject("Provisioner", None, report.provisioner)
     return Subject("StorageClass", None, report.storage_class)

@@ -70,6 +70,8 @@ def summary(report: Queued, who: str, *, is_open: bool) -> str:
             )
         case "quota_in_use":
             return f"{program} {holds} {who} until {queue} has room. {said}"
+        case "admission_check":
+            return f"{program} has reserved quota for {who}, and {holds} it until its checks pass. {said}"
         case "never_fits":
             return f"{program} can never admit {who} to {queue}, however long it waits. {said}"
     return f"{program} {'cannot' if is_open else 'could not'} admit {who}. {said}"
@@ -80,6 +82,12 @@ def fixes(report: Queued) -> list[Fix]:
         return _for_gates(report)
     terms = _TERMS[report.program]
     show = terms.queues(report.subject.namespace)
+    if report.obstacle == "admission_check":
+        advice = (
+            "Check the controller of that admission check: the autoscaler for a ProvisioningRequest, or MultiKueue."
+        )
+        describe = kubectl("describe", "workload", report.subject.name, namespace=report.subject.namespace)
+        return [Fix(f"{advice} The reserved quota stays unused meanwhile.", describe)]
     if report.obstacle == "queue_missing":
         queue = f"the queue {report.queue}" if report.queue else "the queue"
         return [Fix(f"Create {queue}, or name one that exists in {terms.naming}.", show)]

@@ -33,9 +33,10 @@ class QueueFacts(ImpactFacts, kw_only=True):
 QUOTA = CauseSpec("quota", "A queue has no quota for the workload")
 NO_QUEUE = CauseSpec("no_queue", "The workload's queue does not exist, or is inactive")
 GATED = CauseSpec("gated", "A scheduling gate holds the pods")
+ADMISSION_CHECK = CauseSpec("admission_check", "An admission check holds the workload")
 KIND = KindSpec(
     "queue_blocked",
-    (QUOTA, NO_QUEUE, GATED),
+    (QUOTA, NO_QUEUE, GATED, ADMISSION_CHECK),
     QueueFacts,
     fleet_key=lambda finding, facts: facts.queue or ",".join(facts.gates) or finding.subject.name,
     links=(Link("failed_scheduling/gang", ("queue_blocked",), same="workloads", after=5, before=120, sustains=True),),
@@ -43,8 +44,8 @@ KIND = KindSpec(
     is_about_a_workload=True,
     shared_subjects=("Queue", "Namespace"),
 )
-_CAUSES = {"queue_missing": NO_QUEUE, "queue_inactive": NO_QUEUE, "gated": GATED}
-_ORDINARY = ("quota_in_use", "accepted", "gated")
+_CAUSES = {"queue_missing": NO_QUEUE, "queue_inactive": NO_QUEUE, "gated": GATED, "admission_check": ADMISSION_CHECK}
+_ORDINARY = ("quota_in_use", "accepted", "gated", "admission_check")
 
 
 class QueueDetector(ObstacleDetector[QueuedWork, Queued]):
@@ -57,6 +58,10 @@ class QueueDetector(ObstacleDetector[QueuedWork, Queued]):
             self._queue(observation, excerpt)
         elif isinstance(observation, Dequeued):
             key = member_key(observation.kind or "Pod", observation.subject)
+            # Kueue says QuotaReserved before the checks begin, so while they last only the Workload ends the wait.
+            episode = self.store.by_member.get(key)
+            if episode and episode.report.obstacle == "admission_check" and not observation.is_current:
+                return
             if observation.deleted and observation.is_current:
                 self.settle(key, excerpt, "delete")
             else:
@@ -70,7 +75,8 @@ class QueueDetector(ObstacleDetector[QueuedWork, Queued]):
         key = member_key(queued.kind or "Pod", queued.subject)
         before = self.store.by_member.get(key)
         if before and before.report.program == queued.program:
-            if queued.obstacle == "accepted":
+            is_outdated = before.report.obstacle == "admission_check" and not queued.is_current
+            if queued.obstacle == "accepted" or is_outdated:
                 return
             # Most events do not name the queue.
             queued = structs.replace(queued, queue=queued.queue or before.report.queue)
@@ -92,7 +98,7 @@ class QueueDetector(ObstacleDetector[QueuedWork, Queued]):
         return _CAUSES.get(report.obstacle, QUOTA).name
 
     def is_routine(self, report: Queued) -> bool:
-        return report.obstacle in ("accepted", "gated")
+        return report.obstacle in ("accepted", "gated", "admission_check")
 
     def is_harmless(self, report: Queued) -> bool:
         return report.obstacle in _ORDINARY

@@ -9,6 +9,9 @@ from pipeline.parse.reporters.autoscalers import KARPENTER, ScaleUpRefused
 
 _STATUS = kubectl("describe", "configmap", "cluster-autoscaler-status", namespace="kube-system")
 _CLUSTER_LIMIT = re.compile(r"max (?:cluster|limit)|[mM]ax total nodes|node count limit|quota")
+_NOT_JOINING = (
+    "The machines start but do not join. Read the boot log of one, and check its role and its route to the API server."
+)
 _LAUNCH_REMEDIES = [
     (
         r"InsufficientFreeAddresses|IP_SPACE_EXHAUSTED|IP space exhausted|SubnetIsFull",
@@ -22,11 +25,7 @@ _LAUNCH_REMEDIES = [
         r"NodeClass|nodepool, not ready",
         "Get the NodeClass ready: its conditions name the image, subnet or role that is not found.",
     ),
-    (
-        r"failed to register|timed out|errorCode=timeout",
-        "The machines start but do not join. "
-        "Read the boot log of one, and check its role and its route to the API server.",
-    ),
+    (r"failed to register|timed out|errorCode=timeout", _NOT_JOINING),
 ]
 
 
@@ -48,12 +47,16 @@ def summary(report: ScaleUpRefused, who: str, *, is_open: bool) -> str:
             why = f"the cloud has no such machines{zones}{within}"
         case "cloud_quota":
             why = f"a cloud quota is used up{zones}{within}"
+        case "not_joining":
+            why = f"the machines that it launched{within} have not become nodes"
+        case "autoscaler_down":
+            why = "no replica of it is leading" if is_open else "no replica of it was leading"
         case "launch_failed" if report.is_backoff:
             why = f"it is in backoff after a failed scale-up{within}"
         case "launch_failed":
             why = f"new nodes fail to start{zones}{within}"
     opening = f"{report.autoscaler} {'cannot' if is_open else 'could not'} add a node{f' for {who}' if who else ''}"
-    return f"{opening}: {why}. {report.quote(shorten(report.message, 300))}"
+    return f"{opening}: {why}." + (f" {report.quote(shorten(report.message, 300))}" if report.message else "")
 
 
 def fixes(report: ScaleUpRefused) -> list[Fix]:
@@ -70,6 +73,13 @@ def fixes(report: ScaleUpRefused) -> list[Fix]:
             return [Fix(f"Raise the maximum size of the node group {pools or 'that is full'}.", show)]
         case "no_matching_pool":
             return _for_no_match(report, show)
+        case "not_joining":
+            return [Fix(_NOT_JOINING, kubectl("describe", "nodeclaims") if is_karpenter else _STATUS)]
+        case "autoscaler_down":
+            selector = "app.kubernetes.io/name=karpenter" if is_karpenter else None
+            find = kubectl("get", "deployments", all_namespaces=True, selector=selector)
+            advice = f"Get {report.autoscaler} running: find its Deployment, and read the end of its pod's log."
+            return [Fix(advice, find), Fix("If it was removed on purpose, add nodes by hand, and delete its Lease.")]
         case "cloud_capacity":
             zones = f"another zone than {listing(report.zones)}" if report.zones else "more zones"
             advice = f"Allow {zones}, more machine types, or on-demand as well as spot. It keeps trying by itself."

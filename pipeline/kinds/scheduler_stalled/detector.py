@@ -37,6 +37,8 @@ _MOST_NAMES = 10
 _MOST_WORKLOADS = 50
 # These keep pods in queues of their own, and set no condition meanwhile.
 _QUEUEING_SCHEDULERS = ("yunikorn",)
+# This one starts a machine for each pod, and says nothing until that is ready.
+_FARGATE = "fargate-scheduler"
 
 
 class Answers(Struct, omit_defaults=True):
@@ -227,7 +229,9 @@ def _queues(cluster: ClusterState, policy: Policy) -> Iterator[_Queue]:
         if (pod := cluster.pods.pending[key]).from_object and not policy.ignores(pod.workload):
             unanswered[pod.scheduler][key] = pod
     for scheduler, pods in unanswered.items():
-        if _is_known(scheduler, cluster):
+        if scheduler == _FARGATE:
+            pods = {key: pod for key, pod in pods.items() if cluster.age(pod.created) >= policy.autoscaler_hold}
+        elif _is_known(scheduler, cluster):
             has_queues = scheduler in _QUEUEING_SCHEDULERS
             pods = {key: pod for key, pod in pods.items() if not pod.may_wait_silently and not has_queues}
         if evidence := sorted((pod.unjudged for pod in pods.values() if pod.unjudged), key=lambda each: each.time):

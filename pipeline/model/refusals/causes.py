@@ -369,3 +369,11 @@ REFUSAL_CAUSES = {cause.name: cause for cause in _CAUSES}
 def refusal_cause(name: str) -> RefusalCause:
     """A site rule's cause behaves like that of any plugin which is not known."""
     return REFUSAL_CAUSES.get(name, OTHER)
+
+
+# The refusals that a new node can end. `other` stands in where only an autoscaler's words are known.
+CURED_BY_A_NODE = (
+    *("insufficient_resources", "too_many_pods", "no_nodes", "node_selector", "taint", "cordoned", "node_not_ready"),
+    *("node_pressure", "host_ports", "pod_anti_affinity", "topology_spread", "volume_conflict", "volume_limit"),
+    "other",
+)

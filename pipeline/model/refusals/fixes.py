@@ -3,7 +3,7 @@
 from pipeline.model.commands import as_yaml, kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.patterns import lazy_pattern
-from pipeline.model.refusals.reasons import is_control_plane_taint, nodes_by_resource
+from pipeline.model.refusals.reasons import is_control_plane_taint, is_start_up_taint, nodes_by_resource
 from pipeline.model.refusals.spec import Fixes, RefusedPod
 from pipeline.model.text import as_name, listing
 
@@ -22,7 +22,9 @@ def for_resources(pod: RefusedPod) -> list[Fix]:
     devices = listing(name for name in short if not name.startswith(_DIVISIBLE))
     found = [Fix(f"Free {devices} on a node, or add a node that has it.")] if devices else []
     if divisible or not devices:
-        advice = f"Lower the pod's {divisible or 'resource'} requests, or add a node with that much free."
+        advice = (
+            f"Add a node with that much free, or lower the pod's {divisible or 'resource'} requests if it uses less."
+        )
         found.append(Fix(advice, pod.show(".spec.containers[*].resources.requests")))
     found += [Fix("See what each node has already promised, under Allocated resources.", kubectl("describe", "nodes"))]
     if extended := [name for name, nodes in short.items() if "/" in name and nodes == pod.verdict.nodes_total]:
@@ -58,10 +60,16 @@ def for_taint(pod: RefusedPod) -> list[Fix]:
     key, value = map(as_name, taint.groups())
     toleration = {"key": key, "operator": "Equal", "value": value} if value else {"key": key, "operator": "Exists"}
     manifest = as_yaml({"tolerations": [toleration]})
+    if is_start_up_taint(key):
+        advice = (
+            f"Get the agent that removes {key} running on the nodes. A pod that tolerated it would start too early."
+        )
+        return [Fix(advice), show]
     if is_control_plane_taint(key):
         advice = "Add a worker node; or, to run on the control plane, add this to the pod's spec."
         return [Fix(advice, manifest=manifest)]
-    return [Fix(f"If the pod belongs on the nodes tainted {key}, add this to its spec.", manifest=manifest), show]
+    advice = f"If the pod belongs on the nodes tainted {key}, add this to its spec. Risk: they may be kept for others."
+    return [Fix(advice, manifest=manifest), show]
 
 
 def for_cordon(pod: RefusedPod) -> list[Fix]:

@@ -12,7 +12,9 @@ from pipeline.parse.reporters.reports import EventReader, Report, one_line, quot
 
 CLUSTER_AUTOSCALER, KARPENTER = "cluster-autoscaler", "karpenter"
 
-Cause = Literal["max_size", "no_matching_pool", "cloud_capacity", "cloud_quota", "launch_failed"]
+Cause = Literal[
+    "max_size", "no_matching_pool", "cloud_capacity", "cloud_quota", "launch_failed", "not_joining", "autoscaler_down"
+]
 
 
 class ScaleUpRefused(Report, frozen=True):
@@ -35,6 +37,23 @@ class ScaleUpStarted(Meaning, frozen=True):
     pools: tuple[str, ...]
 
 
+class NodesRequested(Meaning, frozen=True):
+    """An autoscaler has asked for machines. Neither says so to every pod that they are for."""
+
+    autoscaler: str
+    pools: tuple[str, ...]
+    time: float
+
+
+class MachineAwaited(Meaning, frozen=True):
+    autoscaler: str
+    # The NodeClaim.
+    name: str
+    pools: tuple[str, ...]
+    # None once it is a node, has failed or is gone.
+    since: float | None
+
+
 class NodeAdded(Meaning, frozen=True):
     autoscaler: str
     pools: tuple[str, ...]
@@ -53,6 +72,7 @@ _CLOUD_CAPACITY = lazy_pattern(
     r"|AllocationFailed|Overconstrained\w*Allocation|SkuNotAvailable|do not have sufficient \S+ capacity"
     r"|no Spot capacity|cannot provision (?:any more|additional) instances|instance types were unavailable"
 )
+_NOT_JOINING = lazy_pattern(r"failed to register within|[rR]egistration (?:timeout|timed out)")
 # cluster-autoscaler skips a group for one of these before it asks whether the pod would fit there.
 _BACKOFF = lazy_pattern(r"in backoff after failed scale-up|not ready for scale-?up")
 _AT_MAXIMUM = lazy_pattern(
@@ -100,6 +120,11 @@ def _claim_failed(event: Event) -> list[Meaning]:
     return [launch_failure(KARPENTER, text, pools=pool_of_claim(event.name or (claim and claim[1])))]
 
 
+def _scaled_up(event: Event) -> list[Meaning]:
+    group = _GROUP.search(event.message)
+    return [NodesRequested(CLUSTER_AUTOSCALER, (group_name(group[1]),) if group else (), event.time)]
+
+
 def _not_triggered(pod: PodRef, text: str) -> list[Meaning]:
     reasons = quoted(text.partition(": ")[2] or text)
     if _BACKOFF.search(text):
@@ -131,6 +156,7 @@ POD_EVENTS = {
 EVENTS: dict[str, EventReader] = {
     **{reason: each.read_event for reason, each in POD_EVENTS.items()},
     **dict.fromkeys(("InsufficientCapacityError", "NodeClassNotReady"), _claim_failed),
+    "ScaledUpGroup": _scaled_up,
     **dict.fromkeys(
         ("FailedToScaleUpGroup", "ScaleUpTimedOut", "ScaleUpFailed", "MaxNodesTotalReached"),
         lambda event: [group_failure(one_line(event.message))],
@@ -172,6 +198,8 @@ def launch_failure(
         cause = "cloud_quota"
     elif _CLOUD_CAPACITY.search(text) and not _NO_ADDRESSES.search(text):
         cause = "cloud_capacity"
+    elif _NOT_JOINING.search(text):
+        cause = "not_joining"
     named = _ZONES.search(text)
     zones = tuple(zone.strip() for zone in _matched_group(named).split(",")) if named else ()
     brief = quoted(text.replace("Pod is at risk of not being scheduled.", ""))

@@ -15,7 +15,7 @@ from pipeline.parse.reporters.autoscaler_logs import read_autoscaler_log
 from pipeline.parse.reporters.controllers import read_failed_create
 from pipeline.parse.reporters.provisioners import read_awaited_volume
 from pipeline.parse.reporters.queues import VOLCANO_JOB, read_volcano_log
-from pipeline.parse.reporters.reports import LineReaders, one_line, quoted, stamped
+from pipeline.parse.reporters.reports import LineReaders, one_line, stamped
 from pipeline.parse.reporters.scheduler_pods import read_log_about_scheduler
 
 READERS = autoscalers.EVENTS | controllers.EVENTS | provisioners.EVENTS | queues.EVENTS | scheduler_pods.EVENTS
@@ -82,11 +82,11 @@ def _queue(condition: Condition) -> list[Meaning]:
     kind, subject = condition.kind, condition.ref
     if condition.state != "failing":
         return [queues.Dequeued(kind, subject, deleted=condition.state == "gone")]
-    queued = queues.read_queue_message(kind, subject, condition.message)
-    # Whatever Kueue's reason is, the Workload is in its queue. A PodGroup may as well wait for nodes.
-    if queued is None and kind == "Workload":
-        obstacle: queues.Obstacle = "never_fits" if condition.reason == "Inadmissible" else "quota_in_use"
-        queued = queues.Queued(kind, subject, "Kueue", obstacle, quoted(one_line(condition.message)))
+    if kind == "Workload":
+        queued: queues.Queued | None = queues.read_kueue_wait(subject, condition.reason, condition.message)
+    else:
+        # A PodGroup may as well wait for nodes.
+        queued = queues.read_queue_message(kind, subject, condition.message)
     if queued is None:
         return []
     return [structs.replace(queued, queue=queued.queue or condition.queue, workload=_owner(condition))]
@@ -94,10 +94,15 @@ def _queue(condition: Condition) -> list[Meaning]:
 
 def _node_claim(condition: Condition) -> list[Meaning]:
     pools = (condition.pool,) if condition.pool else autoscalers.pool_of_claim(condition.name)
-    if condition.state == "failing":
+    karpenter, state = autoscalers.KARPENTER, condition.state
+    since = condition.created if state == "pending" else None
+    found: list[Meaning] = [autoscalers.MachineAwaited(karpenter, condition.name or "", pools, since)]
+    if state == "failing":
         text = one_line(f"{condition.reason}: {condition.message}")
-        return [autoscalers.launch_failure(autoscalers.KARPENTER, text, pools=pools)]
-    return [autoscalers.NodeAdded(autoscalers.KARPENTER, pools)] if condition.state == "cleared" else []
+        return [*found, autoscalers.launch_failure(karpenter, text, pools=pools)]
+    if state != "gone" and condition.created:
+        found.append(autoscalers.NodesRequested(karpenter, pools, condition.created))
+    return [*found, autoscalers.NodeAdded(karpenter, pools)] if state == "cleared" else found
 
 
 def _pod(condition: Condition) -> list[Meaning]:

@@ -14,6 +14,8 @@ Stage = Literal[
     "requested",
     # The provisioner has begun.
     "begun",
+    # The provisioner's call has timed out, and the storage system may still be making the volume.
+    "timed_out",
     "failed",
     "class_missing",
     # The claim has no class, and no volume that exists suits it.
@@ -55,6 +57,10 @@ _PROVISIONER_IDENTITY = lazy_pattern(r"([a-z0-9./-]{1,253})[_ ]")
 _HARMLESS = lazy_pattern(r"the object has been modified|\" already exists$")
 
 
+# external-provisioner takes these errors to mean that the operation goes on, and asks again.
+_IN_PROGRESS = lazy_pattern(r"rpc error: code = (?:DeadlineExceeded|Aborted)")
+
+
 def read_awaited_volume(stage: Stage, claim: PodRef, message: str, reporter: str | None = None) -> list[Meaning]:
     text = one_line(message)
     if _HARMLESS.search(text):
@@ -63,6 +69,8 @@ def read_awaited_volume(stage: Stage, claim: PodRef, message: str, reporter: str
         stage = "class_missing"
     elif stage == "mismatch" and "no storage class is set" in text:
         stage = "class_unset"
+    elif stage == "failed" and _IN_PROGRESS.search(text):
+        stage = "timed_out"
     named_class = missing_class or _CLASS.search(text)
     provisioner = _PROVISIONER.search(text) or _PROVISIONER_IDENTITY.match(reporter or "")
     names = (found and as_name(found[1]) for found in (named_class, provisioner))

@@ -3,6 +3,8 @@
 import re
 from typing import Literal, NamedTuple
 
+from msgspec import structs
+
 from pipeline.model.observations import Meaning
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Event, Pod
@@ -20,7 +22,17 @@ Obstacle = Literal[
     "queue_missing",
     "queue_inactive",
     "gated",
+    # The Workload has its quota, and waits for another controller's consent.
+    "admission_check",
 ]
+UNSATISFIED_CHECKS = "UnsatisfiedAdmissionChecks"
+# What the reason of Kueue's event or condition says by itself. Older releases have only Pending and Inadmissible.
+KUEUE_REASONS: dict[str, Obstacle] = {
+    **dict.fromkeys(("ExceedsMaxQuota", "NoMatchingFlavor", "Misconfigured"), "never_fits"),
+    **dict.fromkeys(("WaitingForQuota", "WaitingForPreemptedWorkloads", "WaitingForPodsReady"), "quota_in_use"),
+    **dict.fromkeys(("TopologyPlacementFailed", "PendingEvaluation", "Suspended"), "quota_in_use"),
+    UNSATISFIED_CHECKS: "admission_check",
+}
 
 
 class Queued(Report, frozen=True):
@@ -131,6 +143,15 @@ def _waits(event: Event) -> list[Meaning] | None:
     return [queued] if queued else None
 
 
+def read_kueue_wait(subject: PodRef, reason: str, message: str) -> Queued:
+    """Whatever Kueue's reason is, the Workload is in its queue. A known wording says more than the reason."""
+    known = None if reason == UNSATISFIED_CHECKS else read_queue_message("Workload", subject, message)
+    obstacle = KUEUE_REASONS.get(reason, "never_fits" if reason == "Inadmissible" else "quota_in_use")
+    if known and reason in KUEUE_REASONS and known.obstacle in ("never_fits", "quota_in_use"):
+        return structs.replace(known, obstacle=obstacle)
+    return known or Queued("Workload", subject, "Kueue", obstacle, quoted(one_line(message)))
+
+
 def _admitted(event: Event) -> list[Meaning]:
     return [Dequeued(event.kind, event.ref)]
 
@@ -141,7 +162,13 @@ def _workload_gone(event: Event) -> list[Meaning]:
     return [Dequeued("Workload", PodRef(named[1], named[2]), deleted=True)] if named else []
 
 
-EVENTS = of_kinds(
+def _kueue_waits(event: Event) -> list[Meaning] | None:
+    # A Job has an event with the reason Suspended too, and a pasted event may not name its kind.
+    is_of_a_workload = event.kind == "Workload" or (event.kind is None and "job" not in (event.reporter or ""))
+    return [read_kueue_wait(event.ref, event.reason, event.message)] if is_of_a_workload else None
+
+
+EVENTS = dict.fromkeys(KUEUE_REASONS, _kueue_waits) | of_kinds(
     ("Pod", "PodGroup", "Workload", "Job"),
     {wording.reason: _waits for wording in _WORDINGS}
     | dict.fromkeys(("QuotaReserved", "Admitted"), _admitted)

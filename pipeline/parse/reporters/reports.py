@@ -17,7 +17,7 @@ EventReader = Callable[[Event], list[Meaning] | None]
 _LONGEST_READ = 8_000
 _LONGEST_QUOTE = 600
 # The event recorder puts this before a message once it has seen ten that are alike.
-_COMBINED = "(combined from similar events): "
+COMBINED = "(combined from similar events): "
 
 
 class Report(Meaning, frozen=True, kw_only=True, omit_defaults=True):
@@ -60,7 +60,7 @@ def unwrapped(message: str) -> str:
 
 
 def one_line(message: str) -> str:
-    return unwrapped(mask(message)).removeprefix(_COMBINED)
+    return unwrapped(mask(message)).removeprefix(COMBINED)
 
 
 def quoted(message: str) -> str:

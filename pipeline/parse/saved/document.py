@@ -11,7 +11,7 @@ import orjson
 from pipeline.model.dictionaries import grouped
 from pipeline.model.json_text import parse_json
 from pipeline.model.patterns import lazy_pattern
-from pipeline.model.records import Claim, Condition, Event, IntendedConfig, KubernetesObject, Pod, WorkloadStatus
+from pipeline.model.records import Claim, Condition, Event, IntendedConfig, KubernetesObject, Pod
 from pipeline.model.secrets import masked
 from pipeline.model.text import printable
 from pipeline.model.trust import is_trusted
@@ -51,6 +51,14 @@ def read_log_chunk(text: str, source: str, first_line: int, count: int, tally: T
 
 def read_text(text: str, source: str, first_line: int, tally: Tally, options: ReadOptions) -> Reading:
     return DocumentReader(source, first_line, tally, options).read(text)
+
+
+_NOUNS = {
+    "WorkloadStatus": "workload",
+    "IntendedConfig": "config",
+    "ControllerLease": "lease",
+    "AutoscalerStatus": "autoscaler report",
+}
 
 
 class DocumentReader:
@@ -163,10 +171,8 @@ class DocumentReader:
         for found in objects:
             if found is None or isinstance(found, Event):
                 self._tally.events += 1
-            elif isinstance(found, WorkloadStatus):
-                self._tally.objects["workload"] += 1
             else:
-                self._tally.objects[type(found).__name__.removeprefix("Intended").lower()] += 1
+                self._tally.objects[_NOUNS.get(name := type(found).__name__, name.lower())] += 1
             if found:
                 # The engine masks the text that it parses, but quotes a configuration as it is.
                 self.reading.objects.append((cluster, masked(found) if isinstance(found, IntendedConfig) else found))

@@ -39,6 +39,8 @@ Rule = Literal[
     # This rule blocks nothing. A filter reports it when it cannot tell.
     "unchecked",
 ]
+# The rules that more nodes of the same kind would get past.
+ROOM_RULES = ("resource", "pod_count", "devices")
 # The rules that stand behind each cause of a refusal.
 _RULES_OF: dict[str, tuple[Rule, ...]] = {
     "cordoned": ("cordon",),

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from pipeline.model.refusals.reasons import is_start_up_taint
 from pipeline.parse.verdicts import cause_of
 from pipeline.placement.filters.blockers import Blocker, Check
-from pipeline.placement.objects.nodes import CORDON, CandidateNode, Taint
+from pipeline.placement.objects.nodes import CORDON, LEAVING_TAINTS, CandidateNode, Taint
 from pipeline.placement.objects.pods import Waiting, Wishes
 from pipeline.placement.objects.selectors import Requirement, unmet_in_closest
 from pipeline.placement.snapshot import Snapshot
@@ -13,10 +14,6 @@ from pipeline.placement.snapshot import Snapshot
 LACKS_FEATURES = "node(s) didn't match Pod's required features"
 
 _FIRST_WITH_DECLARED_FEATURES = 36
-# Taints that a starting node carries until something has made it ready.
-_STARTING_UP = ("node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered", "/agent-not-ready")
-# Taints that an autoscaler sets on a node that it is about to remove.
-_LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 _MEANINGS = {"cordoned": "being drained", "node_not_ready": "not ready", "node_pressure": "under pressure"}
 
 
@@ -46,15 +43,20 @@ def taints(wishes: Wishes) -> Check:
 @lru_cache(maxsize=1024)
 def _taint_blocker(taint: Taint) -> Blocker:
     cause = "taint"
-    if taint.key.endswith(_STARTING_UP) or taint.key == "node.kubernetes.io/out-of-service":
+    if is_start_up_taint(taint.key) or taint.key == "node.kubernetes.io/out-of-service":
         cause = "node_not_ready"
-    elif taint.key in _LEAVING:
+    elif taint.key in LEAVING_TAINTS:
         cause = "cordoned"
     elif taint.key.startswith("node.kubernetes.io/") and (meaning := cause_of(taint.key)) in _MEANINGS:
         cause = meaning
     heading = _MEANINGS.get(cause, f"tainted {taint}")
     detail = f"{taint} is not tolerated" if cause == "taint" else f"{heading} ({taint})"
     return Blocker("taint", heading, detail, lasting=cause == "taint", subject=taint, own_cause=cause)
+
+
+def is_in_service(node: CandidateNode) -> bool:
+    """Whether the node takes the pods that are meant for it."""
+    return not node.cordoned and all(_taint_blocker(taint).lasting for taint in node.taints)
 
 
 def unmet_requirements(wishes: Wishes, node: CandidateNode) -> list[Requirement | None]:
@@ -64,6 +66,11 @@ def unmet_requirements(wishes: Wishes, node: CandidateNode) -> list[Requirement 
         return [*unmet]
     of_affinity = unmet_in_closest(wishes.node_affinity, node.labels, node.name)
     return [*unmet, None] if of_affinity is None else [*unmet, *of_affinity]
+
+
+def is_open_to(wishes: Wishes, node: CandidateNode) -> bool:
+    """Whether the node's labels and taints suit the pod."""
+    return all(map(wishes.tolerate, node.taints)) and not unmet_requirements(wishes, node)
 
 
 def node_affinity(wishes: Wishes) -> Check | None:

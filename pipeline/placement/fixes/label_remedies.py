@@ -7,6 +7,7 @@ from dataclasses import replace
 from pipeline.placement.fixes.plan import Cost, Plan
 from pipeline.placement.objects.nodes import HOSTNAME
 from pipeline.placement.objects.selectors import Requirement, Requirements
+from pipeline.placement.pools.mishaps import former_label
 
 # These labels say what a node is, or which pool made it. Setting one by hand would only make it untrue.
 _STATES_A_FACT = re.compile(
@@ -55,7 +56,12 @@ def for_label(plan: Plan, wanted: Requirement | None) -> Iterator[Plan]:
         meant = plan.template.near_misses.get(wanted)
         if meant and meant.allows(plan.node.labels.get(meant.key)):
             yield from _rewrite(plan, wanted, (meant,), Cost.CORRECT_SLIP, f"ask for {meant}, not {wanted}")
-        yield from relabel(plan, wanted)
+        pod, node = plan.waiting.pod, plan.node
+        if value := former_label(plan.cluster, node, wanted, (pod.namespace, pod.owner_name)):
+            text = f"label {node.name} with {wanted.key}={value} again"
+            yield plan.change_node(Cost.UNDO, "label_node", text, labels=node.labels | {wanted.key: value})
+        else:
+            yield from relabel(plan, wanted)
     # A DaemonSet's pod is for one node, and is not wanted anywhere else.
     if plan.waiting.pod.belongs_to_node:
         return

@@ -12,7 +12,7 @@ from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.objects.requests import Demand, total_of
 from pipeline.placement.snapshot import Snapshot
 
-_OnNodes = Literal["uncordon", "label_node", "repair_node", "raise_pod_limit", "add_node"]
+_OnNodes = Literal["uncordon", "untaint_node", "label_node", "repair_node", "raise_pod_limit", "add_node"]
 _OnPods = Literal["edit_pod", "delete_pod", "await_pod", "recreate_pod", "edit_strategy"]
 Action = Literal[_OnNodes, _OnPods, "provide_volume", "provide_devices"]
 
@@ -22,6 +22,7 @@ class Cost(IntEnum):
 
     LABEL_NEW_NODE = 1
     RESUME = 2
+    UNDO = 5
     CORRECT_SLIP = 10
     WAIT = 15
     ALLOW_UNAVAILABLE = 18

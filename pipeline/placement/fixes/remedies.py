@@ -18,6 +18,7 @@ from pipeline.placement.objects.pods import Spread
 from pipeline.placement.objects.quantities import ONE, write_quantity
 from pipeline.placement.objects.selectors import Requirement
 from pipeline.placement.objects.storage import NO_DRIVERS, VolumeClaim
+from pipeline.placement.pools.mishaps import came_later
 from pipeline.placement.snapshot import in_namespace
 
 _REPAIRS = {"node_not_ready": "get {node} ready again", "node_pressure": "relieve the pressure on {node}"}
@@ -78,14 +79,17 @@ def remedies(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
 
 
 def _taint(plan: Plan, taint: Taint, cause: str) -> Iterator[Plan]:
-    """A taint is never removed: that would let every other pod in as well."""
+    """Only a taint that came after the node was in use is removed: that lets every other pod in as well."""
+    taints = tuple(each for each in plan.node.taints if each.key != taint.key)
     if cause == "taint":
+        if came_later(plan.cluster, plan.node, taint):
+            text = f"remove the taint {taint} from {plan.node.name}"
+            yield plan.change_node(Cost.UNDO, "untaint_node", text, taints=taints)
         is_control_plane = is_control_plane_taint(taint.key) or taint.key == "CriticalAddonsOnly"
         cost = Cost.TOLERATE_CONTROL_PLANE if is_control_plane else Cost.TOLERATE
         toleration = Toleration(taint.key, "Equal" if taint.value else "Exists", taint.value, taint.effect)
         yield plan.change_wishes(cost, f"tolerate {taint}", tolerations=(*plan.waiting.wishes.tolerations, toleration))
     elif repair := _REPAIRS.get(cause):
-        taints = tuple(each for each in plan.node.taints if each.key != taint.key)
         text = f"{repair.format(node=plan.node.name)}, which lifts {taint.key}"
         yield plan.change_node(Cost.REPAIR_NODE, "repair_node", text, taints=taints)
 

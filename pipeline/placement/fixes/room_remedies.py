@@ -23,6 +23,11 @@ _TEN_MILLICORES = 10
 def for_resource(plan: Plan, name: str) -> Iterator[Plan]:
     pod = plan.waiting.pod
     free = plan.cluster.free(plan.node, pod)[name]
+    if plan.node.allocatable.get(name) == 0 and "/" in name and not plan.node.is_new:
+        # A kubelet keeps a device's name, with 0, when its plugin has died.
+        text = f"get the device plugin for {name} running on {plan.node.name}"
+        allocatable = plan.node.allocatable | {name: pod.requests[name] - free}
+        yield plan.change_node(Cost.REPAIR_NODE, "repair_node", text, allocatable=allocatable)
     yield from _lower(plan, name, free)
     lacking = pod.requests[name] - free
     by_size = sorted(_movable(plan), key=lambda other: other.requests.get(name, 0))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from pipeline.placement.attempt import Attempt, Judged, closest_first
+from pipeline.placement.filters.blockers import ROOM_RULES
+from pipeline.placement.filters.node_choice import is_open_to
 from pipeline.placement.fixes import room_remedies
 from pipeline.placement.fixes.change import WorkloadChange
 from pipeline.placement.fixes.new_node import another_like
@@ -12,6 +14,7 @@ from pipeline.placement.fixes.plan import HARMFUL, Cost, Plan
 from pipeline.placement.fixes.search import MOST_PLANS, find_plans
 from pipeline.placement.fixes.template import Template
 from pipeline.placement.objects.nodes import CandidateNode
+from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.daemon_set import node_of, play_daemon_set
 from pipeline.placement.workloads.outcome import Effort, RolloutOutcome
 from pipeline.placement.workloads.replicas import Replicas
@@ -24,17 +27,25 @@ _EFFORT_OF_A_TRY = 8
 _MOST_ROUNDS = 12
 _TRIES_TO_GO_ON = 40
 _NODES_TO_GO_ON = 20
-_MOST_RIVALS = 20
+_MOST_RIVALS, _MOST_LOOKED_AT = 20, 500
 # A node that one of these rules blocks stays blocked, whatever happens on other nodes.
 _LOCAL_RULES = frozenset(["cordon", "taint", "label", "port", "resource", "pod_count", "devices", "feature"])
+
+
+# These steps change the workload, or another pool's node, in place of giving the workload's own nodes more room.
+_WORKAROUNDS = frozenset(
+    [Cost.LOWER_REQUEST, Cost.TOLERATE, Cost.DROP_SELECTOR, Cost.ADD_LABEL, Cost.CHANGE_LABEL, Cost.ALLOW_UNAVAILABLE]
+)
 
 
 @dataclass(frozen=True)
 class Played:
     change: WorkloadChange
     outcome: RolloutOutcome
-    # The change would be enough, if pods of other workloads did not wait for the same room.
-    has_rivals: bool = False
+    # The change would be enough, if so many pods of other workloads did not wait for the same room.
+    rivals: int = 0
+    # It has the pod tolerate a taint of nodes that it did not ask for.
+    takes_reserved_nodes: bool = False
 
     @property
     def progress(self) -> tuple[bool, int]:
@@ -59,8 +70,32 @@ class Fixer:
             # A change with more steps is no new choice unless it gets the workload further.
             if not any(other.change.kinds <= each.change.kinds and other.progress >= each.progress for other in chosen):
                 chosen.append(each)
-        checked = [replace(each, has_rivals=self._has_rivals(each)) for each in chosen[:MOST_PLANS]]
-        return sorted(checked, key=lambda each: (each.change.is_harmful, not each.outcome.is_finished, each.has_rivals))
+        checked = [
+            replace(each, rivals=self._rivals(each), takes_reserved_nodes=self._takes_reserved_nodes(each.change))
+            for each in chosen[:MOST_PLANS]
+        ]
+        return sorted(checked, key=self._rank)
+
+    def _rank(self, played: Played) -> tuple[bool, ...]:
+        """A change is undone first, then room is added, and only then is the workload changed."""
+        change = played.change
+        lacks_only_room = any(all(each.rule in ROOM_RULES for each in n.blockers) for n in self._nodes if n.is_suitable)
+        is_workaround = played.takes_reserved_nodes or (lacks_only_room and not change.kinds.isdisjoint(_WORKAROUNDS))
+        is_undone = Cost.UNDO in change.kinds and not is_workaround
+        return change.is_harmful, not is_undone, not played.outcome.is_finished, is_workaround, played.rivals > 0
+
+    def _takes_reserved_nodes(self, change: WorkloadChange) -> bool:
+        """A pod has asked for a tainted node if only such nodes have its labels or its devices."""
+        if Cost.TOLERATE not in change.kinds:
+            return False
+        if not change.kinds.isdisjoint([Cost.DROP_SELECTOR, Cost.ADD_LABEL, Cost.CHANGE_LABEL]):
+            return True
+
+        def is_asked_for(judged: Judged) -> bool:
+            lasting = (each for each in judged.blockers if each.lasting)
+            return all(each.rule == "resource" and "/" not in each.subject for each in lasting)
+
+        return any(map(is_asked_for, self._nodes))
 
     def _first_plans(self) -> list[Plan]:
         cluster, replicas = self._cluster, self._replicas
@@ -189,26 +224,37 @@ class Fixer:
                 if plan.kinds:
                     yield played.change.with_plan(plan)
 
-    def _has_rivals(self, played: Played) -> bool:
-        """Whether the change falls short if other pending pods get to the changed nodes first."""
+    def _rivals(self, played: Played) -> int:
+        """How many other pending pods could get first to the room that the change needs."""
         change = played.change
-        cluster = change.cluster
-        # A plan that only edits the pod makes no new room, so it has no rivals.
+        if not played.outcome.is_finished:
+            return 0
+        # A plan that only edits the pod makes no new room.
         opening = [
             plan for plan in change.plans if plan.node.is_new or {step.action for step in plan.steps} - {"edit_pod"}
         ]
-        nodes = [cluster.nodes[name] for name in dict.fromkeys(plan.node.name for plan in opening)][:_NODES_TO_GO_ON]
-        if not played.outcome.is_finished or not nodes:
-            return False
-        own = {each.pod.key for each in self._replicas.pending}
+        cluster, count = self._with_rivals(change, change.cluster, [plan.node.name for plan in opening])
+        if count:
+            self._effort = Effort(_LEAST_EFFORT)
+            outcome = self._play(replace(change, cluster=cluster)).outcome
+            if not outcome.is_finished and not outcome.is_cut_short:
+                return count
+        # A rollout goes on in the room that its old pods leave, and a pod that has waited for longer gets that first.
+        if played.outcome.replaced and not any(plan.node.is_new for plan in change.plans):
+            emptied = change.cluster.without(self._replicas.running)
+            return self._with_rivals(change, emptied, sorted(self._own_nodes))[1]
+        return 0
+
+    def _with_rivals(self, change: WorkloadChange, cluster: Snapshot, names: list[str]) -> tuple[Snapshot, int]:
+        """The cluster once other workloads' refused pods have taken what they can of these nodes, and their number."""
+        nodes = [cluster.nodes[name] for name in dict.fromkeys(names) if name in cluster.nodes][:_NODES_TO_GO_ON]
+        own, count = {each.pod.key for each in self._replicas.pending}, 0
         refused = (each for each in cluster.placement.waiting if each.refusal is not None and each.pod.key not in own)
         rivals = (each for each in refused if each.pod.priority >= change.template.pod.priority)
-        for rival in islice(rivals, _MOST_RIVALS if len(cluster.nodes) < 500 else 3):
+        # A pod that can use none of the nodes costs little to pass over.
+        rivals = (each for each in islice(rivals, _MOST_LOOKED_AT) if any(is_open_to(each.wishes, n) for n in nodes))
+        for rival in islice(rivals, _MOST_RIVALS if len(cluster.nodes) < 500 else 3) if nodes else ():
             attempt = Attempt(cluster, rival)
             if node := next(filter(attempt.fits, nodes), None):
-                cluster = attempt.placed_on(node)
-        self._effort = Effort(_LEAST_EFFORT)
-        if cluster is change.cluster:
-            return False
-        outcome = self._play(replace(change, cluster=cluster)).outcome
-        return not outcome.is_finished and not outcome.is_cut_short
+                cluster, count = attempt.placed_on(node), count + 1
+        return cluster, count

@@ -15,13 +15,14 @@ from pipeline.placement.fixes.whole_workload import Played
 from pipeline.placement.fixes.workload_edit import WorkloadEdit
 from pipeline.placement.objects.fields import Labels
 from pipeline.placement.objects.quantities import write_quantity
+from pipeline.placement.pools.mishaps import came_later
 from pipeline.placement.workloads.templates import is_edited
 
 # No command can do these actions.
 BY_HAND = frozenset(["add_node", "repair_node", "raise_pod_limit", "provide_volume", "provide_devices"])
 
 _OF_WORKLOAD = ("edit_pod", "edit_strategy")
-_OF_NODES = ("uncordon", "label_node", "repair_node", "raise_pod_limit")
+_OF_NODES = ("uncordon", "untaint_node", "label_node", "repair_node", "raise_pod_limit")
 
 
 class NewNode(Struct, frozen=True):
@@ -126,7 +127,7 @@ def _summarise(steps: list[Step], edit: WorkloadEdit) -> str:
 
 
 def _cluster_commands(change: WorkloadChange) -> Iterator[str]:
-    relabelled, uncordoned = defaultdict(list), []
+    relabelled, untainted, uncordoned = defaultdict(list), defaultdict(list), []
     for name in dict.fromkeys(plan.node.name for plan in change.plans if not plan.node.is_new):
         old, new = change.replicas.cluster.nodes[name], change.cluster.nodes[name]
         changed = [key for key, value in new.labels.items() if old.labels.get(key) != value]
@@ -134,10 +135,15 @@ def _cluster_commands(change: WorkloadChange) -> Iterator[str]:
         words += [f"{key}-" for key in old.labels if key not in new.labels]
         if words:
             relabelled[tuple(words), any(key in old.labels for key in changed)].append(name)
+        for taint in old.taints if name in change.targets("untaint_node") else ():
+            if taint not in new.taints and came_later(change.replicas.cluster, old, taint):
+                untainted[taint].append(name)
         if old.cordoned and not new.cordoned:
             uncordoned.append(name)
     for (labels, overwrite), names in relabelled.items():
         yield kubectl("label", "nodes", *names, *labels, overwrite=overwrite)
+    for taint, names in untainted.items():
+        yield kubectl("taint", "nodes", *names, f"{taint}-")
     if uncordoned:
         yield kubectl("uncordon", *uncordoned)
     for key in change.targets("delete_pod"):
@@ -152,6 +158,8 @@ def describe_outcome(played: Played) -> str | None:
     everything = counted(outcome.wanted, noun)
     newly, waiting = outcome.placed - outcome.placed_before, outcome.wanted - outcome.placed_before
     is_rolling = outcome.replaced or outcome.old_left
+    if played.rivals:
+        return None
     if outcome.is_finished and is_rolling:
         return f"The rollout then finishes, and replaces {counted(outcome.replaced, 'running pod')}."
     if outcome.is_finished:
@@ -172,8 +180,9 @@ def caveats(played: Played) -> Iterator[str]:
     moved = set(change.targets("delete_pod"))
     if moved and any(pod.owner_kind and pod.key in moved for pod in change.cluster.placement.placed):
         yield "A deleted pod's replacement may take its place first."
-    if played.has_rivals:
-        yield "Other pods that wait may take that room first."
+    if count := played.rivals:
+        others = "One other pod waits" if count == 1 else f"At least {count:,} other pods wait"
+        yield f"{others} for the same room, and may take it first."
     if Cost.PROVIDE_DEVICES in change.kinds:
         yield "Whether a node has those devices shows only then."
     is_rolling = replicas.old_running or (replicas.running and is_edited(replicas.current, change.template))
@@ -191,6 +200,14 @@ def risks(played: Played) -> Iterator[str]:
         yield f"it stops the running pod{'s' * (len(pods) > 1)} {listing(pods)}, whatever a disruption budget says"
     if nodes := change.targets("uncordon"):
         yield f"it undoes a drain, so ask first why {listing(nodes)} {'is' if len(nodes) == 1 else 'are'} cordoned"
+    if change.targets("untaint_node"):
+        yield "if the taint was meant, pods return to a node that somebody is clearing"
+    if played.takes_reserved_nodes:
+        yield "the taint keeps those nodes for other pods, whose room this takes"
+    if Cost.LOWER_REQUEST in change.kinds:
+        yield "a pod that uses more than it requests is slowed down or evicted first"
+    if Cost.CHANGE_LABEL in change.kinds:
+        yield "pods that select the label's present value lose that node"
     if Cost.TOLERATE_CONTROL_PLANE in change.kinds:
         yield "the pod then competes with the control plane for its node"
     if Cost.ABANDON_VOLUME in change.kinds:

@@ -7,8 +7,11 @@ import orjson
 from msgspec import Struct
 
 from pipeline.model.secrets import mask
+from pipeline.model.times import parse_rfc3339
 from pipeline.parse.fields import Json, condition_of, controller_of, is_true, mapping, mappings, name_of
-from pipeline.placement.objects.fields import is_unapplied, whole, word
+from pipeline.placement.objects.fields import is_unapplied, last_write, whole, word
+from pipeline.placement.objects.quantities import Amounts
+from pipeline.placement.objects.requests import read_demand, total_of
 from pipeline.placement.objects.storage import VolumeClaim, read_claim
 
 CONTROLLER_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicationController")
@@ -55,6 +58,11 @@ class Controller(Struct, frozen=True, gc=False, kw_only=True):
     # Why its pods are refused creation, if its status says so.
     failure: str
     is_unapplied: bool
+    created: float
+    # The manager that last wrote its template.
+    manager: str | None
+    # What a pod of a ReplicaSet requests.
+    requests: Amounts
 
     @property
     def key(self) -> str:
@@ -95,6 +103,9 @@ def read_controller(item: Json) -> Controller:
         queue=word(mapping(metadata, "labels").get(QUEUE_LABEL)),
         failure=mask(word(condition_of(item, "ReplicaFailure").get("message"))),
         is_unapplied=is_unapplied(item),
+        created=parse_rfc3339(metadata.get("creationTimestamp")) or 0.0,
+        manager=last_write(item, "spec", "template")[1],
+        requests=total_of(read_demand(mapping(pods, "template", "spec"))) if kind == "ReplicaSet" else {},
     )
 
 

@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from functools import lru_cache
 from typing import TypeVar
 
-from pipeline.parse.fields import Json, are_all_text, mapping
+from pipeline.model.times import parse_rfc3339
+from pipeline.parse.fields import Json, are_all_text, mapping, mappings, name_of
 
 _Value = TypeVar("_Value", bound=Hashable)
 
@@ -63,3 +64,14 @@ def shared(value: _Value) -> _Value:
 @lru_cache(maxsize=8192, typed=True)
 def _first_seen(value: Hashable) -> Hashable:
     return value
+
+
+def last_write(item: Json, *path: str) -> tuple[float | None, str | None]:
+    """When the field was last written, and by which manager. kubectl leaves this out unless --show-managed-fields."""
+    writes = [
+        (parse_rfc3339(entry.get("time")) or 0.0, name_of(entry.get("manager")) or "")
+        for entry in mappings(mapping(item, "metadata").get("managedFields"))
+        if f"f:{path[-1]}" in mapping(entry, "fieldsV1", *(f"f:{field}" for field in path[:-1]))
+    ]
+    time, manager = max(writes, default=(0.0, ""))
+    return time or None, manager or None

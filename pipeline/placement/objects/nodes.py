@@ -1,7 +1,9 @@
 """Nodes, their taints, and the tolerations that match them."""
 
 import re
+from functools import lru_cache
 
+import orjson
 from msgspec import Struct
 
 from pipeline.parse.fields import Json, mapping, mappings
@@ -10,6 +12,8 @@ from pipeline.placement.objects.quantities import Amounts, amounts_of, as_schedu
 from pipeline.placement.objects.selectors import compares
 
 HOSTNAME = "kubernetes.io/hostname"
+# Taints that an autoscaler sets on a node that it is about to remove.
+LEAVING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 
 _MINOR_VERSION = re.compile(r"v?1\.([0-9]{1,3})\b")
 
@@ -80,3 +84,16 @@ def read_toleration(item: Json) -> Toleration:
     seconds = item.get("tolerationSeconds")
     key, operator, value, effect = (word(item.get(field)) for field in ("key", "operator", "value", "effect"))
     return Toleration(key, operator, value, effect, seconds if isinstance(seconds, int) else None)
+
+
+def read_tolerations(value: object) -> tuple[Toleration, ...]:
+    """Nearly all pods have one of a few lists, so each is read once."""
+    try:
+        return _read_tolerations(orjson.dumps(value))
+    except orjson.JSONEncodeError:
+        return tuple(map(read_toleration, mappings(value)))
+
+
+@lru_cache(maxsize=1024)
+def _read_tolerations(text: bytes) -> tuple[Toleration, ...]:
+    return tuple(map(read_toleration, mappings(orjson.loads(text))))

@@ -14,7 +14,7 @@ from pipeline.parse.fields import Json, condition_of, controller_of, is_false, i
 from pipeline.parse.objects import read_object
 from pipeline.parse.packed import PackedObject, PackedPod
 from pipeline.placement.objects.fields import Labels, is_unapplied, labels_of, shared, whole, word
-from pipeline.placement.objects.nodes import Taint, Toleration, read_toleration
+from pipeline.placement.objects.nodes import Taint, Toleration, read_tolerations
 from pipeline.placement.objects.quantities import Amounts
 from pipeline.placement.objects.requests import Demand, HostPort, read_demand, total_of
 from pipeline.placement.objects.resizes import counted_while_resizing
@@ -54,6 +54,9 @@ class PodFootprint(Struct, frozen=True, gc=False):
     deletion_time: float
     # These requests are set only where a resize makes them differ from `requests`.
     requests_from_1_37: Amounts | None = None
+    # These show a taint or a label that has changed since the pod was placed.
+    tolerations: tuple[Toleration, ...] = ()
+    node_selector: Labels = {}
 
     @property
     def key(self) -> str:
@@ -164,7 +167,7 @@ def read_waiting(item: Json) -> Waiting:
     wishes = Wishes(
         demand=demand,
         node_name=word(spec.get("nodeName")),
-        tolerations=tuple(map(read_toleration, mappings(spec.get("tolerations")))),
+        tolerations=pod.tolerations,
         node_selector=equalities(spec.get("nodeSelector")),
         node_affinity=read_node_terms(mapping(spec, "affinity", "nodeAffinity").get(REQUIRED)),
         spread=tuple(
@@ -221,6 +224,8 @@ def _pod(item: Json, demand: Demand) -> PodFootprint:
         owner_name=word(name_of(owner.get("name"))),
         started=parse_rfc3339(status.get("startTime")) or inf,
         is_ready=is_true(ready) if ready else status.get("phase") == "Running",
+        tolerations=read_tolerations(spec.get("tolerations")),
+        node_selector=labels_of(spec.get("nodeSelector")),
     )
 
 

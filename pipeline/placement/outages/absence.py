@@ -8,9 +8,9 @@ from msgspec import structs
 from pipeline.model.records import OutageCause
 from pipeline.model.secrets import mask
 from pipeline.model.text import shorten
-from pipeline.model.times import parse_rfc3339
+from pipeline.model.times import epoch_time, parse_rfc3339
 from pipeline.parse.fields import Json, mapping, mappings, text_of
-from pipeline.placement.objects.nodes import CORDON, CandidateNode
+from pipeline.placement.objects.nodes import CORDON, LEAVING_TAINTS, CandidateNode
 
 # For each taint, what it means and the condition behind it.
 _TAINTS: dict[str, tuple[OutageCause, str]] = {
@@ -23,9 +23,7 @@ _TAINTS: dict[str, tuple[OutageCause, str]] = {
     "node.kubernetes.io/disk-pressure": ("pressure", "DiskPressure"),
     "node.kubernetes.io/pid-pressure": ("pressure", "PIDPressure"),
     CORDON.key: ("drained", ""),
-    "ToBeDeletedByClusterAutoscaler": ("drained", ""),
-    "karpenter.sh/disrupted": ("drained", ""),
-    "karpenter.sh/disruption": ("drained", ""),
+    **dict.fromkeys(LEAVING_TAINTS, ("drained", "")),
 }
 _JOINING = 30.0
 
@@ -38,6 +36,12 @@ class Absence(NamedTuple):
     is_down: bool = False
     # The node has only just joined. Every new node is not ready for a while.
     is_joining: bool = False
+    # An autoscaler is removing the node. It does so only when the pods have room elsewhere, or are getting it.
+    is_scaled_down: bool = False
+    # The node was cordoned before it was deleted.
+    is_planned: bool = False
+    # The keys of the workloads that had pods on a deleted node, as far as events say.
+    former_workloads: frozenset[str] = frozenset()
 
 
 def read_absence(item: Json) -> Absence | None:
@@ -51,7 +55,12 @@ def read_absence(item: Json) -> Absence | None:
             cause, name = _TAINTS[key]
             condition = conditions.get(name, {})
             since = parse_rfc3339(taint.get("timeAdded")) or parse_rfc3339(condition.get("lastTransitionTime"))
-            found.append(Absence(cause, since, _describe(condition) or f"has the taint {key}"))
+            if is_leaving := key in LEAVING_TAINTS:
+                # cluster-autoscaler writes the time as the taint's value.
+                deleted = parse_rfc3339(mapping(item, "metadata").get("deletionTimestamp"))
+                since = since or epoch_time(taint.get("value")) or deleted
+            detail = _describe(condition) or f"has the taint {key}"
+            found.append(Absence(cause, since, detail, is_scaled_down=is_leaving))
     if spec.get("unschedulable") is True and not any(each.cause == "drained" for each in found):
         found.append(Absence("drained", None, "is cordoned"))
     first = min(found, key=lambda each: each.since or inf, default=None)
@@ -61,7 +70,8 @@ def read_absence(item: Json) -> Absence | None:
     has_answered = conditions.get("Ready", {}).get("status") != "Unknown"
     if first.cause == "not_ready" and has_answered and created and (first.since or created) - created < _JOINING:
         return first._replace(is_joining=True)
-    return first._replace(is_down=any(each.cause == "not_ready" for each in found))
+    is_scaled_down = first.cause == "drained" and any(each.is_scaled_down for each in found)
+    return first._replace(is_down=any(each.cause == "not_ready" for each in found), is_scaled_down=is_scaled_down)
 
 
 def as_if_back(node: CandidateNode) -> CandidateNode:

@@ -1,33 +1,25 @@
 """Follows a cluster's nodes, and groups those that are away into outages."""
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 
+from pipeline.model.dictionaries import grouped
 from pipeline.model.records import NodeOutage
 from pipeline.model.times import MINUTE
 from pipeline.parse.fields import Json
 from pipeline.placement.objects.nodes import CandidateNode, read_node
 from pipeline.placement.objects.quantities import BadQuantity
 from pipeline.placement.outages.absence import Absence, read_absence
+from pipeline.placement.pools.history import NodeHistory
+from pipeline.placement.pools.labels import ZONE_LABELS, pool_of, zone_of
 
-ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
-_POOL_LABELS = (
-    "karpenter.sh/nodepool",
-    "cloud.google.com/gke-nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
-    "kubernetes.azure.com/agentpool",
-    "agentpool",
-    "doks.digitalocean.com/node-pool",
-    "kops.k8s.io/instancegroup",
-    "worker.gardener.cloud/pool",
-    "hypershift.openshift.io/nodePool",
-)
 # Nodes that go away within this time of each other, for one cause, are one outage.
 _ONE_OUTAGE = 10 * MINUTE
 # Nodes are deleted all day, so a deleted node counts as absent only for this long, unless pods wait for it.
 _MISSED_FOR = 10 * MINUTE
+# An upgrade adds a node up to this long before it drains the one that it replaces.
+_SURGE = 30 * MINUTE
 _MOST_REMOVED = 5_000
 _MOST_OUTAGES = 20
 _MOST_NAMES = 20
@@ -41,15 +33,19 @@ class AbsentNodes:
         self.cause = Counter(absence.cause for absence in self.absences).most_common(1)[0][0]
         self.since = min((absence.since for absence in self.absences if absence.since), default=None)
         self.down_nodes = [node.name for node, absence in members if absence.is_down]
+        self.former_workloads = {key for absence in self.absences for key in absence.former_workloads}
 
 
 class NodeTracker:
-    def __init__(self) -> None:
+    def __init__(self, history: NodeHistory | None = None) -> None:
         # The nodes, including those that were removed lately.
         self._nodes: dict[str, CandidateNode] = {}
         self._absences: dict[str, Absence] = {}
         self._removed_at: dict[str, float] = {}
         self._outage_of: dict[str, str] = {}
+        self.history = history or NodeHistory()
+        # When each removed node had been created.
+        self._created_at: dict[str, float] = {}
         # The version rises whenever the outages may have changed.
         self.version = 0
 
@@ -59,13 +55,16 @@ class NodeTracker:
     def add(self, item: Json, now: float | None = None) -> None:
         """`now` is the time of a change that was seen to happen."""
         with suppress(BadQuantity):
-            self.add_read(read_node(item), item, now)
+            self.history.see(node := read_node(item), item, now)
+            self.add_read(node, item, now)
 
     def add_read(self, node: CandidateNode, item: Json, now: float | None = None) -> None:
         name, absence, before = node.name, read_absence(item), self._absences.get(node.name)
         if self._removed_at.pop(name, None) or absence is None:
             self._outage_of.pop(name, None)
         elif before:
+            # A machine that is being removed stops answering before its node is deleted.
+            absence = before if before.is_scaled_down and absence.is_down else absence
             absence = absence._replace(since=before.since or absence.since)
         if absence:
             self._absences[name] = absence._replace(since=absence.since or (None if before else now))
@@ -78,9 +77,18 @@ class NodeTracker:
     def remove(self, name: str, now: float) -> None:
         if name in self._nodes and name not in self._removed_at:
             before = self._absences.get(name)
-            self._absences[name] = Absence("removed", (before and before.since) or now, "was deleted")
-            self._removed_at[name] = now
+            removed = Absence("removed", (before and before.since) or now, "was deleted")
+            if before and before.cause == "drained":
+                removed = removed._replace(is_planned=True, is_scaled_down=before.is_scaled_down)
+            self._absences[name], self._removed_at[name] = removed, now
+            self._created_at[name] = self.history.nodes[name].created if name in self.history.nodes else 0.0
+            self.history.remove(name, now)
             self.version += 1
+
+    def add_removed(self, node: CandidateNode, absence: Absence) -> None:
+        """A node that is known only from the events of its removal. Only a later node can have replaced it."""
+        self._nodes[node.name], self._absences[node.name] = node, absence
+        self._removed_at[node.name] = self._created_at[node.name] = absence.since or 0.0
 
     def keep_only(self, names: Container[str], now: float) -> None:
         for name in [name for name in self._nodes if name not in names]:
@@ -91,7 +99,7 @@ class NodeTracker:
         for name, time in list(self._removed_at.items()):
             is_missed = now - time < _MISSED_FOR or self._outage_of.get(name) in awaited
             if not is_missed or len(self._removed_at) > _MOST_REMOVED:
-                del self._removed_at[name], self._nodes[name], self._absences[name]
+                del self._removed_at[name], self._created_at[name], self._nodes[name], self._absences[name]
                 self._outage_of.pop(name, None)
                 self.version += 1
 
@@ -100,7 +108,7 @@ class NodeTracker:
         members: dict[str, list[tuple[CandidateNode, Absence]]] = {}
         # For each sort of absence, the outage that a node was last put in, and that node's time.
         latest: dict[str, tuple[str, float]] = {}
-        for name, absence in sorted(self._absences.items(), key=lambda item: (item[1].since or 0.0, item[0])):
+        for name, absence in self._missed():
             # Joining nodes are kept apart, so that the replacements of lost nodes do not count as lost.
             sort, since = "joining" if absence.is_joining else absence.cause, absence.since or 0.0
             if name not in self._outage_of:
@@ -111,9 +119,24 @@ class NodeTracker:
             members.setdefault(key, []).append((self._nodes[name], absence))
         return [AbsentNodes(key, members[key]) for key in reversed(members)][:_MOST_OUTAGES]
 
+    def _missed(self) -> Iterator[tuple[str, Absence]]:
+        """The absent nodes, oldest first, without those that an autoscaler removed or that a new node has replaced."""
+        in_service = (past for name, past in self.history.nodes.items() if name not in self._absences)
+        spares = grouped((_place_of(past.node), past.created) for past in in_service) if self._removed_at else {}
+        for name, absence in sorted(self._absences.items(), key=lambda item: (item[1].since or 0.0, item[0])):
+            if absence.is_scaled_down:
+                continue
+            if absence.cause == "removed":
+                earliest = max((absence.since or 0.0) - _SURGE * absence.is_planned, self._created_at[name] + 5)
+                created = spares.get(_place_of(self._nodes[name]), [])
+                if successor := min((time for time in created if time >= earliest), default=None):
+                    created.remove(successor)
+                    continue
+            yield name, absence
+
     def describe(self, outage: AbsentNodes) -> NodeOutage:
-        zones = Counter(filter(None, map(_zone_of, outage.nodes)))
-        all_zones = Counter(map(_zone_of, self._nodes.values()))
+        zones = Counter(filter(None, map(zone_of, outage.nodes)))
+        all_zones = Counter(map(zone_of, self._nodes.values()))
         # The scope is the shared label that the fewest other nodes have, since it describes these nodes best.
         scope = min(self._shared_labels(outage.nodes), key=lambda label: label[1], default=None)
         return NodeOutage(
@@ -127,15 +150,16 @@ class NodeTracker:
             zones=dict(zones.most_common(_MOST_NAMES)),
             whole_zones=sorted(zone for zone, count in zones.items() if count == all_zones[zone])[:_MOST_NAMES],
             are_joining=all(absence.is_joining for absence in outage.absences),
+            is_planned=all(absence.is_planned for absence in outage.absences),
             detail=f"Node {outage.nodes[0].name} {outage.absences[0].detail}",
         )
 
     def _shared_labels(self, nodes: list[CandidateNode]) -> Iterable[tuple[str, int]]:
         """Each zone or pool that all of the nodes are in, with its number of nodes."""
-        for key in (*ZONE_LABELS, *_POOL_LABELS):
+        for key in (*ZONE_LABELS, pool_of(nodes[0]).partition("=")[0]):
             if (value := nodes[0].labels.get(key)) and all(node.labels.get(key) == value for node in nodes):
                 yield f"{key}={value}", sum(node.labels.get(key) == value for node in self._nodes.values())
 
 
-def _zone_of(node: CandidateNode) -> str | None:
-    return node.labels.get(ZONE_LABELS[0]) or node.labels.get(ZONE_LABELS[1])
+def _place_of(node: CandidateNode) -> tuple[str, str | None]:
+    return pool_of(node), zone_of(node)

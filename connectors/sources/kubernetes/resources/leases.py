@@ -1,4 +1,4 @@
-"""The schedulers' Leases.
+"""The Leases of the schedulers, the controller manager and the autoscalers.
 
 A Lease that stops changing pages someone. A stalled watch looks the same, and so does a scheduler whose clock is
 behind. So an expired Lease is vouched for only after it has been fetched again and found unchanged.
@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from msgspec import structs
+
 from connectors.sources.kubernetes.errors import ApiError
 from connectors.sources.kubernetes.reader import ClusterAccess, Reader, key_of
 from connectors.sources.kubernetes.resource import Resource, Use
 from connectors.tasks import run_until_one_ends
-from pipeline.model.records import Lease, Part
+from pipeline.model.records import ControllerLease, Lease, Part
 from pipeline.model.times import MINUTE
 from pipeline.model.trust import is_trusted
 from pipeline.parse.fields import Json
@@ -27,10 +29,12 @@ _WIDEST_SKEW = 10 * MINUTE
 
 @dataclass
 class _SeenLease:
-    lease: Lease
+    lease: Lease | ControllerLease
     # The time by which a running leader must have renewed the Lease, whatever its own clock says.
     overdue_at: float
     confirmed_at: float = 0.0
+    # Of a controller's Lease: when it was first found to be overdue.
+    overdue_since: float | None = None
 
 
 class Leases(Reader):
@@ -51,16 +55,19 @@ class Leases(Reader):
             for known in self._known.values()
         )
 
-    def read(self, item: Json, *, deleted: bool, listed: bool) -> Iterator[Lease]:
+    def read(self, item: Json, *, deleted: bool, listed: bool) -> Iterator[Lease | ControllerLease]:
         key, now = key_of(item), self.cluster.client.now()
         if deleted:
             self._known.pop(key, None)
         for lease in read_object(item, "leases", deleted=deleted):
-            assert isinstance(lease, Lease)
+            assert isinstance(lease, Lease | ControllerLease)
             # Anyone could otherwise stop the collector from vouching, with an expired Lease of a scheduler's name.
             if not is_trusted(lease.namespace, self.cluster.trusted_namespaces):
                 continue
             before = self._known.get(key)
+            if deleted:
+                yield lease
+                continue
             if before is None:
                 # Holders renew at least three times in a lease's duration.
                 wait = lease.duration / 3 if now - lease.renewed < _WIDEST_SKEW else 0.0
@@ -69,11 +76,15 @@ class Leases(Reader):
                 self._known[key] = _SeenLease(lease, now + lease.duration)
             elif not listed:
                 continue
-            yield lease
+            if isinstance(lease, Lease):
+                yield lease
+            # A controller's renewals are of no use to the engine, and would keep an idle collector busy.
+            elif listed or before is None or before.overdue_since:
+                yield structs.replace(lease, overdue_since=self._known[key].overdue_since)
 
     async def list_ended(self, keys: set[str]) -> Iterable[Part]:
-        self._known = {key: known for key, known in self._known.items() if key in keys}
-        return ()
+        gone = [self._known.pop(key).lease for key in self._known.keys() - keys]
+        return [structs.replace(lease, gone=True) for lease in gone if isinstance(lease, ControllerLease)]
 
     async def _confirm_expired(self) -> None:
         while True:
@@ -92,11 +103,18 @@ class Leases(Reader):
         # The watch may have brought something newer meanwhile.
         if self._known.get(key) is not known:
             return
-        known.confirmed_at = now
-        if item:
-            await self.feed.put(list(self.read(item, deleted=False, listed=False)))
-        else:
+        parts = list(self.read(item, deleted=False, listed=False)) if item else []
+        if not item:
             del self._known[key]
+        if (
+            isinstance(known.lease, ControllerLease)
+            and self._known.get(key, known) is known
+            and not (item and known.overdue_since)
+        ):
+            known.overdue_since = now
+            parts.append(structs.replace(known.lease, overdue_since=now, gone=not item))
+        await self.feed.put(parts)
+        known.confirmed_at = now
 
 
 _USE = Use("leader election", Leases, is_required=True)

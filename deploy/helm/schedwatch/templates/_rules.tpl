@@ -13,6 +13,11 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [list, watch]
+# Optional, for the names of full node groups, and machines that do not join.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-autoscaler-status]
+  verbs: [list, watch]
 # Optional, for the maintenance marker and the cluster's identity.
 - apiGroups: [""]
   resources: [namespaces]

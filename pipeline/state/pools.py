@@ -1,0 +1,52 @@
+"""What the collector has found out about the pools, for each workload that is refused."""
+
+import re
+
+from msgspec import Struct
+
+from pipeline.model.dictionaries import remember
+from pipeline.model.records import PoolBlocks, PoolCheck
+from pipeline.model.times import MINUTE
+from pipeline.model.workloads import Workload
+
+_MOST_WORKLOADS = 10_000
+_NOT_OF_A_WORD = re.compile(r"[^a-zA-Z0-9]")
+# A collector repeats its report every five minutes.
+_PROMISE = 11 * MINUTE
+
+
+class PoolChecks(Struct, omit_defaults=True):
+    # Until then, a workload that has no check will get one.
+    promised_until: float = 0.0
+    # The names of all pools.
+    names: list[str] = []
+    by_workload: dict[str, PoolCheck] = {}
+
+    def observe_report(self, report: PoolBlocks) -> None:
+        self.promised_until, self.names = report.time + _PROMISE if report.checks_follow else 0.0, report.pools
+        self.by_workload = self.by_workload if report.checks_follow else {}
+
+    def observe_check(self, check: PoolCheck) -> None:
+        remember(self.by_workload, check.workload.key, check, _MOST_WORKLOADS)
+
+    def of(self, workload: Workload) -> PoolCheck | None:
+        check = self.by_workload.get(workload.key)
+        return check if check and check.workload.may_be(workload) else None
+
+    def pool_of_group(self, group: str) -> str | None:
+        """Clouds build a group's name around its pool's, as in `eks-POOL-UUID` or `gke-CLUSTER-POOL-HASH-grp`."""
+        words = f"-{_NOT_OF_A_WORD.sub('-', group)}-"
+        # The longest name decides, since `general` is also a part of `general-spot`.
+        within = (name for name in self.names if name and f"-{_NOT_OF_A_WORD.sub('-', name)}-" in words)
+        return max(within, key=len, default=None)
+
+    def may_take(self, group: str, workload: Workload) -> bool:
+        """False only if the autoscaler's group is a known pool, none of whose nodes could take the workload's pods."""
+        check, pool = self.of(workload), self.pool_of_group(group)
+        return check is None or pool is None or pool in check.pools or not check.pools
+
+    def is_yet_to_check(self, workload: Workload, now: float) -> bool:
+        return now < self.promised_until and workload.kind != "DaemonSet" and workload.key not in self.by_workload
+
+    def forget_before(self, time: float) -> None:
+        self.by_workload = {key: check for key, check in self.by_workload.items() if check.time >= time}
