@@ -11,29 +11,39 @@ from tests.services.control_plane import ApiError, api_path, send
 
 # A pod's annotation of one of these names overrides the attribute of `Kubelets`, for that pod.
 START_SECONDS, JOB_SECONDS, STOP_SECONDS = "test/start-seconds", "test/job-seconds", "test/stop-seconds"
+# The kwok providers of both autoscalers put this annotation on their nodes, and play no kubelet for them.
+LAUNCHED = "kwok.x-k8s.io/node"
 
 _STRATEGIC = "application/strategic-merge-patch+json"
 _APPLY = "application/apply-patch+yaml"
 _OUTAGE = (OSError, HTTPException, ApiError)
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
+_NO_NETWORK = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady"
 
 
 class Kubelets:
-    """The three times can be changed at any moment. A pod never takes longer to stop than its grace period."""
+    """The four times can be changed at any moment. A pod never takes longer to stop than its grace period."""
 
     def __init__(self, apiserver, renew_seconds):
         self.start_seconds, self.job_seconds, self.stop_seconds = 0, 1, 0
+        self.boot_seconds = 0
         self._apiserver = apiserver
         self._renew_seconds = renew_seconds
         self._running_nodes = set()
         # By uid, the bound pods on which a kubelet still has to act, each as (its step, since when, the pod).
         self._to_do = {}
+        # By name, the nodes that an autoscaler launched, each with when it appeared, or None once it is Ready.
+        self._launched = {}
         self._lock = threading.Lock()
         self._closed = threading.Event()
 
     def open(self):
         for job in (self._renew_leases, self._watch_pods, self._act_on_pods):
             threading.Thread(target=self._keep_doing, args=(job,), daemon=True).start()
+
+    def run_launched_nodes(self):
+        """From now on, an autoscaler's new node gets a kubelet, which reports NotReady for `boot_seconds`."""
+        threading.Thread(target=self._keep_doing, args=(self._tend_launched_nodes,), daemon=True).start()
 
     def close(self):
         self._closed.set()
@@ -72,6 +82,21 @@ class Kubelets:
             for node in self._running_nodes:
                 _renew(connection, node)
             self._closed.wait(self._renew_seconds)
+
+    def _tend_launched_nodes(self, connection):
+        nodes = [node["metadata"] for node in send(connection, "GET", "/api/v1/nodes")["items"]]
+        present = {node["name"] for node in nodes if LAUNCHED in node.get("annotations", {})}
+        for node in self._launched.keys() - present:
+            self.stop(node)
+            del self._launched[node]
+        for node in present - self._launched.keys():
+            _register(connection, node)
+            self.adopt(node)
+            self._launched[node] = time.monotonic()
+        for node, since in self._launched.items():
+            if since is not None and time.monotonic() >= since + self.boot_seconds:
+                self.resume(node)
+                self._launched[node] = None
 
     def _watch_pods(self, connection):
         # From version 0 a watch starts with every pod that exists, and does not wait for the cache to catch up.
@@ -182,8 +207,15 @@ def _renew(connection, node):
     send(connection, "PATCH", f"{path}?fieldManager=kubelet", lease, _APPLY)
 
 
+def _register(connection, node):
+    labels = {"metadata": {"labels": {"kubernetes.io/hostname": node}}}
+    send(connection, "PATCH", f"/api/v1/nodes/{node}?fieldManager=kubelet", labels, _STRATEGIC)
+    _report_node(connection, node, [_condition("Ready", False, "KubeletNotReady") | {"message": _NO_NETWORK}])
+
+
 def _report_node(connection, node, conditions):
-    send(connection, "PATCH", f"/api/v1/nodes/{node}/status", {"status": {"conditions": conditions}}, _STRATEGIC)
+    path = f"/api/v1/nodes/{node}/status?fieldManager=kubelet"
+    send(connection, "PATCH", path, {"status": {"conditions": conditions}}, _STRATEGIC)
 
 
 def _condition(kind, holds, reason):
