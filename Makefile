@@ -7,7 +7,7 @@ NEWEST_KUBERNETES = 1.37.3
 # The tests start schedwatch hundreds of times, and compiling it anew doubles the cost of each start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo quick test test-newest test-addons test-explain lint stack chaos soak schema bench bench-against
+.PHONY: help demo quick test test-newest test-addons test-autoscaler test-explain lint stack chaos soak schema bench bench-against
 
 help:
 	@echo "make demo    diagnose a recorded incident (needs only Python 3.11+)"
@@ -16,6 +16,7 @@ help:
 	@echo "make test-newest  run the live tests on Kubernetes $(NEWEST_KUBERNETES), built from source"
 	@echo "make test-explain hold explain against the real scheduler and controllers, on 1,200 random cases"
 	@echo "make test-addons  run the real Karpenter and Kueue, built from source, against watch"
+	@echo "make test-autoscaler CLUSTER_AUTOSCALER=PATH  run that cluster-autoscaler program against watch"
 	@echo "make lint    check style, types and the direction of imports"
 	@echo "make stack   replay the examples through the whole pipeline on loopback, until Ctrl-C"
 	@echo "make chaos   inject 1,000 faults into a running stream, upgrade it, and fuzz it"
@@ -44,6 +45,12 @@ test-newest:
 
 test-addons: .venv/.installed
 	ADDONS=1 .venv/bin/python -m pytest tests/system/causes/test_addons.py $(PYTEST_ARGS)
+
+test-autoscaler: .venv/.installed
+	@test -f "$(CLUSTER_AUTOSCALER)" -a -x "$(CLUSTER_AUTOSCALER)" || { \
+		echo "cluster-autoscaler 1.34.5 is needed: build it from its repository, and give CLUSTER_AUTOSCALER=PATH" >&2; \
+		exit 1; }
+	CLUSTER_AUTOSCALER="$(CLUSTER_AUTOSCALER)" .venv/bin/python -m pytest tests/system/causes/test_autoscaler.py $(PYTEST_ARGS)
 
 lint: .venv/.installed
 	.venv/bin/ruff check .

@@ -1,5 +1,7 @@
 """`schedwatch watch` on a real cluster, and what it has said so far."""
 
+import time
+
 from tests.schema import validate
 from tests.sources.support import printed
 
@@ -18,6 +20,23 @@ class Watch:
     def ever_alerted(self, namespace=None):
         alerts = (found for found in printed(self.child) if found["alerting"] and _is(found, "", namespace))
         return sorted({found["id"]: f"{found['kind']}/{found['cause']}" for found in alerts}.values())
+
+    def ever_found(self):
+        """The kind and cause of every revision, whether or not it alerted."""
+        return {f"{found['kind']}/{found['cause']}" for found in printed(self.child)}
+
+    def keep_watching(self, seconds):
+        """An alert that must not come gets this long to come. The silence of a `watch` that died does not count."""
+        deadline = time.monotonic() + seconds
+        self.child.wait_until(lambda: time.monotonic() >= deadline, f"{seconds} s to pass", timeout=seconds + 60)
+
+    def wait_for_alert(self):
+        """The first revision that alerted, of any kind."""
+
+        def alerts():
+            return [found for found in printed(self.child) if found["alerting"]]
+
+        return self.child.wait_until(alerts, "an alert", timeout=180)[0]
 
     def wait_for(self, name, namespace=None, **fields):
         def matching():
