@@ -1,7 +1,6 @@
-"""What the real Karpenter and Kueue left behind, from a file and through the relay."""
+"""What the real Karpenter, Kueue and cluster-autoscaler left behind, from a file and through the relay."""
 
 import json
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -15,8 +14,8 @@ from tests.commands.running import run
 from tests.commands.test_causes import ALERTS, as_event
 from tests.sources.relay import shapes
 from tests.sources.relay.test_shapes import NOW, translate
-
-RECORDED = Path(__file__).parent / "recorded"
+from tests.system.causes.recording import RECORDED
+from tests.system.causes.test_autoscaler import AUTOSCALER_HOLD
 
 
 def alerts(outcome):
@@ -38,6 +37,13 @@ def relayed(*records):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
+        ("autoscaler-dead.json", ["scale_up_blocked/autoscaler_down"]),
+        ("autoscaler-down-then-up.json", []),
+        ("autoscaler-max-size.json", ["scale_up_blocked/max_size"]),
+        ("autoscaler-placeholders.json", []),
+        ("autoscaler-scale-up.json", []),
+        ("karpenter-burst.json", []),
+        ("karpenter-consolidation.json", []),
         ("karpenter-limit.json", ["scale_up_blocked/max_size"]),
         ("karpenter-no-pool.json", ["scale_up_blocked/no_matching_pool"]),
         ("karpenter-scale-up.json", []),
@@ -47,6 +53,24 @@ def relayed(*records):
 )
 def test_each_recording_gives_exactly_its_alerts(name, expected):
     assert alerts(run("diagnose", RECORDED / name, "--format=json")) == expected
+
+
+def test_only_the_full_group_that_could_take_the_pods_is_named():
+    outcome = run("diagnose", RECORDED / "autoscaler-max-size.json", "--format=json")
+    summary = outcome.only("scale_up_blocked/max_size")["summary"]
+    assert [group for group in ("frontline", "warehouse", "bedrock") if group in summary] == ["frontline"], summary
+
+
+def test_a_misspelt_pool_is_not_blamed_on_a_full_group():
+    outcome = run("diagnose", RECORDED / "autoscaler-misspelt-pool.json", "--format=json")
+    assert "scale_up_blocked/max_size" not in outcome.names
+    assert len(alerts(outcome)) == 1
+
+
+@pytest.mark.parametrize(("hold", "count"), [(AUTOSCALER_HOLD, 1), (600, 0)])
+def test_a_node_that_is_not_ready_yet_is_one_alert_only_after_the_hold(monkeypatch, hold, count):
+    monkeypatch.setenv("SCHEDWATCH_THRESHOLDS_AUTOSCALER_HOLD", str(hold))
+    assert len(alerts(run("diagnose", RECORDED / "autoscaler-never-ready.json", "--format=json"))) == count
 
 
 @pytest.mark.parametrize("shape", [shapes.event_exporter, shapes.k8sobjects, shapes.k8s_events])
