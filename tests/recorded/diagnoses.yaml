@@ -64,6 +64,7 @@ drain-1.34:
 - failed_scheduling/insufficient_resources firing warning, caused by nodes_unavailable
 - failed_scheduling/insufficient_resources firing warning, caused by nodes_unavailable
 - nodes_unavailable/drained firing warning, alerts
+- pool_blocked/full firing info, caused by nodes_unavailable
 drain-1.37:
 - failed_scheduling/host_ports firing warning, caused by nodes_unavailable
 - failed_scheduling/host_ports firing warning, caused by nodes_unavailable
@@ -162,6 +163,7 @@ node-lost-1.34:
 - failed_scheduling/insufficient_resources firing warning, caused by nodes_unavailable
 - failed_scheduling/node_selector firing warning, alerts
 - nodes_unavailable/not_ready firing warning, alerts
+- pool_blocked/full firing info, caused by nodes_unavailable
 node-named-vanguard:
 - apiserver_unreachable/refused firing critical, alerts
 - leader_election/lease_lost firing warning, caused by apiserver_unreachable
@@ -263,6 +265,7 @@ zone-lost-1.34:
 - failed_scheduling/insufficient_resources firing warning, caused by nodes_unavailable
 - failed_scheduling/insufficient_resources firing warning, caused by nodes_unavailable
 - nodes_unavailable/not_ready firing critical, alerts
+- pool_blocked/full firing info, caused by nodes_unavailable
 zone-lost-1.37:
 - failed_scheduling/host_ports firing warning, caused by nodes_unavailable
 - failed_scheduling/host_ports firing warning, caused by nodes_unavailable

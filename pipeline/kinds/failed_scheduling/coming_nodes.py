@@ -14,7 +14,7 @@ _RIDES_ALONG = "It has asked for machines, and has not declined these pods."
 
 
 def follow_coming_nodes(episode: RefusedPods, cluster: ClusterState, policy: Policy) -> None:
-    if episode.overdue_since is None and cluster.autoscalers.requests and episode.needs_node:
+    if cluster.autoscalers.requests and episode.needs_node:
         _infer_scale_up(episode, cluster)
     if episode.scaling and episode.is_open:
         for lapsed in cluster.lapsed_leases(policy.failover_leases):

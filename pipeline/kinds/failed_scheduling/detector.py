@@ -238,7 +238,7 @@ class FailedSchedulingDetector(RefusedPodTracker):
         only_for = None if self.cluster.trusts(started.pod.namespace) else started.pod.namespace
         self.cluster.autoscalers.note_request(started.autoscaler, started.pools, time, only_for)
         nearby = self.store.in_namespace(only_for) if only_for else self.store.episodes.values()
-        self.store.touch_each(each for each in nearby if each.is_open and not each.acting_autoscaler)
+        self.store.touch_each(each for each in nearby if each.is_open)
 
     def _note_explanation(self, explained: Explained) -> None:
         """It is for the episode of its pod. If that pod is no member, it is for the workload's only open episode."""

@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 from math import inf
 
-from pipeline.model.records import Claim, Condition, Event, KubernetesObject, Lease, Listing, Part, Pod, WorkloadStatus
+from pipeline.model.records import (
+    Claim,
+    Condition,
+    ControllerLease,
+    Event,
+    KubernetesObject,
+    Lease,
+    Listing,
+    Part,
+    Pod,
+    WorkloadStatus,
+)
 from pipeline.model.times import UNDATED_NOW, is_dated
 from pipeline.parse.envelopes import as_entry
 from pipeline.parse.klog import Calendar, read_entry
@@ -78,7 +89,7 @@ def _object_time(found: KubernetesObject) -> float:
         return found.time
     if isinstance(found, WorkloadStatus):
         return found.creation_error_since or 0.0
-    return found.renewed if isinstance(found, Lease) else 0.0
+    return found.renewed if isinstance(found, Lease | ControllerLease) else 0.0
 
 
 def in_time_order(run: Run, calendar: Calendar) -> Iterator[Run]:

@@ -9,6 +9,7 @@ from pipeline.model.records import Event
 from pipeline.model.times import UNDATED_NOW
 from pipeline.parse.events import RUNNING_REASONS
 from pipeline.parse.reporters import autoscalers, kubelet, provisioners
+from pipeline.parse.reporters.queues import KUEUE_REASONS
 from pipeline.parse.saved.event_rows import ASSIGNED, Row
 from pipeline.parse.saved.reading import Prose
 from pipeline.parse.saved.sections import Section
@@ -23,6 +24,7 @@ _OF_OTHER_OBJECTS = frozenset(
     {"FailedCreate", "SuccessfulCreate", "FailedBinding", *provisioners.CLAIM_EVENTS}
     | {"Pending", "Inadmissible", "QuotaReserved", "Admitted", "FinishedWorkload", "DeletedWorkload"}
     | (autoscalers.EVENTS.keys() - autoscalers.POD_EVENTS.keys())
+    | KUEUE_REASONS.keys()
 )
 _ASSIGNED_NODE = lazy_pattern(r" to (?:node )?([a-z0-9][a-z0-9.-]{0,252})$")
 

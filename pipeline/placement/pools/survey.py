@@ -37,7 +37,10 @@ class PoolSurvey:
         for workload in filter(refused.__contains__, due):
             pods = refused[workload]
             last, since = max(pods, key=lambda each: each.since), min(each.since for each in pods)
-            self._blocked[workload] = Blocked(last, len(pods), since, pools.prospects(last))
+            prospects = pools.prospects(last)
+            # The scheduler is making room for a pod that has a nominated node.
+            prospects = prospects._replace(obstacles={}) if all(each.pod.node for each in pods) else prospects
+            self._blocked[workload] = Blocked(last, len(pods), since, prospects)
             seen.append(workload)
             if not goes_on():
                 break
