@@ -14,6 +14,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
+import msgspec
 import orjson
 from aiohttp import web
 
@@ -162,6 +163,25 @@ def time_explanations(nodes):
         seconds = time.process_time() - began
         print(f"{name:28} {seconds:5.2f} s of CPU  {found.fit}, {len(found.fixes)} fixes")
         note(f"{name}, CPU-s", seconds)
+    time_survey(inventory)
+
+
+def time_survey(inventory):
+    """A thousand workloads wait for 20 full pools, and a tenth of them for any."""
+    try:
+        from pipeline.placement.pools.survey import PoolSurvey, refused_pods
+    except ImportError:
+        # The revision that this is compared with may be an older one.
+        return
+    for number in range(1000):
+        selector = {"nodeSelector": {"pool": f"pool-{number % 20}"}} if number % 10 else {}
+        item = make.pod(f"waiting{number}x", requests=LARGE, **selector)
+        inventory.add(make.refused(item, "0/5000 nodes are available: 5000 Insufficient cpu."))
+    began = time.process_time()
+    report, checks, _ = PoolSurvey().look(inventory.snapshot(), time.time(), refused_pods(inventory.waiting()))
+    seconds, size = time.process_time() - began, len(msgspec.json.encode(report))
+    print(f"{len(checks)} workloads: {seconds:.2f} s of CPU, {len(report.blocks)} blocks in {size} bytes")
+    note("a survey of the pools, CPU-s", seconds)
 
 
 def serve(nodes, port):

@@ -183,7 +183,7 @@ def _is_in_doubt(found: Explanation, cluster: Snapshot) -> bool:
     if said is None or said.agrees:
         return False
     causes = {each.cause for judged in found.nodes for each in (*judged.reasons, *judged.blockers)}
-    return said.cause not in causes or (not cluster.is_whole and said.nodes_total != len(found.nodes))
+    return said.cause not in causes or (not cluster.is_whole and (said.nodes_total or 0) > len(found.nodes))
 
 
 def _victims_gone_by(cluster: Snapshot, waiting: Waiting) -> float | None:

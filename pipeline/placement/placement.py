@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from pipeline.model.dictionaries import grouped
+from pipeline.model.times import is_dated
 from pipeline.placement.objects.fields import Labels
 from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.quantities import Amounts
@@ -92,6 +93,11 @@ class Placement:
         is_wanted = cache(is_owner)
         nearby = [alike for alike in self._alike if alike[0].namespace == namespace]
         return [pod for alike in nearby if is_wanted(alike[0].owner_kind, alike[0].owner_name) for pod in alike]
+
+    @cached_property
+    def first_wait(self) -> float:
+        """Since when the oldest waiting pod has waited. 0 if that is not known."""
+        return min((each.since for each in self.waiting if is_dated(each.since)), default=0.0)
 
     @cached_property
     def lowest_priority(self) -> int | None:

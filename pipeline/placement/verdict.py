@@ -94,14 +94,16 @@ def _as_clause(blocker: Blocker) -> str:
         return f"the pod {needs} but {free}"
     if detail.startswith("needs "):
         return f"the pod {detail.replace(', has ', ' but the node has ')}"
-    if blocker.rule == "cordon" or (blocker.rule == "taint" and not blocker.lasting):
-        return f"no pod is taken while it is {detail}"
     return f"the node {detail}" if detail.startswith("has ") else detail
 
 
 def _closest(judged: Judged, *, lasting: bool = False) -> str:
     blockers: list[Blocker] = [each for each in judged.blockers if each.lasting or not lasting]
-    return f"On the closest node, {judged.node.name}, {' and '.join(map(_as_clause, blockers[:_MOST_HEADINGS]))}."
+    states = [each.detail for each in blockers if each.rule == "cordon" or (each.rule == "taint" and not each.lasting)]
+    clauses = [_as_clause(each) for each in blockers[:_MOST_HEADINGS] if each.detail not in states]
+    if states:
+        return f"The closest node, {judged.node.name}, is {', and '.join([listing(states), *clauses])}."
+    return f"On the closest node, {judged.node.name}, {', and '.join(clauses)}."
 
 
 def _headings(nodes: list[Judged]) -> str:
@@ -109,7 +111,7 @@ def _headings(nodes: list[Judged]) -> str:
     if len(counts) == 1:
         return next(iter(counts))
     common = [f"{heading} ({count:,})" for heading, count in counts.most_common(_MOST_HEADINGS)]
-    return ", ".join(common) + (", or otherwise held" if len(counts) > _MOST_HEADINGS else "")
+    return " or ".join([*common, *["held otherwise"] * (len(counts) > _MOST_HEADINGS)])
 
 
 def _fragments(cluster: Snapshot, waiting: Waiting, usable: list[Judged]) -> str | None:

@@ -99,9 +99,9 @@ def test_the_pod_limit_is_told_from_a_lack_of_cpu(diagnose):
     assert (found["cause"], found["facts"]["needed"]) == ("pod_limit", {"pods": "3", "nodes": 3})
 
 
-def tainted(taint, **running):
+def tainted(taint, age=60, **running):
     nodes = [node(name, taints=[taint]) for name in "ab"]
-    written = {"manager": "kubectl-taint", "time": stamp(START - 60), "fieldsV1": {"f:spec": {"f:taints": {}}}}
+    written = {"manager": "kubectl-taint", "time": stamp(START - age), "fieldsV1": {"f:spec": {"f:taints": {}}}}
     nodes[0]["metadata"]["managedFields"] = [written]
     return *nodes, pod("base", on="a", **running), *(pod(t, reason="node(s) had untolerated taint(s)") for t in TEAMS)
 
@@ -116,10 +116,32 @@ def test_a_taint_that_running_pods_do_not_tolerate_is_removed_from_the_whole_poo
     ]
     own = [each["fixes"][0]["summary"] for each in outcome.diagnoses if each is not found]
     assert all(summary.startswith("Remove the taint") for summary in own)
+    others = [fix["summary"] for each in outcome.diagnoses for fix in each["fixes"] if "tolerate" in fix["summary"]]
+    assert all("Risk" in summary for summary in others)
 
 
-def test_the_taint_of_a_dedicated_pool_is_never_offered_for_removal(diagnose):
-    outcome = diagnose(*tainted(make.taint("gpu"), tolerations=[{"key": "gpu", "operator": "Exists"}]))
+@pytest.mark.parametrize(
+    ("created", "expected"), [(LONG_AGO, {"pool_blocked/tainted"}), (START, {"failed_scheduling/taint"})]
+)
+def test_a_taint_that_evicted_every_pod_shows_in_the_age_of_their_owners(diagnose, created, expected):
+    owners = [make.controller("ReplicaSet", "app-7d68cdddd8") for _ in TEAMS]
+    for team, owner in zip(TEAMS, owners, strict=True):
+        owner["metadata"] |= {"namespace": team, "creationTimestamp": stamp(created)}
+    waiting = (pod(team, nodeSelector={POOL: "general"}, reason="node(s) had untolerated taint(s)") for team in TEAMS)
+    outcome = diagnose(node("a", taints=[make.taint("oops", effect="NoExecute")]), *owners, *waiting)
+    assert set(alerts(outcome)) == expected
+
+
+def test_nodes_that_no_pod_waits_for_get_no_advice_about_room(diagnose):
+    (fix,) = diagnose(node("a"), node("b", cordoned=True)).only()["fixes"]
+    assert fix["command"] == "kubectl uncordon b"
+
+
+@pytest.mark.parametrize(
+    "running", [{"tolerations": [{"key": "gpu", "operator": "Exists"}]}, {"owner": None}, {"age": 9e5}]
+)
+def test_the_taint_of_a_dedicated_pool_is_never_offered_for_removal(diagnose, running):
+    outcome = diagnose(*tainted(make.taint("gpu"), **running))
     assert alerts(outcome) == ["failed_scheduling/taint"] * 3
     assert "kubectl taint" not in outcome.out
 

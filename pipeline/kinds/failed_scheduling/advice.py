@@ -96,8 +96,12 @@ def _sentences(
             yield "That is no sign of recovery: this source does not report pods that go on waiting."
         return
     if acting := episode.acting_autoscaler:
-        yield f"{acting} is adding capacity."
-    elif episode.joining:
+        yield (
+            f"{acting} has tried to add a node, and none has taken it."
+            if episode.is_due
+            else f"{acting} is adding capacity."
+        )
+    elif episode.joining and not episode.is_due:
         yield f"The new node {episode.joining} will have room for it, and is not ready yet."
     else:
         if not rule and episode.explained and episode.explained.fit not in _NO_HELP:
@@ -172,7 +176,8 @@ def _fixes(episode: RefusedPods, verdict: Verdict, explained: Explained | None, 
         command = _explain_command(episode) or explain(namespace or "NAMESPACE", name or "POD", nodes=True)
         found.append(Fix("See each node's reason, and a fix that has been checked against the cluster.", command))
     if acting := episode.acting_autoscaler:
-        found.insert(0, Fix(f"Wait for the node that {acting} is adding. If none joins, read its log and your quotas."))
-    elif node := episode.joining:
+        wait = f"Wait for the node that {acting} is adding. If none joins, read its log and your quotas."
+        found.insert(0, Fix(f"Read the log of {acting}, and check your cloud quotas." if episode.is_due else wait))
+    elif (node := episode.joining) and not episode.is_due:
         found.insert(0, Fix(f"Wait for {node}. If it does not get ready, its conditions and taints say why."))
     return found

@@ -82,10 +82,10 @@ def _sample(names: list[str], count: int) -> str:
     return listing(names if count <= 4 else [*names[:3], f"{count - 3:,} more"])
 
 
-def fixes(outage: NodeOutage, still_stranded: list[StrandedPod]) -> list[Fix]:
+def fixes(outage: NodeOutage, still_stranded: list[StrandedPod], *, do_pods_wait: bool) -> list[Fix]:
     """The least disruptive first."""
     describe = kubectl("describe", "node", *outage.nodes[:1])
-    add_nodes = Fix("Add nodes that the waiting pods can use, or let the autoscaler add them.")
+    add_nodes = [Fix("Add nodes that the waiting pods can use, or let the autoscaler add them.")] * do_pods_wait
     match outage.cause:
         case "not_ready" if outage.are_joining:
             check = (
@@ -95,10 +95,10 @@ def fixes(outage: NodeOutage, still_stranded: list[StrandedPod]) -> list[Fix]:
         case "not_ready":
             where = "the provider's status for the zone, then " if outage.whole_zones and outage.node_count > 1 else ""
             check = f"Bring the nodes back: check {where}the machines, their network and kubelet."
-            found = [Fix(check, describe), add_nodes]
+            found = [Fix(check, describe), *add_nodes]
         case "pressure":
             free = "Free what the node's Conditions say is short. The taint lifts by itself."
-            found = [Fix(free, describe), add_nodes]
+            found = [Fix(free, describe), *add_nodes]
         case "removed":
             replace = "Replace the nodes. If they were spot machines, allow more instance types or on-demand ones."
             events = kubectl("get", "events", all_namespaces=True, field_selector="involvedObject.kind=Node")
@@ -106,7 +106,7 @@ def fixes(outage: NodeOutage, still_stranded: list[StrandedPod]) -> list[Fix]:
         case "drained":
             stop = "Drain no more nodes for now: the others have no room. Add a node, or finish this maintenance."
             later = "Once the maintenance is over, uncordon. Any sooner, pods return to a node that is about to stop."
-            found = [Fix(stop), Fix(later, kubectl("uncordon", *outage.nodes[:1]))]
+            found = [*[Fix(stop)] * do_pods_wait, Fix(later, kubectl("uncordon", *outage.nodes[:1]))]
     return [*found, *map(_for_budget, outage.budgets[:2]), *map(_release, still_stranded[:1])]
 
 

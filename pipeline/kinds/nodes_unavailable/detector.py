@@ -177,7 +177,7 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
         summary = advice.summary(outage, facts, len(episode.waited) if has_alerted else 0)
         # The fixes are for the nodes that are still away.
         away = structs.replace(outage, nodes=episode.latest.nodes, budgets=facts.budgets) if is_open else outage
-        return Advice(summary, advice.fixes(away, stranded if facts.still_away else []), facts)
+        return Advice(summary, advice.fixes(away, stranded if facts.still_away else [], do_pods_wait=count > 0), facts)
 
     def _is_worth_telling(self, episode: OutageEpisode, outage: NodeOutage) -> bool:
         """A new node is no outage for as long as its pods may wait for it."""

@@ -68,6 +68,12 @@ def unmet_requirements(wishes: Wishes, node: CandidateNode) -> list[Requirement 
     return [*unmet, None] if of_affinity is None else [*unmet, *of_affinity]
 
 
+def is_barred_from(wishes: Wishes, node: CandidateNode) -> bool:
+    """Whether the node's labels or taints would keep the pod off, even if it were in service."""
+    is_tainted = any(_taint_blocker(taint).lasting and not wishes.tolerate(taint) for taint in node.taints)
+    return is_tainted or bool(unmet_requirements(wishes, node))
+
+
 def is_open_to(wishes: Wishes, node: CandidateNode) -> bool:
     """Whether the node's labels and taints suit the pod."""
     return all(map(wishes.tolerate, node.taints)) and not unmet_requirements(wishes, node)

@@ -14,6 +14,7 @@ from pipeline.placement.fixes.plan import HARMFUL, Cost, Plan
 from pipeline.placement.fixes.search import MOST_PLANS, find_plans
 from pipeline.placement.fixes.template import Template
 from pipeline.placement.objects.nodes import CandidateNode
+from pipeline.placement.pools.mishaps import came_later
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.daemon_set import node_of, play_daemon_set
 from pipeline.placement.workloads.outcome import Effort, RolloutOutcome
@@ -88,7 +89,10 @@ class Fixer:
         """A pod has asked for a tainted node if only such nodes have its labels or its devices."""
         if Cost.TOLERATE not in change.kinds:
             return False
-        if not change.kinds.isdisjoint([Cost.DROP_SELECTOR, Cost.ADD_LABEL, Cost.CHANGE_LABEL]):
+        is_late = any(
+            came_later(self._cluster, plan.node, taint) for plan in change.plans for taint in plan.node.taints
+        )
+        if is_late or not change.kinds.isdisjoint([Cost.DROP_SELECTOR, Cost.ADD_LABEL, Cost.CHANGE_LABEL]):
             return True
 
         def is_asked_for(judged: Judged) -> bool:

@@ -203,7 +203,7 @@ def risks(played: Played) -> Iterator[str]:
     if change.targets("untaint_node"):
         yield "if the taint was meant, pods return to a node that somebody is clearing"
     if played.takes_reserved_nodes:
-        yield "the taint keeps those nodes for other pods, whose room this takes"
+        yield "the taint keeps those nodes for other pods, or for maintenance"
     if Cost.LOWER_REQUEST in change.kinds:
         yield "a pod that uses more than it requests is slowed down or evicted first"
     if Cost.CHANGE_LABEL in change.kinds:

@@ -3,7 +3,10 @@
 A taint that was always there is somebody's decision, so no fix removes it. One that came later may be a mistake.
 """
 
+from math import inf
+
 from pipeline.model.refusals.reasons import is_control_plane_taint
+from pipeline.model.times import DAY
 from pipeline.placement.objects.nodes import CandidateNode, Taint
 from pipeline.placement.objects.pods import PodFootprint
 from pipeline.placement.objects.selectors import Requirement
@@ -11,7 +14,8 @@ from pipeline.placement.snapshot import Snapshot
 
 
 def _ordinary_pods(cluster: Snapshot, node: str) -> list[PodFootprint]:
-    return [pod for pod in cluster.placement.by_node.get(node, ()) if not pod.belongs_to_node]
+    """Without bare pods, which are often put on a node by name, as `kubectl debug` does."""
+    return [pod for pod in cluster.placement.by_node.get(node, ()) if pod.owner_kind and not pod.belongs_to_node]
 
 
 def came_later(cluster: Snapshot, node: CandidateNode, taint: Taint) -> bool | None:
@@ -21,6 +25,8 @@ def came_later(cluster: Snapshot, node: CandidateNode, taint: Taint) -> bool | N
         return False
     if taint in past.added_taints:
         return True
+    if (past.taints_written[0] or inf) < cluster.placement.first_wait - DAY:
+        return False
     strangers = residents = 0
     for pod in _ordinary_pods(cluster, node.name):
         keys = [each.key for each in pod.tolerations if each.tolerates(taint)]

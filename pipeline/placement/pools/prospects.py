@@ -14,11 +14,11 @@ from pipeline.placement.attempt import Attempt, Judged
 from pipeline.placement.filters import node_choice
 from pipeline.placement.filters.blockers import ROOM_RULES
 from pipeline.placement.objects.nodes import CandidateNode, Taint
-from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.selectors import Requirement
 from pipeline.placement.outages.absence import as_if_back
 from pipeline.placement.pools.history import NodePast
-from pipeline.placement.pools.labels import pool_of
+from pipeline.placement.pools.labels import pool_of, zone_of
 from pipeline.placement.pools.mishaps import came_later, former_label
 from pipeline.placement.snapshot import Snapshot
 
@@ -30,6 +30,8 @@ LONGEST_START = 15 * MINUTE
 # How long a ready node may keep a start-up taint. A controller lifts the first two at once; an agent must be pulled.
 _TO_INITIALIZE = {"uninitialized": 2 * MINUTE, "unregistered": 2 * MINUTE}
 _TO_START_AN_AGENT = 5 * MINUTE
+# A new workload's first pods are refused within this time.
+_FIRST_VERDICT = 10.0
 
 
 class PoolObstacle(NamedTuple):
@@ -66,6 +68,7 @@ class Pools:
         }
         self._samples = {pool: _sample(nodes, _MOST_OF_A_POOL) for pool, nodes in self._in_service.items() if nodes}
         self._pools_for: dict[object, list[str]] = {}
+        self._nodes_for: dict[object, dict[str, list[CandidateNode]]] = {}
         self._late_taints: dict[Taint, list[CandidateNode]] = {}
 
     def past(self, node: CandidateNode) -> NodePast:
@@ -87,7 +90,7 @@ class Pools:
         fits = any(attempt.fits(node) for pool in pools for node in self._samples[pool])
         undoable = grouped((obstacle, node.name) for obstacle, node in self._undone(waiting) if attempt.fits(node))
         joining = next((node.name for node in self._joining(waiting) if attempt.fits(node)), None)
-        return Prospects({} if fits else undoable | full, short, joining, pools or self._away_pools(attempt))
+        return Prospects({} if fits else undoable | full, short, joining, pools or self._any_pools(waiting, attempt))
 
     def still_has(self, obstacle: PoolObstacle, waiting: Waiting) -> bool:
         if obstacle.cause in ("full", "pod_limit"):
@@ -105,9 +108,20 @@ class Pools:
             ]
         return self._pools_for[asked]
 
-    def _away_pools(self, attempt: Attempt) -> list[str]:
-        """The pools that could take the pod if their nodes were in service."""
-        return [pool for pool, nodes in self.members.items() if any(attempt.judge(node).is_suitable for node in nodes)]
+    def _any_pools(self, waiting: Waiting, attempt: Attempt) -> list[str]:
+        """The pools with a node that could take the pod some day, though it is away or was not in the sample."""
+        wishes = waiting.wishes
+        if (asked := (wishes.node_selector, wishes.node_affinity, wishes.tolerations)) not in self._nodes_for:
+            wanted = (node for node in self.cluster.nodes.values() if not node_choice.is_barred_from(wishes, node))
+            self._nodes_for[asked] = grouped((pool_of(node), node) for node in wanted)
+        return [
+            pool
+            for pool, nodes in self._nodes_for[asked].items()
+            # Nodes of one size share one object for their resources.
+            if any(
+                attempt.judge(node).is_suitable for node in {(id(n.allocatable), zone_of(n)): n for n in nodes}.values()
+            )
+        ]
 
     def _undone(self, waiting: Waiting) -> Iterator[tuple[PoolObstacle, CandidateNode]]:
         """Nodes that something has lately closed to the pod, each as it would be without that."""
@@ -145,8 +159,21 @@ class Pools:
     def _late_in(self, nodes: list[CandidateNode], taint: Taint) -> list[CandidateNode]:
         """An empty node goes with the rest of its pool."""
         said = [came_later(self.cluster, node, taint) for node in nodes]
-        is_unanimous = True in said and False not in said
+        is_unanimous = False not in said and (True in said or self._has_evicted(nodes[0], taint))
         return [node for node, is_late in zip(nodes, said, strict=True) if is_late or is_unanimous]
+
+    def _has_evicted(self, node: CandidateNode, taint: Taint) -> bool:
+        """Whether two workloads must have run here: they select the node, and are older than any pod that they have."""
+        if taint.effect != "NoExecute":
+            return False
+        waiting = self.cluster.placement.waiting
+        selecting = (each for each in waiting if each.wishes.node_selector or each.wishes.node_affinity)
+        evicted = 0
+        for (namespace, kind, name), pods in grouped((_owner(each.pod), each) for each in selecting).items():
+            owner, wishes = self.cluster.controller(kind, namespace, name), pods[0].wishes
+            is_older = owner is not None and 0 < owner.created < min(each.since for each in pods) - _FIRST_VERDICT
+            evicted += is_older and not wishes.tolerate(taint) and not node_choice.unmet_requirements(wishes, node)
+        return evicted > 1
 
     def _stays_uninitialized(self, node: CandidateNode, taint: Taint) -> bool:
         past = self.past(node)
@@ -232,6 +259,10 @@ _Item = TypeVar("_Item")
 
 def _sample(items: list[_Item], most: int) -> list[_Item]:
     return items[:: -(-len(items) // most) or 1]
+
+
+def _owner(pod: PodFootprint) -> tuple[str, str, str]:
+    return pod.namespace, pod.owner_kind, pod.owner_name
 
 
 def _initialized(node: CandidateNode) -> CandidateNode:
