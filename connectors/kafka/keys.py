@@ -1,6 +1,5 @@
 """From the settings `signing` to a keyring. No error message here contains a secret or a key."""
 
-import logging
 import re
 from pathlib import Path
 
@@ -8,8 +7,6 @@ from connectors.errors import UsageError
 from connectors.kafka.settings import Brokers, SigningSettings
 from pipeline.model.text import listing
 from pipeline.stream.signing import Key, Keyring
-
-logger = logging.getLogger(__name__)
 
 _SHORTEST_SECRET = 32
 MAKE_A_SECRET = "write one with `openssl rand -hex 32`, and set signing.secret_file"
@@ -41,8 +38,6 @@ def hub_keyring(brokers: Brokers) -> Keyring:
 def check_keys(brokers: Brokers, clusters: list[str]) -> None:
     """Raises UsageError if a collector has keys, but none for one of its clusters."""
     keyring = keyring_of(brokers.signing)
-    if clusters and keyring.secrets:
-        logger.warning("this collector has the hub's secret, which signs for every cluster: give it only its own key")
     if keyring.keys and not keyring.secrets and (lacking := [name for name in clusters if name not in keyring.keys]):
         have = f"signing has a key for {listing(keyring.keys)}, and none for {listing(lacking)}"
         raise UsageError(f"{have}: correct --cluster, or issue one with `schedwatch key`")

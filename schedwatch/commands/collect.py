@@ -1,5 +1,6 @@
 """`schedwatch collect`: ships saved input, or live sources, to Kafka."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 # This wait is long enough for a broker to restart or a leader to move.
 _PATIENCE_SECONDS = 60.0
 _RECORDS_AT_ONCE = 8
+logger = logging.getLogger(__name__)
 _UNNAMED = "name the cluster with --cluster NAME: under a shared default, clusters would be merged"
 
 
@@ -130,6 +132,10 @@ async def _ship_live(collectors: list["Collector"], settings: Settings, service:
     from connectors.tasks import run_until_one_ends
 
     async with kafka_delivery(settings.brokers, settings.topics, service.health) as deliver:
+        if settings.signing.secrets or settings.signing.secret_file:
+            logger.warning(
+                "this collector has the hub's secret, which signs for every cluster: give it only its own key"
+            )
         service.health.ready = True
         await run_until_one_ends(*(collector.run(deliver) for collector in collectors))
 

@@ -67,6 +67,16 @@ def test_pods_get_a_moment_once_their_new_node_is_ready(cluster, fleet, is_place
     assert len(fleet.run(40).alerted) == count
 
 
+def test_the_node_that_is_added_for_a_full_pool_is_no_second_alert(cluster, fleet):
+    waiting = [wait_in_pool(cluster, name) for name in ("web", "api")]
+    fleet.run(100)
+    outage = life.lose(cluster, 1, are_joining=True)
+    for pods in waiting:
+        life.check(cluster, pods, outage)
+        cluster.after(2, check, cluster, pods, block=BLOCK.key, joining="b0")
+    assert fleet.run(120).alerted == ["pool_blocked/full warning"]
+
+
 def lease(cluster, name, age=0, **fields):
     where = {"source": "leases", "namespace": "kube-system", "name": name}
     cluster.send(ControllerLease(**where, duration=15, renewed=cluster.now - age, **fields))

@@ -2,6 +2,7 @@
 the Deployment and volume controllers, and the person who carries out a fix."""
 
 import json
+import re
 import subprocess
 from contextlib import suppress
 
@@ -194,7 +195,12 @@ class Stage:
     def _mend(self, fix):
         path = _path("Node", fix.node)
         for step in fix.steps:
-            if step.action == "repair_node":
+            if plugin := re.match(r"get the device plugin for (\S+)", step.text):
+                amounts = {plugin[1]: "64"}
+                self._request(
+                    "PATCH", f"{path}/status", {"status": {"capacity": amounts, "allocatable": amounts}}, _MERGE
+                )
+            elif step.action == "repair_node":
                 taints = self._request("GET", path)["spec"]["taints"]
                 kept = [taint for taint in taints if not step.text.endswith(f" {taint['key']}")]
                 self._request("PATCH", path, {"spec": {"taints": kept}}, _MERGE)

@@ -48,7 +48,7 @@ def test_the_alert_itself_holds_the_command_that_labels_the_node(cluster, kubeco
 
     (alert,) = watch.wait_until(explained_alerts, "an alert with its explanation")
     command = alert["annotations"]["fix"].splitlines()[1]
-    assert command == "kubectl label nodes only-node ingress-ready=true"
+    assert command == "kubectl label nodes only-node ingress-ready=true --context=test"
     paste(command, cluster)
     watch.wait_until(lambda: not alertmanager.alerts(cluster=name, kind="failed_scheduling"), "the alert to resolve")
     assert cluster.get("v1", "Pod", "ingress")["spec"]["nodeName"] == "only-node"

@@ -123,7 +123,9 @@ def test_a_lost_zone_shows_its_nodes_and_workloads_at_a_glance(tab, site):
     tab.goto(site.url)
     tab.locator("article h4 a").click()
     expect(tab.locator(".figures li")).to_have_text(["2 of 6 nodes unavailable", "8 workloads waiting", "8 degraded"])
-    expect(tab.locator(".facts .name")).to_have_text(["topology.kubernetes.io/zone=delta-b", "node-885c", "node-e409"])
+    change = "node-885c and node-e409 became not ready, 2026-12-25T18:37:51Z"
+    names = ["topology.kubernetes.io/zone=delta-b", "node-885c", "node-e409", change]
+    expect(tab.locator(".facts .name")).to_have_text(names)
     expect(tab.locator(".facts")).to_be_in_viewport(ratio=1)
     expect(tab.locator(".workloads tbody tr")).to_have_count(8)
     expect(tab.locator(".workloads tr", has_text="shop/billing")).to_contain_text("1 of 2")

@@ -38,7 +38,7 @@ class ApiSources:
             *([AccessReviews(cluster)] if settings.access_reviews else []),
         ]
         if explanations:
-            self.inquiries += (explanations, PoolReports(cluster, all_nodes, explanations))
+            self.inquiries[:0] = (explanations, PoolReports(cluster, all_nodes, explanations))
         readers = [self.pods, self.leases, all_nodes, *others, *self._scheduler_pods, *deschedulers]
         self._sources: list[Runnable] = [self.probe, *readers, *self.inquiries, *cluster.informers.values()]
 

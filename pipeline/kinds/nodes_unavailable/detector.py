@@ -182,9 +182,13 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
     def _is_worth_telling(self, episode: OutageEpisode, outage: NodeOutage) -> bool:
         """A new node is no outage for as long as its pods may wait for it."""
         if outage.are_joining:
-            return any(
-                each.is_due for workload in episode.workloads.values() for each in self.cluster.refused(workload)
-            )
+            cluster = self.cluster
+            # Pods may be past their hold for an earlier reason, such as a full group that has just been enlarged.
+            is_late = cluster.is_over(outage.since or 0.0, self.policy.autoscaler_hold / 3)
+            due = (each for each in episode.workloads.values() if any(wait.is_due for wait in cluster.refused(each)))
+            if not is_late and not cluster.is_short_hold_over(outage.since or 0.0, self.policy.pending_hold / 3):
+                return False
+            return any(is_late or not ((check := cluster.pools.of(each)) and check.joining) for each in due)
         return outage.cause != REMOVED.name or bool(episode.workloads)
 
     def _waiting(self, episode: OutageEpisode) -> list[str]:

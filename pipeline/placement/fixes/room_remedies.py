@@ -15,6 +15,7 @@ from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import PodFootprint
 from pipeline.placement.objects.quantities import MEBI, ONE, describe_number, is_bytes, resource_name
 from pipeline.placement.objects.requests import Container, Demand, Pairs, total_of
+from pipeline.placement.pools.mishaps import has_lost_devices
 
 _MOST_MOVED = 3
 _TEN_MILLICORES = 10
@@ -23,8 +24,7 @@ _TEN_MILLICORES = 10
 def for_resource(plan: Plan, name: str) -> Iterator[Plan]:
     pod = plan.waiting.pod
     free = plan.cluster.free(plan.node, pod)[name]
-    if plan.node.allocatable.get(name) == 0 and "/" in name and not plan.node.is_new:
-        # A kubelet keeps a device's name, with 0, when its plugin has died.
+    if not plan.node.allocatable.get(name) and has_lost_devices(plan.cluster, plan.node, name):
         text = f"get the device plugin for {name} running on {plan.node.name}"
         allocatable = plan.node.allocatable | {name: pod.requests[name] - free}
         yield plan.change_node(Cost.REPAIR_NODE, "repair_node", text, allocatable=allocatable)

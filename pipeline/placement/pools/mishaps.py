@@ -1,4 +1,4 @@
-"""Taints and labels that changed after pods were placed, and the nodes as they were before.
+"""Taints, labels and devices that changed after pods were placed.
 
 A taint that was always there is somebody's decision, so no fix removes it. One that came later may be a mistake.
 """
@@ -50,3 +50,16 @@ def former_label(cluster: Snapshot, node: CandidateNode, wanted: Requirement, ow
         if value is not None and value != node.labels.get(wanted.key) and wanted.allows(value):
             return value
     return None
+
+
+def has_lost_devices(cluster: Snapshot, node: CandidateNode, resource: str) -> bool:
+    """Whether the node has devices, and offers none. When a plugin dies, the kubelet keeps their name with 0."""
+    past = cluster.history.nodes.get(node.name)
+    if past is None or "/" not in resource or node.allocatable.get(resource) != 0:
+        return False
+    if resource in past.lost_devices:
+        return True
+    # A node that was set up for another kind of device has such a 0 too, so it counts only if no node offers any.
+    if (key := ("offers", resource)) not in (known := cluster.placement.about_nodes):
+        known[key] = any(each.allocatable.get(resource) for each in cluster.nodes.values() if not each.is_new)
+    return bool(past.ready_since) and not known[key]

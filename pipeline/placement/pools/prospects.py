@@ -19,7 +19,7 @@ from pipeline.placement.objects.selectors import Requirement
 from pipeline.placement.outages.absence import as_if_back
 from pipeline.placement.pools.history import NodePast
 from pipeline.placement.pools.labels import pool_of, zone_of
-from pipeline.placement.pools.mishaps import came_later, former_label
+from pipeline.placement.pools.mishaps import came_later, former_label, has_lost_devices
 from pipeline.placement.snapshot import Snapshot
 
 # A pool's nodes are alike, so a few of a large pool stand for it.
@@ -209,15 +209,10 @@ class Pools:
         return {key: set(names) for key, names in grouped(((p.namespace, p.owner_name), p.node) for p in pods).items()}
 
     def without_devices(self, resource: str) -> list[CandidateNode]:
-        """The nodes that have a device and offer none. When a plugin dies, the kubelet keeps its name with 0."""
-        nodes = [node for nodes in self._in_service.values() for node in nodes if resource in node.allocatable]
-        is_gone_everywhere = not any(node.allocatable[resource] for node in nodes)
-        lacking = (node for node in nodes if not node.allocatable[resource])
-        return [
-            node
-            for node in lacking
-            if resource in self.past(node).lost_devices or (is_gone_everywhere and not self._is_new(node))
-        ]
+        """A new node may still be installing its driver."""
+        nodes = (node for nodes in self._in_service.values() for node in nodes if resource in node.allocatable)
+        lacking = (node for node in nodes if has_lost_devices(self.cluster, node, resource))
+        return [node for node in lacking if resource in self.past(node).lost_devices or not self._is_new(node)]
 
     def _with_devices(self, node: CandidateNode, resource: str, amount: int) -> CandidateNode:
         in_use = self.cluster.placement.used(node.name).get(resource, 0)

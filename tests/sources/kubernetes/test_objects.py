@@ -13,7 +13,7 @@ from kubernetes_asyncio.config import incluster_config
 from connectors.sources.kubernetes import client
 from connectors.sources.kubernetes.kubeconfig import Target
 from connectors.sources.live import heartbeat
-from pipeline.model.records import Event, Heartbeat, IntendedConfig, Lease, Namespace, Node, Pod
+from pipeline.model.records import ControllerLease, Event, Heartbeat, IntendedConfig, Lease, Namespace, Node, Pod
 from tests.services.processes import CHECKOUT, LOOPBACK, wait_until
 from tests.sources.live.relay import Relay
 from tests.sources.support import Following
@@ -43,17 +43,18 @@ def renew(shared_cluster):
     """Renews a scheduler's Lease of three seconds."""
     created = time.time()
     spec = {"holderIdentity": "one", "leaseDurationSeconds": 3} | renewal()
-    shared_cluster.create({"apiVersion": LEASE[0], "kind": "Lease", "metadata": {"name": "my-scheduler"}, "spec": spec})
+    metadata = {"name": "my-scheduler", "namespace": "kube-system"}
+    shared_cluster.create({"apiVersion": LEASE[0], "kind": "Lease", "metadata": metadata, "spec": spec})
 
     def renew(seconds_ago=0.0):
         began = time.time()
-        renewed = shared_cluster.patch(*LEASE, "my-scheduler", {"spec": renewal(seconds_ago)})
+        renewed = shared_cluster.patch(*LEASE, "my-scheduler", {"spec": renewal(seconds_ago)}, "kube-system")
         renew.spans.append((began, time.time()))
         return renewed
 
     renew.spans = [(created, time.time())]
     yield renew
-    shared_cluster.delete(*LEASE, "my-scheduler")
+    shared_cluster.delete(*LEASE, "my-scheduler", "kube-system")
 
 
 def vouched_after_expiry(following):
@@ -168,6 +169,20 @@ def test_a_lease_counts_as_expired_only_once_it_stops_changing_whatever_its_hold
         assert not vouched_while_renewed(following, renew, longest_pause=1)
 
         wait_until(lambda: list(vouched_after_expiry(following)))
+
+
+def test_a_controllers_lease_is_sent_only_when_it_lapses_is_renewed_again_or_goes(shared_cluster, kubeconfig):
+    name, spec = "cluster-autoscaler", {"holderIdentity": "one", "leaseDurationSeconds": 3} | renewal()
+    metadata = {"name": name, "namespace": "kube-system"}
+    shared_cluster.create({"apiVersion": LEASE[0], "kind": "Lease", "metadata": metadata, "spec": spec})
+    with Following(kubeconfig) as following:
+        wait_until(lambda: any(each.overdue_since for each in following.parts(ControllerLease)))
+        for _ in range(5):
+            shared_cluster.patch(*LEASE, name, {"spec": renewal() | {"leaseDurationSeconds": 600}}, "kube-system")
+        shared_cluster.delete(*LEASE, name, "kube-system")
+        following.wait_for(ControllerLease, gone=True)
+    sent = [(bool(each.overdue_since), each.gone) for each in following.parts(ControllerLease)]
+    assert sent == [(False, False), (True, False), (False, False), (False, True)]
 
 
 def test_nodes_and_namespaces_are_sent_when_what_matters_of_them_changes(shared_cluster, kubeconfig):

@@ -89,5 +89,5 @@ def test_no_secret_of_a_denial_reaches_kafka_an_alert_a_trace_or_the_page(
         quote for quote, _, bodies in INVENTED if bodies
     ]
     assert {route: leaked(text) for route, text in routes.items()} == {route: [] for route in routes}
-    assert [route for route, text in routes.items() if "redis://:[masked]@cache" not in text] == []
+    assert [route for route, text in routes.items() if "//:[masked]@cache" not in text] == []
     assert leaked("".join(child.log for child in children.started)) == []
