@@ -132,6 +132,13 @@ def test_a_taint_that_evicted_every_pod_shows_in_the_age_of_their_owners(diagnos
     assert set(alerts(outcome)) == expected
 
 
+def test_no_command_removes_a_taint_of_kubernetes_own(diagnose):
+    broken = node("a", ready=False, taints=[NOT_READY, make.taint("oops")])
+    waiting = pod("ads", reason="node(s) had untolerated taint(s)")
+    first, *_ = diagnose(broken, pod("base", on="a"), waiting).only("failed_scheduling")["fixes"]
+    assert first["command"] == "kubectl taint nodes a oops:NoSchedule-"
+
+
 def test_nodes_that_no_pod_waits_for_get_no_advice_about_room(diagnose):
     (fix,) = diagnose(node("a"), node("b", cordoned=True)).only()["fixes"]
     assert fix["command"] == "kubectl uncordon b"

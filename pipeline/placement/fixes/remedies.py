@@ -9,6 +9,7 @@ from msgspec import structs
 from pipeline.model.refusals.reasons import is_control_plane_taint
 from pipeline.model.text import listing
 from pipeline.placement.filters.blockers import Blocker
+from pipeline.placement.filters.node_choice import unmet_requirements
 from pipeline.placement.filters.spread import SpreadCounts
 from pipeline.placement.fixes import label_remedies, room_remedies
 from pipeline.placement.fixes.new_node import in_new_domain
@@ -80,16 +81,18 @@ def remedies(plan: Plan, blocker: Blocker) -> Iterator[Plan]:
 
 def _taint(plan: Plan, taint: Taint, cause: str) -> Iterator[Plan]:
     """Only a taint that came after the node was in use is removed: that lets every other pod in as well."""
-    taints = tuple(each for each in plan.node.taints if each.key != taint.key)
     if cause == "taint":
-        if came_later(plan.cluster, plan.node, taint):
+        # A node that the pod does not select was never its own, whatever has changed there.
+        if came_later(plan.cluster, plan.node, taint) and not unmet_requirements(plan.waiting.wishes, plan.node):
             text = f"remove the taint {taint} from {plan.node.name}"
-            yield plan.change_node(Cost.UNDO, "untaint_node", text, taints=taints)
+            rest = tuple(each for each in plan.node.taints if each != taint)
+            yield plan.change_node(Cost.UNDO, "untaint_node", text, f"{plan.node.name} {taint}", taints=rest)
         is_control_plane = is_control_plane_taint(taint.key) or taint.key == "CriticalAddonsOnly"
         cost = Cost.TOLERATE_CONTROL_PLANE if is_control_plane else Cost.TOLERATE
         toleration = Toleration(taint.key, "Equal" if taint.value else "Exists", taint.value, taint.effect)
         yield plan.change_wishes(cost, f"tolerate {taint}", tolerations=(*plan.waiting.wishes.tolerations, toleration))
     elif repair := _REPAIRS.get(cause):
+        taints = tuple(each for each in plan.node.taints if each.key != taint.key)
         text = f"{repair.format(node=plan.node.name)}, which lifts {taint.key}"
         yield plan.change_node(Cost.REPAIR_NODE, "repair_node", text, taints=taints)
 

@@ -15,7 +15,6 @@ from pipeline.placement.fixes.whole_workload import Played
 from pipeline.placement.fixes.workload_edit import WorkloadEdit
 from pipeline.placement.objects.fields import Labels
 from pipeline.placement.objects.quantities import write_quantity
-from pipeline.placement.pools.mishaps import came_later
 from pipeline.placement.workloads.templates import is_edited
 
 # No command can do these actions.
@@ -135,8 +134,8 @@ def _cluster_commands(change: WorkloadChange) -> Iterator[str]:
         words += [f"{key}-" for key in old.labels if key not in new.labels]
         if words:
             relabelled[tuple(words), any(key in old.labels for key in changed)].append(name)
-        for taint in old.taints if name in change.targets("untaint_node") else ():
-            if taint not in new.taints and came_later(change.replicas.cluster, old, taint):
+        for taint in old.taints:
+            if any(step.topic == f"{name} {taint}" for step in change.steps):
                 untainted[taint].append(name)
         if old.cordoned and not new.cordoned:
             uncordoned.append(name)
