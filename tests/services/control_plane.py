@@ -269,9 +269,10 @@ class ControlPlane:
         """With no name, all of the kind. There is no grace period, as no kubelet would end it."""
         return self.apiserver.request("DELETE", api_path(api_version, kind, name, namespace), {"gracePeriodSeconds": 0})
 
-    def create_node(self, name, *, labels=None, taints=(), cpu="4", memory="8Gi", pods=500, extended=None):
+    def create_node(self, name, *, labels=None, taints=(), cpu="4", memory="8Gi", pods=500, extended=None, ready=True):
         capacity = {"cpu": cpu, "memory": memory, "pods": str(pods)} | (extended or {})
-        status = {"capacity": capacity, "allocatable": capacity, "conditions": [{"type": "Ready", "status": "True"}]}
+        conditions = [{"type": "Ready", "status": str(ready)}]
+        status = {"capacity": capacity, "allocatable": capacity, "conditions": conditions}
         metadata = {"name": name, "labels": {"kubernetes.io/hostname": name} | (labels or {})}
         return self.create(
             {

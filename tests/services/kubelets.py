@@ -62,14 +62,20 @@ class Kubelets:
                 _report_node(connection, node, conditions)
                 self._running_nodes = self._running_nodes | {node}
 
+    def register(self, node):
+        """For a new node that reports NotReady, until `resume`."""
+        with closing(self._apiserver.connect()) as connection:
+            _register(connection, node)
+        self.adopt(node)
+
     def adopt(self, *nodes):
         """For nodes that were created as Ready, with no request: their leases come with the next round."""
         self._running_nodes = self._running_nodes | set(nodes)
 
-    def report(self, node, condition, holds):
+    def report(self, node, condition, holds, reason="SetByTest", message=""):
         """Sets a node's condition, such as DiskPressure or Ready. The controller manager then taints the node."""
         with closing(self._apiserver.connect()) as connection:
-            _report_node(connection, node, [_condition(condition, holds, "SetByTest")])
+            _report_node(connection, node, [_condition(condition, holds, reason) | {"message": message}])
 
     def _keep_doing(self, job):
         while not self._closed.is_set():

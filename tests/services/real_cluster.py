@@ -70,13 +70,17 @@ class RealCluster(ControlPlane):
         self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels or {}}})
         self._wait_for_default_account(name)
 
-    def create_node(self, name, *, zone=None, pool=None, labels=None, wait=True, **options):
-        """A node with a running kubelet. With `wait`, returns once it can take pods."""
+    def create_node(self, name, *, zone=None, pool=None, labels=None, wait=True, ready=True, **options):
+        """A node with a running kubelet. With `wait`, returns once it can take pods.
+
+        One that is not `ready` has no network until `kubelets.resume`.
+        """
         place = {key: value for key, value in {ZONE: zone, POOL: pool}.items() if value}
-        node = super().create_node(name, labels={"kubernetes.io/os": "linux"} | place | (labels or {}), **options)
-        self.kubelets.resume(name)
+        labels = {"kubernetes.io/os": "linux"} | place | (labels or {})
+        node = super().create_node(name, labels=labels, ready=ready, **options)
+        (self.kubelets.resume if ready else self.kubelets.register)(name)
         if wait:
-            self.wait_for_nodes(name)
+            self.wait_for_nodes(name, ready=ready)
         return node
 
     def create_nodes(self, *names, **options):

@@ -14,15 +14,11 @@ from tempfile import TemporaryDirectory
 from tests.services.processes import wait_until
 from tests.stream.harness import RECORDED
 from tests.system.on_call import faults
-from tests.system.on_call.site import running_site
+from tests.system.on_call.site import is_refused, running_site
 
 
 def _has(site, condition):
     return lambda: any(map(condition, site.pods(None)))
-
-
-def _is_refused(pod):
-    return any(each.get("reason") == "Unschedulable" for each in pod["status"].get("conditions", []))
 
 
 # The faults of each recording, and how long after the first refusal or silent wait it is taken.
@@ -42,7 +38,7 @@ def record(name):
         contexts = [fault(site) for fault in injected]
         for context in contexts:
             context.__enter__()
-        wait_until(_has(site, lambda pod: _is_refused(pod) or not pod["status"].get("conditions")), timeout=120)
+        wait_until(_has(site, lambda pod: is_refused(pod) or not pod["status"].get("conditions")), timeout=120)
         time.sleep(seconds)
         text = site.dump()
         (case := RECORDED / f"{name}-1.{site.cluster.minor}").mkdir(exist_ok=True)
