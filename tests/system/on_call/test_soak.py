@@ -28,7 +28,22 @@ ORDINARY_SECONDS = 480 if IS_LONG and not ONLY else 0
 # The long form has the default pending hold. The holds of five minutes and more are cut in both.
 HOLDS = {"pending_hold": 30 if IS_LONG else 15, "provisioning_hold": 90, "autoscaler_hold": 180, "batch_hold": 180}
 # Other tests have the rest.
-SHORT_FORM = ["rolling_update", "scale", "large_rollout", "scheduler_restart", "drain", "node_loss", "queued_jobs", "slow_volume", "preemption", "queued_runners", "fargate_pod", "disk_pressure", "unknown_scheduler", "tainted_pool"]
+SHORT_FORM = [
+    "rolling_update",
+    "scale",
+    "large_rollout",
+    "scheduler_restart",
+    "drain",
+    "node_loss",
+    "queued_jobs",
+    "slow_volume",
+    "preemption",
+    "queued_runners",
+    "fargate_pod",
+    "disk_pressure",
+    "unknown_scheduler",
+    "tainted_pool",
+]
 CHOSEN = set(ONLY.split(",") if ONLY else ["ordinary", "faults"] if IS_LONG else SHORT_FORM)
 # By what happens: a diagnosis which shows that `watch` saw it, and chose not to alert.
 NOTICED = {
