@@ -277,7 +277,9 @@ def raised_request(site):
     pool, _ = site.add_pool("snug", 1, 2)
     name, neighbour = _two_teams(site, pool, 2, "500m")
     site.cluster.kubectl("set", "resources", f"deployment/{name}", "--requests=cpu=1800m", f"--namespace={NAMESPACE}")
-    yield Involved(workloads=[name], facts={"changes": ["500m"], "impact": ["rollout"]})
+    yield Involved(
+        workloads=[name], facts={"changes": ["from 0.5 to 1.8", '"by": "kubectl-set"'], "impact": ["rollout"]}
+    )
     site.remove(name, neighbour)
 
 

@@ -16,6 +16,8 @@ class OrdinaryDay:
         """`hold` is how long pods may wait. What is slow here takes longer than that."""
         self._site, self._cluster, self._hold, self._slow = site, site.cluster, hold, 1.5 * hold
         self._autoscaler = site.autoscaler
+        # The nodes that were scaled down or replaced. None of them is lost.
+        self.retired = set()
         self._pool, by_zone = site.add_pool("general", 3, 2, cpu="4")
         self._nodes = [node for nodes in by_zone.values() for node in nodes]
         teams = {"cart": NAMESPACE, "search": NAMESPACE, "mail": BILLING, "login": MEDIA}
@@ -189,17 +191,21 @@ class OrdinaryDay:
         pool, _ = self._site.add_pool("elastic", 1, 2)
         name = self._site.deploy("web", pool, 2)
         with self._autoscaler.managing(pool):
-            self._autoscaler.scale_down(pool, self._site.nodes(pool)[-1])
+            self._autoscaler.scale_down(pool, node := self._site.nodes(pool)[-1])
+            self.retired.add(node)
             self._site.wait_until_whole(name)
             self._outgrow(pool, name)
 
     def surge_upgrade_then_scale_up(self, _rng):
         pool, _ = self._site.add_pool("upgraded")
         name, (old,) = self._site.deploy("web", pool, 2), self._site.nodes(pool)
+        # Nodes that join within seconds of each other are one batch, and neither replaces the other.
+        time.sleep(10)
         self._boot(self._site.add_node(pool, ready=False), 5)
         self._site.drain(old)
         self._site.wait_until_whole(name)
         self._cluster.remove_nodes(old)
+        self.retired.add(old)
         with self._autoscaler.managing(pool):
             self._outgrow(pool, name)
 

@@ -120,5 +120,7 @@ def test_an_ordinary_day_is_quiet_and_each_fault_is_one_alert(tmp_path, children
 
         assert false_alarms == [], pager.describe()
         assert {NOTICED[name] for name in done.keys() & NOTICED.keys()} <= quiet.keys()
+        removals = [each for each in pager.revisions() if name_of(each) == "nodes_unavailable/removed"]
+        assert [each["summary"] for each in removals if day.retired & set(each["facts"]["nodes"])] == []
         assert [str(each) for each in outcomes if each.problems] == [], pager.describe()
         assert [each for each in alerts if not any(each in outcome.alerts for outcome in outcomes)] == []
