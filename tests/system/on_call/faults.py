@@ -1,5 +1,6 @@
 """Faults in a real cluster. Each is injected on entry and mended on exit, and yields what it involved."""
 
+import time
 from collections.abc import Callable
 from contextlib import contextmanager, suppress
 from types import SimpleNamespace
@@ -276,6 +277,8 @@ def dead_controller_manager(site):
 def raised_request(site):
     pool, _ = site.add_pool("snug", 1, 2)
     name, neighbour = _two_teams(site, pool, 2, "500m")
+    # The times of managed fields are in whole seconds.
+    time.sleep(2)
     site.cluster.kubectl("set", "resources", f"deployment/{name}", "--requests=cpu=1800m", f"--namespace={NAMESPACE}")
     yield Involved(
         workloads=[name], facts={"changes": ["from 0.5 to 1.8", '"by": "kubectl-set"'], "impact": ["rollout"]}
