@@ -271,6 +271,7 @@ class RecentChange(Struct, frozen=True):
 
 
 PoolCause = Literal["full", "pod_limit", "tainted", "relabelled", "devices_lost", "not_initialized"]
+LACK_OF_ROOM = ("full", "pod_limit")
 
 
 class PoolBlock(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -309,7 +310,7 @@ class PoolCheck(_Object, tag="pool_check", kw_only=True):
 
     time: float
     workload: Workload
-    # The key of the PoolBlock that keeps it waiting.
+    # The key of the PoolBlock that keeps it waiting. It begins with the block's cause.
     block: str | None = None
     # A new node that will take a pod of it once it is ready.
     joining: str | None = None

@@ -5,9 +5,10 @@ import re
 from msgspec import Struct
 
 from pipeline.model.dictionaries import remember
-from pipeline.model.records import PoolBlocks, PoolCheck
+from pipeline.model.records import LACK_OF_ROOM, PoolBlocks, PoolCheck
 from pipeline.model.times import MINUTE
 from pipeline.model.workloads import Workload
+from pipeline.parse.reporters.autoscalers import KARPENTER
 
 _MOST_WORKLOADS = 10_000
 _NOT_OF_A_WORD = re.compile(r"[^a-zA-Z0-9]")
@@ -40,10 +41,15 @@ class PoolChecks(Struct, omit_defaults=True):
         within = (name for name in self.names if name and f"-{_NOT_OF_A_WORD.sub('-', name)}-" in words)
         return max(within, key=len, default=None)
 
-    def may_take(self, group: str, workload: Workload) -> bool:
-        """False only if the autoscaler's group is a known pool, none of whose nodes could take the workload's pods."""
+    def may_take(self, autoscaler: str, group: str, workload: Workload) -> bool:
+        """Whether a new machine of the autoscaler's group may take the workload's pods."""
         check, pool = self.of(workload), self.pool_of_group(group)
-        return check is None or pool is None or pool in check.pools or not check.pools
+        if check is None or pool in check.pools:
+            return True
+        if check.block and check.block.partition(" ")[0] not in LACK_OF_ROOM:
+            return False
+        # The machines of a node group are alike, but Karpenter chooses each to suit its pods.
+        return pool is None or (autoscaler == KARPENTER and not check.pools)
 
     def is_yet_to_check(self, workload: Workload, now: float) -> bool:
         return now < self.promised_until and workload.kind != "DaemonSet" and workload.key not in self.by_workload

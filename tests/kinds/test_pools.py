@@ -240,6 +240,29 @@ def test_machines_that_were_asked_for_excuse_pods_that_got_no_event(diagnose, na
     assert len(alerts(diagnose(*full(), grown, pod("ads")))) == count
 
 
+@pytest.mark.parametrize("group", ["eks-other-1a", "a-group-with-no-nodes"])
+def test_machines_for_another_pool_excuse_no_taint(diagnose, group):
+    grown = event("ConfigMap/status", "ScaledUpGroup", f"Scale-up: group {group} size set to 3 instead of 2")
+    other = node("o", "other", taints=[make.taint("gpu")])
+    assert alerts(diagnose(*tainted(make.taint("repair")), other, grown)) == ["pool_blocked/tainted"]
+
+
+def test_more_machines_of_a_size_that_is_too_small_excuse_nothing(diagnose):
+    grown = event("ConfigMap/status", "ScaledUpGroup", "Scale-up: group eks-general-1a size set to 3 instead of 2")
+    assert alerts(diagnose(*full(), grown, pod("ads", cpu="64"))) == ["failed_scheduling/insufficient_resources"]
+
+
+def test_a_fargate_node_goes_with_its_pod_and_is_not_lost(diagnose):
+    gone = node("f", None, ready=False, labels={"eks.amazonaws.com/compute-type": "fargate"}, taints=[NOT_READY])
+    assert [each["kind"] for each in diagnose(*full(), gone, pod("ads")).diagnoses] == ["failed_scheduling"]
+
+
+def test_a_client_with_no_name_is_not_named_as_a_manager(diagnose):
+    first, *rest = tainted(make.taint("repair"))
+    first["metadata"]["managedFields"][0]["manager"] = "unknown"
+    assert [each.get("by") for each in diagnose(first, *rest).only("pool_blocked")["facts"]["changes"]] == [None]
+
+
 def status(**sizes):
     groups = [
         f"- name: eks-{name}-1a\n  health:\n    cloudProviderTarget: {size}\n    maxSize: {most}\n"

@@ -118,6 +118,21 @@ def test_machines_that_never_join_are_one_alert_although_karpenter_starts_again(
     assert fleet.run(900).alerted == ["scale_up_blocked/not_joining warning"]
 
 
+def test_machines_that_never_join_do_not_take_in_a_later_workload_of_another_pool(cluster, fleet):
+    def send_report():
+        cluster.send(PoolBlocks(source="nodes", time=cluster.now, pools=["a", "spot"], checks_follow=True))
+
+    def wait_elsewhere():
+        send_report()
+        cluster.after(5, check, cluster, life.stuck(cluster, "api"))
+
+    life.stuck(cluster, "web")
+    cluster.after(3, claim, cluster, "spot-1")
+    cluster.after(305, claim, cluster, "spot-2")
+    cluster.after(310, wait_elsewhere)
+    assert fleet.run(500).alerted == ["failed_scheduling/insufficient_resources warning"]
+
+
 @pytest.mark.parametrize(("falls_back", "count"), [(True, 0), (False, 1)])
 def test_a_fall_back_from_spot_machines_needs_no_second_event(cluster, fleet, falls_back, count):
     pods = life.stuck(cluster, "web")

@@ -37,7 +37,7 @@ def _infer_scale_up(episode: RefusedPods, cluster: ClusterState) -> None:
         elif report and not (report.is_inferred and episode.is_open):
             continue
         groups = cluster.autoscalers.grown_groups(name, start, end, episode.workload.namespace)
-        if any(cluster.pools.may_take(group, episode.workload) for group in groups):
+        if any(cluster.pools.may_take(name, group, episode.workload) for group in groups):
             is_inferred = not (report and report.has_failed)
             episode.scaling[name] = AutoscalerReport(start, True, _RIDES_ALONG, is_inferred=is_inferred)
         elif report and report.is_inferred:

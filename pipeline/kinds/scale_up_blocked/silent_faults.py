@@ -37,7 +37,10 @@ def silent_faults(cluster: ClusterState, policy: Policy) -> Iterator[tuple[Refus
     machines = cluster.autoscalers.machines()
     late = [each for each in machines if cluster.age(each[0].since or 0.0) >= policy.autoscaler_hold / 3]
     for waiting, (machine, excerpt) in product(cluster.refused(None) if late else (), late[:_MOST_MACHINES]):
-        is_its_pool = all(cluster.pools.may_take(group, waiting.workload) for group in machine.pools)
-        if machine.autoscaler == waiting.autoscaler and is_its_pool:
+        is_its_pool = all(
+            cluster.pools.may_take(machine.autoscaler, group, waiting.workload) for group in machine.pools
+        )
+        is_unchecked = cluster.pools.is_yet_to_check(waiting.workload, cluster.clock)
+        if machine.autoscaler == waiting.autoscaler and is_its_pool and not is_unchecked:
             report = ScaleUpRefused(machine.autoscaler, "not_joining", "", pools=machine.pools, is_current=True)
             yield waiting, report, excerpt

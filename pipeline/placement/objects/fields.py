@@ -74,4 +74,5 @@ def last_write(item: Json, *path: str) -> tuple[float | None, str | None]:
         if f"f:{path[-1]}" in mapping(entry, "fieldsV1", *(f"f:{field}" for field in path[:-1]))
     ]
     time, manager = max(writes, default=(0.0, ""))
-    return time or None, manager or None
+    # The API server calls a client that sends no User-Agent "unknown".
+    return time or None, None if manager in ("", "unknown") else manager

@@ -124,7 +124,8 @@ class NodeTracker:
         in_service = (past for name, past in self.history.nodes.items() if name not in self._absences)
         spares = grouped((_place_of(past.node), past.created) for past in in_service) if self._removed_at else {}
         for name, absence in sorted(self._absences.items(), key=lambda item: (item[1].since or 0.0, item[0])):
-            if absence.is_scaled_down:
+            # A Fargate node is made for one pod, and goes with it.
+            if absence.is_scaled_down or self._nodes[name].labels.get("eks.amazonaws.com/compute-type") == "fargate":
                 continue
             if absence.cause == "removed":
                 earliest = max((absence.since or 0.0) - _SURGE * absence.is_planned, self._created_at[name] + 5)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import structs
 
 from pipeline.model.dictionaries import grouped
-from pipeline.model.records import PoolCause
+from pipeline.model.records import LACK_OF_ROOM, PoolCause
 from pipeline.model.refusals.reasons import is_start_up_taint
 from pipeline.model.times import MINUTE
 from pipeline.placement.attempt import Attempt, Judged
@@ -93,7 +93,7 @@ class Pools:
         return Prospects({} if fits else undoable | full, short, joining, pools or self._any_pools(waiting, attempt))
 
     def still_has(self, obstacle: PoolObstacle, waiting: Waiting) -> bool:
-        if obstacle.cause in ("full", "pod_limit"):
+        if obstacle.cause in LACK_OF_ROOM:
             return bool(self.in_service(obstacle.subject))
         return any(found == obstacle for found, _ in self._undone(waiting))
 

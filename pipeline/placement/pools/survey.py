@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from pipeline.model.dictionaries import grouped
-from pipeline.model.records import PoolBlocks, PoolCheck
+from pipeline.model.records import LACK_OF_ROOM, PoolBlocks, PoolCheck
 from pipeline.model.text import pool_name
 from pipeline.model.workloads import Workload
 from pipeline.placement.objects.pods import Waiting
@@ -67,7 +67,7 @@ class PoolSurvey:
         left = {workload: known.prospects.obstacles for workload, known in self._blocked.items()}
 
         def rank(obstacle: PoolObstacle) -> tuple[bool, bool, int, str]:
-            is_of_room = obstacle.cause in ("full", "pod_limit")
+            is_of_room = obstacle.cause in LACK_OF_ROOM
             return is_of_room, obstacle.key not in self._block_keys, -counts[obstacle], obstacle.key
 
         while True:
