@@ -6,6 +6,7 @@ from dataclasses import replace
 from msgspec import Struct, structs
 
 from pipeline.model.dictionaries import grouped
+from pipeline.model.refusals.reasons import is_control_plane_taint
 from pipeline.model.text import listing
 from pipeline.placement.filters import node_choice, room, volume_reach, volume_use
 from pipeline.placement.filters.blockers import Blocker, Check
@@ -42,7 +43,9 @@ class Judged(Struct, frozen=True):
         """The node's distance from fitting the pod, for sorting."""
         lasting, shortfall = 0, 0.0
         for blocker in self.blockers:
-            lasting += blocker.lasting
+            # The nodes that the pod selects come first, and the control plane's after other tainted ones.
+            is_of_control_plane = blocker.rule == "taint" and is_control_plane_taint(blocker.subject.key)
+            lasting += 3 if blocker.rule == "label" else 2 if is_of_control_plane else blocker.lasting
             shortfall += blocker.shortfall
         return lasting, len(self.blockers), shortfall + len(self.doubts)
 

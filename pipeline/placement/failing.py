@@ -40,6 +40,8 @@ _LONGEST_COMMAND = 4000
 _NODE_VISITS = 100_000
 _MOST_WORKLOADS = 200
 _MOST_SURVEYED = 2_000
+# A few nodes may have been removed since the scheduler counted them.
+_LEAST_SAVED = 0.9
 _EFFORT_IN_ALL = 10 * MOST_EFFORT
 
 
@@ -143,6 +145,9 @@ def explain_briefly(cluster: Snapshot, waiting: Waiting, time: float, effort: in
         record.fit, record.summary = "unknown", "The nodes and pods at hand do not account for the scheduler's message."
         return record
     record.fixes = _brief_fixes(found.fixes)
+    selected = (judged for judged in found.nodes if all(each.rule != "label" for each in judged.blockers))
+    if found.scheduler_said and found.scheduler_said.cause == "node_selector":
+        record.cause_on_selected_nodes = next((each.cause for judged in selected for each in judged.reasons), None)
     record.changes = found.changes
     record.node_groups = _node_groups(found)
     return record
@@ -178,12 +183,14 @@ def _node_groups(found: Explanation) -> list[NodesWithReason]:
 
 
 def _is_in_doubt(found: Explanation, cluster: Snapshot) -> bool:
-    """Whether the scheduler names another cause, or more nodes than were saved. Counts may differ in an old message."""
+    """Whether the scheduler names another cause, or far more nodes than were saved. An old message has old counts."""
     said = found.scheduler_said
     if said is None or said.agrees:
         return False
     causes = {each.cause for judged in found.nodes for each in (*judged.reasons, *judged.blockers)}
-    return said.cause not in causes or (not cluster.is_whole and (said.nodes_total or 0) > len(found.nodes))
+    return said.cause not in causes or (
+        not cluster.is_whole and (said.nodes_total or 0) * _LEAST_SAVED > len(found.nodes)
+    )
 
 
 def _victims_gone_by(cluster: Snapshot, waiting: Waiting) -> float | None:

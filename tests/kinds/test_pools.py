@@ -215,7 +215,7 @@ def test_a_pod_that_asks_for_the_tainted_nodes_is_told_to_tolerate_them(diagnose
     reserved = node("gpu-0", "gpu", taints=[make.taint(GPU)])
     waiting = pod("ads", nodeSelector={POOL: "gpu"}, reason="node(s) had untolerated taint(s)")
     summary = diagnose(node("a"), reserved, waiting).only()["fixes"][0]["summary"]
-    assert ("tolerate" in summary, "Risk" in summary) == (True, False)
+    assert ("tolerate" in summary, "Risk" in summary) == (True, True)
 
 
 @pytest.mark.parametrize(("age", "expected"), [(60, []), (1000, ["nodes_unavailable/not_ready"])])
@@ -339,3 +339,116 @@ def test_a_workload_that_waited_before_a_node_was_lost_belongs_to_that_outage(di
     lost = node("lost", ready="Unknown", taints=[NOT_READY | {"timeAdded": stamp(START)}])
     outcome = diagnose(*full(), lost, pod("ads", since=START - 900), pod("ads", 1, since=START + 40))
     assert alerts(outcome) == ["nodes_unavailable/not_ready"]
+
+
+def selecting(pool="general"):
+    return [
+        pod(team, nodeSelector={POOL: pool}, reason="node(s) didn't match Pod's node affinity/selector")
+        for team in TEAMS
+    ]
+
+
+def test_two_changes_to_a_pool_are_one_alert_and_one_command(diagnose):
+    nodes = [node(name, taints=[make.taint("repair")]) for name in "ab"]
+    running = [pod("base", index, on=name, nodeSelector={"disk": "ssd"}) for index, name in enumerate("ab")]
+    waiting = [pod(team, nodeSelector={"disk": "ssd"}, reason="node(s) had untolerated taint(s)") for team in TEAMS]
+    outcome = diagnose(*nodes, node("other", "other"), *running, *waiting)
+    assert len(alerts(outcome)) == 1
+    assert set(outcome.only("pool_blocked")["fixes"][0]["command"].split(" && ")) == {
+        "kubectl taint nodes a b repair:NoSchedule-",
+        "kubectl label nodes a b disk=ssd --overwrite",
+    }
+
+
+def test_a_new_taint_on_a_pool_that_is_also_full_is_one_alert(diagnose):
+    assert alerts(diagnose(*full(taints=[make.taint("repair")]), node("o", "other"), *selecting())) == [
+        "pool_blocked/tainted"
+    ]
+
+
+@pytest.mark.parametrize("effects", [["NoExecute"], ["NoExecute", "NoSchedule"]])
+def test_a_taint_that_evicted_pods_with_nowhere_else_to_run_is_one_alert(diagnose, effects):
+    nodes = [node(name, taints=[{"key": "patching", "effect": effect} for effect in effects]) for name in "ab"]
+    owners = [
+        {
+            "kind": "ReplicaSet",
+            "metadata": {"namespace": team, "name": "app-7d68cdddd8", "creationTimestamp": stamp(LONG_AGO)},
+        }
+        for team in TEAMS
+    ]
+    outcome = diagnose(*nodes, *owners, *(pod(team, reason="node(s) had untolerated taint(s)") for team in TEAMS))
+    assert alerts(outcome) == ["pool_blocked/tainted"]
+    assert outcome.only("pool_blocked")["fixes"][0]["command"].count("patching") == len(effects)
+
+
+def test_a_full_pool_does_not_count_an_idle_node_that_its_pods_may_not_use(diagnose):
+    idle = node("gpu", taints=[make.taint("gpu")])
+    assert diagnose(*full(), idle, *map(pod, TEAMS)).only("pool_blocked")["facts"]["nodes"] == [
+        "general-0",
+        "general-1",
+    ]
+
+
+def test_the_cause_is_what_stops_the_nodes_that_the_pod_selects(diagnose):
+    found = diagnose(node("a", "other"), node("z", taints=[make.taint("ml")]), selecting()[0]).only("failed_scheduling")
+    assert found["cause"] == "taint"
+    assert "On the closest node, z, ml:NoSchedule is not tolerated" in found["summary"]
+    assert "Risk" in found["fixes"][0]["summary"]
+
+
+def test_a_dump_is_explained_although_a_node_has_gone_since_the_refusal(diagnose):
+    waiting = make.refused(pod("ads", cpu="64"), "0/11 nodes are available: 11 Insufficient cpu.", stamp(START))
+    found = diagnose(*(node(f"n{index}") for index in range(10)), waiting).only("failed_scheduling")
+    assert found["facts"]["explanation"]["fit"] == "never"
+
+
+def test_a_label_is_not_first_put_on_a_node_of_some_pool(diagnose):
+    waiting = pod(
+        "ads", nodeSelector={"acme.io/chip": "tpu"}, reason="node(s) didn't match Pod's node affinity/selector"
+    )
+    fixes = diagnose(node("a"), waiting).only("failed_scheduling")["fixes"]
+    assert fixes[0]["summary"].startswith("Add a node")
+    assert all("Risk" in fix["summary"] for fix in fixes if "kubectl label" in (fix.get("command") or ""))
+
+
+def test_a_label_is_put_back_where_the_workloads_own_pods_run(diagnose):
+    spec = {"nodeSelector": {"disk": "ssd"}, "reason": "node(s) didn't match Pod's node affinity/selector"}
+    found = diagnose(node("a", "other"), node("z"), pod("ads", 1, on="z", **spec), pod("ads", **spec))
+    assert found.only("failed_scheduling")["fixes"][0]["command"] == "kubectl label nodes z disk=ssd"
+
+
+def test_drains_of_two_pools_are_two_diagnoses(diagnose):
+    drained = [node(pool, pool) for pool in ("elm", "oak")]
+    for each, time in zip(drained, (START - 60, START), strict=True):
+        taint = make.taint("node.kubernetes.io/unschedulable") | {"timeAdded": stamp(time)}
+        each["spec"] |= {"unschedulable": True, "taints": [taint]}
+    assert [each["facts"]["nodes"] for each in diagnose(node("a"), *drained).diagnoses] in (
+        [["elm"], ["oak"]],
+        [["oak"], ["elm"]],
+    )
+
+
+def test_a_new_daemon_set_that_takes_next_to_nothing_is_not_blamed(diagnose):
+    daemon = pod("sec", on="general-0", cpu="10m", owner="DaemonSet/logs")
+    owner = {
+        "kind": "DaemonSet",
+        "metadata": {"namespace": "sec", "name": "logs", "creationTimestamp": stamp(START - 9)},
+    }
+    assert diagnose(*full(), daemon, owner, *map(pod, TEAMS)).only("pool_blocked")["facts"]["changes"] == []
+
+
+def test_the_nodes_to_add_are_like_the_one_that_they_were_counted_by(diagnose):
+    large = [node("z-large", cpu="16"), pod("large", on="z-large", cpu="16")]
+    assert "z-large" in diagnose(*full(), *large, *map(pod, TEAMS)).only("pool_blocked")["fixes"][0]["summary"]
+
+
+def test_an_autoscaler_that_is_down_is_not_blamed_for_a_pool_that_it_does_not_grow(diagnose):
+    waiting = [pod(team, nodeSelector={POOL: "static"}) for team in TEAMS]
+    items = [*full("static"), node("g"), status(general=(1, 5)), lease("cluster-autoscaler", START - 600), *waiting]
+    assert alerts(diagnose(*items)) == ["pool_blocked/full"]
+
+
+def test_a_request_is_not_first_cut_to_a_fraction(diagnose):
+    nearly_full = [node("a"), pod("base", on="a", cpu="3")]
+    outcome = diagnose(*nearly_full, pod("ads", cpu="9"), pod("maps", cpu="2"))
+    assert not any("from 9 to" in each["fixes"][0]["summary"] for each in outcome.diagnoses)

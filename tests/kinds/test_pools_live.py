@@ -3,9 +3,19 @@
 import shlex
 
 import pytest
+from msgspec import structs
 
 from pipeline.model.commands import in_context
-from pipeline.model.records import Condition, ControllerLease, PoolBlock, PoolBlocks, PoolCheck
+from pipeline.model.records import (
+    Condition,
+    ControllerLease,
+    NodeOutage,
+    NodeOutages,
+    OutageCheck,
+    PoolBlock,
+    PoolBlocks,
+    PoolCheck,
+)
 from tests.simulation import happenings as life
 from tests.simulation import lines
 from tests.simulation.fleet import Fleet
@@ -171,3 +181,32 @@ def test_each_command_of_several_gets_the_context_and_a_quoted_joint_is_text():
     expected = f"{patch} --context=b | kubectl replace --context=b && systemctl restart kubelet"
     assert in_context(in_context(command, "a"), "b") == expected
     assert in_context(expected, None) == command
+
+
+def test_a_pool_keeps_its_alert_while_the_next_pod_of_a_workload_waits(cluster, fleet):
+    waiting = [wait_in_pool(cluster, name) for name in ("web", "api")]
+    for pods in waiting:
+        cluster.after(60, cluster.make_room, pods)
+    cluster.after(61, wait_in_pool, cluster, "db")
+    cluster.after(50, report, cluster, BLOCK)
+    assert fleet.run(120).alerted == ["pool_blocked/full warning"]
+    assert "db" in fleet.only("pool_blocked/full").summary
+
+
+def test_a_node_that_joins_after_another_is_as_new_as_that_one_was(cluster, fleet):
+    def joining(name):
+        outage = NodeOutage(
+            key="joining@1", cause="not_ready", since=cluster.now, node_count=1, nodes=[name], are_joining=True
+        )
+        wider = structs.replace(outage, node_count=2 if name == "first" else 1)
+        cluster.send(NodeOutages(source="nodes", time=cluster.now, nodes_total=9, outages=[wider]))
+
+    pods = life.stuck(cluster, "web")
+    joining("first")
+    cluster.after(60, joining, "second")
+    cluster.after(
+        61,
+        cluster.send,
+        OutageCheck(source="nodes", time=cluster.now + 61, workload=pods.pods[0].workload, outage="joining@1"),
+    )
+    assert fleet.run(68).alerted == ["failed_scheduling/insufficient_resources warning"]

@@ -102,7 +102,7 @@ def _sentences(
             else f"{acting} is adding capacity."
         )
     elif episode.joining and not episode.is_due:
-        yield f"The new node {episode.joining} will have room for it, and is not ready yet."
+        yield f"The new node {episode.joining} suits it, and is not ready yet."
     else:
         if not rule and episode.explained and episode.explained.fit not in _NO_HELP:
             yield episode.explained.summary

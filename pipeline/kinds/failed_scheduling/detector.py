@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+from msgspec import structs
+
 from pipeline.episodes.detector import DetectorState
 from pipeline.episodes.episode import Step
 from pipeline.kinds.failed_scheduling import KIND, RefusalFacts
@@ -191,7 +193,11 @@ class FailedSchedulingDetector(RefusedPodTracker):
 
     def _verdict(self, episode: RefusedPods) -> Verdict:
         cause, verdict = episode.filed_as
-        return verdict if self.policy.rules and self.policy.rule(cause) else self.state.nodes.refine(verdict)
+        if self.policy.rules and self.policy.rule(cause):
+            return verdict
+        if cause == "node_selector" and episode.explained and episode.explained.cause_on_selected_nodes:
+            return structs.replace(verdict, cause=episode.explained.cause_on_selected_nodes)
+        return self.state.nodes.refine(verdict)
 
     def _successor(self, episode: RefusedPods) -> RefusedPods | None:
         """A CronJob's next run may fail for another cause. A report may quote a message again under its pod's name."""

@@ -100,7 +100,9 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
             episode.latest, episode.nodes_total = outage, report.nodes_total
             # A node that is ready again but still tainted looks like one that is joining.
             is_returning = outage.are_joining and not episode.widest.are_joining
-            if outage.node_count >= episode.widest.node_count and not is_returning:
+            # New nodes come one after another, and each has its own time to get ready.
+            is_untold = outage.are_joining and episode.widest.are_joining and episode.publication is None
+            if is_untold or (outage.node_count >= episode.widest.node_count and not is_returning):
                 episode.widest, episode.widest_at = outage, time
                 episode.is_large |= _is_large(outage, report.nodes_total)
                 episode.worst = max(outage, episode.worst, key=lambda each: each.node_count)

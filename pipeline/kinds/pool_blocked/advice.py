@@ -56,7 +56,9 @@ def fixes(block: PoolBlock) -> list[Fix]:
     """A change is undone first, and then room is added. Each workload's own diagnosis has what it could change."""
     node = next(iter(block.nodes), None)
     pods = kubectl("get", "pods", all_namespaces=True, output="wide", field_selector=f"spec.nodeName={node}")
-    where = f"to the pool {pool_name(block.scope)}" if block.scope else f"like {node}"
+    where = (
+        f"to the pool {pool_name(block.scope)} with the size and labels of {node}" if block.scope else f"like {node}"
+    )
     add = Fix(f"Add {counted(block.needed_nodes or 1, 'node')} {where}, or let an autoscaler add them.")
     match block.cause:
         case "full":

@@ -107,7 +107,13 @@ class PoolDetector(Detector[BlockedPool]):
         # A workload that has been placed stays in the incident, unless it now waits for something else.
         placed = (each for each in episode.waited.values() if not self.cluster.refused(each))
         scope = Scope(workloads=tuple(dict.fromkeys([*episode.workloads.values(), *placed])))
-        return Finding(block.cause, "info", subject, scope=scope, can_explain=True)
+        # A StatefulSet's next pod begins a hold of its own, and the alert must not lapse meanwhile.
+        has_alerted = episode.publication is not None and episode.publication.peak_severity != "info"
+        stands = has_alerted and episode.is_open and not (refused and all(each.may_queue for each in refused))
+        outline = f"{block.node_count} {len(refused) > 1}"
+        return Finding(
+            block.cause, "warning" if stands else "info", subject, scope=scope, can_explain=True, outline=outline
+        )
 
     def _is_shared(self, refused: list[RefusedWorkload]) -> bool:
         """A workload that already has an alert keeps it, until a second one has waited out its hold too."""

@@ -6,6 +6,7 @@ from itertools import product
 from pipeline.model.observations import Excerpt
 from pipeline.model.policy import Policy
 from pipeline.model.times import DAY
+from pipeline.model.workloads import Workload
 from pipeline.parse.reporters.autoscalers import CLUSTER_AUTOSCALER, ScaleUpRefused
 from pipeline.state.cluster import ClusterState, RefusedWorkload
 from pipeline.state.controller_leases import CONTROLLER_MANAGER, LapsedLease
@@ -29,8 +30,7 @@ def silent_faults(cluster: ClusterState, policy: Policy) -> Iterator[tuple[Refus
     """Each workload that such a fault keeps waiting, with a report and its evidence."""
     if down := autoscaler_down(cluster, policy):
         for waiting in cluster.refused(None):
-            # A pod that suits no node may suit no group either.
-            if waiting.needs_node and ((check := cluster.pools.of(waiting.workload)) is None or check.pools):
+            if waiting.needs_node and _may_have_a_group(waiting.workload, cluster):
                 yield waiting, ScaleUpRefused(down.program, "autoscaler_down", "", is_current=True), down.excerpt
         return
     # A third of the hold is early enough for the fault to be known when its pods alert.
@@ -44,3 +44,11 @@ def silent_faults(cluster: ClusterState, policy: Policy) -> Iterator[tuple[Refus
         if machine.autoscaler == waiting.autoscaler and is_its_pool and not is_unchecked:
             report = ScaleUpRefused(machine.autoscaler, "not_joining", "", pools=machine.pools, is_current=True)
             yield waiting, report, excerpt
+
+
+def _may_have_a_group(workload: Workload, cluster: ClusterState) -> bool:
+    """A pod that suits no node may suit no group either. Not every pool is one of the autoscaler's groups."""
+    if (check := cluster.pools.of(workload)) is None:
+        return True
+    grown = [cluster.pools.pool_of_group(group.name) for group in cluster.autoscalers.groups]
+    return bool(check.pools) and (not grown or any(pool is None or pool in check.pools for pool in grown))

@@ -10,7 +10,9 @@ from pipeline.model.text import as_name, listing
 _TAINT = lazy_pattern(r"taint \{([^:{}]+): ?([^{}]*)\}")
 _CLAIM = lazy_pattern(r"persistentvolumeclaim \"([^\"]+)\"")
 _URL = lazy_pattern(r"https?://[^\s\"]+[^\s\":]")
-_SET_BY_KUBELET = lazy_pattern(r"(?:^|\.)(?:kubernetes|k8s)\.io/")
+_SET_BY_KUBELET_OR_CLOUD = lazy_pattern(
+    r"(?:^|\.)(?:(?:kubernetes|k8s)\.io|karpenter\.sh|(?:amazonaws|google|azure)\.com)/"
+)
 _DIVISIBLE = ("cpu", "CPU", "memory", "ephemeral-storage", "hugepages-")
 _TAINT_COLUMNS = "custom-columns=NAME:.metadata.name,TAINTS:.spec.taints[*].key"
 
@@ -40,11 +42,19 @@ def for_selector(pod: RefusedPod) -> list[Fix]:
         return [Fix(advice, pod.show(".spec.nodeSelector}{.spec.affinity.nodeAffinity")), labels]
     pairs = [f"{key}={value}" for key, value in selector.items()]
     check = Fix("See which nodes match.", kubectl("get", "nodes", selector=f"{','.join(pairs)}"))
+    # The scheduler looks at a node's labels only after its taints.
+    if any(
+        reason.cause != "node_selector" and not is_control_plane_taint(reason.text) for reason in pod.verdict.reasons
+    ):
+        advice = (
+            "See which nodes match: they may be the tainted or cordoned ones. If none does, correct the nodeSelector."
+        )
+        return [Fix(advice, check.command)]
     only = pod.nodes[0] if len(pod.nodes) == 1 else None
     lacking = [
         pair
         for pair, (key, value) in zip(pairs, selector.items(), strict=True)
-        if not _SET_BY_KUBELET.search(key) and not (only and only.labels.get(key) == value)
+        if not _SET_BY_KUBELET_OR_CLOUD.search(key) and not (only and only.labels.get(key) == value)
     ]
     if not lacking:
         return [Fix(f"Add a node with {listing(pairs)}, or correct the pod's nodeSelector or node affinity."), check]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pipeline.placement.fixes.plan import Cost, Plan
 from pipeline.placement.objects.nodes import HOSTNAME
 from pipeline.placement.objects.selectors import Requirement, Requirements
+from pipeline.placement.pools.labels import pool_of
 from pipeline.placement.pools.mishaps import former_label
 
 # These labels say what a node is, or which pool made it. Setting one by hand would only make it untrue.
@@ -39,7 +40,10 @@ def relabel(plan: Plan, wanted: Requirement, *, cost: Cost | None = None) -> Ite
         text = f"label {node.name} with {key}={value}{instead}"
     else:
         return
-    cost = cost or (Cost.CHANGE_LABEL if key in node.labels else Cost.ADD_LABEL)
+    is_of_a_pool = bool(pool_of(node).partition("=")[2])
+    cost = cost or (
+        Cost.CHANGE_LABEL if key in node.labels else Cost.LABEL_POOL_NODE if is_of_a_pool else Cost.ADD_LABEL
+    )
     yield plan.change_node(Cost.LABEL_NEW_NODE if node.is_new else cost, "label_node", text, labels=labels)
 
 

@@ -41,6 +41,7 @@ class Cost(IntEnum):
     ADD_NODE = 70
     RAISE_SKEW = 72
     RAISE_POD_LIMIT = 75
+    LABEL_POOL_NODE = 78
     CHANGE_LABEL = 80
     DROP_RULE = 90
     MOVE_POD = 100

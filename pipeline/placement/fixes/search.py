@@ -81,5 +81,6 @@ def _starts(closest_first: list[Judged], template: Template) -> list[Judged]:
         labels = judged.node.labels
         meant = (each.allows(labels.get(each.key)) for each in template.near_misses.values())
         has_key = (each.subject.key in labels for each in judged.blockers if each.rule == "label" and each.subject)
-        starts.setdefault((*meant, *has_key, *(blocker.heading for blocker in judged.blockers)), judged)
+        was_host = judged.node.name in template.former_hosts and any(each.rule == "label" for each in judged.blockers)
+        starts.setdefault((was_host, *meant, *has_key, *(blocker.heading for blocker in judged.blockers)), judged)
     return list(starts.values())[:_MOST_STARTS]

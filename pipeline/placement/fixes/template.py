@@ -21,6 +21,9 @@ class Template:
         self.fixed_resources = {name for each in entries for name in each.largest_ratio}
         # The workload's own pods, which no fix moves: their replacements would only wait in turn.
         self.own_pods = {pod.key for pod in replicas.running}
+        # The nodes that may have had a label which the pod asks for.
+        relabelled = (name for name, past in cluster.history.nodes.items() if past.lost_labels)
+        self.former_hosts = {*(pod.node for pod in replicas.running), *relabelled}
 
     def has_container(self, container: Container) -> bool:
         written = self.written

@@ -83,7 +83,11 @@ class Fixer:
         lacks_only_room = any(all(each.rule in ROOM_RULES for each in n.blockers) for n in self._nodes if n.is_suitable)
         is_workaround = played.takes_reserved_nodes or (lacks_only_room and not change.kinds.isdisjoint(_WORKAROUNDS))
         is_undone = Cost.UNDO in change.kinds and not is_workaround
-        return change.is_harmful, not is_undone, not played.outcome.is_finished, is_workaround, played.rivals > 0
+        # A pod that asks for so much less than it was meant to have is unlikely to work.
+        asked = change.replicas.current.pod.requests.items()
+        is_starved = any(4 * change.template.pod.requests.get(name, 0) < amount for name, amount in asked)
+        is_harmful = change.is_harmful or is_starved
+        return is_harmful, not is_undone, not played.outcome.is_finished, is_workaround, played.rivals > 0
 
     def _takes_reserved_nodes(self, change: WorkloadChange) -> bool:
         """A pod has asked for a tainted node if only such nodes have its labels or its devices."""

@@ -201,10 +201,12 @@ def risks(played: Played) -> Iterator[str]:
         yield f"it undoes a drain, so ask first why {listing(nodes)} {'is' if len(nodes) == 1 else 'are'} cordoned"
     if change.targets("untaint_node"):
         yield "if the taint was meant, pods return to a node that somebody is clearing"
-    if played.takes_reserved_nodes:
+    if Cost.TOLERATE in change.kinds:
         yield "the taint keeps those nodes for other pods, or for maintenance"
     if Cost.LOWER_REQUEST in change.kinds:
         yield "a pod that uses more than it requests is slowed down or evicted first"
+    if Cost.LABEL_POOL_NODE in change.kinds:
+        yield "that pool may be meant for other pods, and its next node will lack the label"
     if Cost.CHANGE_LABEL in change.kinds:
         yield "pods that select the label's present value lose that node"
     if Cost.TOLERATE_CONTROL_PLANE in change.kinds:

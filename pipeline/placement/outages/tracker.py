@@ -16,6 +16,7 @@ from pipeline.placement.pools.labels import ZONE_LABELS, pool_of, zone_of
 
 # Nodes that go away within this time of each other, for one cause, are one outage.
 _ONE_OUTAGE = 10 * MINUTE
+_ONE_COMMAND = 15.0
 # Nodes are deleted all day, so a deleted node counts as absent only for this long, unless pods wait for it.
 _MISSED_FOR = 10 * MINUTE
 # An upgrade adds a node up to this long before it drains the one that it replaces.
@@ -111,11 +112,14 @@ class NodeTracker:
         for name, absence in self._missed():
             # Joining nodes are kept apart, so that the replacements of lost nodes do not count as lost.
             sort, since = "joining" if absence.is_joining else absence.cause, absence.since or 0.0
+            # Each pool is drained for a reason of its own, unless one command cordoned several.
+            place = f"{sort} {pool_of(self._nodes[name])}" if sort == "drained" else sort
             if name not in self._outage_of:
-                key, time = latest.get(sort, ("", 0.0))
-                self._outage_of[name] = key if key and since - time <= _ONE_OUTAGE else f"{sort}@{since:.0f}"
+                near = ((latest.get(place), _ONE_OUTAGE), (latest.get(sort), _ONE_COMMAND))
+                keys = (last[0] for last, reach in near if last and since - last[1] <= reach)
+                self._outage_of[name] = next(keys, f"{sort}@{since:.0f}")
             key = self._outage_of[name]
-            latest[sort] = key, since
+            latest[sort] = latest[place] = key, since
             members.setdefault(key, []).append((self._nodes[name], absence))
         return [AbsentNodes(key, members[key]) for key in reversed(members)][:_MOST_OUTAGES]
 

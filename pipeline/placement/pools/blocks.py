@@ -12,6 +12,7 @@ from pipeline.model.records import PoolBlock, RecentChange
 from pipeline.model.text import counted, listing, printable
 from pipeline.model.times import HOUR
 from pipeline.placement.attempt import Attempt
+from pipeline.placement.filters.node_choice import is_open_to
 from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.quantities import ONE, describe_need, describe_number, resource_name
@@ -38,13 +39,22 @@ class Blocked(NamedTuple):
     pod_count: int
     since: float
     prospects: Prospects
+    fits_since: float | None = None
 
 
 def describe_block(pools: Pools, obstacle: PoolObstacle, blocked: list[Blocked]) -> PoolBlock:
     if obstacle.cause in ("full", "pod_limit"):
         return _without_room(pools, obstacle, blocked)
-    describe = {"relabelled": _relabelled, "devices_lost": _without_devices}.get(obstacle.cause, _tainted)
-    return describe(pools, obstacle, blocked)
+    # The same nodes may have had several changes, and the pods run again only once all are undone.
+    first, nodes = blocked[0].prospects.obstacles, set(blocked[0].prospects.obstacles[obstacle])
+    others = (each for each in first if each != obstacle and each.cause in ("tainted", "relabelled"))
+    shared = [each for each in others if nodes <= set(first[each]) and pools.still_has(each, blocked[0].waiting)]
+    describers = {"relabelled": _relabelled, "devices_lost": _without_devices}
+    block, *rest = (describers.get(each.cause, _tainted)(pools, each, blocked) for each in (obstacle, *shared[:3]))
+    undo = [fix for each in (block, *rest) for fix in each.undo]
+    if len(undo) > 1 and all(fix.command for fix in undo):
+        undo = [Fix(" ".join(fix.summary for fix in undo), " && ".join(fix.command or "" for fix in undo))]
+    return structs.replace(block, changes=[change for each in (block, *rest) for change in each.changes], undo=undo)
 
 
 def _block(obstacle: PoolObstacle, nodes: list[CandidateNode], **fields: Any) -> PoolBlock:
@@ -111,10 +121,20 @@ def _without_room(pools: Pools, obstacle: PoolObstacle, blocked: list[Blocked]) 
     if obstacle.part:
         attempt = Attempt(cluster, blocked[0].waiting)
         nodes = [node for node in nodes if attempt.judge(node).is_suitable]
+    wishes = [each.waiting.wishes for each in blocked[:_MOST_NAMES]]
+    nodes = [node for node in nodes if not node.taints or any(is_open_to(each, node) for each in wishes)]
+    # The first node is the one that the fix names.
+    model = max(
+        sample, key=lambda each: (each.allocatable.get("cpu", 0), each.allocatable.get("memory", 0)), default=None
+    )
+    nodes.sort(key=lambda node: node is not model)
     short = {name for each in blocked for name in each.prospects.short} if obstacle.cause == "full" else set()
     since = min(each.since for each in blocked) - _SHORTLY
     pods = [pod for node in sample for pod in cluster.pods_on(node.name)]
-    found = [*_new_daemon_sets(cluster, pods, short, since), *_raised_requests(cluster, pods, blocked, short, since)]
+    found = [
+        *_new_daemon_sets(cluster, pods, blocked, short, since),
+        *_raised_requests(cluster, pods, blocked, short, since),
+    ]
     changes = [*(change for change, _ in found), *_deleted_nodes(cluster, pool, since)]
     return _block(
         obstacle,
@@ -122,7 +142,7 @@ def _without_room(pools: Pools, obstacle: PoolObstacle, blocked: list[Blocked]) 
         scope=pool or None,
         detail=listing(map(resource_name, sorted(short))),
         needed=_needed(blocked, short) if short else {"pods": str(sum(each.pod_count for each in blocked))},
-        needed_nodes=_needed_nodes(cluster, sample, blocked),
+        needed_nodes=_needed_nodes(cluster, model, blocked) if model else 0,
         changes=changes[:_MOST_CHANGES],
         undo=[fix for _, fix in found[:2]],
     )
@@ -135,11 +155,8 @@ def _needed(blocked: list[Blocked], resources: set[str]) -> dict[str, str]:
     return {name: describe_number(name, total(name), up=True) for name in sorted(resources)}
 
 
-def _needed_nodes(cluster: Snapshot, sample: list[CandidateNode], blocked: list[Blocked]) -> int:
-    """How many more of the pool's largest node would hold all the pods, beside its DaemonSets."""
-    if not sample:
-        return 0
-    node = max(sample, key=lambda each: (each.allocatable.get("cpu", 0), each.allocatable.get("memory", 0)))
+def _needed_nodes(cluster: Snapshot, node: CandidateNode, blocked: list[Blocked]) -> int:
+    """How many more of this node would hold all the pods, beside its DaemonSets."""
     daemons = cluster.placement.daemons_by_node.get(node.name, [])
     taken = sum_requests(daemons) | {"pods": len(daemons) * ONE}
 
@@ -151,14 +168,18 @@ def _needed_nodes(cluster: Snapshot, sample: list[CandidateNode], blocked: list[
 
 
 def _new_daemon_sets(
-    cluster: Snapshot, pods: list[PodFootprint], short: set[str], since: float
+    cluster: Snapshot, pods: list[PodFootprint], blocked: list[Blocked], short: set[str], since: float
 ) -> Iterator[tuple[RecentChange, Fix]]:
-    """Those that came after the pool's other pods, and take some of what is short."""
+    """Those that came after the pool's other pods, and without which a waiting pod would fit."""
     in_use_since = min((pod.started for pod in pods if not pod.belongs_to_node), default=inf)
     for (namespace, name), pod in {(p.namespace, p.owner_name): p for p in pods if p.owner_kind == "DaemonSet"}.items():
         daemon_set = cluster.controller("DaemonSet", namespace, name)
         takes = listing(describe_need(each, pod.requests[each]) for each in sorted(short) if pod.requests.get(each))
-        if daemon_set and daemon_set.created > max(since, in_use_since) and (takes or not short):
+        if not daemon_set or daemon_set.created <= max(since, in_use_since):
+            continue
+        own = [each for each in pods if (each.namespace, each.owner_name) == (namespace, name)]
+        attempts = (Attempt(cluster.without(own), each.waiting) for each in blocked[:_MOST_NAMES])
+        if any(attempt.fits(cluster.nodes[each.node]) for attempt in attempts for each in own):
             what = f"The DaemonSet {daemon_set.key} was created, and takes {takes or 'a place'} on each node"
             advice = f"If the new DaemonSet {daemon_set.key} can do with less, or without this pool, change it."
             yield RecentChange(what, daemon_set.created, daemon_set.manager), Fix(advice)

@@ -1,6 +1,6 @@
 """What the pools hold out for one refused pod: a node that is coming, or the reasons for which they keep it off."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -55,6 +55,8 @@ class Prospects(NamedTuple):
     short: set[str]
     joining: str | None
     pools: list[str]
+    # A node has room for it now, so it is about to be placed, or is refused for a reason that is not modelled.
+    fits: bool = False
 
 
 class Pools:
@@ -86,11 +88,27 @@ class Pools:
                 pools.append(pool)
                 full |= _lack_of_room(pool, judged, suitable)
                 short.update(each.subject for node in suitable for each in node.blockers if each.rule == "resource")
-        # A pod that fits somewhere is refused for a reason that is not modelled, or is about to be placed.
         fits = any(attempt.fits(node) for pool in pools for node in self._samples[pool])
-        undoable = grouped((obstacle, node.name) for obstacle, node in self._undone(waiting) if attempt.fits(node))
+        changed = list(self._undone(waiting))
+        judged = [attempt.judge(node) for node in self._restored(node for _, node in changed)]
+        # A pod with no other pool waits for the change to be undone, even if it then needs room too.
+        usable = {each.node.name for each in judged if not each.blockers or (not pools and _lacks_only_room(each))}
+        undoable = grouped((obstacle, node.name) for obstacle, node in changed if node.name in usable)
         joining = next((node.name for node in self._joining(waiting) if attempt.fits(node)), None)
-        return Prospects({} if fits else undoable | full, short, joining, pools or self._any_pools(waiting, attempt))
+        obstacles = {} if fits else undoable | full
+        return Prospects(obstacles, short, joining, pools or self._any_pools(waiting, attempt), fits)
+
+    def _restored(self, versions: Iterable[CandidateNode]) -> Iterator[CandidateNode]:
+        """Each node with all its changes undone, from its versions with one undone."""
+        for name, alike in grouped((node.name, node) for node in versions).items():
+            now = self.cluster.nodes[name]
+            yield structs.replace(
+                now,
+                taints=tuple(taint for taint in now.taints if all(taint in node.taints for node in alike)),
+                labels=now.labels | dict(pair for node in alike for pair in node.labels.items() - now.labels.items()),
+                allocatable=now.allocatable
+                | dict(pair for node in alike for pair in node.allocatable.items() - now.allocatable.items()),
+            )
 
     def still_has(self, obstacle: PoolObstacle, waiting: Waiting) -> bool:
         if obstacle.cause in LACK_OF_ROOM:
@@ -163,17 +181,25 @@ class Pools:
         return [node for node, is_late in zip(nodes, said, strict=True) if is_late or is_unanimous]
 
     def _has_evicted(self, node: CandidateNode, taint: Taint) -> bool:
-        """Whether two workloads must have run here: they select the node, and are older than any pod that they have."""
-        if taint.effect != "NoExecute":
+        """Whether two workloads must have run here: they are older than their pods, and suit no other node."""
+        if not any((each.key, each.effect) == (taint.key, "NoExecute") for each in node.taints):
             return False
-        waiting = self.cluster.placement.waiting
-        selecting = (each for each in waiting if each.wishes.node_selector or each.wishes.node_affinity)
-        evicted = 0
-        for (namespace, kind, name), pods in grouped((_owner(each.pod), each) for each in selecting).items():
+        evicted, has_devices = 0, any("/" in name and amount for name, amount in node.allocatable.items())
+        for (namespace, kind, name), pods in grouped(
+            (_owner(e.pod), e) for e in self.cluster.placement.waiting
+        ).items():
             owner, wishes = self.cluster.controller(kind, namespace, name), pods[0].wishes
             is_older = owner is not None and 0 < owner.created < min(each.since for each in pods) - _FIRST_VERDICT
-            evicted += is_older and not wishes.tolerate(taint) and not node_choice.unmet_requirements(wishes, node)
+            if is_older and not wishes.tolerate(taint) and not node_choice.unmet_requirements(wishes, node):
+                is_selected = bool(wishes.node_selector or wishes.node_affinity)
+                evicted += is_selected or not (has_devices or self._has_other_nodes(pods[0]))
         return evicted > 1
+
+    def _has_other_nodes(self, waiting: Waiting) -> bool:
+        nodes = self.cluster.nodes.values()
+        return bool(self.cluster.history.deleted) or not all(
+            node_choice.is_barred_from(waiting.wishes, n) for n in nodes
+        )
 
     def _stays_uninitialized(self, node: CandidateNode, taint: Taint) -> bool:
         past = self.past(node)
@@ -264,6 +290,10 @@ def _initialized(node: CandidateNode) -> CandidateNode:
     return structs.replace(node, taints=tuple(taint for taint in node.taints if not is_start_up_taint(taint.key)))
 
 
+def _lacks_only_room(node: Judged) -> bool:
+    return node.is_suitable and all(each.rule in ROOM_RULES for each in node.blockers)
+
+
 def _lack_of_room(pool: str, judged: list[Judged], suitable: list[Judged]) -> dict[PoolObstacle, list[str]]:
     def is_full(node: Judged) -> bool:
         return any(
@@ -271,7 +301,7 @@ def _lack_of_room(pool: str, judged: list[Judged], suitable: list[Judged]) -> di
             for each in node.blockers
         )
 
-    only_full = [node for node in suitable if node.blockers and all(each.rule in ROOM_RULES for each in node.blockers)]
+    only_full = [node for node in suitable if node.blockers and _lacks_only_room(node)]
     if not only_full or not all(map(is_full, suitable)):
         return {}
     at_limit = sum(node.blockers[0].rule == "pod_count" for node in only_full)

@@ -16,6 +16,8 @@ from pipeline.placement.snapshot import Snapshot
 _MOST_BLOCKS = 50
 _MOST_POOLS = 200
 _MOST_OF_A_CHECK = 20
+# The scheduler's longest back-off is 10 s.
+_TO_BE_PLACED = 15.0
 
 
 def refused_pods(pods: Iterable[Waiting]) -> dict[Workload, list[Waiting]]:
@@ -40,7 +42,11 @@ class PoolSurvey:
             prospects = pools.prospects(last)
             # The scheduler is making room for a pod that has a nominated node.
             prospects = prospects._replace(obstacles={}) if all(each.pod.node for each in pods) else prospects
-            self._blocked[workload] = Blocked(last, len(pods), since, prospects)
+            before, fits_since = self._blocked.get(workload), None
+            # A new node is full again in seconds, and the block must not end and begin anew meanwhile.
+            if prospects.fits and before and now - (fits_since := before.fits_since or now) < _TO_BE_PLACED:
+                prospects = prospects._replace(obstacles=before.prospects.obstacles, short=before.prospects.short)
+            self._blocked[workload] = Blocked(last, len(pods), since, prospects, fits_since)
             seen.append(workload)
             if not goes_on():
                 break
