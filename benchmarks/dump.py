@@ -36,11 +36,23 @@ def write_dump(path: Path, nodes: int) -> None:
         file.write(b'],"kind":"List","metadata":{"resourceVersion":""}}\n')
 
 
+def write_as_yaml(dump: Path, path: Path) -> None:
+    """As kubectl writes it, with sorted keys."""
+    import yaml
+
+    with path.open("w") as file:
+        file.write("apiVersion: v1\nitems:\n")
+        for item in orjson.loads(dump.read_bytes())["items"]:
+            file.write(yaml.dump([item], Dumper=yaml.CSafeDumper))
+        file.write('kind: List\nmetadata:\n  resourceVersion: ""\n')
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--without-tenfold", action="store_true", help="leave out the dump of ten times the size")
+    parser.add_argument("--yaml", action="store_true", help="compare diagnose on the same dumps as YAML")
     options = parser.parse_args()
     with TemporaryDirectory() as name:
         folder = Path(name)
@@ -60,6 +72,13 @@ def main() -> None:
                 larger = cost_of(schedwatch(*words, tenfold), folder / "output")
                 time, memory = larger.seconds / cost.seconds, larger.megabytes / cost.megabytes
                 print(f"  ten times the dump: {time:.2f} times the time, {memory:.2f} times the memory", flush=True)
+        for path in [dump, *[tenfold] * (not options.without_tenfold)] if options.yaml else ():
+            with multiprocessing.get_context("spawn").Pool(1) as writer:
+                writer.apply(write_as_yaml, (path, as_yaml := path.with_suffix(".yaml")))
+            plain, cost = (cost_of(schedwatch("diagnose", each), folder / "output") for each in (path, as_yaml))
+            time, memory = cost.seconds / plain.seconds, cost.megabytes / plain.megabytes
+            size = f"{as_yaml.stat().st_size / 1e6:.0f} MB of YAML: {cost.seconds:.2f} CPU-s, {cost.megabytes:.0f} MB"
+            print(f"{size}; {time:.2f} times JSON's time, {memory:.2f} times its memory", flush=True)
 
 
 if __name__ == "__main__":

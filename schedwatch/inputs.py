@@ -16,6 +16,7 @@ from pipeline.parse.objects import NODE_EVENT_REASONS
 from pipeline.parse.packed import PackedPod, WholeObject, kind_of_saved, unpacked
 from pipeline.parse.saved.chunks import NotReadable, read_chunks
 from pipeline.parse.saved.dating import Fallback
+from pipeline.parse.saved.kubectl.assembly import assemble
 from pipeline.parse.saved.merge import as_records, merge
 from pipeline.parse.saved.reading import Reading, ReadOptions, Tally
 from schedwatch.notices import notice, progress
@@ -81,6 +82,7 @@ class SavedInput:
             self._problems = self._problems or [f"{self._paths[0]}: {_UNRELATED}"]
             more = f" (and {len(self._problems) - 1} more such)" if len(self._problems) > 1 else ""
             raise UsageError(self._problems[0] + more)
+        assemble([first for first, _ in inputs], self._options)
         return inputs
 
     def _report_problems(self) -> None:
@@ -102,7 +104,7 @@ class SavedInput:
     def _open(self, document: Document) -> list[tuple[Reading, Iterator[Reading]]]:
         tally = self.tally
         understood, notices, lines = tally.understood, len(tally.notices), tally.lines
-        readings = read_chunks(self._texts(document), document.name, tally, self._options)
+        readings = read_chunks(self._texts(document), document.name, tally, self._options, document.is_named)
         problems = len(self._problems)
         try:
             first = next(readings)
@@ -142,7 +144,7 @@ def _may_matter_to_placement(item: WholeObject) -> bool:
 
 def _explanations(kept: _Kept) -> Iterator[tuple[str | None, Part]]:
     for cluster, items in kept.items():
-        if any(kind_of_saved(item) == "Node" for item in items):
+        if any(kind_of_saved(item) in ("Node", "PersistentVolume") for item in items):
             from pipeline.placement.failing import SavedCluster
 
             saved = SavedCluster()

@@ -12,6 +12,8 @@ from pipeline.model.diagnosis import Fix
 from pipeline.model.workloads import PodRef, Workload, workload_of
 
 DEFAULT_SCHEDULER = "default-scheduler"
+# kubectl's text does not show a pod's schedulerName. No scheduler can have this name.
+UNNAMED_SCHEDULER = "(not shown)"
 
 Component = Literal["scheduler", "descheduler"]
 # A batch pod runs once. A placeholder has a negative priority, and only keeps room free for others.
@@ -117,6 +119,8 @@ class PodListing(_Object, tag="listing", kw_only=True):
     is_of_all_namespaces: bool = False
     namespaces: list[str] = []
     workloads: list[str] = []
+    # The keys of listed pods that have no node. A row may say too little for a record of its own.
+    also: list[str] = []
 
 
 class WorkloadStatus(_Object, tag="workload", kw_only=True):
@@ -158,6 +162,8 @@ class Claim(_Object, tag="claim", kw_only=True):
     storage_class: str | None = None
     # Set once a provisioner has been asked for its volume.
     provisioner: str | None = None
+    # Why the closest existing volume does not suit it, where no provisioner will make one.
+    mismatch: str = ""
 
 
 class Condition(_Object, tag="condition", kw_only=True):
@@ -424,6 +430,12 @@ class AccessReview(_Object, tag="review", kw_only=True):
     allowed: bool
 
 
+class SavedAt(_Object, tag="saved_at", kw_only=True):
+    """Saved input was saved no earlier than this, as its nodes' heartbeats show."""
+
+    time: float
+
+
 class EndOfInput(_Part, tag="end", kw_only=True):
     """Saved input is over: the cluster's clock stops, and what is still open has waited long enough."""
 
@@ -471,7 +483,7 @@ class Expected(_Part, tag="expected"):
 
 _OfWorkloads = Event | Pod | PodListing | WorkloadStatus | Claim | Condition | Listing | Namespace | Explained
 _OfTheControlPlane = Lease | ControllerLease | Role | Binding | IntendedConfig | AccessReview
-_OfNodes = Node | NodeOutages | OutageCheck | PoolBlocks | PoolCheck | AutoscalerStatus
+_OfNodes = Node | NodeOutages | OutageCheck | PoolBlocks | PoolCheck | AutoscalerStatus | SavedAt
 KubernetesObject = _OfWorkloads | _OfTheControlPlane | _OfNodes
 Part = LogText | KubernetesObject | Heartbeat | Expected | EndOfInput
 

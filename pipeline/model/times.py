@@ -16,6 +16,10 @@ HOUR = 3600.0
 DAY = 86400.0
 
 
+class UndatedTime(float):
+    """A time around UNDATED_NOW, where an object that was made from kubectl's text would have a timestamp."""
+
+
 def is_dated(time: float) -> bool:
     return time < _LAST_REAL_TIME
 
@@ -42,7 +46,7 @@ def to_datetime(time: float | None) -> datetime | None:
 def parse_rfc3339(text: object) -> float | None:
     """The time that the text names, UTC unless it says otherwise; None if it is no plausible time."""
     if not isinstance(text, str):
-        return None
+        return float(text) if isinstance(text, UndatedTime) else None
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:

@@ -23,6 +23,20 @@ _DESCHEDULER_FILE = lazy_pattern(
 _SCHEDULER_FILE = lazy_pattern(
     r"(?:schedul\w+|factory)\.go:\d+[\]\"]|kube-scheduler|Kubernetes Scheduler|[lL]eaderelection lost"
 )
+_OF_A_SCHEDULER = lazy_pattern(
+    r"[sS]cheduler|schedule_one|to schedule|nodes are available|FailedScheduling|volcano|yunikorn"
+)
+_OF_KUBECTL = lazy_pattern(
+    r"(?m)^ *(?:Name: +\S+\n *(?:Namespace|Roles|Labels):|(?:NAMESPACE +)?NAME  )|^apiVersion: |\"apiVersion\": "
+)
+_LOG_FILE = lazy_pattern(r"(?:\.log|logs?\.txt)(?:\.\w{1,4})?$")
+_STACK_TRACE = lazy_pattern(
+    r"goroutine \d+ \[\w+\]:\s.{0,300}\s{1,40}/?\w\S{1,300}\.go:\d+(?s:.{0,20000}?)(?:main\.main|created by )"
+)
+_OTHER_PROGRAM = lazy_pattern(
+    r"(?:metrics|dns|etcd|proxy|ingress|cert-manager|operator|controller|calico|cilium|flannel|csi|prometheus|dashboard)"
+    r"[^/]*$"
+)
 # Source files of the kubelet, the API server, the controller manager and kube-proxy.
 OTHER_COMPONENT_FILE = lazy_pattern(
     r"(?:kubelet\w*|kuberuntime_\w+|pod_workers|remote_(?:runtime|image)|nestedpendingoperations|operation_generator"
@@ -67,8 +81,19 @@ def component_of(source: str, text: str) -> Component:
     return "descheduler" if is_named_so and not _SCHEDULER_FILE.search(text) else "scheduler"
 
 
-def is_another_components_log(text: str) -> bool:
-    return not _SCHEDULER_FILE.search(text) and bool(OTHER_COMPONENT_FILE.search(text))
+def is_another_components_log(text: str, source: str = "", *, is_named: bool = True) -> bool:
+    """An excerpt that shows no program is taken for the scheduler's only if the user named it, and its name allows."""
+    if OTHER_COMPONENT_FILE.search(text) and not (_SCHEDULER_FILE.search(text) or _OF_KUBECTL.search(text)):
+        return True
+    if (
+        _OF_A_SCHEDULER.search(text)
+        or _OF_KUBECTL.search(text)
+        or _SCHEDULER_NAME.search("/".join(source.split("/")[-3:]))
+    ):
+        return False
+    is_log = bool(_LOG_FILE.search(source))
+    # A scheduler's stack trace names its own packages.
+    return bool(_STACK_TRACE.search(text)) or (is_log and (not is_named or bool(_OTHER_PROGRAM.search(source))))
 
 
 def is_scheduler_lease(lock: str) -> bool:

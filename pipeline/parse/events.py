@@ -61,6 +61,8 @@ def observe_object(part: KubernetesObject) -> Iterator[Observed]:
             yield from ((refusal, excerpt) for refusal in stamped(refusals, is_current=True))
         case records.Claim():
             yield part, Excerpt(part.time, part.source, part.line, f"{part.kind} {part.ref.key} is {part.state}")
+        case records.SavedAt():
+            yield part, Excerpt(part.time, part.source, None, "The nodes' last heartbeat")
         case records.ControllerLease():
             yield part, Excerpt(part.renewed, part.source, part.line, f"Lease {part.ref.key} was last renewed")
         case records.Lease():
@@ -150,6 +152,11 @@ def read_reported(event: Event) -> Iterator[Observation]:
 def _elected(event: Event) -> Iterator[Observation]:
     if (leader := _BECAME_LEADER.match(event.message)) and is_scheduler_lease(event.ref.key):
         yield seen.LeaseAcquired(event.ref.key, leader[1])
+
+
+def pod_created_by(event: Event) -> PodRef | None:
+    owned = _OWNED_POD.match(event.message) if event.reason == "SuccessfulCreate" else None
+    return PodRef(event.namespace, owned[1] or owned[2]) if owned else None
 
 
 def _created_or_deleted(event: Event) -> Iterator[Observation]:

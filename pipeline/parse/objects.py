@@ -34,6 +34,11 @@ SCALE_DOWN_REASONS = ("ScaleDown", "ScaleDownEmpty", "DisruptionTerminating")
 NODE_EVENT_REASONS = ("RemovingNode", "NodeNotSchedulable", "Scheduled", *SCALE_DOWN_REASONS)
 # The Leases of the programs without which pods or nodes are not created.
 CONTROLLER_LEASES = ("kube-controller-manager", "cluster-autoscaler", "karpenter-leader-election")
+# An object that was made from kubectl's text lists under this key what the text does not show.
+UNSHOWN = "notInText"
+# Custom resources take the names of built-in kinds, as Longhorn's Node and Volcano's Job do.
+_GROUPS = dict.fromkeys(("Node", "Pod", "Namespace", "PersistentVolume", "PersistentVolumeClaim", "ConfigMap"), "")
+_GROUPS |= {"Job": "batch", "CronJob": "batch", "Lease": "coordination.k8s.io", "StorageClass": "storage.k8s.io"}
 _MOST_ITEMS = 200
 _LAST_SEEN = ("lastTimestamp", "deprecatedLastTimestamp")
 # These kinds own their pods through a Job, a StatefulSet or another pod, and name themselves in a label.
@@ -52,7 +57,8 @@ _GKE_TOLERATION = "components.gke.io/gke-managed-components"
 def kind_of(item: Json) -> str:
     """Items of a list, and excerpts, come without their kind."""
     if kind := text_of(item.get("kind")):
-        return kind
+        group = text_of(item.get("apiVersion")).rpartition("/")[0]
+        return "" if "." in group and _GROUPS.get(kind, group) != group else kind
     if "reason" in item and ("involvedObject" in item or "regarding" in item):
         return "Event"
     if condition_of(item, "PodScheduled"):
@@ -104,6 +110,19 @@ def read_object(
             yield records.IntendedConfig(source=source, line=line, namespace=where["namespace"], document=item)
     if kind != "Event":
         yield from read_conditions(kind, item, where, deleted=deleted)
+
+
+def last_sign_of_life(kind: str, item: Json) -> float:
+    """The latest time in a node, or in a Lease that no tenant can write."""
+    times = []
+    if kind == "Node":
+        times = [
+            mapping(item, "metadata").get("creationTimestamp"),
+            condition_of(item, "Ready").get("lastHeartbeatTime"),
+        ]
+    elif kind == "Lease" and mapping(item, "metadata").get("namespace") in ("kube-system", "kube-node-lease"):
+        times = [mapping(item, "spec").get("renewTime")]
+    return max(filter(None, map(parse_rfc3339, times)), default=0.0)
 
 
 def is_scheduler_config(item: Json) -> bool:

@@ -144,7 +144,8 @@ class ScannedLog:
     def _parse(self, text: str, index: int) -> list[Observed]:
         entry = read_entry(text, self._calendar)
         observations = read_message(entry.file, entry.message)
-        if observations is None and entry.is_error and not any(r.log and r.matches(text) for r in self._rules):
+        is_alarming = entry.is_error or "FailedScheduling" in entry.message
+        if observations is None and is_alarming and not any(r.log and r.matches(text) for r in self._rules):
             blanked = _VARIABLE.sub("#", mask(entry.message[:4000])[:400])
             self.unknown_errors.append(shorten(printable(f"{entry.file}] {blanked}"), 200))
         excerpt = self._excerpt(entry.time, entry.text, index)

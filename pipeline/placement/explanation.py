@@ -98,6 +98,8 @@ class Explanation:
             verdict = of_daemon_set(self.nodes_lacking_a_pod, len(nodes))
         yield from filter(None, [of_old_pods(replicas, nodes), verdict, of_spread(nodes)])
         unmet = {each.subject for judged in nodes[:1] for each in judged.blockers if each.rule == "label"}
+        if unmet and not unmet.issubset(self.waiting.wishes.node_selector):
+            yield "Its node affinity asks for that label."
         misses = near_misses(self.waiting.wishes, replicas.cluster.nodes.values()).items()
         yield from [f"No node has {asked}, but {meant} exists." for asked, meant in misses if asked in unmet][:2]
         if not replicas.is_current(self.waiting.pod):

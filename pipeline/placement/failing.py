@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from msgspec import structs
+
 from pipeline.model.diagnosis import Fix
 from pipeline.model.records import (
     Explained,
@@ -13,22 +15,27 @@ from pipeline.model.records import (
     PoolBlocks,
     PoolCheck,
 )
+from pipeline.model.refusals.reasons import is_start_up_taint
 from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
-from pipeline.model.times import UNDATED_NOW, is_dated, parse_rfc3339
-from pipeline.parse.fields import Json, condition_of, mapping
+from pipeline.model.times import UNDATED_NOW, is_dated
+from pipeline.parse.fields import Json
+from pipeline.parse.objects import kind_of, last_sign_of_life
 from pipeline.parse.packed import PackedObject, PackedPod, WholeObject, kind_of_saved, unpacked
+from pipeline.parse.verdicts import parse_verdict
 from pipeline.placement.attempt import by_reason
 from pipeline.placement.explanation import Explanation
 from pipeline.placement.fixes.whole_workload import MOST_EFFORT
 from pipeline.placement.fixes.writing import CheckedFix
 from pipeline.placement.inventory import Inventory, key_of
 from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.outages.absence import Absence
 from pipeline.placement.outages.removed import removed_nodes
 from pipeline.placement.outages.tracker import NodeTracker
 from pipeline.placement.outages.waits import OutageMatcher, refused_by_workload, with_its_pods
 from pipeline.placement.pools.survey import PoolSurvey, refused_pods
 from pipeline.placement.snapshot import Snapshot
+from pipeline.placement.unsuited_claims import unsuited_claims
 
 _MOST_FIXES = 3
 _MOST_NOT_CHECKED = 5
@@ -66,10 +73,12 @@ class SavedCluster:
         self._inventory.add(item := unpacked(saved))
         if item.get("kind") == "Node" and (node := self._inventory.node(key_of("Node", item))):
             self._nodes.add_read(node, item)
-        self._now = max(self._now, _last_sign_of_life(item))
+        self._now = max(self._now, last_sign_of_life(kind_of(item), item))
 
     def explained(self) -> Iterator[KubernetesObject]:
         cluster = self._inventory.snapshot()
+        awaited = (claim for waiting in cluster.placement.waiting for claim in cluster.claims_of(waiting))
+        yield from unsuited_claims(cluster, cluster.storage.claims.values(), set(awaited), self._now or UNDATED_NOW)
         if cluster.nodes:
             yield from self._outages(cluster)
             limit = min(_NODE_VISITS // len(cluster.nodes) + 1, _MOST_WORKLOADS)
@@ -89,12 +98,21 @@ class SavedCluster:
         if any(map(_is_of_a_removal, self._events)):
             for node, absence in removed_nodes(list(map(unpacked, self._events)), cluster):
                 self._nodes.add_removed(node, absence)
+        # With no pod at hand, the nodes alone show that none can take one.
+        start_up = [next((t for t in node.taints if is_start_up_taint(t.key)), None) for node in cluster.nodes.values()]
+        for node, taint in zip(cluster.nodes.values(), start_up, strict=True):
+            if all(start_up) and not cluster.placement.waiting:
+                self._nodes.note(node, Absence("not_ready", None, f"has the start-up taint {taint}"))
         if not (outages := self._nodes.outages()):
             return
         times = [*(outage.since for outage in outages), *(each.since for each in cluster.placement.waiting)]
         time = min(filter(None, times), default=UNDATED_NOW)
         described = [with_its_pods(self._nodes.describe(outage), outage, cluster) for outage in outages]
-        yield NodeOutages(source="nodes", time=time, nodes_total=len(self._nodes), outages=described)
+        # The input may hold only the nodes that somebody suspected.
+        counts = (parse_verdict(each.refusal).nodes_total or 0 for each in cluster.placement.waiting if each.refusal)
+        if (total := max(counts, default=0)) * _LEAST_SAVED > len(self._nodes):
+            described = [structs.replace(each, whole_zones=[], is_whole_scope=False) for each in described]
+        yield NodeOutages(source="nodes", time=time, nodes_total=max(total, len(self._nodes)), outages=described)
         matcher = OutageMatcher(cluster, outages)
         for workload, revisions in refused_by_workload(cluster.placement.waiting).items():
             if key := matcher.outage_of(revisions):
@@ -103,20 +121,6 @@ class SavedCluster:
 
 def _is_of_a_removal(event: Json | PackedObject) -> bool:
     return b'"RemovingNode"' in event.text if isinstance(event, PackedObject) else event.get("reason") == "RemovingNode"
-
-
-def _last_sign_of_life(item: Json) -> float:
-    """The latest time in a node, or in a Lease that no tenant can write."""
-    times = []
-    if item.get("kind") == "Node":
-        ready = condition_of(item, "Ready")
-        times = [mapping(item, "metadata").get("creationTimestamp"), ready.get("lastHeartbeatTime")]
-    elif item.get("kind") == "Lease" and mapping(item, "metadata").get("namespace") in (
-        "kube-system",
-        "kube-node-lease",
-    ):
-        times = [mapping(item, "spec").get("renewTime")]
-    return max(filter(None, map(parse_rfc3339, times)), default=0.0)
 
 
 def one_of_each_workload(pods: Iterable[Waiting]) -> list[Waiting]:
@@ -147,7 +151,7 @@ def explain_briefly(cluster: Snapshot, waiting: Waiting, time: float, effort: in
     record.fixes = _brief_fixes(found.fixes)
     selected = (judged for judged in found.nodes if all(each.rule != "label" for each in judged.blockers))
     if found.scheduler_said and found.scheduler_said.cause == "node_selector":
-        record.cause_on_selected_nodes = next((each.cause for judged in selected for each in judged.reasons), None)
+        record.cause_on_selected_nodes = next((each.cause for judged in selected for each in judged.blockers), None)
     record.changes = found.changes
     record.node_groups = _node_groups(found)
     return record
@@ -187,6 +191,9 @@ def _is_in_doubt(found: Explanation, cluster: Snapshot) -> bool:
     said = found.scheduler_said
     if said is None or said.agrees:
         return False
+    # A rule that the text does not show may account for the difference.
+    if found.waiting.unshown:
+        return True
     causes = {each.cause for judged in found.nodes for each in (*judged.reasons, *judged.blockers)}
     return said.cause not in causes or (
         not cluster.is_whole and (said.nodes_total or 0) * _LEAST_SAVED > len(found.nodes)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pipeline.model.records import DEFAULT_SCHEDULER
-from pipeline.model.text import counted, shorten
+from pipeline.model.text import counted, listing, shorten
 from pipeline.parse.verdicts import parse_verdict
 from pipeline.placement.attempt import Attempt, Judged
 from pipeline.placement.delays import has_shown_itself
@@ -23,6 +23,9 @@ def find_gaps(cluster: Snapshot, waiting: Waiting, attempt: Attempt, nodes: list
     doubts = [Gap(text) for judged in nodes if not judged.blockers for text in judged.doubts]
     gaps = [*attempt.gaps, *doubts[:1], *_of_scheduler(waiting, attempt), *_of_pods(cluster, waiting, is_at_odds)]
     gaps += _of_storage(cluster, waiting, attempt, is_at_odds)
+    if waiting.unshown:
+        is_decisive = is_at_odds or any(not judged.blockers for judged in nodes)
+        gaps.insert(0, Gap(f"{listing(waiting.unshown)}, which this text does not show", is_decisive))
     gaps += [Gap(text, is_decisive=False) for text in cluster.unreadable[:3]]
     return list(dict.fromkeys(gaps))
 

@@ -155,11 +155,18 @@ class TrackedPods(Struct, omit_defaults=True, dict=True):
     def is_missing_from_listing(self, pod: PodRef, first_seen: float, now: float) -> bool:
         """Whether saved input lists all pods such as this one, without it."""
         known = self.pending.get(pod.key)
-        if self.overflowed or pod.namespace is None or (known and known.from_object):
+        # The key of a pod that has no name is a file and a line.
+        if self.overflowed or ":" in pod.key or (known and known.from_object):
+            return False
+        if any(pod.key in listing.also for listing in self.listings):
             return False
         workload = self.workload(pod).key
         return any(
-            (listing.is_of_all_namespaces or pod.namespace in listing.namespaces or workload in listing.workloads)
+            (
+                (listing.is_of_all_namespaces and pod.namespace)
+                or (pod.namespace or "") in listing.namespaces
+                or workload in listing.workloads
+            )
             # Events that were fetched a moment after the pods can tell of one that is newer than the list.
             and not (first_seen > listing.time and now - first_seen < _BETWEEN_TWO_FETCHES)
             for listing in self.listings

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from pipeline.model.text import counted, listing
-from schedwatch.coverage import Coverage, Sort
+from schedwatch.coverage import FEW_PODS, Coverage, Sort
 from schedwatch.views import wording
 from schedwatch.views.incidents import Incident
 
@@ -48,6 +48,10 @@ def conclude(incidents: list[Incident], coverage: Coverage, unknown_errors: Coun
         no_problem = "Nothing is wrong in this log." if sorts == {"log"} else wording.NO_KNOWN_PROBLEM
     checked = listing(name for sort, name in _NAMES.items() if sort in sorts)
     basis = f"Checked: {checked}." if checked else "The input has no scheduler log, scheduling event, pod or Lease."
+    if 0 < len(coverage.pods) <= FEW_PODS and all(coverage.pods.values()):
+        has = "has a node, so its" if len(coverage.pods) == 1 else "have nodes, so their"
+        where = "If a pod does not run, its containers' states and its kubelet's events say why."
+        basis = f"{listing(coverage.pods)} {has} scheduling is done. {where} {basis}"
     if unchecked:
         basis += f" It cannot show {' or '.join(unchecked)}. To check that too:"
     return Conclusion(wording.outcome(incidents, no_problem), basis, _FETCH_THE_REST if unchecked else None, unknown)

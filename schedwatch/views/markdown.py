@@ -58,7 +58,7 @@ def _incident(incident: Incident) -> Iterator[str]:
         yield f"{_code(wording.origin(evidence))} {wording.moment(evidence.time)}".rstrip()
         yield _fenced(shorten(evidence.text, _LONGEST_EVIDENCE), "text")
     for diagnosis in [root, *(each for each in incident.diagnoses[1:] if each.alerting)]:
-        if diagnosis.fixes:
+        if diagnosis.fixes and diagnosis.state == "firing":
             yield "### Fix" if diagnosis is root else f"### Fix for {_code(wording.title(diagnosis))}"
             yield from _fixes(diagnosis.fixes)
 

@@ -100,8 +100,8 @@ def _print_incident(page: Page, incident: Incident, known: dict[str, Diagnosis],
     for evidence in lines if len(lines) <= _MOST_EVIDENCE else [lines[0], lines[-1]]:
         page.line((f"    {wording.origin(evidence)}", "dim"))
         page.paragraph(shorten(evidence.text, _LONGEST_EVIDENCE), 6)
-    page.line(("\n  Fix", "bold"))
-    fixes = wording.fixes_of(incident)
+    if fixes := wording.fixes_of(incident):
+        page.line(("\n  Fix", "bold"))
     for index, fix in enumerate(fixes):
         print_fix(page, structs.replace(fix, summary=f"{wording.fix_prefix(fixes, index)} {fix.summary}".lstrip()))
 

@@ -75,9 +75,10 @@ def is_harmless(incident: Incident) -> bool:
 
 
 def fixes_of(incident: Incident) -> list[Fix]:
-    """The root's, and those of a consequence that has outlived it."""
-    outliving = [diagnosis for diagnosis in incident.diagnoses[1:] if diagnosis.alerting]
-    return list(dict.fromkeys(fix for diagnosis in [incident.root, *outliving] for fix in diagnosis.fixes))
+    """The root's, and those of a consequence that has outlived it. What is over needs none."""
+    firing = [incident.root] if incident.root.state == "firing" else []
+    firing += [diagnosis for diagnosis in incident.diagnoses[1:] if diagnosis.alerting]
+    return list(dict.fromkeys(fix for diagnosis in firing for fix in diagnosis.fixes))
 
 
 def fix_prefix(fixes: list[Fix], index: int) -> str:

@@ -56,7 +56,7 @@ ALERTS = [
             ),
             (
                 'Error creating: Pod "web-7d9c8b6f54-x2k9p" is invalid: spec.volumes[1].name: Duplicate',
-                "admission",
+                "invalid",
                 "Duplicate",
             ),
             (

@@ -100,7 +100,7 @@ def test_fail_on_counts_only_what_is_firing_and_that_severe(inputs, level, statu
 
 def test_the_report_leads_with_the_root_cause_and_ends_with_what_was_read():
     report = run("diagnose", *OUTAGE).out
-    order = ["apiserver_unreachable/refused", "What followed", "lease_lost", "no_leader", "Evidence", "Fix", "Read "]
+    order = ["apiserver_unreachable/refused", "What followed", "lease_lost", "no_leader", "Evidence", "Read "]
     assert [report.index(text) for text in order] == sorted(report.index(text) for text in order)
 
 

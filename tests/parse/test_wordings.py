@@ -14,7 +14,7 @@ from pipeline.parse.objects import read_object
 from pipeline.parse.reporters import autoscalers, controllers, kubelet, provisioners, queues, scheduler_pods
 from pipeline.parse.reporters.dispatch import READERS
 from pipeline.parse.saved.bare_messages import BARE_MESSAGE
-from pipeline.parse.saved.described import read_described
+from pipeline.parse.saved.described import read_sections, records_in
 from pipeline.parse.saved.reading import Prose
 from pipeline.parse.wordings import Wordings
 
@@ -109,7 +109,8 @@ def as_object(kind, reason, message):
 def as_description(kind, reason, message):
     heading = f"Name: {SCHEDULER}\nNamespace: kube-system\n" + "Node-Selectors: <none>\n" * (kind == "Pod")
     text = f"{heading}Events:\n  Normal  {reason}  5s  some-controller  {message}\n"
-    return [each for each in read_described(Prose(text, "", lambda _: 1)) if isinstance(each, Event)]
+    prose = Prose(text, "", lambda _: 1)
+    return [each for section in read_sections(prose) for each in records_in(section, prose) if isinstance(each, Event)]
 
 
 def test_each_reason_has_one_reader_and_an_example():

@@ -57,6 +57,7 @@ def _rare_parts():
         records.PoolBlocks(source="nodes", time=START, blocks=[block], pools=["general"], checks_follow=True),
         records.PoolCheck(source="nodes", time=START, workload=Workload("shop", "web"), block="a", joining="n2"),
         records.AutoscalerStatus(source="api", groups=[records.NodeGroup("general", True, START)]),
+        records.SavedAt(source="nodes", time=START),
         records.ControllerLease(
             source="api", name="cluster-autoscaler", duration=15, renewed=START, overdue_since=START
         ),

@@ -20,6 +20,7 @@ from pipeline.placement.failing import explain_briefly, one_of_each_workload
 from pipeline.placement.inventory import Inventory, key_of
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.pools.history import NodeHistory
+from pipeline.placement.unsuited_claims import unsuited_claims
 
 _ROUND_SECONDS = 1.0
 # A round stops taking on workloads after this time, and is followed by a rest of several times its length.
@@ -112,7 +113,8 @@ class Explanations:
                 # A fault in one explanation must not stop the collector's other sources.
                 logger.exception("%s: cannot explain %s", self._cluster.feeds.cluster, waiting.pod.key)
             else:
-                self._cluster.feeds.outbox.add(None, [explained])
+                claims = snapshot.claims_of(waiting)
+                self._cluster.feeds.outbox.add(None, [explained, *unsuited_claims(snapshot, claims, claims, now)])
             if time.monotonic() - began > _WORK_SECONDS:
                 break
         self._has_caught_up = True

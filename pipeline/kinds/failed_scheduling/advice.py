@@ -16,6 +16,7 @@ from pipeline.model.observations import Verdict
 from pipeline.model.policy import Policy
 from pipeline.model.records import Explained, Node
 from pipeline.model.refusals.causes import NO_NODES, refusal_cause
+from pipeline.model.refusals.fixes import for_other_reasons
 from pipeline.model.refusals.reasons import nodes_by_cause, nodes_by_resource
 from pipeline.model.refusals.spec import RefusedPod
 from pipeline.model.site_rules import SiteRule
@@ -106,6 +107,10 @@ def _sentences(
     else:
         if not rule and episode.explained and episode.explained.fit not in _NO_HELP:
             yield episode.explained.summary
+        elif not rule and episode.explained and episode.explained.fit == "unknown" and episode.explained.not_checked:
+            yield f"Not checked: {episode.explained.not_checked[0]}."
+        if verdict.cause == "node_selector" and (selector := episode.node_selector):
+            yield f"Its nodeSelector is {listing(f'{key}={value}' for key, value in selector.items())}."
         if declined := next(iter(episode.scaling), None):
             said = quotation(shorten(episode.scaling[declined].message, 200), workload.namespace or "", "")
             yield f"{declined} will not help. {said}"
@@ -172,6 +177,7 @@ def _fixes(episode: RefusedPods, verdict: Verdict, explained: Explained | None, 
     if any(report.has_pool for report in episode.scaling.values()) and verdict.cause in ("node_selector", "taint"):
         checked = [Fix("The pod need not change: a node group suits it, and only has no node for it yet.")]
     found = checked or refusal_cause(verdict.cause).fixes_for(pod)
+    found += [] if checked or is_pinned else for_other_reasons(pod)
     if explained is None and verdict.cause != NO_NODES.name:
         command = _explain_command(episode) or explain(namespace or "NAMESPACE", name or "POD", nodes=True)
         found.append(Fix("See each node's reason, and a fix that has been checked against the cluster.", command))

@@ -4,6 +4,7 @@ from pipeline.model.changes import ChangeFact
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.kinds import Facts
+from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import NodeOutage, OutageCause, RecentChange, StrandedPod
 from pipeline.model.text import counted, listing
 
@@ -13,6 +14,7 @@ _STATES: dict[OutageCause, str] = {
     "pressure": "short of memory, disk or process ids",
     "removed": "deleted",
 }
+_NO_NETWORK = lazy_pattern(r"NetworkPluginNotReady|NetworkUnavailable=True|cni (?:config|plugin)")
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
 
 
@@ -45,6 +47,10 @@ def summary(outage: NodeOutage, facts: NodeOutageFacts, most_workloads: int) -> 
     sentences = [f"{_nodes(outage, facts.nodes_total)} {verb} {_STATES[outage.cause]}."]
     if outage.are_joining and is_open:
         sentences.append(f"{'It has' if is_one else 'They have'} not been ready since joining the cluster.")
+    if is_open and _NO_NETWORK.search(outage.detail):
+        sentences.append(f"{'It says' if is_one else 'The first says'} that its network plugin is not ready.")
+    elif is_open and "start-up taint" in outage.detail:
+        sentences.append(f"{outage.detail}.")
     if 0 < facts.still_away < outage.node_count:
         sentences.append(f"{outage.node_count - facts.still_away:,} came back.")
     if facts.workloads:
@@ -87,6 +93,15 @@ def fixes(outage: NodeOutage, still_stranded: list[StrandedPod], *, do_pods_wait
     describe = kubectl("describe", "node", *outage.nodes[:1])
     add_nodes = [Fix("Add nodes that the waiting pods can use, or let the autoscaler add them.")] * do_pods_wait
     match outage.cause:
+        case "not_ready" if "uninitialized=" in outage.detail or "/uninitialized:" in outage.detail:
+            check = "Get the cloud controller manager running: it removes this taint. New nodes would have it too."
+            found = [Fix(check, kubectl("get", "pods", namespace="kube-system", output="wide"))]
+        case "not_ready" if _NO_NETWORK.search(outage.detail):
+            check = "Install the network plugin, or get its pods running on these nodes. New nodes would lack it too."
+            found = [
+                Fix(check, kubectl("get", "daemonsets", all_namespaces=True)),
+                Fix("Read the node's Conditions.", describe),
+            ]
         case "not_ready" if outage.are_joining:
             check = (
                 "Get the new nodes ready. Most often the network plugin does not run there, as their Conditions say."

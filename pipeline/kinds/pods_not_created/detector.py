@@ -36,11 +36,12 @@ def _fleet_key(finding: Finding, facts: NotCreatedFacts) -> str | None:
 QUOTA = CauseSpec("quota", "A quota refuses the pods")
 LIMIT_RANGE = CauseSpec("limit_range", "A LimitRange refuses the pods")
 ADMISSION = CauseSpec("admission", "A policy or a webhook refuses the pods")
+INVALID = CauseSpec("invalid", "The API server finds the pods invalid")
 MISSING_REFERENCE = CauseSpec("missing_reference", "The pods name an account or a class that does not exist")
 CONTROLLER_DOWN = CauseSpec("controller_down", "No controller manager is leading", muted_by_maintenance=True)
 KIND = KindSpec(
     "pods_not_created",
-    (QUOTA, LIMIT_RANGE, ADMISSION, MISSING_REFERENCE, CONTROLLER_DOWN),
+    (QUOTA, LIMIT_RANGE, ADMISSION, INVALID, MISSING_REFERENCE, CONTROLLER_DOWN),
     NotCreatedFacts,
     fleet_key=_fleet_key,
     is_limited=True,
@@ -53,6 +54,7 @@ _CAUSES = {
     **dict.fromkeys(("quota_exceeded", "quota_needs_requests", "quota_scope", "quota_unknown"), QUOTA),
     **dict.fromkeys(("service_account", "priority_class", "runtime_class"), MISSING_REFERENCE),
     "limit_range": LIMIT_RANGE,
+    "invalid": INVALID,
 }
 
 

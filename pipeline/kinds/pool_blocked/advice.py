@@ -6,6 +6,7 @@ from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.kinds import Facts
 from pipeline.model.records import PoolBlock, PoolCause
+from pipeline.model.refusals.add_ons import device_remedy
 from pipeline.model.text import counted, listing, pool_name
 from pipeline.model.workloads import Workload
 
@@ -72,9 +73,7 @@ def fixes(block: PoolBlock) -> list[Fix]:
             )
             return [*block.undo, add, Fix(advice)]
         case "devices_lost":
-            advice = (
-                f"Get the device plugin for {block.detail} running on these nodes: read its pod's log, and restart it."
-            )
+            advice = f"On each of these nodes, {device_remedy(block.detail)} Read its pod's log first."
             return [Fix(advice, pods), Fix("If the plugin runs, check the driver and the devices on the machine.")]
         case "not_initialized":
             advice = f"Get the agent that removes {block.detail} running on these nodes."

@@ -76,6 +76,8 @@ def summary(report: UnmetClaim, claims: list[str], workloads: list[Workload], *,
             return f"The storage class {report.storage_class} does not exist, so there is no volume for {which}."
         case "class_unset":
             return f"No storage class is set for {which}, and no existing volume suits."
+        case "unsuited":
+            return f"No existing volume suits {which}. {report.message}"
         case "mismatch":
             return f"No volume can be bound to {which}. {report.quote(report.message)}"
         case "template_missing":
@@ -115,6 +117,14 @@ def fixes(report: UnmetClaim) -> list[Fix]:
             default = Fix("Make a class the default; claims that have none then get it.", annotate)
             advice = "Or create a PersistentVolume with the claim's size and access mode."
             return [default, Fix(advice, kubectl("get", "storageclasses,pv"))]
+        case "unsuited":
+            advice = (
+                "Create a PersistentVolume that suits the claim, or create the claim again to suit one that is free."
+            )
+            return [
+                Fix(advice, kubectl("get", "pvc", name, namespace=namespace, output="yaml")),
+                Fix("List the volumes.", kubectl("get", "pv")),
+            ]
         case "mismatch":
             advice = "Correct the claim's volumeName, or make that volume suit it and free it."
             return [Fix(advice, kubectl("get", "pv")), describe]

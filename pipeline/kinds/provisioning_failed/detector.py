@@ -42,13 +42,14 @@ class ProvisioningFacts(ImpactFacts, kw_only=True):
 
 
 NO_STORAGE_CLASS = CauseSpec("no_storage_class", "A claim's storage class does not exist")
+NO_MATCHING_VOLUME = CauseSpec("no_matching_volume", "No existing volume suits a claim")
 PROVISIONER_ERROR = CauseSpec("provisioner_error", "A provisioner fails to make volumes")
 NO_PROVISIONER = CauseSpec("no_provisioner", "A provisioner does not answer")
 MISSING_TEMPLATE = CauseSpec("missing_template", "A resource claim or its template does not exist")
 _ITSELF = ("provisioning_failed",)
 KIND = KindSpec(
     "provisioning_failed",
-    (NO_STORAGE_CLASS, PROVISIONER_ERROR, NO_PROVISIONER, MISSING_TEMPLATE),
+    (NO_STORAGE_CLASS, NO_MATCHING_VOLUME, PROVISIONER_ERROR, NO_PROVISIONER, MISSING_TEMPLATE),
     ProvisioningFacts,
     fleet_key=lambda finding, facts: facts.template or facts.provisioner or facts.storage_class or finding.subject.name,
     links=(
@@ -61,6 +62,7 @@ KIND = KindSpec(
     is_limited=True,
 )
 _CAUSES = {
+    "unsuited": NO_MATCHING_VOLUME,
     **dict.fromkeys(("requested", "begun"), NO_PROVISIONER),
     **dict.fromkeys(("class_missing", "class_unset"), NO_STORAGE_CLASS),
     **dict.fromkeys(("template_missing", "claim_missing", "claim_unseen"), MISSING_TEMPLATE),
@@ -68,6 +70,8 @@ _CAUSES = {
 _UNDER_WAY = ("requested", "begun", "timed_out")
 # A retry begins with these, and is no sign that the error is gone.
 _STEPS_BACK = {("begun", "requested"), *product(("failed", "timed_out"), ("requested", "begun"))}
+# The volume controller reports a lack of class or provisioner whenever it finds no volume, and does not say why.
+_STEPS_BACK |= set(product(["unsuited"], ("class_unset", "class_missing", "failed")))
 
 
 class _PendingClaim(Struct, omit_defaults=True):
@@ -123,7 +127,10 @@ class ProvisioningDetector(ObstacleDetector[UnmetClaims, UnmetClaim]):
             self.settle(key, excerpt, "recover" if claim.state == "ready" else "delete")
             return
         remember(pending, key, _PendingClaim(claim.storage_class, claim.provisioner), MOST_MEMBERS)
-        if claim.provisioner:
+        if claim.mismatch:
+            since = self.cluster.present or (member.since if (member := self.member(key)) else claim.time)
+            self._await_volume(VolumeAwaited(claim.ref, "unsuited", claim.mismatch, since=since), excerpt)
+        elif claim.provisioner:
             # A claim can wait long for its first pod, and does not say when the provisioner was asked. Its events do.
             asked = self.cluster.present or claim.time
             self._await_volume(VolumeAwaited(claim.ref, "requested", "", since=asked), excerpt)
@@ -306,7 +313,7 @@ def _subject(report: UnmetClaim) -> Subject:
             return Subject("ResourceClaimTemplate", report.namespace, report.name)
         case "claim_missing" | "claim_unseen":
             return Subject("ResourceClaim", report.namespace, report.name)
-        case "mismatch" | "not_created":
+        case "mismatch" | "unsuited" | "not_created":
             return Subject(_VOLUME_CLAIM, report.namespace, report.name)
         case "requested" | "begun" | "failed" | "timed_out" if report.provisioner:
             return Subject("Provisioner", None, report.provisioner)

@@ -22,6 +22,30 @@ _STATUS_SILENCE = 45 * MINUTE
 # A container that crashes is often ready for a moment first.
 _STEADY = MINUTE
 _MOST_PODS = 100
+# What each check shows and does not show, and what to do about the check itself.
+_CHECKS = {
+    "ComponentStatus": (
+        "The scheduler's componentstatus is Unhealthy. That does not show that it is down: the API "
+        "server only tries a fixed port on its own machine, which is often closed. {said}",
+        Fix("If the Lease is renewed, ignore this. Componentstatuses are deprecated, and opening the port is no fix."),
+    ),
+    "Prometheus": (
+        "Prometheus finds no scheduler to scrape (KubeSchedulerDown). That does not show that it is down: a scheduler "
+        "often listens only on 127.0.0.1, and a managed one cannot be scraped at all.",
+        Fix("If the Lease is renewed or pods get nodes, mend the scrape, or turn this alert off on a managed cluster."),
+    ),
+    "Rancher": (
+        "Rancher waits for the scheduler's probe. That does not show that it is down: the probe also fails once the "
+        "scheduler's serving certificate has expired.",
+        Fix("If the Lease is renewed, check the dates of the certificate in the node's tls/kube-scheduler folder."),
+    ),
+    "systemd": (
+        "systemd says that kube-scheduler.service does not run on this machine. Another replica may still lead. {said}",
+        Fix(
+            "Its log says why it stops. Diagnose that too.", "journalctl --unit=kube-scheduler | schedwatch diagnose -"
+        ),
+    ),
+}
 
 
 class FailingPod(Episode, kw_only=True, omit_defaults=True):
@@ -116,8 +140,11 @@ class FailingPodDetector(Detector[FailingPod]):
         episode.end_at(episode.end_time(self.cluster), step)
         report, subject = episode.report, Subject("ClusterOperator", None, "kube-scheduler")
         subject = subject if report.pod == OPERATOR else Subject("Pod", report.pod.namespace, report.pod.name)
+        subject = Subject("Scheduler", None, report.scheduler) if report.check else subject
         severity, scheduler = episode.severity(self.cluster), report.scheduler
-        return Finding(report.cause, severity, subject, scheduler, scheduler, can_explain=episode.was_stopped)
+        finding = Finding(report.cause, severity, subject, scheduler, scheduler, can_explain=episode.was_stopped)
+        finding.confidence = "likely" if report.check and not episode.was_stopped else "confirmed"
+        return finding
 
     def advise(self, episode: FailingPod, finding: Finding) -> Advice:
         return Advice(_summary(episode.report), _fixes(episode.report), CrashFacts(error=episode.report.message))
@@ -136,6 +163,8 @@ def _weight(failed: SchedulerPodFailed) -> int:
 
 
 def _summary(report: SchedulerPodFailed) -> str:
+    if report.check:
+        return _CHECKS[report.check][0].format(said=report.quote(report.message))
     detail = f" {report.quote(report.message)}" if report.message else ""
     if report.pod == OPERATOR:
         return f"OpenShift's operator says that the scheduler is {report.message}."
@@ -146,6 +175,12 @@ def _summary(report: SchedulerPodFailed) -> str:
 
 
 def _fixes(report: SchedulerPodFailed) -> list[Fix]:
+    if report.check:
+        lease = kubectl("get", "lease", "kube-scheduler", namespace="kube-system", output="yaml")
+        return [
+            Fix("Check the scheduler's Lease: if renewTime is a few seconds old, a scheduler runs.", lease),
+            _CHECKS[report.check][1],
+        ]
     if report.pod == OPERATOR:
         advice = "Read the log of the scheduler's pod, or of the installer pod, on the node that fails."
         return [Fix(advice, "oc get pods --namespace=openshift-kube-scheduler --output=wide")]

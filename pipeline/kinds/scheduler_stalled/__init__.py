@@ -6,6 +6,7 @@ from pipeline.episodes.members import ImpactFacts
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.kinds import API_SERVER, CANNOT_START, Advice, CauseSpec, KindSpec, Link
+from pipeline.model.records import UNNAMED_SCHEDULER
 from pipeline.model.text import counted
 from pipeline.model.times import describe_duration
 
@@ -34,6 +35,20 @@ def advise(cause: CauseSpec, scheduler: str, facts: StallFacts, workloads: str, 
     summary, fixes = _words(cause, scheduler, facts, who)
     over = f"At the worst, {scheduler} had given no verdict on {who}. That is over."
     return Advice(summary if is_open else over, fixes, facts)
+
+
+def without_scheduler_name(advice: Advice, scheduler: str, facts: StallFacts, workloads: str) -> Advice:
+    """For kubectl's text, in which a pod that asks for another scheduler looks like any other."""
+    who = counted(facts.pod_count, "pod") + (f" ({workloads})" if workloads else "")
+    others = ", although other pods have had theirs since" if scheduler == UNNAMED_SCHEDULER else ""
+    summary = f"No scheduler has given a verdict on {who}{others}: neither a node nor a reason."
+    columns = "custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,SCHEDULER:.spec.schedulerName"
+    ask = Fix(
+        "Read the pods' schedulerName. If it is not default-scheduler, start that scheduler or correct the name.",
+        kubectl("get", "pods", all_namespaces=True, field_selector="spec.nodeName=", output=columns),
+    )
+    fixes = [ask] if others else [*advice.fixes, ask]
+    return Advice(f"{summary} The input does not show which scheduler was asked for.", fixes, facts)
 
 
 def _words(cause: CauseSpec, scheduler: str, facts: StallFacts, who: str) -> tuple[str, list[Fix]]:

@@ -15,15 +15,23 @@ from pipeline.episodes.detector import Detector, DetectorState
 from pipeline.episodes.episode import Episode
 from pipeline.episodes.evidence import EvidenceSample
 from pipeline.episodes.members import WATCH_LAG, with_availability
-from pipeline.kinds.scheduler_stalled import BACKLOG, KIND, NOT_SCHEDULING, UNKNOWN_SCHEDULER, StallFacts, advise
+from pipeline.kinds.scheduler_stalled import (
+    BACKLOG,
+    KIND,
+    NOT_SCHEDULING,
+    UNKNOWN_SCHEDULER,
+    StallFacts,
+    advise,
+    without_scheduler_name,
+)
 from pipeline.model.diagnosis import Severity, Subject
 from pipeline.model.impact import Availability, Impact
 from pipeline.model.kinds import Advice, CauseSpec, Finding
 from pipeline.model.observations import Excerpt
 from pipeline.model.policy import Policy
-from pipeline.model.records import DEFAULT_SCHEDULER, Pod
+from pipeline.model.records import DEFAULT_SCHEDULER, UNNAMED_SCHEDULER, Pod
 from pipeline.model.text import listing
-from pipeline.model.times import MINUTE, is_later, later_of, on_one_timeline
+from pipeline.model.times import MINUTE, is_later, later_of, on_one_timeline, to_datetime
 from pipeline.state.cluster import MOST_SCHEDULERS, ClusterState
 from pipeline.state.pods import CLOCK_GRAIN, KnownPod
 
@@ -148,7 +156,9 @@ class StalledDetector(Detector[Stall]):
             cause = max(episode.causes, key=episode.causes.__getitem__, default=cause)
         scheduler, is_proven = episode.group, self.cluster.age(episode.started) > 0
         finding = Finding(cause, episode.severity, Subject("Scheduler", None, scheduler), scheduler, scheduler)
-        finding.confidence = "confirmed" if is_proven else "likely"
+        finding.confidence = "confirmed" if is_proven and to_datetime(episode.started) else "likely"
+        if scheduler == UNNAMED_SCHEDULER:
+            finding.subject, finding.scheduler = Subject("Scheduler"), None
         finding.impact = None if episode.severity == "info" else self._worst_off(episode)[0]
         return finding
 
@@ -158,7 +168,9 @@ class StalledDetector(Detector[Stall]):
         worst = structs.replace(episode.worst), episode.worst_workloads
         facts, workloads = self._facts(episode, queue) if queue else worst
         advice = advise(KIND.cause(finding.cause), episode.group, facts, workloads, is_open=episode.is_open)
-        if finding.confidence == "likely":
+        if to_datetime(episode.started) is None:
+            advice = without_scheduler_name(advice, episode.group, facts, workloads)
+        elif finding.confidence == "likely":
             advice = advice._replace(summary=f"{advice.summary} A second look in 30 s would settle it.")
         is_alone = len(facts.workloads) == 1
         return with_availability(advice, self._worst_off(episode)[1], is_open=episode.is_open, is_alone=is_alone)

@@ -30,6 +30,7 @@ OTHER = RefusalCause(
             r"the scheduler's reason is not in this input",
             fixes.describe_pod("Fetch the pod's events, which have the reason, and diagnose those."),
         ),
+        Variant(r"node unregistered|NodeUnregistered|out of VG free space|no capacity annotation", fixes.for_add_on),
         Variant(
             r"Fargate [pP]rofile.*execution role",
             fixes.run(

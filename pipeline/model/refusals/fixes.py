@@ -1,8 +1,13 @@
 """General advice on a refusal, for when no explanation has checked a fix."""
 
+from dataclasses import replace
+
+from msgspec import structs
+
 from pipeline.model.commands import as_yaml, kubectl
 from pipeline.model.diagnosis import Fix
 from pipeline.model.patterns import lazy_pattern
+from pipeline.model.refusals.add_ons import device_remedy
 from pipeline.model.refusals.reasons import is_control_plane_taint, is_start_up_taint, nodes_by_resource
 from pipeline.model.refusals.spec import Fixes, RefusedPod
 from pipeline.model.text import as_name, listing
@@ -29,8 +34,13 @@ def for_resources(pod: RefusedPod) -> list[Fix]:
         )
         found.append(Fix(advice, pod.show(".spec.containers[*].resources.requests")))
     found += [Fix("See what each node has already promised, under Allocated resources.", kubectl("describe", "nodes"))]
-    if extended := [name for name, nodes in short.items() if "/" in name and nodes == pod.verdict.nodes_total]:
-        found.append(Fix(f"No node has {listing(extended)} to spare. If some should, check its device plugin."))
+    for name in (name for name in short if "/" in name):
+        column = name.replace(".", r"\.")
+        offered = kubectl(
+            "get", "nodes", output=f"custom-columns=NAME:.metadata.name,OFFERED:.status.allocatable.{column}"
+        )
+        advice = f"See whether {name} is used up or was never offered. If a node that should have it shows none:"
+        found.append(Fix(f"{advice} {device_remedy(name)}", offered))
     return found
 
 
@@ -82,6 +92,20 @@ def for_taint(pod: RefusedPod) -> list[Fix]:
     return [Fix(advice, manifest=manifest), show]
 
 
+def for_other_reasons(pod: RefusedPod) -> list[Fix]:
+    """The scheduler stops at a node's first fault, so a node that is tainted or away may be the one with room."""
+    found = []
+    for reason in (each for each in pod.verdict.reasons if each.cause != pod.verdict.cause):
+        if reason.cause == "taint" and _TAINT.search(reason.text) and not is_control_plane_taint(reason.text):
+            found += for_taint(replace(pod, verdict=structs.replace(pod.verdict, detail=reason.text)))[:1]
+        elif reason.cause in ("node_not_ready", "node_pressure"):
+            advice = "A node that is not ready or is under pressure may have room. A new one gets ready by itself;"
+            found.append(Fix(f"{advice} another's Conditions say what it lacks.", kubectl("describe", "nodes")))
+        elif reason.cause == "cordoned":
+            found += for_cordon(pod)
+    return list(dict.fromkeys(found))[:3]
+
+
 def for_cordon(pod: RefusedPod) -> list[Fix]:
     if names := [node.name for node in pod.nodes if node.name and node.cordoned]:
         return [Fix("Uncordon a node once its maintenance is over.", kubectl("uncordon", names[0]))]
@@ -96,6 +120,10 @@ def describe_claim(summary: str) -> Fixes:
         return [Fix(summary.format(claim=f"the claim {claim}" if claim else "the pod's claim"), command)]
 
     return fix
+
+
+def for_add_on(pod: RefusedPod) -> list[Fix]:
+    return [Fix(f"On a node that should take the pod, {device_remedy(pod.verdict.detail)}")]
 
 
 def for_extender(pod: RefusedPod) -> list[Fix]:

@@ -60,6 +60,8 @@ def read_condition(condition: Condition) -> list[Meaning]:
             return _queue(condition)
         case "NodeClaim":
             return _node_claim(condition)
+        case "Check":
+            return [scheduler_pods.read_check(condition.name or "", condition.message)] if condition.message else []
         case "ClusterOperator" if condition.state == "failing":
             return [scheduler_pods.read_operator_condition(condition.reason, condition.message)]
         case "ClusterOperator":

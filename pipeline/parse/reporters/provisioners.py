@@ -22,6 +22,8 @@ Stage = Literal[
     "class_unset",
     # The claim names a volume that it cannot have.
     "mismatch",
+    # Volumes exist, and the collector has found why none suits.
+    "unsuited",
 ]
 
 

@@ -12,6 +12,8 @@ from pipeline.parse.reporters.reports import LineReaders, Report, of_kinds, one_
 from pipeline.parse.wordings import Wordings
 
 Cause = Literal["oom_killed", "probe_failed", "crash_loop"]
+# These programs report on the scheduler as a whole, and name no pod.
+Check = Literal["ComponentStatus", "Prometheus", "Rancher", "systemd"]
 
 
 class SchedulerPodFailed(Report, frozen=True):
@@ -22,6 +24,7 @@ class SchedulerPodFailed(Report, frozen=True):
     message: str
     # False if the scheduler may still run, as after one failed probe, or with an operator that is only degraded.
     stopped_it: bool = True
+    check: str | None = None
 
 
 class SchedulerPodRuns(Meaning, frozen=True):
@@ -116,6 +119,12 @@ def read_operator_condition(condition: str, message: str) -> SchedulerPodFailed:
     is_down = condition == "Available"
     text = quoted(one_line(f"{'not Available' if is_down else 'Degraded'}: {message}").rstrip(": "))
     return SchedulerPodFailed(OPERATOR, DEFAULT_SCHEDULER, "crash_loop", text, stopped_it=is_down)
+
+
+def read_check(check: str, message: str) -> SchedulerPodFailed:
+    is_down = check == "systemd"
+    cause: Cause = "crash_loop" if is_down else "probe_failed"
+    return SchedulerPodFailed(PodRef(None, check), DEFAULT_SCHEDULER, cause, quoted(one_line(message)), is_down, check)
 
 
 def _logged_failure(line: str, cause: Cause, message: str) -> list[Meaning] | None:

@@ -24,7 +24,7 @@ _OPENINGS = {
     "InsufficientCapacityError": rf"NodeClaim {_NAME} event: ",
     "FailedCreate": (
         rf"Error creating: (?=\S)|[cC]reate Pod {_NAME} in StatefulSet {_NAME} failed error: "
-        rf"|pods \"{_NAME}\" is forbidden: (?!User )"
+        rf"|pods \"{_NAME}\" is forbidden: (?!User )|Pod \"{_NAME}\" is invalid: (?!spec: Forbidden: pod updates)"
     ),
     "ProvisioningFailed": (
         rf"[fF]ailed to provision volume with StorageClass |storageclass\.storage\.k8s\.io \"{_NAME}\" not found"

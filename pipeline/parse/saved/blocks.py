@@ -85,7 +85,7 @@ def _json_end(lines: list[str], start: int, limit: int) -> int:
     depth = 0
     for index in range(start, limit):
         line = lines[index].strip()
-        if index > start and line and line[0] not in '"{}[].-tfn' and not line[0].isdigit():
+        if index > start and line and line[0] not in '"{}[],.-tfn' and not line[0].isdigit():
             return index
         depth += len(line) - len(line.rstrip("{[")) - (len(line) - len(line.lstrip("}]")))
         if depth <= 0:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 
 from pipeline.model.patterns import lazy_pattern
@@ -11,8 +12,10 @@ from pipeline.parse.envelopes import LONGEST_ENTRY, Line, peel_cri
 from pipeline.parse.klog import STAMP
 from pipeline.parse.reporters.dispatch import read_other_programs_line
 from pipeline.parse.saved.document import read_log_chunk, read_text
+from pipeline.parse.saved.kubectl.assembly import assemble
 from pipeline.parse.saved.large_lists import read_large_list
 from pipeline.parse.saved.reading import Reading, ReadOptions, Tally
+from pipeline.parse.saved.yaml_lists import with_lists_as_json
 
 CHUNK = 1 << 20
 LONGEST_LINE = 8 << 20
@@ -20,13 +23,16 @@ LARGEST_DOCUMENT = 1 << 30
 
 _SELF_CONTAINED_LINE = lazy_pattern(rf"^(?:.{{0,400}}{STAMP}|\{{.*\}}\r?$)", re.MULTILINE)
 _LIST_START = lazy_pattern(r'\s*\{\s*"(?:apiVersion|kind|items)"')
+_YAML_LIST = lazy_pattern(r"^apiVersion: \S+\r?\nitems:\r?\n- ", re.MULTILINE)
 
 
 class NotReadable(ValueError):
     """The file cannot be read. The message says what it is instead, and follows the file's name."""
 
 
-def read_chunks(texts: Iterator[str], source: str, tally: Tally, options: ReadOptions) -> Iterator[Reading]:
+def read_chunks(
+    texts: Iterator[str], source: str, tally: Tally, options: ReadOptions, is_named: bool = True
+) -> Iterator[Reading]:
     """Raises NotReadable before the first reading, or never."""
     head = ""
     while len(head) < CHUNK and (text := next(texts, None)) is not None:
@@ -38,10 +44,13 @@ def read_chunks(texts: Iterator[str], source: str, tally: Tally, options: ReadOp
     if len(re.findall("[\0-\x08\ufffd]", sample.replace("\0" * 8, ""))) > len(sample) // 20 or not sample.strip("\0"):
         raise NotReadable("is binary, not text")
     is_long_log = len(head) >= CHUNK and len(_SELF_CONTAINED_LINE.findall(sample)) > sample.count("\n") / 4
-    if len(head) >= CHUNK and not is_long_log and _LIST_START.match(sample):
-        yield _read_large_json(_of_one_document(head, texts, tally), source, tally, options)
+    if len(head) >= CHUNK and not is_long_log and (_LIST_START.match(sample) or _YAML_LIST.search(sample)):
+        document = _of_one_document(head, texts, tally)
+        if not _LIST_START.match(sample):
+            document = with_lists_as_json(document, partial(tally.refuse, source))
+        yield _read_large_json(document, source, tally, options)
         return
-    if is_another_components_log(head):
+    if is_another_components_log(head, source, is_named=is_named):
         yield _read_other_log(chain([head], texts), source, tally, options)
         return
     if is_long_log:
@@ -101,7 +110,9 @@ def _read_long_log(
         unread += more or ""
         if chunk:
             count = count_lines(chunk)
-            yield read_log_chunk(chunk, source, line, count, tally, options)
+            reading = read_log_chunk(chunk, source, line, count, tally, options)
+            assemble([reading], options)
+            yield reading
             line, tally.lines = line + count, tally.lines + count
 
 

@@ -38,6 +38,7 @@ class Dater:
         runs = [run for reading in readings for run in reading.runs]
         known = [run.calendar.near for run in runs if run.calendar] + list(self._object_times(readings))
         known += [time for run in runs if (time := _own_time(run))]
+        known += [reading.newest for reading in readings if reading.newest]
         stamps = [stamp for run in runs if not run.calendar for stamp in _first_and_last_stamp(run.text)]
         self._near = max(known) if known else _guess_near(stamps, fallback)
         # Replicas of one cluster mostly share a zone, so a standby can borrow the leader's.

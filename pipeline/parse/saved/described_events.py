@@ -6,8 +6,10 @@ from bisect import bisect_right
 from pipeline.model.dictionaries import grouped
 from pipeline.model.patterns import lazy_pattern
 from pipeline.model.records import Event
-from pipeline.model.times import UNDATED_NOW
+from pipeline.model.times import UNDATED_NOW, UndatedTime
 from pipeline.parse.events import RUNNING_REASONS
+from pipeline.parse.fields import Json
+from pipeline.parse.objects import NODE_EVENT_REASONS
 from pipeline.parse.reporters import autoscalers, kubelet, provisioners
 from pipeline.parse.reporters.queues import KUEUE_REASONS
 from pipeline.parse.saved.event_rows import ASSIGNED, Row
@@ -26,6 +28,7 @@ _OF_OTHER_OBJECTS = frozenset(
     | (autoscalers.EVENTS.keys() - autoscalers.POD_EVENTS.keys())
     | KUEUE_REASONS.keys()
 )
+_OF_NODES = frozenset(NODE_EVENT_REASONS) - {"Scheduled"}
 _ASSIGNED_NODE = lazy_pattern(r" to (?:node )?([a-z0-9][a-z0-9.-]{0,252})$")
 
 
@@ -46,6 +49,8 @@ def events_of(section: Section, prose: Prose) -> list[Event]:
             first_time=min(time, UNDATED_NOW - row.first_age) if row.first_age else time,
             time=time,
         )
+        if not (row.kind or row.name or section.is_pod) and event.name:
+            event.kind = section.kind
         if assigned := ASSIGNED.match(row.message):
             event.namespace = event.namespace or assigned[1]
         if kubelet.is_rejection(row.reason, row.message):
@@ -65,6 +70,8 @@ def _place_in_second(row: Row, line: int) -> float:
 
 
 def _name_from_heading(row: Row, section: Section) -> str | None:
+    if section.kind == "Node" and not row.is_quotation and row.reason in _OF_NODES:
+        return section.name
     if row.reason in _OF_OTHER_OBJECTS and not row.message.startswith("ephemeral volume "):
         return None if section.is_pod else section.name
     is_quoted_refusal = row.is_quotation and row.reason == "FailedScheduling"
@@ -104,3 +111,15 @@ def _is_table(section: Section) -> bool:
     rows = [row for row in section.rows[:100] if not row.is_quotation]
     between = section.text[rows[0].offset - section.offset : rows[-1].offset - section.offset] if rows else ""
     return section.has_events or section.is_pod or not re.search(r"\n\s*\n\s*\n|\n\s*\n[A-Za-z]+ [a-z]", between)
+
+
+def as_object(event: Event) -> Json:
+    about = {"kind": event.kind or "Pod", "namespace": event.namespace, "name": event.name}
+    time = UndatedTime(event.time)
+    found = {
+        "kind": "Event",
+        "metadata": {"namespace": event.namespace},
+        "involvedObject": about,
+        "reason": event.reason,
+    }
+    return found | {"message": event.message, "firstTimestamp": time, "lastTimestamp": time}

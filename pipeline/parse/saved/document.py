@@ -11,32 +11,42 @@ import orjson
 from pipeline.model.dictionaries import grouped
 from pipeline.model.json_text import parse_json
 from pipeline.model.patterns import lazy_pattern
-from pipeline.model.records import Claim, Condition, Event, IntendedConfig, KubernetesObject, Pod
+from pipeline.model.records import Event, IntendedConfig, KubernetesObject
 from pipeline.model.secrets import masked
 from pipeline.model.text import printable
+from pipeline.model.times import UNDATED_NOW
 from pipeline.model.trust import is_trusted
 from pipeline.parse.envelopes import Line, join_partials, peel
+from pipeline.parse.events import RUNNING_REASONS, is_relevant
 from pipeline.parse.fields import Json, mapping, text_of
 from pipeline.parse.klog import karpenter_time
 from pipeline.parse.log_batches import calendar_of, join_entries, text_of_entries
-from pipeline.parse.objects import is_scheduler_config, kind_of, read_object
+from pipeline.parse.objects import NODE_EVENT_REASONS, is_scheduler_config, kind_of, last_sign_of_life, read_object
 from pipeline.parse.plain import plain_entries
+from pipeline.parse.reporters.scheduler_pods import may_name_a_scheduler
 from pipeline.parse.saved.blocks import find_blocks, inline_json, messages_in, run_together_json
-from pipeline.parse.saved.described import read_described
+from pipeline.parse.saved.checks import read_checks
+from pipeline.parse.saved.described import printed_in, read_sections, records_in
+from pipeline.parse.saved.described_events import as_object
 from pipeline.parse.saved.labelled_logs import take_labelled_logs
 from pipeline.parse.saved.listings import read_listing, read_listings
 from pipeline.parse.saved.log_lines import split_entries, unwrap
 from pipeline.parse.saved.markup import without_markup
 from pipeline.parse.saved.reading import Prose, Reading, ReadOptions, Run, Tally
+from pipeline.parse.saved.sections import descriptions
 from pipeline.parse.saved.spawn_logs import take_spawn_logs
-from pipeline.parse.saved.tables import PodTables, read_claim_tables, read_pod_tables
+from pipeline.parse.saved.tables import read_tables
 from pipeline.parse.shippers import Shipped, unpack
 from pipeline.parse.statuses import selected_policy
-from pipeline.parse.yaml_text import UnreadableYaml, load_yaml
+from pipeline.parse.yaml_text import MOST_NESTING, UnreadableYaml, load_yaml
 
 # OpenShift's Scheduler object, in a report that has lost its line breaks.
 _SELECTED_POLICY = lazy_pattern(r"kind: Scheduler .{0,400}? policy: +name: ([a-z0-9][a-z0-9.-]{0,252})")
 _CONFIG_KEY = lazy_pattern(r"polic|config|schedul", re.IGNORECASE)
+_ANY_TABLE = lazy_pattern(r"^(?:NAMESPACE +)?NAME {2,300}[A-Z].{0,600} AGE\b|^No resources found", re.MULTILINE)
+_IS_REFUSAL = lazy_pattern(r'\\" is (?:forbidden: (?!User )|invalid: )')
+_ESCAPED_QUOTE = lazy_pattern(r'\\{1,7}"')
+_UNREAD_REFUSAL = lazy_pattern(r"(?<!reason=)(?<!grep )\bFailedScheduling\W{1,80}(\w.{0,200})")
 
 
 def read_log_chunk(text: str, source: str, first_line: int, count: int, tally: Tally, options: ReadOptions) -> Reading:
@@ -68,6 +78,7 @@ class DocumentReader:
         self._first_line = first_line
         self._tally = tally
         self.reading = Reading()
+        self._described: list[Line] = []
 
     def read(self, text: str) -> Reading:
         if text.lstrip()[:1] in ("{", "["):
@@ -80,12 +91,20 @@ class DocumentReader:
                     return self.finish(list(self._take_value(value, 0)))
         rows = without_markup(text).split("\n")
         lines = list(take_labelled_logs(rows, self._first_line, self._trusts))
+        for span, name in list(descriptions(rows)):
+            # The last words of a scheduler's own container are its log.
+            for index in () if may_name_a_scheduler(name) else span:
+                self._described.append(Line(self._first_line + index, rows[index]))
+                rows[index] = ""
         for block in list(find_blocks(rows, lambda index, why: self._refuse(self._first_line + index, why))):
             lines += self._take_value(block.value, self._first_line + block.start)
             rows[block.start : block.end] = [""] * (block.end - block.start)
         if "[Warning] " in text or "[Normal] " in text:
             self._keep(None, take_spawn_logs(rows, self._source, self._first_line))
+        taken = {line.number for line in self._described}
         for index, row in enumerate(rows):
+            if self._first_line + index in taken:
+                continue
             if line := peel(self._first_line + index, row):
                 lines.append(line)
             else:
@@ -96,7 +115,7 @@ class DocumentReader:
         opened = (inner for line in join_partials(lines) for inner in self._take_json_line(line))
         entries, prose = split_entries(unwrap(join_entries(opened)))
         self._take_entries(entries)
-        self._take_prose(prose)
+        self._take_prose(sorted([*prose, *self._described], key=lambda line: line.number))
         return self.reading
 
     def _take_value(self, value: Any, number: int) -> Iterator[Line]:
@@ -127,7 +146,7 @@ class DocumentReader:
     def take_listings(self, value: Any, first: int) -> None:
         """Adds what the value proves, if it is a list. Its objects are those from the index `first` on."""
         objects = self.reading.objects[first:]
-        if len(objects) > 1 and isinstance(value, dict):
+        if objects and isinstance(value, dict):
             listing = read_listing(value, [each for _, each in objects], self._source)
             self.reading.objects += [(objects[0][0], listing)] if listing else []
             self.reading.objects += [(objects[0][0], each) for each in read_listings(value, self._source)]
@@ -155,11 +174,16 @@ class DocumentReader:
 
     def _take_object(self, found: Shipped, item: Json, number: int) -> None:
         kind = kind_of(item)
+        if is_scheduler_config(item) and _is_nested_past(item, MOST_NESTING):
+            self._refuse(number or 1, f"a configuration nested deeper than the limit of {MOST_NESTING} levels")
+            return
         if kind == "ConfigMap" and _CONFIG_KEY.search(text_of(mapping(item, "metadata").get("name"))):
             where = {"metadata": {"namespace": mapping(item, "metadata").get("namespace")}}
             for config in filter(is_scheduler_config, _embedded_documents(item)):
                 self._keep(found.cluster, read_object(config | where, self._source, number or None))
-        self.reading.whole_objects.append((found.cluster, item if "kind" in item else {**item, "kind": kind}))
+        if kind:
+            self.reading.whole_objects.append((found.cluster, item if "kind" in item else {**item, "kind": kind}))
+            self.reading.newest = max(self.reading.newest, last_sign_of_life(kind, item))
         labels = self._options.pass_labels
         objects = read_object(item, self._source, number or None, deleted=found.deleted, pass_labels=labels)
         if not self._keep(found.cluster, objects):
@@ -179,27 +203,50 @@ class DocumentReader:
         return len(self.reading.objects) > before
 
     def _take_prose(self, prose: list[Line]) -> None:
+        # A client prints the API server's answer as JSON, or as a string within its own error.
+        prose = [
+            line._replace(text=_ESCAPED_QUOTE.sub('"', line.text)) if _IS_REFUSAL.search(line.text) else line
+            for line in prose
+        ]
         text = "\n".join(line.text for line in prose)
         if not text.strip():
             return
         starts = [0, *accumulate(len(line.text) + 1 for line in prose)]
 
         found = Prose(text, self._source, lambda offset: prose[bisect_right(starts, offset) - 1].number)
-        self._keep(None, read_described(found))
+        sections = read_sections(found)
+        self._take_records([each for section in sections for each in records_in(section, found)], found)
+        described = [each for section in sections for each in printed_in(section, found)]
+        self._tally.objects.update(each.kind.lower() for each in described if not each.is_inferred)
         for value in inline_json(text):
-            self._keep(None, read_object(value, self._source))
+            if not _is_nested_past(value, MOST_NESTING):
+                self._keep(None, read_object(value, self._source))
         if policy := _SELECTED_POLICY.search(text):
             self._keep(None, [selected_policy(policy[1], self._source, found.line_at(policy.start()))])
-        self._take_tables(read_pod_tables(found), list(read_claim_tables(found)))
+        rows, conditions = read_tables(found, sections)
+        self.reading.printed += [*described, *rows]
+        self.reading.objects += [(None, each) for each in conditions]
+        self._tally.objects.update(["table row"] * (len(rows) + sum(each.kind != "Pod" for each in conditions)))
+        self._keep(None, read_checks(found))
+        self._tally.other_records += len(_ANY_TABLE.findall(text))
 
-    def _take_tables(self, tables: PodTables, pending_claims: list[Claim]) -> None:
-        """A row that says Pending gives no reason, so it counts only where nothing else in the text does."""
-        found = [part for _, part in self.reading.objects] + tables.objects
-        explains = bool(self.reading.runs) or any(map(_says_why_pods_wait, found))
-        pending: list[KubernetesObject] = [] if explains else [*tables.pending, *pending_claims]
-        self.reading.objects += [(None, part) for part in (*tables.objects, *pending)]
-        if rows := tables.rows + len(pending_claims):
-            self._tally.objects["table row"] += rows
+    def _take_records(self, records: list[KubernetesObject], prose: Prose) -> None:
+        for found in records:
+            if isinstance(found, Event) and found.reason in NODE_EVENT_REASONS and found.name:
+                self.reading.whole_objects.append((None, as_object(found)))
+            is_idle = isinstance(found, Event) and not (is_relevant(found) or found.reason in RUNNING_REASONS)
+            self._keep(None, [None if is_idle else found])
+        # A refusal in a form that is not known must rule out an all-clear.
+        is_read = any(isinstance(found, Event) and found.reason == "FailedScheduling" for found in records)
+        if not is_read and (unread := _UNREAD_REFUSAL.search(prose.text)):
+            where: Json = prose.where(unread.start()) | {
+                "first_time": UNDATED_NOW,
+                "time": UNDATED_NOW,
+                "reporter": None,
+            }
+            self._keep(
+                None, [Event(**where, kind=None, reason="UnreadFailedScheduling", message=unread[1], is_warning=True)]
+            )
 
     def _take_entries(self, entries: list[Line]) -> None:
         self._tally.log_entries += len(entries)
@@ -217,12 +264,9 @@ class DocumentReader:
         self._tally.refuse(self._source, number, why)
 
 
-def _says_why_pods_wait(part: KubernetesObject) -> bool:
-    if isinstance(part, Condition):
-        return part.state == "failing" and part.scheduler is not None
-    if isinstance(part, Event):
-        return part.reason not in ("SuccessfulCreate", "SuccessfulDelete", "LeaderElection")
-    return isinstance(part, Pod) and part.state in ("waiting", "refused")
+def _is_nested_past(value: object, levels: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return inner is not None and (levels == 0 or any(_is_nested_past(each, levels - 1) for each in inner))
 
 
 def _is_klog_json(value: object) -> bool:

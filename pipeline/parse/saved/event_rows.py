@@ -30,6 +30,7 @@ _DISTINCT_REASON = (
 _TYPE_AND_REASON = lazy_pattern(
     r"\b(?P<type>Normal|Warning)\s{1,200}(?P<reason>OutOf[a-z][\w./-]{0,100}|[A-Z][A-Za-z]{2,60}\b):?"
     rf"|^[ \t`]{{0,20}}(?P<typeless>{_DISTINCT_REASON}):?"
+    rf"(?!\s{{1,200}}(?:true|false)\b)"
     rf"(?=[ \t]{{1,200}}{AGE}\s|(?:  |\t)[ \t]{{0,200}}\S| (?:[pP]od (?:didn't|triggered) |Node scale|0/\d"
     r"|Error creat))",
     re.MULTILINE,
@@ -57,7 +58,9 @@ _AFTER = lazy_pattern(
     rf"|(?P<bare_kind>{'|'.join(_KINDS.values())})\s\s+)?"
     rf"(?:{_REPORTER}\s+|(?P<other_reporter>[a-z][\w./-]{{2,200}})\s\s+)?"
 )
-_MESSAGE_END = lazy_pattern(r"\n\s*\n|\n\s*(?:```|~~~|[$#] |\[\w+@|<|Events:|Name:|kubectl |oc )|\s\sEvents:")
+_MESSAGE_END = lazy_pattern(
+    r"\n\s*\n|\n\s*(?:```|~~~|[$#] |\[\w+@|<|Events:|Name:|kubectl |oc )|\s\sEvents:| Received status: |\",\"reason\""
+)
 _WIDE_COLUMNS = lazy_pattern(rf"[ \t]{{2,}}{AGE}\s+\d+\s+\S+\.[0-9a-f]{{16}}\s*$")
 _OPENS_LIST = lazy_pattern(r"nodes\s+are\s")
 _POSTFILTER = lazy_pattern(r"\s*(?:preemption:|no\s+new\s+claims|still\s+not|[a-z/.-]+(?:[:}]|\S*,))")

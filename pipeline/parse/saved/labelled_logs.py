@@ -1,22 +1,30 @@
 """Several programs' logs in one text, each under a line that names it."""
 
+import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from pipeline.model.patterns import lazy_pattern
-from pipeline.parse.components import is_scheduler_container
+from pipeline.parse.components import is_another_components_log, is_scheduler_container
 from pipeline.parse.envelopes import Line, peel
 from pipeline.parse.klog import STAMP
+from pipeline.parse.reporters.dispatch import read_other_programs_line
 
 _DUMPED = lazy_pattern(r"==== (START|END) logs for container (\S+) of pod (\S+)/(\S+) ====")
 # `minikube logs`, which once put a star before every line, and `tail` of several files.
 _HEADING = lazy_pattern(r"(?:\* )?==> (.{1,300}) <==\s*$")
 _STAMP = lazy_pattern(STAMP)
+_COMMAND = lazy_pattern(r"(?:^\W{0,4}|[$#%>] )(?:kubectl|oc|k|docker|crictl|journalctl|systemctl|cat) ")
+_LOGS_OF = lazy_pattern(
+    r" logs (?:(?:-[nc]|--namespace|--container|--tail|--since) \S+ +|-\S+ +)*([a-z0-9][a-z0-9./-]*)"
+)
 
 
 def take_labelled_logs(rows: list[str], first_line: int, trusts: Callable[[str], bool]) -> Iterator[Line]:
     """Yields the schedulers' lines, and blanks those and the other programs' in `rows`."""
     yield from _take_dumped(rows, first_line, trusts)
     yield from _take_headed(rows, first_line)
+    _drop_other_pods_logs(rows)
 
 
 def _take_dumped(rows: list[str], first_line: int, trusts: Callable[[str], bool]) -> Iterator[Line]:
@@ -50,3 +58,13 @@ def _take_headed(rows: list[str], first_line: int) -> Iterator[Line]:
             rows[index] = ""
         elif _STAMP.search(row[:200]):
             rows[index] = ""
+
+
+def _drop_other_pods_logs(rows: list[str]) -> None:
+    """In a terminal session, `kubectl logs` names the pod whose lines follow."""
+    commands = [index for index, row in enumerate(rows) if " " in row and _COMMAND.search(row[:200])]
+    for start, end in pairwise([*commands, len(rows)]):
+        pod, output = _LOGS_OF.search(rows[start][:500]), "\n".join(rows[start:end])
+        is_pod = pod and re.search("kubectl|oc |k ", rows[start])
+        if is_pod and is_another_components_log(output, "logs.txt", is_named=False):
+            rows[start + 1 : end] = [row if read_other_programs_line(row) else "" for row in rows[start + 1 : end]]

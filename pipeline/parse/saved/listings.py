@@ -43,13 +43,16 @@ def read_listing(value: Json, objects: Sequence[KubernetesObject], source: str) 
         return None
     items = mappings(value["items"])
     has_other_kinds = any(item.get("kind") in ("Node", "Deployment", "ReplicaSet") for item in items)
-    if len(pods) < 2 and not has_other_kinds:
+    # The API server's own list is never the answer for one name.
+    is_served = value.get("kind") == "PodList"
+    if len(pods) < 2 and not (has_other_kinds or is_served):
         return None
     nodes = {text_of(mapping(item, "spec").get("nodeName")) for item in items if item.get("kind", "Pod") == "Pod"}
-    if len(nodes) == 1 and nodes != {""} and not has_other_kinds:
+    if len(nodes) == 1 and nodes != {""} and not (has_other_kinds or is_served):
         return None
     times = (found.time for found in objects if isinstance(found, Pod | Event))
     listing = PodListing(source=source, time=max(filter(is_dated, times), default=0.0))
+    listing.also = [pod.ref.key for pod in pods if pod.state == "gated"][:_MOST_NAMESPACES]
     if not has_other_kinds and all(pod.workload.name == pods[0].workload.name for pod in pods):
         listing.workloads = sorted({pod.workload.key for pod in pods})[:_MOST_NAMESPACES]
     else:

@@ -10,7 +10,7 @@ from math import inf
 import msgspec
 
 from pipeline.model.dictionaries import grouped
-from pipeline.model.records import EndOfInput, LogText, Part, Record
+from pipeline.model.records import ControllerLease, EndOfInput, Lease, LogText, Part, Record, SavedAt
 from pipeline.parse.components import component_of
 from pipeline.parse.log_batches import NumberedLog
 from pipeline.parse.saved.cursors import LogCursor, ObjectCursor, in_time_order
@@ -77,6 +77,12 @@ def merge(
         source.open_cursors -= 1
         if not source.open_cursors:
             refill(source)
+    # A Lease dates the input by itself. One that was fetched before the nodes must not look expired.
+    is_dated = any(
+        cluster or isinstance(found, Lease | ControllerLease) for each in firsts for cluster, found in each.objects
+    )
+    if not is_dated and (newest := max((reading.newest for reading in firsts), default=0.0)):
+        yield None, SavedAt(source="nodes", time=newest)
 
 
 def _drop_repeated_logs(readings: list[Reading], tally: Tally) -> None:

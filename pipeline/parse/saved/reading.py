@@ -11,6 +11,7 @@ from pipeline.model.trust import WELL_KNOWN_NAMESPACES, not_read
 from pipeline.parse.fields import Json
 from pipeline.parse.klog import Calendar
 from pipeline.parse.packed import WholeObject
+from pipeline.parse.saved.kubectl.printed import Printed
 
 _MOST_NOTICES = 20
 
@@ -94,3 +95,7 @@ class Reading:
     objects: list[tuple[str | None, KubernetesObject]] = field(default_factory=list)
     # Every object in full, for explanations, which need more fields than a record keeps.
     whole_objects: list[tuple[str | None, WholeObject]] = field(default_factory=list)
+    # kubectl's text, until it has been put together with that of the other inputs.
+    printed: list[Printed] = field(default_factory=list)
+    # The input was saved no earlier than this, as its nodes and Leases show.
+    newest: float = 0.0

@@ -1,18 +1,21 @@
 """The rows of `kubectl get` and of k9s, with or without a header: pods, claims and cluster operators."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from pipeline.model.patterns import lazy_pattern
-from pipeline.model.records import Claim, Condition, KubernetesObject, Pod
+from pipeline.model.records import Condition
 from pipeline.model.times import MINUTE, UNDATED_NOW
-from pipeline.model.workloads import PodRef
+from pipeline.model.workloads import workload_of
 from pipeline.parse.fields import Json
-from pipeline.parse.objects import NO_MESSAGE
 from pipeline.parse.reporters import kubelet, scheduler_pods
 from pipeline.parse.saved.event_rows import AGE, seconds_of
+from pipeline.parse.saved.kubectl.columns import read_columns
+from pipeline.parse.saved.kubectl.nodes import node_rows
+from pipeline.parse.saved.kubectl.printed import PodState, Printed
 from pipeline.parse.saved.reading import Prose
+from pipeline.parse.saved.sections import Section
 
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 _GAP = r"[ \t]{1,200}"
@@ -26,6 +29,12 @@ _POD_ROW = lazy_pattern(
     re.MULTILINE,
 )
 _HAS_READY_COLUMN = lazy_pattern(r"\s\d{1,3}/\d{1,3}\S?[ \t]")
+_POD_TABLE = lazy_pattern(
+    r"NAME {1,300}READY {1,30}STATUS {1,100}RESTARTS.{0,300}((?:\n[ \t]{0,40}(?![^\n]{0,100}[$#] )[a-z0-9.\u2026].*)+)"
+)
+_GET_ALL_PODS = lazy_pattern(
+    r"\w+(?: +(?:get|po|pods?|all|-A|--all-namespaces|--show-labels|-o[ =]?wide|(?:-n|--namespace|--context)[ =]\S+))+"
+)
 _OPERATOR_ROW = lazy_pattern(
     rf"(?<!\S)kube-scheduler{_GAP}(?:\d\S{{1,80}}{_GAP})?(True|False|Unknown){_GAP}\w+{_GAP}(True|False|Unknown)"
     rf"{_GAP}{AGE}(?:{_GAP}(.*))?"
@@ -41,30 +50,49 @@ _CLAIM_ROW = lazy_pattern(
 )
 
 
-class PodTables(NamedTuple):
-    rows: int
-    objects: list[KubernetesObject]
-    # The Pending pods. The table does not say whether a scheduler has refused them.
-    pending: list[Pod]
+def read_tables(prose: Prose, sections: list[Section]) -> tuple[list[Printed], list[Condition]]:
+    """What the rows show of objects, and of a scheduler's pod or a rejected one."""
+    offsets, text = [section.offset for section in sections], prose.text
 
+    def section_at(offset: int) -> Section:
+        return sections[bisect_right(offsets, offset) - 1]
 
-def read_pod_tables(prose: Prose) -> PodTables:
+    rows = [*read_columns(prose), *_claim_rows(prose)]
+    for offset, name, item, age in node_rows(text):
+        rows.append(
+            (offset, Printed("Node", prose.source, prose.line_at(offset), None, name, item, age, None, True, True))
+        )
+    conditions: list[Condition] = []
     # `kubectl get pods --watch` prints a pod again whenever it changes.
-    rows = {PodRef(row["namespace"], row["name"]): row for row in _pod_rows(prose.text)}
-    objects: list[KubernetesObject] = []
-    pending: list[Pod] = []
-    for pod, row in rows.items():
-        where, status = prose.where(row.start("name"), pod.namespace, pod.name), row["status"]
-        created = UNDATED_NOW - (seconds_of(row["age"]) or 0.0)
-        if status == "Pending" and not row["node"]:
-            pending.append(Pod(**where, created=created, time=created, state="refused", message=NO_MESSAGE))
-        elif status == "SchedulingGated" and not row["node"]:
-            objects.append(Pod(**where, created=created, time=created, state="gated"))
-        elif condition := _condition(row, where, created):
-            objects.append(condition)
-    operators = list(_OPERATOR_ROW.finditer(prose.text)) if "kube-scheduler " in prose.text else []
-    objects += [_operator(row, prose.where(row.start(), name="kube-scheduler")) for row in operators[-1:]]
-    return PodTables(len(rows) + len(operators), objects, pending)
+    latest = {(row["namespace"], row["name"]): row for row in _pod_rows(text)}
+    listed = [table.span(1) for table in _POD_TABLE.finditer(text) if _is_whole_list(table, section_at(table.start()))]
+    edges = [edge for span in listed for edge in span]
+    for (namespace, name), row in latest.items():
+        offset, age = row.start("name"), seconds_of(row["age"])
+        pod = Printed("Pod", prose.source, prose.line_at(offset), namespace, name, age=age, pod_state=_state(row))
+        pod.is_listed = bool(bisect_right(edges, offset) % 2)
+        pod.item = {"spec": {"nodeName": row["node"]}} if row["node"] else {}
+        rows.append((offset, pod))
+        conditions += filter(None, [_condition(row, prose.where(offset, namespace, name), UNDATED_NOW - (age or 0.0))])
+    for offset, each in rows:
+        each.namespace = each.namespace or (section_at(offset).namespace if section_at(offset).command else None)
+    operators = list(_OPERATOR_ROW.finditer(text)) if "kube-scheduler " in text else []
+    conditions += [_operator(row, prose.where(row.start(), name="kube-scheduler")) for row in operators[-1:]]
+    return [each for _, each in rows], conditions
+
+
+def _state(row: re.Match[str]) -> PodState:
+    if row["node"] or row["status"] not in ("Pending", "SchedulingGated"):
+        return "bound"
+    return "pending" if row["status"] == "Pending" else "gated"
+
+
+def _is_whole_list(table: re.Match[str], section: Section) -> bool:
+    """People filter a table, and cut rows out of it. One pod, or those of one workload, may have been asked for."""
+    rows = [_POD_ROW.search(line) for line in table[1].strip("\n").split("\n")]
+    workloads = {workload_of(row["namespace"], row["name"]) for row in rows if row}
+    is_asked_for_all = bool(_GET_ALL_PODS.fullmatch(section.command.strip()))
+    return all(rows) and (is_asked_for_all or (not section.command and len(workloads) > 1))
 
 
 def _pod_rows(text: str) -> Iterator[re.Match[str]]:
@@ -105,12 +133,13 @@ def _operator(row: re.Match[str], where: Json) -> Condition:
     return found
 
 
-def read_claim_tables(prose: Prose) -> Iterator[Claim]:
-    """The Pending claims. A row counts only under a header or with its kind, since any object can have a phase."""
+def _claim_rows(prose: Prose) -> Iterator[tuple[int, Printed]]:
+    """The Pending claims, even if out of line. A row needs a header or its kind, since any object has a phase."""
     offset, is_under_header = 0, False
     for line in prose.text.split("\n") if "Pending" in prose.text else ():
         row = _CLAIM_ROW.match(line)
         if row and row["status"] == "Pending" and (is_under_header or row["kind"]):
-            yield Claim(**prose.where(offset, row["namespace"], row["name"]), time=UNDATED_NOW, state="pending")
+            where = prose.source, prose.line_at(offset), row["namespace"], row["name"]
+            yield offset, Printed("PersistentVolumeClaim", *where, {"status": {"phase": "Pending"}}, is_inferred=True)
         is_under_header = bool((row and is_under_header) or _CLAIM_HEADER.search(line))
         offset += len(line) + 1

@@ -11,9 +11,9 @@ from pipeline.model.records import Pod as PodRecord
 from pipeline.model.times import UNDATED_NOW, parse_rfc3339
 from pipeline.model.workloads import Workload, workload_of
 from pipeline.parse.fields import Json, condition_of, controller_of, is_false, is_true, mapping, mappings, name_of
-from pipeline.parse.objects import read_object
+from pipeline.parse.objects import UNSHOWN, read_object
 from pipeline.parse.packed import PackedObject, PackedPod
-from pipeline.placement.objects.fields import Labels, is_unapplied, labels_of, shared, whole, word
+from pipeline.placement.objects.fields import Labels, is_unapplied, labels_of, shared, whole, word, words
 from pipeline.placement.objects.nodes import Taint, Toleration, read_tolerations
 from pipeline.placement.objects.quantities import Amounts
 from pipeline.placement.objects.requests import Demand, HostPort, read_demand, total_of
@@ -111,6 +111,8 @@ class Waiting(Struct, frozen=True, gc=False):
     resource_claims: tuple[ClaimReference, ...] = ()
     # A new pod does not exist yet, and neither do the claims that are made for it.
     is_new: bool = False
+    # What is not known, because the pod was read from kubectl's text.
+    unshown: tuple[str, ...] = ()
 
     def with_wishes(self, **fields: Any) -> "Waiting":
         return structs.replace(self, wishes=structs.replace(self.wishes, **fields))
@@ -197,6 +199,7 @@ def read_waiting(item: Json) -> Waiting:
         since=since or UNDATED_NOW,
         resource_claims=read_claim_references(item),
         is_new=is_unapplied(item),
+        unshown=words(item.get(UNSHOWN)),
     )
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
+from math import inf
 
 from pipeline.model.dictionaries import grouped
 from pipeline.model.records import NodeOutage
@@ -86,6 +87,9 @@ class NodeTracker:
             self.history.remove(name, now)
             self.version += 1
 
+    def note(self, node: CandidateNode, absence: Absence) -> None:
+        self._absences.setdefault(node.name, absence)
+
     def add_removed(self, node: CandidateNode, absence: Absence) -> None:
         """A node that is known only from the events of its removal. Only a later node can have replaced it."""
         self._nodes[node.name], self._absences[node.name] = node, absence
@@ -115,7 +119,11 @@ class NodeTracker:
             # Each pool is drained for a reason of its own, unless one command cordoned several.
             place = f"{sort} {pool_of(self._nodes[name])}" if sort == "drained" else sort
             if name not in self._outage_of:
-                near = ((latest.get(place), _ONE_OUTAGE), (latest.get(sort), _ONE_COMMAND))
+                # New nodes that never get ready lack the same thing, whenever they came.
+                near = (
+                    (latest.get(place), inf if absence.is_joining else _ONE_OUTAGE),
+                    (latest.get(sort), _ONE_COMMAND),
+                )
                 keys = (last[0] for last, reach in near if last and since - last[1] <= reach)
                 self._outage_of[name] = next(keys, f"{sort}@{since:.0f}")
             key = self._outage_of[name]
