@@ -278,3 +278,9 @@ def test_a_configuration_that_is_nested_too_deeply_is_refused(diagnose):
     deep = '{"apiVersion": "v1", "kind": "KubeSchedulerConfiguration", "profiles": ' + "[" * 500 + "]" * 500 + "}"
     outcome = diagnose(deep)
     assert (outcome.status, "limit of 100 levels" in outcome.err) == (2, True)
+
+
+def test_a_namespace_is_not_taken_from_another_file(diagnose):
+    refusal = f"{EVENTS}8m   Warning   FailedScheduling   pod/{WEB}   0/2 nodes are available: 2 Insufficient cpu.\n"
+    found = diagnose(refusal, text.pod(API, on="n1"), pods(f"{API}   1/1   Running   0   9m")).only()
+    assert found["subject"]["namespace"] is None

@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
+from pipeline.model.dictionaries import grouped
 from pipeline.model.records import Claim, Event, KubernetesObject, Node, Pod, PodListing, WorkloadStatus
 from pipeline.model.times import UNDATED_NOW, UndatedTime, is_dated
 from pipeline.model.workloads import workload_of
@@ -25,14 +26,15 @@ _NO_REASON = "pods are refused, and the events of the ReplicaSet say why: kubect
 
 def assemble(readings: list[Reading], options: ReadOptions) -> None:
     """The readings are of one cluster at one time. The objects are added to the first that has text."""
-    if not (target := next((reading for reading in readings if reading.printed), None)):
-        return
     printed = [each for reading in readings for each in reading.printed]
+    target = next((reading for reading in readings if reading.printed), readings[0])
     for reading in readings:
         reading.printed = []
     records = [found for reading in readings for _, found in reading.objects]
     events = [found for found in records if isinstance(found, Event)]
     _fill_in_namespaces(printed, events)
+    if not printed:
+        return
     listed = sorted({each.namespace or "" for each in printed if each.is_listed})
     in_json = set(filter(None, map(_key_of_record, records)))
     objects = [each for key, each in _merged(printed).items() if key not in in_json]
@@ -62,7 +64,9 @@ def _fill_in_namespaces(printed: list[Printed], events: list[Event]) -> None:
     """A table shows no namespace, but a description of the same object or workload does."""
     everything: list[Printed | Event] = [*printed, *events]
     named = [each for each in everything if each.name and each.kind not in _OF_THE_CLUSTER]
-    if all(each.namespace for each in named):
+    # Events from JSON have their namespace, or are about an object that has none.
+    lacking = [each for each in named if not each.namespace and not (isinstance(each, Event) and is_dated(each.time))]
+    if not lacking:
         return
 
     def names(each: Printed | Event) -> Iterator[str]:
@@ -74,14 +78,13 @@ def _fill_in_namespaces(printed: list[Printed], events: list[Event]) -> None:
     for each in named:
         for name in names(each) if each.namespace else ():
             known[name].add(each.namespace or "")
-    # Events from JSON have their namespace, or are about an object that has none.
-    lacking = [each for each in named if not each.namespace and not (isinstance(each, Event) and is_dated(each.time))]
     for each in lacking:
         each.namespace = next((min(known[name]) for name in names(each) if len(known[name]) == 1), None)
     # The commands of one session that name no namespace are all about the same one.
-    if len(found := {each.namespace for each in lacking} - {None}) == 1:
-        for each in lacking:
-            each.namespace = min(filter(None, found))
+    for session in grouped((each.source, each) for each in lacking).values():
+        if len(found := {each.namespace for each in session if each.namespace}) == 1:
+            for each in session:
+                each.namespace = min(found)
 
 
 def _merged(printed: list[Printed]) -> dict[tuple[str, str | None, str], Printed]:
