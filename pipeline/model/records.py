@@ -414,7 +414,7 @@ class Explained(_Object, tag="explained", kw_only=True):
     node_groups: list[NodesWithReason] = []
     # For a nominated pod: when the grace period of the last of its victims ends.
     victims_gone_by: float | None = None
-    # The scheduler's count blames the selector, but these nodes meet it and are tainted, cordoned or not ready.
+    # The scheduler's count blames the selector or a device. The nodes that have those are stopped by this instead.
     cause_on_selected_nodes: str | None = None
     changes: list[RecentChange] = []
 

@@ -29,7 +29,9 @@ _OF_A_SCHEDULER = lazy_pattern(
 _OF_KUBECTL = lazy_pattern(
     r"(?m)^ *(?:Name: +\S+\n *(?:Namespace|Roles|Labels):|(?:NAMESPACE +)?NAME  )|^apiVersion: |\"apiVersion\": "
 )
-_LOG_FILE = lazy_pattern(r"(?:\.log|logs?\.txt)(?:\.\w{1,4})?$")
+_LOG_FILE = lazy_pattern(r"(?:\.log|logs?\.txt)(?:\.\w{1,4})?$|/logs/[^/]+$")
+_KLOG = lazy_pattern(r"\d\.\d{6} +\d+ \w+\.go:\d+\] ")
+_NAMES_A_LEASE = lazy_pattern(r"leaderelection\.go:\d+\] .{0,100}(?:lease|lock)[ =\"]{1,2}[a-z0-9-]+/(?![\w.-]*sched)")
 _STACK_TRACE = lazy_pattern(
     r"goroutine \d+ \[\w+\]:\s.{0,300}\s{1,40}/?\w\S{1,300}\.go:\d+(?s:.{0,20000}?)(?:main\.main|created by )"
 )
@@ -91,9 +93,10 @@ def is_another_components_log(text: str, source: str = "", *, is_named: bool = T
         or _SCHEDULER_NAME.search("/".join(source.split("/")[-3:]))
     ):
         return False
-    is_log = bool(_LOG_FILE.search(source))
-    # A scheduler's stack trace names its own packages.
-    return bool(_STACK_TRACE.search(text)) or (is_log and (not is_named or bool(_OTHER_PROGRAM.search(source))))
+    if _OTHER_PROGRAM.search(source) or (_LOG_FILE.search(source) and not is_named):
+        return bool(_LOG_FILE.search(source) or _KLOG.search(text))
+    # A scheduler's stack trace names its own packages, and so does its Lease.
+    return bool(_STACK_TRACE.search(text) or _NAMES_A_LEASE.search(text))
 
 
 def is_scheduler_lease(lock: str) -> bool:

@@ -33,6 +33,15 @@ class Judged(Struct, frozen=True):
         return not any(blocker.lasting for blocker in self.blockers)
 
     @property
+    def is_selected(self) -> bool:
+        """Whether the node has the labels and the sort of device that the pod asks for."""
+        return not any(map(self._is_unselected_by, self.blockers))
+
+    def _is_unselected_by(self, blocker: Blocker) -> bool:
+        is_of_device = blocker.rule == "resource" and "/" in blocker.subject
+        return blocker.rule == "label" or (is_of_device and blocker.subject not in self.node.allocatable)
+
+    @property
     def heading(self) -> str:
         """The first thing in the node's way."""
         first = listing(blocker.heading for blocker in self.reasons or self.blockers[:1])
@@ -45,7 +54,7 @@ class Judged(Struct, frozen=True):
         for blocker in self.blockers:
             # The nodes that the pod selects come first, and the control plane's after other tainted ones.
             is_of_control_plane = blocker.rule == "taint" and is_control_plane_taint(blocker.subject.key)
-            lasting += 3 if blocker.rule == "label" else 2 if is_of_control_plane else blocker.lasting
+            lasting += 3 if self._is_unselected_by(blocker) else 2 if is_of_control_plane else blocker.lasting
             shortfall += blocker.shortfall
         return lasting, len(self.blockers), shortfall + len(self.doubts)
 

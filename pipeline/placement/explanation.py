@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from pipeline.model.changes import describe_change
 from pipeline.model.records import Fit, RecentChange
+from pipeline.model.refusals.add_ons import device_remedy
 from pipeline.model.secrets import mask
 from pipeline.model.text import printable, shorten
 from pipeline.parse.verdicts import parse_verdict
@@ -22,6 +23,7 @@ from pipeline.placement.gaps import find_gaps
 from pipeline.placement.near_miss import near_misses
 from pipeline.placement.objects.nodes import CORDON
 from pipeline.placement.objects.pods import Waiting
+from pipeline.placement.pools.mishaps import has_lost_devices
 from pipeline.placement.preemption import Preemption, consider_preemption
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.verdict import conclude, of_daemon_set, of_old_pods, of_spread
@@ -100,6 +102,10 @@ class Explanation:
         unmet = {each.subject for judged in nodes[:1] for each in judged.blockers if each.rule == "label"}
         if unmet and not unmet.issubset(self.waiting.wishes.node_selector):
             yield "Its node affinity asks for that label."
+        for judged in nodes[:1]:
+            short = (each.subject for each in judged.blockers if each.rule == "resource")
+            for name in (name for name in short if has_lost_devices(replicas.cluster, judged.node, name)):
+                yield f"{judged.node.name} knows {name} and offers none: {device_remedy(name)}"
         misses = near_misses(self.waiting.wishes, replicas.cluster.nodes.values()).items()
         yield from [f"No node has {asked}, but {meant} exists." for asked, meant in misses if asked in unmet][:2]
         if not replicas.is_current(self.waiting.pod):

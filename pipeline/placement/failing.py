@@ -149,12 +149,21 @@ def explain_briefly(cluster: Snapshot, waiting: Waiting, time: float, effort: in
         record.fit, record.summary = "unknown", "The nodes and pods at hand do not account for the scheduler's message."
         return record
     record.fixes = _brief_fixes(found.fixes)
-    selected = (judged for judged in found.nodes if all(each.rule != "label" for each in judged.blockers))
-    if found.scheduler_said and found.scheduler_said.cause == "node_selector":
-        record.cause_on_selected_nodes = next((each.cause for judged in selected for each in judged.blockers), None)
+    record.cause_on_selected_nodes = _cause_on_selected_nodes(found)
     record.changes = found.changes
     record.node_groups = _node_groups(found)
     return record
+
+
+def _cause_on_selected_nodes(found: Explanation) -> str | None:
+    """A pod selects nodes by their labels, and by asking for a device that only some have."""
+    said = found.scheduler_said and found.scheduler_said.cause
+    selected = [judged for judged in found.nodes if judged.is_selected and judged.blockers]
+    if said not in ("node_selector", "insufficient_resources") or any(
+        each.reasons and each.reasons[0].cause == said for each in selected
+    ):
+        return None
+    return selected[0].blockers[0].cause if selected else None
 
 
 def _brief_fixes(fixes: list[CheckedFix]) -> list[Fix]:

@@ -75,11 +75,10 @@ def _faults(volume: Volume, claim: VolumeClaim) -> Iterator[str]:
         yield "lacks the labels of the claim's selector"
     if volume.form[0] != claim.form[0]:
         yield f"has the volume mode {volume.form[0]}"
-    if (holder := volume.reserved_for) and holder not in [
-        (claim.namespace, claim.name, uid) for uid in ("", claim.uid)
-    ]:
-        state = {True: "is reserved for", False: "belongs to"}[volume.available]
-        yield f"{state} the claim {holder[0]}/{holder[1]}"
+    if (holder := volume.reserved_for) and holder[:2] != (claim.namespace, claim.name):
+        yield f"{'is reserved for' if volume.available else 'belongs to'} the claim {holder[0]}/{holder[1]}"
+    elif holder and not volume.available and not (claim.uid and claim.uid == holder[2]):
+        yield "was released by an earlier claim of this name, and its claimRef still names that one"
 
 
 def _class_in_words(name: str) -> str:

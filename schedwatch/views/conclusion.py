@@ -47,6 +47,7 @@ def conclude(incidents: list[Incident], coverage: Coverage, unknown_errors: Coun
     else:
         no_problem = "Nothing is wrong in this log." if sorts == {"log"} else wording.NO_KNOWN_PROBLEM
     checked = listing(name for sort, name in _NAMES.items() if sort in sorts)
+    checked = checked or ("one pod" if coverage.pods else "")
     basis = f"Checked: {checked}." if checked else "The input has no scheduler log, scheduling event, pod or Lease."
     if 0 < len(coverage.pods) <= FEW_PODS and all(coverage.pods.values()):
         has = "has a node, so its" if len(coverage.pods) == 1 else "have nodes, so their"

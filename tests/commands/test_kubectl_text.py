@@ -66,6 +66,8 @@ def test_a_refusal_that_the_text_cannot_account_for_gets_no_explanation(diagnose
     ("listing", "expected"),
     [
         ("$ kubectl get pods\n" + pods(f"{API}   1/1   Running   0   9m"), []),
+        ("➜  ~ k get pods\n" + pods(f"{API}   1/1   Running   0   9m"), []),
+        ("$ k get pods\n" + pods(f"{API}   1/1   Running   0   9m") + "$ k apply -f .\n", ["insufficient_resources"]),
         ("$ kubectl get pods -l app=api\n" + pods(f"{API}   1/1   Running   0   9m"), ["insufficient_resources"]),
         (pods(f"{API}   1/1   Running   0   9m", "...", "db-0   1/1   Running   0   9m"), ["insufficient_resources"]),
         (pods(f"{API}   1/1   Running   0   9m", f"{WEB}   0/1   Pending   0   9m"), ["insufficient_resources"]),
@@ -73,7 +75,9 @@ def test_a_refusal_that_the_text_cannot_account_for_gets_no_explanation(diagnose
 )
 def test_old_events_of_a_pod_that_a_whole_listing_lacks_are_over(diagnose, listing, expected):
     refusal = f"{EVENTS}8m   Warning   FailedScheduling   pod/{WEB}   0/2 nodes are available: 2 Insufficient cpu.\n"
-    assert alerts(diagnose(listing, refusal)) == [f"failed_scheduling/{cause}" for cause in expected]
+    assert alerts(diagnose(f"{listing}$ kubectl get events\n{refusal}")) == [
+        f"failed_scheduling/{cause}" for cause in expected
+    ]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +124,10 @@ def test_a_pending_row_is_never_lost_behind_ordinary_events(diagnose):
     assert alerts(diagnose(rows, placed)) == ["scheduler_stalled/not_scheduling"]
 
 
-@pytest.mark.parametrize(("gpus", "words"), [((2, 0, 0), "device plugin"), ((2, 2, 2), "0 of 2"), (None, "has none")])
+@pytest.mark.parametrize(
+    ("gpus", "words"),
+    [((2, 0, 0), "offers none: get NVIDIA's device plugin"), ((2, 2, 2), "0 of 2"), (None, "has none")],
+)
 def test_a_device_is_lost_or_used_up_or_was_never_offered(diagnose, gpus, words):
     refused = text.pod(WEB, text.refusal("1 Insufficient nvidia.com/gpu", 1), requests="nvidia.com/gpu:  1")
     found = diagnose(text.node("n1", gpus=gpus, pods=[("trainer", "1")]), refused).only()
@@ -284,3 +291,77 @@ def test_a_namespace_is_not_taken_from_another_file(diagnose):
     refusal = f"{EVENTS}8m   Warning   FailedScheduling   pod/{WEB}   0/2 nodes are available: 2 Insufficient cpu.\n"
     found = diagnose(refusal, text.pod(API, on="n1"), pods(f"{API}   1/1   Running   0   9m")).only()
     assert found["subject"]["namespace"] is None
+
+
+@pytest.mark.parametrize(("listed", "count"), [("web-7d9c8b6f54-bbbbb", 0), ("coredns-5c9f7d6b44-n7q9v", 1)])
+def test_two_files_with_no_namespace_are_of_one_only_if_they_share_a_workload(diagnose, listed, count):
+    refusal = f"{EVENTS}8m   Warning   FailedScheduling   pod/{WEB}   0/2 nodes are available: 2 Insufficient cpu.\n"
+    assert (
+        len(alerts(diagnose(refusal, pods(f"{listed}   1/1   Running   0   9m", "db-0   1/1   Running   0   9m"))))
+        == count
+    )
+
+
+def test_a_pod_that_is_made_again_in_a_session_is_as_it_was_last_shown(diagnose):
+    session = pods("db-0   1/1   Running   0   9m") + "$ kubectl describe pod db-0\n" + text.pod("db-0", NO_CPU)
+    assert alerts(diagnose(session)) == ["failed_scheduling/insufficient_resources"]
+
+
+@pytest.mark.parametrize(("age", "expected"), [("3h", ["failed_scheduling/other"]), ("0s", [])])
+def test_a_pending_row_of_another_workload_counts_unless_it_is_new(diagnose, age, expected):
+    outcome = diagnose(pods(f"{API}   0/1   Pending   0   {age}"), text.pod(WEB, NO_CPU))
+    assert alerts(outcome) == ["failed_scheduling/insufficient_resources", *expected]
+
+
+LOST_LEASE = (
+    "E0302 12:00:00.000001 1 leaderelection.go:332] error retrieving resource lock tools/ebs-csi: "
+    'Get "https://api/apis/coordination.k8s.io/v1/namespaces/tools/leases/ebs-csi": connect: connection refused\n'
+)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        LOST_LEASE,
+        "➜  infra git:(main) ✗ kubectl logs tool-0\n"
+        + LOST_LEASE.replace("lock tools/ebs-csi", "lock")
+        + "➜  ~ k get pods\n"
+        + pods(),
+        "- alert: KubeSchedulerDown\n  expr: absent(up)\n",
+        text.pod(WEB, on="n1").replace(
+            "Annotations:      <none>", "Annotations:  why: mends 0/3 nodes are available: 3 Insufficient cpu."
+        ),
+    ],
+)
+def test_words_that_are_not_about_this_scheduler_raise_nothing(diagnose, other):
+    assert diagnose(text.pod(API, on="n1"), other).diagnoses == []
+
+
+def test_a_message_ends_at_the_next_prompt(diagnose):
+    row = (
+        f'{EVENTS}8m   Warning   FailedCreate   replicaset/web-7d9c8b6f54   Error creating: pods "web-" is forbidden: '
+    )
+    found = diagnose(row + "no " * 30 + "way\nme@desk:~/work$ kubectl get pods\nNo resources found\n").only()
+    assert "kubectl get pods" not in found["summary"]
+
+
+def test_a_released_volume_is_not_called_free(diagnose):
+    claims = "NAME   STATUS    VOLUME   CAPACITY   AGE\ndata   Pending" + " " * 23 + "4m\n"
+    volumes = (
+        "NAME   CAPACITY   ACCESS MODES   RECLAIM POLICY   STATUS     CLAIM          STORAGECLASS   AGE\n"
+        "disk   1Gi        RWO            Retain           Released   default/data                  4m\n"
+    )
+    assert "released" in diagnose(claims, volumes).only()["summary"]
+
+
+def test_the_only_node_with_the_device_is_the_one_that_the_pod_selects(diagnose):
+    nodes = text.node("n1") + text.node("n2", taints="gpu:NoSchedule", gpus=(2, 2, 0))
+    refusal = text.refusal("1 Insufficient nvidia.com/gpu, 1 node(s) had untolerated taint(s)")
+    found = diagnose(nodes, text.pod(WEB, refusal, requests="nvidia.com/gpu:  1")).only()
+    assert (found["cause"], "closest node, n2" in found["summary"]) == ("taint", True)
+
+
+def test_a_start_up_taint_is_not_a_node_that_is_down(diagnose):
+    node = text.node("n1", taints="node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule")
+    found = diagnose(node, text.pod(WEB, text.refusal("1 node(s) had untolerated taint(s)", 1))).only()
+    assert "cloud controller manager" in found["fixes"][0]["summary"]

@@ -195,7 +195,7 @@ class FailedSchedulingDetector(RefusedPodTracker):
         cause, verdict = episode.filed_as
         if self.policy.rules and self.policy.rule(cause):
             return verdict
-        if cause == "node_selector" and episode.explained and episode.explained.cause_on_selected_nodes:
+        if cause == episode.cause and episode.explained and episode.explained.cause_on_selected_nodes:
             return structs.replace(verdict, cause=episode.explained.cause_on_selected_nodes)
         return self.state.nodes.refine(verdict)
 

@@ -23,12 +23,16 @@ _CHECKS: dict[Check, re.Pattern[str]] = {
         r"(?:active|(?P<failure>failed|activating \(auto-restart\)|inactive))"
     ),
 }
+_RULE = lazy_pattern(r"alert\"?: +\"?KubeSchedulerDown")
 _EXIT = lazy_pattern(r"code=(?:killed|dumped|exited), (?:signal|status)=[\w/]{1,40}")
 
 
 def read_checks(prose: Prose) -> Iterator[Condition]:
     """The last result of each."""
     for check, pattern in _CHECKS.items() if "cheduler" in prose.text else ():
+        # A rule that defines the alert does not say that it fires.
+        if check == "Prometheus" and _RULE.search(prose.text):
+            continue
         for found in list(pattern.finditer(prose.text))[-1:]:
             message = (found["failure"] or "").strip()
             if (

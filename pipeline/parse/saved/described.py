@@ -47,6 +47,10 @@ def read_sections(prose: Prose) -> list[Section]:
     for row in find_rows(prose.text):
         sections[bisect_right(offsets, row.offset) - 1].rows.append(row)
     for section in sections:
+        # An annotation or an argument can quote anything.
+        if "Events" in section.fields and "Status" in section.fields:
+            quoted = " ".join((section.fields["Annotations"] + section.fields["Containers"]).split())
+            section.rows = [row for row in section.rows if not (row.is_quotation and row.message[:40] in quoted)]
         if not section.is_pod or not section.name:
             _name_from_rows(section)
         section.kind = _kind_of(section)

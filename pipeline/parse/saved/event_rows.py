@@ -12,6 +12,7 @@ from pipeline.model.patterns import lazy_pattern
 from pipeline.model.times import DAY, HOUR, MINUTE
 from pipeline.parse.reporters import kubelet
 from pipeline.parse.saved.bare_messages import BARE_MESSAGE, reason_of
+from pipeline.parse.saved.prompts import COMMAND
 
 AGE = r"(?:(?:\d{1,4}[ydhms]){1,3}|<unknown>|<invalid>)"
 _SEEN = rf"(?P<last>{AGE})(?:\s+\(x\d+\s+over\s+(?P<first>{AGE})\))?"
@@ -138,6 +139,8 @@ def _columns_before(text: str, end: int) -> tuple[int, dict[str, str]]:
 def _message(text: str, start: int, limit: int) -> tuple[str, int]:
     limit = min(limit, start + _LONGEST_MESSAGE)
     end = found.start() if (found := _MESSAGE_END.search(text, start, limit)) else limit
+    if (first_end := text.find("\n", start, end)) >= 0 and (command := COMMAND.search(text, first_end, end)):
+        end = text.rfind("\n", start, command.start())
     lines = [_WIDE_COLUMNS.sub("", line[-300:]).join((line[:-300], "")) for line in text[start:end].split("\n")]
     before = text[max(start - _LONGEST_COLUMNS, 0) : start].rpartition("\n")[2]
     width = len(before) + len(lines[0])

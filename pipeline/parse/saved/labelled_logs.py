@@ -9,12 +9,12 @@ from pipeline.parse.components import is_another_components_log, is_scheduler_co
 from pipeline.parse.envelopes import Line, peel
 from pipeline.parse.klog import STAMP
 from pipeline.parse.reporters.dispatch import read_other_programs_line
+from pipeline.parse.saved.prompts import COMMAND
 
 _DUMPED = lazy_pattern(r"==== (START|END) logs for container (\S+) of pod (\S+)/(\S+) ====")
 # `minikube logs`, which once put a star before every line, and `tail` of several files.
 _HEADING = lazy_pattern(r"(?:\* )?==> (.{1,300}) <==\s*$")
 _STAMP = lazy_pattern(STAMP)
-_COMMAND = lazy_pattern(r"(?:^\W{0,4}|[$#%>] )(?:kubectl|oc|k|docker|crictl|journalctl|systemctl|cat) ")
 _LOGS_OF = lazy_pattern(
     r" logs (?:(?:-[nc]|--namespace|--container|--tail|--since) \S+ +|-\S+ +)*([a-z0-9][a-z0-9./-]*)"
 )
@@ -62,7 +62,7 @@ def _take_headed(rows: list[str], first_line: int) -> Iterator[Line]:
 
 def _drop_other_pods_logs(rows: list[str]) -> None:
     """In a terminal session, `kubectl logs` names the pod whose lines follow."""
-    commands = [index for index, row in enumerate(rows) if " " in row and _COMMAND.search(row[:200])]
+    commands = [index for index, row in enumerate(rows) if not _STAMP.search(row[:200]) and COMMAND.search(row[:200])]
     for start, end in pairwise([*commands, len(rows)]):
         pod, output = _LOGS_OF.search(rows[start][:500]), "\n".join(rows[start:end])
         is_pod = pod and re.search("kubectl|oc |k ", rows[start])

@@ -23,6 +23,7 @@ _OTHER_OUTPUT = lazy_pattern(r"\bEvents:|\b(?:Warning|Normal)\s+[A-Z]\w+\s|\bNam
 _NEVER_A_CONTINUATION = lazy_pattern(
     r"\s*(?:$|```|~~~|\.\.\.|…|[$#>{\[<]\s|\[\w+@|panic: |goroutine |kubectl |oc |==== )"
 )
+_BEGUN_DENIAL = lazy_pattern(r"is forbidden:\s*(?:User|$)")
 _NARROWEST_WRAP = 40
 _WIDEST_WRAP = 400
 
@@ -98,7 +99,7 @@ def _quotes_an_event(text: str) -> bool:
 def _with_denials_joined(prose: list[Line]) -> Iterator[Line]:
     """A 403 that is quoted in a report is often broken over a few lines."""
     for index, line in enumerate(prose):
-        if "is forbidden:" in line.text and "in API group" not in line.text:
+        if _BEGUN_DENIAL.search(line.text) and "in API group" not in line.text:
             line = line._replace(text=" ".join(later.text.strip() for later in prose[index : index + 3]))
         yield line
 

@@ -15,7 +15,7 @@ _NAME = r"[a-z0-9][a-z0-9.:-]{0,252}"
 _SECTION_START = lazy_pattern(
     rf"(?<![\w-])(?<!Class )Name:\s+(?P<name>{_NAME})\s+(?=(?:Namespace|Roles|Labels|IsDefaultClass):)"
     rf"(?:Namespace:\s+(?P<namespace>{_NAME}))?"
-    r"|(?:\b(?:kubectl|oc)|(?<=[$#%>] )k)(?P<command>(?: +[^\s|]{1,253}){1,8})|\bEvents:"
+    r"|(?:\b(?:kubectl|oc)|(?<!\S)k(?= +(?:get|describe|events|-)))(?P<command>(?: +[^\s|]{1,253}){1,8})|\bEvents:"
 )
 _DESCRIBED = lazy_pattern(rf"\bdescribe (?P<kind>[a-z]+)[ /](?P<name>{_NAME})(?!\S)")
 _NAMESPACE_FLAG = lazy_pattern(rf" (?:-n|--namespace)[ =]({_NAME})")

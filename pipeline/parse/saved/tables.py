@@ -14,6 +14,7 @@ from pipeline.parse.saved.event_rows import AGE, seconds_of
 from pipeline.parse.saved.kubectl.columns import read_columns
 from pipeline.parse.saved.kubectl.nodes import node_rows
 from pipeline.parse.saved.kubectl.printed import PodState, Printed
+from pipeline.parse.saved.prompts import CHANGING_COMMAND
 from pipeline.parse.saved.reading import Prose
 from pipeline.parse.saved.sections import Section
 
@@ -30,7 +31,8 @@ _POD_ROW = lazy_pattern(
 )
 _HAS_READY_COLUMN = lazy_pattern(r"\s\d{1,3}/\d{1,3}\S?[ \t]")
 _POD_TABLE = lazy_pattern(
-    r"NAME {1,300}READY {1,30}STATUS {1,100}RESTARTS.{0,300}((?:\n[ \t]{0,40}(?![^\n]{0,100}[$#] )[a-z0-9.\u2026].*)+)"
+    r"NAME {1,300}READY {1,30}STATUS {1,100}RESTARTS.{0,300}"
+    r"((?:\n[ \t]{0,40}(?!.{0,100}(?:[$#] |kubectl ))[a-z0-9.\u2026].*)+)"
 )
 _GET_ALL_PODS = lazy_pattern(
     r"\w+(?: +(?:get|po|pods?|all|-A|--all-namespaces|--show-labels|-o[ =]?wide|(?:-n|--namespace|--context)[ =]\S+))+"
@@ -65,7 +67,10 @@ def read_tables(prose: Prose, sections: list[Section]) -> tuple[list[Printed], l
     conditions: list[Condition] = []
     # `kubectl get pods --watch` prints a pod again whenever it changes.
     latest = {(row["namespace"], row["name"]): row for row in _pod_rows(text)}
-    listed = [table.span(1) for table in _POD_TABLE.finditer(text) if _is_whole_list(table, section_at(table.start()))]
+    # A table says nothing of the pods that a later command made.
+    changed_at = max((command.start() for command in CHANGING_COMMAND.finditer(text)), default=0) if latest else 0
+    tables = (table for table in _POD_TABLE.finditer(text) if table.start() >= changed_at)
+    listed = [table.span(1) for table in tables if _is_whole_list(table, section_at(table.start()))]
     edges = [edge for span in listed for edge in span]
     for (namespace, name), row in latest.items():
         offset, age = row.start("name"), seconds_of(row["age"])

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from pipeline.model.refusals.reasons import is_control_plane_taint
+from pipeline.model.refusals.reasons import is_control_plane_taint, is_start_up_taint
 from pipeline.model.text import listing
 from pipeline.placement.filters.blockers import Blocker
 from pipeline.placement.filters.node_choice import unmet_requirements
@@ -93,6 +93,12 @@ def _taint(plan: Plan, taint: Taint, cause: str) -> Iterator[Plan]:
         yield plan.change_wishes(cost, f"tolerate {taint}", tolerations=(*plan.waiting.wishes.tolerations, toleration))
     elif repair := _REPAIRS.get(cause):
         taints = tuple(each for each in plan.node.taints if each.key != taint.key)
+        if is_start_up_taint(taint.key):
+            repair = (
+                "get the cloud controller manager to initialize {node}"
+                if "cloudprovider" in taint.key
+                else "get the agent running on {node}"
+            )
         text = f"{repair.format(node=plan.node.name)}, which lifts {taint.key}"
         yield plan.change_node(Cost.REPAIR_NODE, "repair_node", text, taints=taints)
 

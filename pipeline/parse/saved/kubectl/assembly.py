@@ -55,6 +55,7 @@ def assemble(readings: list[Reading], options: ReadOptions) -> None:
     if listed:
         unbound = (each for each in objects if each.kind == "Pod" and each.pod_state != "bound")
         also = [f"{each.namespace or ''}/{each.name}" for each in islice(unbound, _MOST_UNBOUND + 1)]
+        also += _of_another_namespace(printed, events)
         listed = listed if len(also) <= _MOST_UNBOUND else []
         listing = PodListing(source=printed[0].source, time=UNDATED_NOW, namespaces=listed, also=also)
         target.objects.append((None, listing))
@@ -87,15 +88,25 @@ def _fill_in_namespaces(printed: list[Printed], events: list[Event]) -> None:
                 each.namespace = min(found)
 
 
+def _of_another_namespace(printed: list[Printed], events: list[Event]) -> Iterator[str]:
+    """The pods of another file's events, where neither file shows its namespace and they share no workload."""
+    rows = [each for each in printed if each.is_listed and not each.namespace]
+    sources, workloads = {each.source for each in rows}, {workload_of(None, each.name) for each in rows}
+    unplaced = (event for event in events if event.name and not event.namespace and event.source not in sources)
+    for of_one_file in grouped((event.source, event) for event in unplaced).values():
+        if workloads.isdisjoint(workload_of(None, event.name) for event in of_one_file):
+            yield from {event.ref.key: None for event in of_one_file}
+
+
 def _merged(printed: list[Printed]) -> dict[tuple[str, str | None, str], Printed]:
     merged: dict[tuple[str, str | None, str], Printed] = {}
-    for each in sorted(printed, key=lambda each: not each.is_inferred):
+    for each in sorted(printed, key=lambda each: (not each.is_inferred, each.source, each.line)):
         key = (
             each.kind,
             None if each.kind in _OF_THE_CLUSTER else each.namespace,
             each.name or f"{each.source}:{each.line}",
         )
-        if key in merged:
+        if key in merged and not each.is_successor_of(merged[key]):
             merged[key].update(each)
         else:
             merged[key], each.namespace = each, key[1]

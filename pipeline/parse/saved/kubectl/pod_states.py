@@ -3,6 +3,7 @@
 from pipeline.model.dictionaries import grouped
 from pipeline.model.records import UNNAMED_SCHEDULER, Condition, Event, KubernetesObject, Pod
 from pipeline.model.times import HOUR, UNDATED_NOW, UndatedTime, is_dated
+from pipeline.model.workloads import workload_of
 from pipeline.parse.events import RUNNING_REASONS, pod_created_by
 from pipeline.parse.objects import UNSHOWN
 from pipeline.parse.saved.described_events import ROW_STEP
@@ -27,11 +28,14 @@ class PodStates:
         self._listed_since: dict[str | None, float] = {}
         for event in (each for each in reversed(verdicts) if each.kind == "Pod" and each.reason == "Scheduled"):
             self._listed_since[event.namespace] = event.time
-        is_described = any(each.pod_state in ("refused", "waiting") for each in objects)
-        self._is_explained = has_logs or is_described or any(map(_says_why_pods_wait, records))
-        self._has_unread_rows = self._is_explained and any(
-            each.pod_state == "pending" and self._state_of_row(each) is None for each in objects
-        )
+        # A pod's own refusal accounts for the Pending rows of its workload. Anything else may account for them all.
+        reasons = [each for each in records if _says_why_pods_wait(each)]
+        described = [each for each in objects if each.pod_state in ("refused", "waiting")]
+        self._refused = {workload_of(None, each.name).name for each in reasons}
+        self._refused |= {workload_of(None, each.name).name for each in described}
+        is_general = any(each.pod_state == "waiting" for each in described) or not all(map(_is_of_one_pod, reasons))
+        self._is_all_explained = has_logs or is_general or None in self._refused
+        self._has_unread_rows = any(each.pod_state == "pending" and self._is_left_out(each) for each in objects)
 
     def first_heard(self, printed: Printed) -> float:
         key = _key(printed)
@@ -42,9 +46,9 @@ class PodStates:
         """Gives the pod its PodScheduled condition. False if the text shows too little of it."""
         events, metadata, status = self._events_of(pod), pod.item["metadata"], pod.item.setdefault("status", {})
         if pod.pod_state == "pending":
-            if (state := self._state_of_row(pod)) is None and self._is_explained:
+            if self._is_left_out(pod):
                 return False
-            pod.pod_state = state or "refused"
+            pod.pod_state = self._state_of_row(pod) or "refused"
         # Running pods would make an all-clear of a table whose Pending row was not read.
         elif pod.pod_state == "bound" and self._has_unread_rows and not (events or pod.is_whole):
             return False
@@ -74,7 +78,8 @@ class PodStates:
         metadata["creationTimestamp"] = UndatedTime(created)
         status["conditions"] = [*status.get("conditions", ()), *[scheduled] * (pod.pod_state != "waiting")]
         status.setdefault("phase", "Running" if pod.pod_state == "bound" else "Pending")
-        pod.item[UNSHOWN] = ["the pod's affinity"]
+        may_have_sidecar = "initContainers" in pod.part("spec")
+        pod.item[UNSHOWN] = ["the pod's affinity", *["whether an init container is a sidecar"] * may_have_sidecar]
         pod.is_whole &= pod.pod_state is not None
         return True
 
@@ -96,6 +101,11 @@ class PodStates:
     def _events_of(self, pod: Printed) -> list[Event]:
         return [event for event in self._events.get(_key(pod), ()) if event.kind in ("Pod", None)]
 
+    def _is_left_out(self, row: Printed) -> bool:
+        """Every pod is Pending for a moment."""
+        is_explained = self._is_all_explained or workload_of(None, row.name).name in self._refused
+        return self._state_of_row(row) is None and (is_explained or (row.age is not None and row.age < _FIRST_VERDICT))
+
     def _state_of_row(self, pod: Printed) -> PodState | None:
         """A Pending pod may have a node, a refusal, or neither."""
         reasons = {event.reason for event in self._events_of(pod)}
@@ -111,6 +121,10 @@ def _key(printed: Printed) -> str:
 
 def _is_refusal(event: Event) -> bool:
     return event.reason == "FailedScheduling" and "karpenter" not in (event.reporter or "")
+
+
+def _is_of_one_pod(part: KubernetesObject) -> bool:
+    return isinstance(part, Pod) or (isinstance(part, Event) and part.reason == "FailedScheduling")
 
 
 def _says_why_pods_wait(part: KubernetesObject) -> bool:

@@ -30,6 +30,11 @@ class Printed:
     def part(self, *path: str) -> Json:
         return mapping(self.item, *path)
 
+    def is_successor_of(self, other: "Printed") -> bool:
+        """A pod never loses its node, so one that a session later shows without it is a new pod of that name."""
+        is_later = self.source == other.source and self.line > other.line
+        return is_later and other.pod_state == "bound" and self.pod_state not in ("bound", None)
+
     def update(self, later: "Printed") -> None:
         for key, value in later.item.items():
             self.item[key] = self.part(key) | value if key in ("metadata", "spec", "status") else value
@@ -38,6 +43,6 @@ class Printed:
         self.age = self.age if later.age is None else later.age
         self.is_whole |= later.is_whole
         self.is_inferred &= later.is_inferred
-        # A pod never loses its node, and a Pending row adds nothing to a description.
+        # Of two files, the one in which the pod has a node is the later. A Pending row adds nothing to a description.
         if self.pod_state != "bound" and later.pod_state and (later.pod_state != "pending" or not self.pod_state):
             self.pod_state = later.pod_state
