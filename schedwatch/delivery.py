@@ -1,9 +1,8 @@
-"""Gives diagnoses to the sinks that the settings name: once, from a live source, or from Kafka.
+"""Gives diagnoses to the sinks that the settings name: once, or from a live source.
 
 `diagnose` imports this module on every run, so the clients, and asyncio too, are imported only once a sink is named.
 """
 
-import logging
 import os
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
@@ -13,11 +12,8 @@ from functools import partial
 from connectors.errors import ServiceError, UsageError
 from connectors.sinks.base import Sink, SinkError
 from connectors.sinks.endpoints import alertmanager_endpoint, otlp_endpoint, webhook_endpoint
-from pipeline.health import Health
 from pipeline.model.diagnosis import Diagnosis
 from schedwatch.settings import Settings
-
-logger = logging.getLogger(__name__)
 
 
 def has_sinks(settings: Settings) -> bool:
@@ -32,7 +28,7 @@ def deliver_once(diagnoses: list[Diagnosis], settings: Settings) -> None:
     import asyncio
 
     async def deliver() -> None:
-        async with _open_sinks(settings) as sinks:
+        async with open_sinks(settings) as sinks:
             for sink in sinks:
                 for diagnosis in diagnoses:
                     sink.offer(diagnosis, time.time())
@@ -49,33 +45,14 @@ async def deliver_live(diagnoses: AsyncIterable[Diagnosis], settings: Settings) 
     """
     from connectors.sinks.pump import pump_live
 
-    async with _open_sinks(settings) as sinks:
+    async with open_sinks(settings) as sinks:
         await pump_live(diagnoses, sinks, settings.sinks.backlog)
         await _finish(sinks)
 
 
-async def deliver_from_kafka(settings: Settings, health: Health) -> None:
-    """Deliver the diagnoses topic until cancelled, each sink from its own position."""
-    from connectors.sinks.kafka_feed import KafkaFeed
-    from connectors.sinks.pump import Pump
-    from connectors.tasks import run_until_one_ends
-
-    async with _open_sinks(settings) as sinks, AsyncExitStack() as feeds:
-        pumps = []
-        for sink in sinks:
-            feed = await feeds.enter_async_context(KafkaFeed(settings.brokers, settings.topics, sink.name))
-            for diagnosis in feed.delivered:
-                sink.offer(diagnosis, time.time(), was_delivered=True)
-            feed.delivered = []
-            pumps.append(Pump(feed, sink, settings.sinks.backlog, health))
-        health.ready = True
-        logger.info("delivering %s to %s", settings.topics.diagnoses, ", ".join(sink.name for sink in sinks))
-        await run_until_one_ends(*(pump.run() for pump in pumps))
-
-
 async def try_sinks(settings: Settings) -> dict[str, str | None]:
     """By name, why each sink does not answer; None if it does. Nothing is delivered."""
-    async with _open_sinks(settings) as sinks:
+    async with open_sinks(settings) as sinks:
         return await _failures({sink.name: sink.probe() for sink in sinks})
 
 
@@ -101,7 +78,7 @@ async def _failures(calls: dict[str, Awaitable[None]]) -> dict[str, str | None]:
 
 
 @asynccontextmanager
-async def _open_sinks(settings: Settings) -> AsyncIterator[list[Sink]]:
+async def open_sinks(settings: Settings) -> AsyncIterator[list[Sink]]:
     async with AsyncExitStack() as opened:
         sinks = []
         for open_sink in _sink_openers(settings):

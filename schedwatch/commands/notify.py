@@ -8,7 +8,7 @@ from typer import Option
 
 from connectors.errors import UsageError
 from schedwatch.commands import options
-from schedwatch.delivery import deliver_from_kafka, has_sinks
+from schedwatch.delivery import has_sinks
 from schedwatch.settings import Settings
 
 
@@ -33,6 +33,7 @@ def notify(
     if dry_run:
         _print_counts(settings, output)
     else:
+        from schedwatch.notifying import deliver_from_kafka
         from schedwatch.service import run_service
 
         run_service(lambda run: run.until_stopped(deliver_from_kafka(settings, run.health)), settings.listen)
