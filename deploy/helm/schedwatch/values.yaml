@@ -99,6 +99,8 @@ process:
 notify:
   # It needs a sink: `alertmanager`, `otlp`, or a webhook.
   enabled: true
+  # One delivers to each sink, and the others stand by.
+  replicas: 2
   resources:
     requests: {cpu: 20m, memory: 128Mi}
     limits: {memory: 512Mi}

@@ -210,6 +210,17 @@ def test_alerts_link_to_the_page_if_one_is_served(helm, values, expected):
     assert yaml.safe_load(config["data"]["settings.yaml"]).get("sinks") == expected
 
 
+@pytest.mark.parametrize(("values", "count"), [({}, 2), ({"notify": {"replicas": 3}}, 3)])
+def test_a_hub_rolls_several_notifiers_and_spreads_them_over_nodes(helm, values, count):
+    objects = yaml.safe_load_all(helm("template", shape="hub", **SOME_KAFKA, **values))
+    (spec,) = (
+        each["spec"] for each in objects if each["kind"] == "Deployment" and each["metadata"]["name"].endswith("notify")
+    )
+    assert (spec["replicas"], spec.get("strategy")) == (count, None)
+    (spread,) = spec["template"]["spec"]["topologySpreadConstraints"]
+    assert (spread["topologyKey"], spread["labelSelector"]) == ("kubernetes.io/hostname", spec["selector"])
+
+
 def test_the_values_in_the_manual_are_accepted(helm):
     examples = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs" / "deploy.md").read_text(), re.DOTALL)
     assert len(examples) == 2

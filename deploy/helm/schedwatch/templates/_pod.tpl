@@ -26,6 +26,20 @@ spec:
   imagePullSecrets: {{ toJson . }}
   {{- end }}
   {{- with pick $own "nodeSelector" "tolerations" "affinity" "priorityClassName" }}{{ toYaml . | nindent 2 }}{{ end }}
+  {{- if gt (int $own.replicas) 1 }}
+  # The spread is a preference, so that a cluster with one node still runs every replica.
+  topologySpreadConstraints:
+    - topologyKey: kubernetes.io/hostname
+      maxSkew: 1
+      whenUnsatisfiable: ScheduleAnyway
+      {{- if semverCompare ">=1.27.0-0" $root.Capabilities.KubeVersion.Version }}
+      matchLabelKeys: [pod-template-hash]
+      {{- end }}
+      labelSelector:
+        matchLabels:
+          {{- include "schedwatch.selector" $root | nindent 10 }}
+          app.kubernetes.io/component: {{ .name }}
+  {{- end }}
   securityContext:
     seccompProfile: {type: RuntimeDefault}
     {{- if .component.onEachNode }}

@@ -22,10 +22,6 @@ spec:
   {{- else if not $component.onEachNode }}
   replicas: 1
   {{- end }}
-  {{- if eq $name "notify" }}
-  # Two at once would deliver everything twice. The others keep running until a scheduler has placed their successor.
-  strategy: {type: Recreate}
-  {{- end }}
   selector:
     matchLabels:
       {{- include "schedwatch.selector" $ | nindent 6 }}
