@@ -5,15 +5,19 @@
 
 import os
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from connectors.errors import ServiceError, UsageError
 from connectors.sinks.base import Sink, SinkError
 from connectors.sinks.endpoints import alertmanager_endpoint, otlp_endpoint, webhook_endpoint
 from pipeline.model.diagnosis import Diagnosis
 from schedwatch.settings import Settings
+
+if TYPE_CHECKING:
+    from connectors.sinks.live_delivery import LiveDelivery
 
 
 def has_sinks(settings: Settings) -> bool:
@@ -37,17 +41,21 @@ def deliver_once(diagnoses: list[Diagnosis], settings: Settings) -> None:
     asyncio.run(deliver())
 
 
-async def deliver_live(diagnoses: AsyncIterable[Diagnosis], settings: Settings) -> None:
-    """Deliver revisions as they come, never making their source wait, and retry a sink for as long as it is away.
+@asynccontextmanager
+async def live_delivery(settings: Settings, *, will_resume: bool = False) -> AsyncIterator["LiveDelivery"]:
+    """At its end the sinks send what they still have, and ServiceError names those that did not take it.
 
-    When the source ends, what the sinks still have is sent, and ServiceError names the sinks that did not take it.
-    Cancelling sends nothing more, so a clean stop is to end the source.
+    An open diagnosis gets its full span then, unless a later run `will_resume` it.
     """
-    from connectors.sinks.pump import pump_live
+    from connectors.sinks.live_delivery import LiveDelivery
 
     async with open_sinks(settings) as sinks:
-        await pump_live(diagnoses, sinks, settings.sinks.backlog)
-        await _finish(sinks)
+        yield (delivery := LiveDelivery(sinks, settings.sinks.backlog))
+        # What a run has not confirmed since it started may have ended, and must not be sent as firing.
+        current = {sink: feed for sink, feed in delivery.feeds.items() if not feed.is_behind}
+        await _finish(list(current), is_for_good=not will_resume)
+        for feed in current.values():
+            feed.save(feed.position())
 
 
 async def try_sinks(settings: Settings) -> dict[str, str | None]:
@@ -56,10 +64,10 @@ async def try_sinks(settings: Settings) -> dict[str, str | None]:
         return await _failures({sink.name: sink.probe() for sink in sinks})
 
 
-async def _finish(sinks: list[Sink]) -> None:
-    for sink in sinks:
+async def _finish(sinks: list[Sink], *, is_for_good: bool = True) -> None:
+    for sink in sinks if is_for_good else ():
         sink.finish()
-    outcomes = await _failures({sink.name: sink.flush(time.time()) for sink in sinks})
+    outcomes = await _failures({sink.name: sink.flush(time.time() + sink.delay_seconds) for sink in sinks})
     if failures := list(filter(None, outcomes.values())):
         raise ServiceError("; ".join(failures))
 

@@ -1,6 +1,7 @@
 """Fixtures for the real services and for child processes. docs/development.md describes them."""
 
 import os
+import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -48,10 +49,11 @@ def _skip_without_prerequisite():
 
 
 @pytest.fixture(autouse=True)
-def _no_outside_settings(monkeypatch):
-    """A developer's own variables must not send a test's alerts or traces to a real system."""
+def _no_outside_settings(monkeypatch, tmp_path_factory):
+    """A developer's own variables must not send a test's alerts to a real system, nor its state to their home."""
     for name in os.environ.keys() - clean_environment().keys():
         monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / f"state-{uuid.uuid4().hex}"))
 
 
 @pytest.fixture

@@ -5,12 +5,11 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import AsyncIterable
 from typing import Generic, Protocol, TypeVar
 
 from connectors.retrying import attempts
 from connectors.sinks.base import Sink, SinkError, SinkRejectedError
-from connectors.tasks import run_until_one_ends, wait_at_most
+from connectors.tasks import wait_at_most
 from pipeline import metrics
 from pipeline.health import Health
 from pipeline.model.diagnosis import Diagnosis
@@ -132,53 +131,44 @@ def _wait_after(error: BaseException) -> bool | float:
     return isinstance(error, SinkError) and (error.retry_after or True)
 
 
-async def pump_live(diagnoses: AsyncIterable[Diagnosis], sinks: list[Sink], backlog: int) -> None:
-    """Run a pump for each sink until the source ends. The sinks have then accepted all that was not dropped."""
-    feeds = {sink: MemoryFeed(sink.name) for sink in sinks}
-    pumps = {feed: Pump(feed, sink, backlog) for sink, feed in feeds.items()}
-
-    async def distribute() -> None:
-        async for diagnosis in diagnoses:
-            for feed, pump in pumps.items():
-                # A pump that is not full is only busy, and will soon have read everything.
-                feed.put(diagnosis, limit=backlog if pump.is_full else None)
-
-    await run_until_one_ends(distribute(), *(pump.run() for pump in pumps.values()))
-    for sink, feed in feeds.items():
-        for diagnosis in feed.waiting:
-            sink.offer(diagnosis, time.time())
-
-
 class MemoryFeed:
-    """It has no position: nothing outlives the process."""
+    """Its position is the number that came with the last revision read."""
 
-    def __init__(self, sink_name: str) -> None:
-        self._sink_name = sink_name
+    def __init__(self, sink: Sink, backlog: int, position: int = 0) -> None:
+        self._sink, self._backlog = sink, backlog
         self._dropped = 0
-        self.waiting: deque[Diagnosis] = deque()
+        self._waiting: deque[tuple[int, Diagnosis]] = deque()
         self._arrival = asyncio.Event()
+        self._position = self.saved = position
+        # Until this is cleared, what has been put in may turn out to have ended.
+        self.is_behind = False
 
-    def put(self, diagnosis: Diagnosis, limit: int | None) -> None:
-        """Beyond `limit`, the oldest revision is dropped."""
-        self.waiting.append(diagnosis)
-        if limit is not None and len(self.waiting) > limit:
-            self.waiting.popleft()
+    def put(self, diagnosis: Diagnosis, position: int) -> None:
+        """While the sink is full, it keeps as many revisions again, and drops the oldest."""
+        self._waiting.append((position, diagnosis))
+        if min(self._sink.backlog, len(self._waiting) - 1) >= self._backlog:
+            self._waiting.popleft()
             self._dropped += 1
             if self._dropped.bit_count() == 1:
-                logger.error("%s is too far behind; revisions dropped so far: %d", self._sink_name, self._dropped)
+                logger.error("%s is too far behind; revisions dropped so far: %d", self._sink.name, self._dropped)
         self._arrival.set()
 
+    def take(self, most: int | None = None) -> list[Diagnosis]:
+        taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), most or len(self._waiting)))]
+        self._position = taken[-1][0] if taken else self._position
+        return [diagnosis for _, diagnosis in taken]
+
     async def read(self, wait_seconds: float) -> list[Diagnosis]:
-        if not self.waiting:
+        if not self._waiting:
             self._arrival.clear()
             await wait_at_most(wait_seconds, self._arrival)
-        return [self.waiting.popleft() for _ in range(min(len(self.waiting), _BATCH))]
+        return self.take(_BATCH)
 
     async def is_caught_up(self) -> bool:
-        return not self.waiting
+        return not self._waiting and not self.is_behind
 
-    def position(self) -> None:
-        return None
+    def position(self) -> int:
+        return self._position
 
-    def save(self, position: None) -> None:
-        pass
+    def save(self, position: int) -> None:
+        self.saved = position

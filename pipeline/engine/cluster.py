@@ -30,6 +30,7 @@ from pipeline.paging.decide import Case, Circumstances
 from pipeline.parse.events import observe_heartbeat
 from pipeline.parse.scan import ScannedLog
 from pipeline.parse.verdicts import with_site_rules
+from pipeline.state.pods import CLOCK_GRAIN
 from pipeline.state.replicas import Replica
 from pipeline.stored.format import StoredCluster
 
@@ -57,7 +58,7 @@ class ClusterEngine:
         self.state.trusted_namespaces = self._policy.trusted_namespaces
         self.state.context = self._policy.context or (None if self.name == UNNAMED_CLUSTER else self.name)
         self.telemetry = self.detectors.get(TelemetryDetector)
-        self.ledger = Ledger(self.name, self.state, self.stored.revision_floor)
+        self.ledger = Ledger(self.name, self.state, self.stored.revision_floor, self._policy.late_horizon)
         for detector in self.detectors:
             self.ledger.restore(detector)
 
@@ -149,6 +150,9 @@ class ClusterEngine:
             set_back(self.stored, *step, heartbeat.time)
             self._take_up_state()
         self.state.note_heartbeat(heartbeat, collector)
+        if self.state.pods.first_list and not heartbeat.catching_up:
+            self._deliver(list(self._unlisted_pods()))
+            self.state.pods.first_list = None
         self._deliver(observe_heartbeat(heartbeat, collector))
 
     def _finish(self) -> None:
@@ -159,16 +163,20 @@ class ClusterEngine:
             detector.store.touch_each(detector.store.episodes.values())
 
     def _unlisted_pods(self) -> Iterator[Observed]:
-        """The pods that still seem to wait at the end of saved input, but that its lists of pods do not hold."""
-        pods = self.state.pods
+        """The pods that still seem to wait, but that saved input's lists, or a new collector's, do not hold."""
+        pods, first_list = self.state.pods, self.state.pods.first_list
         first_seen = {key: pod.created for key, pod in pods.pending.items()}
         for detector in self.detectors:
             first_seen |= detector.waiting_pods()
+        listed = set(first_list.keys if first_list else ())
         for key, time in first_seen.items():
             namespace, _, name = key.partition("/")
-            if pods.is_missing_from_listing(pod := PodRef(namespace or None, name), time, self.state.now(time)):
+            pod, text = PodRef(namespace or None, name), f"Pod {key} is not among the listed pods"
+            if first_list:
+                if key not in listed and time < first_list.time - CLOCK_GRAIN:
+                    yield PodGone(pod), Excerpt(max(time, pods.vouched_before_list), first_list.source, None, text)
+            elif pods.is_missing_from_listing(pod, time, self.state.now(time)):
                 # The list does not say when the pod went.
-                text = f"Pod {key} is not among the listed pods"
                 yield PodGone(pod), Excerpt(UNDATED_NOW, pods.listings[0].source, None, text)
 
     def _read_log(self, log: LogText, collector: str | None, unknown_errors: Counter[str]) -> None:

@@ -131,6 +131,9 @@ class Engine:
                 self.state.last_tick or cluster.state.clock, name.removesuffix(_REFUSED), why
             )
 
+    def retire(self, name: str) -> list[Diagnosis]:
+        return self._close(name, "retired")
+
     def set_aside(self, name: str, error: Exception | None, *, with_pause: bool = False) -> list[Diagnosis]:
         """Drops the cluster's state. What was open expires, and `data_lost` alerts while it is being found again."""
         self.set_aside_clusters.append(SetAside(name, error))
@@ -162,7 +165,7 @@ class Engine:
     def open_diagnoses(self) -> list[Diagnosis]:
         """Each as it was last published."""
         return [
-            last.as_diagnosis(name, episode.key)
+            last.as_diagnosis(name, episode.minted_as)
             for name, stored in self.state.clusters.items()
             for episode, last in _publications(stored)
             if last.finding.ended is None
@@ -219,7 +222,7 @@ class Engine:
         ended = []
         for episode, last in _publications(stored):
             if last.finding.ended is None:
-                ended.append(last.ended(stored.state.clock, resolution).as_diagnosis(name, episode.key))
+                ended.append(last.ended(stored.state.clock, resolution).as_diagnosis(name, episode.minted_as))
             self.state.revision_floor = max(self.state.revision_floor, last.revision + 1)
         return ended
 

@@ -9,7 +9,7 @@ from msgspec import structs
 from pipeline.episodes.detector import Detector
 from pipeline.episodes.episode import Episode
 from pipeline.model.diagnosis import Diagnosis, most_severe
-from pipeline.model.ids import diagnosis_id
+from pipeline.model.ids import diagnosis_id, episode_name
 from pipeline.model.kinds import Description, Finding
 from pipeline.model.publication import Publication
 from pipeline.paging.decide import Case, Circumstances, decide
@@ -36,8 +36,8 @@ class Entry(Case):
 class Ledger:
     """Nothing here is stored: each episode has its own last publication."""
 
-    def __init__(self, name: str, cluster: ClusterState, revision_floor: int) -> None:
-        self._name, self._cluster, self._revision_floor = name, cluster, revision_floor
+    def __init__(self, name: str, cluster: ClusterState, revision_floor: int, horizon: float) -> None:
+        self._name, self._cluster, self._revision_floor, self._horizon = name, cluster, revision_floor, horizon
         self.entries: dict[str, Entry] = {}
         # The entries that differ from their last publication, by their ids.
         self._unpublished: dict[str, Entry] = {}
@@ -55,7 +55,11 @@ class Ledger:
         detector.advance()
         if detector.rests_on_cluster and store.is_any_open:
             store.touch_each(store.episodes.values())
-        for episode in store.take_due(cluster.clock):
+        due = store.take_due(cluster.clock)
+        for episode in due:
+            # A superseded episode needs the name of its successor.
+            self._name_afresh(episode, detector.kind.name)
+        for episode in due:
             cluster.next_deadline, cluster.own_time = inf, episode.updated
             self._enter(detector, episode)
             store.note_reviewed(episode, cluster.next_deadline)
@@ -113,14 +117,31 @@ class Ledger:
         return revised
 
     def _id_of(self, finding: Finding, episode: Episode) -> str:
-        return diagnosis_id(self._name, finding.kind, episode.key)
+        return diagnosis_id(self._name, finding.kind, episode.minted_as)
+
+    def _name_afresh(self, episode: Episode, kind: str) -> None:
+        """Until it is published, its name follows its start. An engine that lost its state then finds the same id."""
+        if episode.publication or self._cluster.present is None or "@" not in episode.key:
+            return
+        if (name := episode_name(episode.key, episode.earliest_known)) != episode.name:
+            self._remove(diagnosis_id(self._name, kind, episode.minted_as), episode)
+        holder = self.entries.get(diagnosis_id(self._name, kind, name))
+        episode.name = name if holder is None or holder.episode is episode else None
+
+    def _first_revision(self, episode: Episode) -> int:
+        """The id of what began before the engine's memory does may have had revisions, so it counts by the clock."""
+        cluster = self._cluster
+        known_since = max(cluster.followed_since, cluster.late_before(self._horizon))
+        is_older = episode.name is not None and episode.earliest_known < known_since
+        return max(self._revision_floor, int(cluster.clock) * is_older) + 1
 
     def _enter(self, detector: Detector[Any], episode: Episode) -> str:
         """Takes the episode's present finding, and returns its id."""
         (finding, description), last = detector.conclude(episode), episode.publication
+        self._name_afresh(episode, finding.kind if finding else detector.kind.name)
         # Nobody needs to hear of an episode that was absorbed before they knew of it.
         if finding is None or (finding.superseded_by and last is None):
-            self._remove(id_ := diagnosis_id(self._name, detector.kind.name, episode.key))
+            self._remove(id_ := diagnosis_id(self._name, detector.kind.name, episode.minted_as))
             return id_
         id_ = self._id_of(finding, episode)
         entry = self.entries.get(id_)
@@ -141,9 +162,11 @@ class Ledger:
             return False
         return entry.finding != last.finding or entry.describe() != last.description
 
-    def _remove(self, id_: str) -> None:
-        self._unpublished.pop(id_, None)
-        self.has_changed |= self.entries.pop(id_, None) is not None
+    def _remove(self, id_: str, only: Episode | None = None) -> None:
+        if (entry := self.entries.get(id_)) and (only is None or entry.episode is only):
+            del self.entries[id_]
+            self._unpublished.pop(id_, None)
+            self.has_changed = True
 
     def _publish(self, id_: str, entry: Entry) -> Diagnosis | None:
         last, decision, cluster = entry.episode.publication, entry.decision, self._cluster
@@ -156,12 +179,13 @@ class Ledger:
             new.changed_at = last.changed_at if last else None
         if last and (new.finding, new.description, decision) == (last.finding, last.description, last.decision):
             return None
-        new.revision, new.time = max(last.revision if last else 0, self._revision_floor) + 1, cluster.clock
+        new.revision = max(last.revision, self._revision_floor) + 1 if last else self._first_revision(entry.episode)
+        new.time = cluster.clock
         new.peak_severity = most_severe(decision.severity, last.peak_severity if last else "info")
         if new.finding.ended is None and (last is None or _marks(new) != _marks(last)):
             new.changed_at = cluster.present or None
         entry.episode.publication = new
-        return new.as_diagnosis(self._name, entry.episode.key)
+        return new.as_diagnosis(self._name, entry.episode.minted_as)
 
 
 def _headline(finding: Finding) -> tuple[object, ...]:

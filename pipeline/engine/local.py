@@ -1,17 +1,19 @@
 """Both stages in one process: what `diagnose` and `watch` run in place of the stream."""
 
 from pipeline.engine.clusters import Engine
-from pipeline.fleet.stage import FleetStage
+from pipeline.fleet.stage import FleetStage, FleetState
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.digest import ClusterProfile, Digest, digest_of
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import Record
+from pipeline.stored.format import EngineState
 
 
 class LocalEngine:
-    def __init__(self, policy: FleetPolicy) -> None:
-        self._clusters = Engine(policy)
-        self._fleet = FleetStage(policy)
+    def __init__(self, policy: FleetPolicy, state: EngineState | None = None, fleet: FleetState | None = None) -> None:
+        self._clusters = Engine(policy, state)
+        self._fleet = FleetStage(policy, fleet)
+        self.state, self.fleet_state = self._clusters.state, self._fleet.state
         self.unknown_errors = self._clusters.unknown_errors
         self.set_aside_clusters = self._clusters.set_aside_clusters
 
@@ -24,6 +26,9 @@ class LocalEngine:
 
     def tick(self, time: float) -> list[Diagnosis]:
         return self._fleet.tick(time) + self._with_fleet(self._clusters.tick(time))
+
+    def retire(self, cluster: str) -> list[Diagnosis]:
+        return self._with_fleet(self._clusters.retire(cluster))
 
     def open_diagnoses(self) -> list[Diagnosis]:
         return self._fleet.open_diagnoses() + self._clusters.open_diagnoses()

@@ -121,7 +121,8 @@ class Detector(Generic[EpisodeT]):
             finding, description = structs.replace(last.finding), last.description
         finding.kind, finding.started = finding.kind or self.kind.name, episode.started
         finding.ended, finding.resolution = episode.ended, episode.resolution
-        finding.superseded_by = episode.superseded_by
+        successor = self.store.episodes.get(episode.superseded_by or "")
+        finding.superseded_by = successor.minted_as if successor else episode.superseded_by
         return finding, description
 
     def describe(self, episode: EpisodeT, finding: Finding) -> Description:

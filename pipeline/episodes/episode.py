@@ -1,7 +1,7 @@
 """An episode is one occurrence of one problem. This file has every change of its phase, in one table.
 
 Invariants:
-- Its key never changes, since its id is made from that.
+- Its key never changes, and its id does not once it has been published.
 - It has an end exactly while its phase is one of the four ends, and a successor exactly while it is superseded.
 - A sign of the problem opens it again from any phase, since records come late and out of order.
 - A later record may improve what is known of its end, and never takes a recovery back.
@@ -56,6 +56,8 @@ class Member(Struct, array_like=True, omit_defaults=True, gc=False):
 class Episode(Struct, kw_only=True, omit_defaults=True):
     # The store gives it its key.
     key: str = ""
+    # Live, its id is made from this name. The key has the time of whichever sign happened to be read first.
+    name: str | None = None
     # What its signs have in common. A new sign goes to the latest episode of its group.
     group: str = ""
     urgency: Urgency = "fault"
@@ -72,6 +74,15 @@ class Episode(Struct, kw_only=True, omit_defaults=True):
     workloads: dict[str, Workload] = {}
     evidence: EvidenceSample = field(default_factory=EvidenceSample)
     publication: Publication | None = None
+
+    @property
+    def minted_as(self) -> str:
+        return self.name or self.key
+
+    @property
+    def earliest_known(self) -> float:
+        """When it began, as far as the cluster still shows that."""
+        return min((member.since for member in self.members.values()), default=self.started)
 
     @property
     def is_open(self) -> bool:

@@ -13,6 +13,11 @@ def episode_key(subject: str, opened: float) -> str:
     return f"{subject}@{opened:.3f}"
 
 
+def episode_name(key: str, began: float) -> str:
+    """Objects give their times in whole seconds, and so any later look at the cluster finds the same name."""
+    return f"{key.rpartition('@')[0]}@{int(began)}"
+
+
 def trace_id(root_id: str) -> str:
     return fingerprint(f"trace\0{root_id}", 16)
 

@@ -256,6 +256,8 @@ class NodeOutages(_Object, tag="outages", kw_only=True):
     outages: list[NodeOutage] = []
     # An OutageCheck will be sent for each workload that is refused meanwhile.
     checks_follow: bool = False
+    # The collector has just started, and does not know yet which pods are stranded.
+    is_partial: bool = False
 
 
 class OutageCheck(_Object, tag="outage_check", kw_only=True):
@@ -309,6 +311,8 @@ class PoolBlocks(_Object, tag="pool_blocks", kw_only=True):
     pools: list[str] = []
     # A PoolCheck will be sent for each workload that is refused meanwhile.
     checks_follow: bool = False
+    # The collector has just started, so a block that is not listed may still stand.
+    is_partial: bool = False
 
 
 class PoolCheck(_Object, tag="pool_check", kw_only=True):

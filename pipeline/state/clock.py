@@ -25,6 +25,8 @@ class ClusterClock(Struct, omit_defaults=True, dict=True):
     live: bool = False
     ended: bool = False
     timekeeping: Timekeeping | None = None
+    # The time of the first heartbeat.
+    followed_since: float = 0.0
     # When collectors vouched for each stream.
     coverage: dict[Stream, Intervals] = {}
     # The end of the last time in which some of its data is known to have been lost.
@@ -50,7 +52,8 @@ class ClusterClock(Struct, omit_defaults=True, dict=True):
             self.clock = time
 
     def see_heartbeat(self, heartbeat: Heartbeat, collector: str) -> None:
-        self.timekeeping = self.timekeeping or Timekeeping(collector)
+        if self.timekeeping is None:
+            self.timekeeping, self.followed_since = Timekeeping(collector), heartbeat.time
         time = self.timekeeping.read(heartbeat, collector, self.clock)
         self.clock = time if self.live else max(self.clock, heartbeat.time)
         if self.has_just_missed or any(fault.cause == "lost" for fault in heartbeat.faults):

@@ -191,6 +191,8 @@ class ClusterState(ClusterClock, omit_defaults=True):
                 activity.leased_until = max(activity.leased_until, observation.renewed + observation.duration)
             case records.WorkloadStatus():
                 self.controllers.observe(observation, self.clock)
+            case records.Listing(kind="Pod"):
+                self.pods.first_list, self.pods.vouched_before_list = observation, self.covered("pods").latest or 0.0
             case records.Listing(namespaces=None):
                 self.listed[observation.kind] = observation.time
             case records.NodeOutages():

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from pipeline.model import observations as seen
 from pipeline.model.dictionaries import remember
 from pipeline.model.observations import Excerpt, Observation
-from pipeline.model.records import DEFAULT_SCHEDULER, Heartbeat, Pod, PodListing, PodRole
+from pipeline.model.records import DEFAULT_SCHEDULER, Heartbeat, Listing, Pod, PodListing, PodRole
 from pipeline.model.times import is_later
 from pipeline.model.workloads import PodRef, Workload, workload_of
 from pipeline.parse.placements import PlacementLines
@@ -96,6 +96,10 @@ class TrackedPods(Struct, omit_defaults=True, dict=True):
     overflowed: bool = False
     # Of saved input, until its end.
     listings: list[PodListing] = []
+    # The pending pods that a collector found when it started, until it has sent the events of those that left.
+    first_list: Listing | None = None
+    # The last time at which its earlier run vouched for the pods. A pod that has left waited at least until then.
+    vouched_before_list: float = 0.0
     logged_placements: RecentPlacements = field(default_factory=RecentPlacements)
     # The keys of the workloads whose pods are placeholders. An event about a preempted pod does not say so.
     placeholders: dict[str, None] = {}

@@ -24,6 +24,8 @@ class PoolChecks(Struct, omit_defaults=True):
     by_workload: dict[str, PoolCheck] = {}
 
     def observe_report(self, report: PoolBlocks) -> None:
+        if report.is_partial and not report.checks_follow:
+            return
         self.promised_until, self.names = report.time + _PROMISE if report.checks_follow else 0.0, report.pools
         self.by_workload = self.by_workload if report.checks_follow else {}
 

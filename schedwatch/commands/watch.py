@@ -17,6 +17,9 @@ def watch(
     scheduler_config: options.SchedulerConfig = None,
     log_files: options.LogFiles = None,
     no_api: options.NoApi = False,
+    state_dir: Annotated[
+        str | None, Option(metavar="DIR", help="Keep incidents here. Default: ~/.local/state/schedwatch.")
+    ] = None,
     labels: options.Labels = None,
     tz: options.Zone = None,
     alertmanager: options.Alertmanager = None,

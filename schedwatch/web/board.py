@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pipeline.model.diagnosis import Diagnosis, Resolution, Severity, most_severe
 from pipeline.model.digest import ClusterProfile
@@ -23,6 +23,8 @@ class Change(Struct, frozen=True):
     cause: str
     severity: Severity
     resolution: Resolution | None
+    alerting: bool
+    revision: int
 
 
 class ClusterStatus(Struct):
@@ -65,6 +67,11 @@ class Board:
             ids = self._harmless or self._ended
             oldest = next(iter(ids))
             del ids[oldest], self._diagnoses[oldest], self._changes[oldest]
+
+    def revisions_in_use(self) -> set[tuple[str, int]]:
+        """The ids and numbers of the revisions from which it could be made again."""
+        changed = {(change.id, change.revision) for changes in self._changes.values() for change in changes}
+        return changed | {(each.id, each.revision) for each in self._diagnoses.values()}
 
     def add_profile(self, profile: ClusterProfile) -> None:
         if profile.gone:
@@ -121,10 +128,10 @@ class Board:
 
     def _note_change(self, diagnosis: Diagnosis) -> None:
         changes = self._changes.setdefault(diagnosis.id, [])
-        now = (diagnosis.cause, diagnosis.severity, diagnosis.resolution)
-        if not changes or now != (changes[-1].cause, changes[-1].severity, changes[-1].resolution):
+        now = (diagnosis.cause, diagnosis.severity, diagnosis.resolution, diagnosis.alerting)
+        if not changes or now != structs.astuple(changes[-1])[3:-1]:
             time = _time_of_change(diagnosis, is_first=not changes)
-            changes.append(Change(time, diagnosis.id, diagnosis.kind, *now))
+            changes.append(Change(time, diagnosis.id, diagnosis.kind, *now, diagnosis.revision))
             # The first is kept, as it says when the problem began.
             del changes[1 : 1 - _MOST_CHANGES]
 

@@ -40,7 +40,7 @@ def test_a_growing_count_is_published_at_a_tenth_of_its_age(cluster):
 
 @pytest.mark.parametrize(("effect_ended", "forgotten"), [(None, []), (100, []), (99, ["cause", "effect"])])
 def test_an_ended_cause_is_kept_for_as_long_as_what_it_explains(effect_ended, forgotten):
-    ledger, detector = Ledger("alpha", ClusterState(), 0), Detector(DetectorState(), ClusterState(), Policy())
+    ledger, detector = Ledger("alpha", ClusterState(), 0, 3600.0), Detector(DetectorState(), ClusterState(), Policy())
     for key, ended in (("cause", 10), ("effect", effect_ended)):
         episode = detector.store.add(Episode(key=key, started=1, updated=1))
         episode.end_at(ended)
@@ -57,7 +57,7 @@ class Told(Detector):
     def __init__(self):
         super().__init__(DetectorState(), ClusterState(clock=START, live=True), Policy())
         self.ledger, self.maintenance, self.findings, self.summary = (
-            Ledger("alpha", self.cluster, 0),
+            Ledger("alpha", self.cluster, 0, 3600.0),
             Maintenance(),
             {},
             "",

@@ -1,8 +1,10 @@
 """What a collector makes of nodes that come, go and change while it watches."""
 
+import msgspec
 import pytest
 
 from pipeline.placement.inventory import Inventory
+from pipeline.placement.outages.memory import RememberedNode
 from pipeline.placement.outages.tracker import NodeTracker
 from pipeline.placement.pools.survey import PoolSurvey, refused_pods
 from tests.kinds.test_pools import NOT_READY, TEAMS, node, pod
@@ -80,3 +82,28 @@ def test_the_records_of_a_large_pool_are_bounded():
     assert (
         block.undo[0].command == "kubectl taint nodes oops:NoSchedule- --selector=eks.amazonaws.com/nodegroup=general"
     )
+
+
+def recalled(tracker, time):
+    nodes = msgspec.json.decode(msgspec.json.encode(list(tracker.remembered())), type=list[RememberedNode])
+    (again := NodeTracker()).recall(nodes, time)
+    return again
+
+
+@pytest.mark.parametrize(("absence", "lost"), [(10, ["a", "b"]), (600, ["a"])])
+def test_deleted_nodes_are_remembered_over_a_restart_unless_they_may_have_been_scaled_down(tracker, absence, lost):
+    tracker.remove("a", START)
+    (before,) = tracker.outages()
+    again = recalled(tracker, START + 5)
+    again.add(node("c"))
+    again.keep_only({"c"}, START + 5 + absence)
+    assert outages(again) == [("removed", lost, False)]
+    assert again.outages()[0].key == before.key
+
+
+def test_a_change_that_was_seen_is_remembered_over_a_restart(tracker):
+    tainted = node("a", taints=[make.taint("new", effect="NoExecute")])
+    tracker.add(tainted, START)
+    again = recalled(tracker, START + 5)
+    again.add(tainted)
+    assert list(again.history.nodes["a"].added_taints.values()) == [START]

@@ -134,7 +134,8 @@ class Children:
 
     def schedwatch(self, command, *arguments, env=None):
         """Start `schedwatch COMMAND ARGUMENTS...` from this checkout."""
-        env = {"PYTHONPATH": str(CHECKOUT), "PYTHONUNBUFFERED": "1"} | (env or {})
+        own = {"PYTHONPATH": str(CHECKOUT), "PYTHONUNBUFFERED": "1", "XDG_STATE_HOME": str(self._folder / "state")}
+        env = own | (env or {})
         return self.start(sys.executable, "-m", "schedwatch", command, *arguments, name=command, env=env)
 
     def kill_all(self):

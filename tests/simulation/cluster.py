@@ -58,7 +58,7 @@ class Cluster:
         # While nothing is happening, renewals and heartbeats can be this far apart, to save time.
         self._calm_pace = calm_pace
         self._busy_until = START
-        self._lease = None
+        self.lease = None
         self._parts = []
         self._queue = []
         self._order = count()
@@ -144,7 +144,7 @@ class Cluster:
 
     @property
     def leader(self):
-        return next((r for r in self.replicas if self._lease and self._lease.holder.startswith(r.name)), None)
+        return next((r for r in self.replicas if self.lease and self.lease.holder.startswith(r.name)), None)
 
     # Its collector.
 
@@ -228,17 +228,17 @@ class Cluster:
         while True:
             if self.away_since:
                 self.log(replica, lines.LOCK_ERROR, "E")
-            elif not self._lease or not self._lease.holder:
+            elif not self.lease or not self.lease.holder:
                 return
-            elif self._lease is not seen:
-                seen, seen_at = self._lease, self.now
+            elif self.lease is not seen:
+                seen, seen_at = self.lease, self.now
             elif self.now - seen_at >= LEASE_DURATION:
                 return
             yield max(self.random.uniform(2, 4.4), self.pace)
 
     def _lead(self, replica):
         self.log(replica, lines.ACQUIRED)
-        transitions = self._lease.transitions + 1 if self._lease else 0
+        transitions = self.lease.transitions + 1 if self.lease else 0
         holder = f"{replica.name}_{transitions}"
         self._write_lease(holder=holder, duration=LEASE_DURATION, acquired=self.now, transitions=transitions)
         failing_since = None
@@ -255,8 +255,8 @@ class Cluster:
     def _write_lease(self, **changes):
         where = {"source": "leases", "namespace": "kube-system", "name": "kube-scheduler"}
         changes = {"renewed": self.now} | changes
-        self._lease = structs.replace(self._lease, **changes) if self._lease else Lease(**where, **changes)
-        self._parts.append(self._lease)
+        self.lease = structs.replace(self.lease, **changes) if self.lease else Lease(**where, **changes)
+        self._parts.append(self.lease)
 
     def schedule(self):
         for group in [group for group in self.pending if not group.judged]:

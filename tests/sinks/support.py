@@ -10,7 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from connectors.tasks import run_until_one_ends
 from pipeline.model.diagnosis import Diagnosis, Evidence, Fix, Subject
+from schedwatch.delivery import live_delivery
 from tests.services.processes import LOOPBACK, free_port, wait_until
 
 START = datetime(2024, 3, 1, 12, 0, 0, 250_000, UTC)
@@ -148,3 +150,12 @@ class StandIn:
         self.is_awake.set()
         self._server.shutdown()
         self._server.server_close()
+
+
+async def deliver_live(source, settings):
+    async def feed(delivery):
+        async for diagnosis in source:
+            delivery.put(diagnosis, 0)
+
+    async with live_delivery(settings) as delivery:
+        await run_until_one_ends(feed(delivery), delivery.run())

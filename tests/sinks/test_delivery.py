@@ -5,12 +5,12 @@ import pytest
 
 from connectors.errors import ServiceError, UsageError
 from connectors.sinks.settings import SinkSettings
-from schedwatch.delivery import deliver_live, deliver_once
+from schedwatch.delivery import deliver_once
 from schedwatch.settings import Settings
 from tests.services.alertmanager import Alertmanager
 from tests.services.cache import run
 from tests.services.processes import CHECKOUT
-from tests.sinks.support import StandIn, closed_url, eventually, firing, resolved
+from tests.sinks.support import StandIn, closed_url, deliver_live, eventually, firing, resolved
 
 
 @pytest.fixture

@@ -17,11 +17,11 @@ from connectors.sinks.filtering import Selection
 from connectors.sinks.settings import SinkFilter, SinkSettings
 from connectors.sinks.webhook import WebhookSink
 from pipeline.fleet.report import watchdog
-from schedwatch.delivery import deliver_live, deliver_once, try_sinks
+from schedwatch.delivery import deliver_once, try_sinks
 from schedwatch.settings import Settings
 from tests.commands.running import RECORDED, run
 from tests.services.processes import LOOPBACK
-from tests.sinks.support import at, closed_url, eventually, firing, resolved, revised
+from tests.sinks.support import at, closed_url, deliver_live, eventually, firing, resolved, revised
 
 
 def settings_of(**values):

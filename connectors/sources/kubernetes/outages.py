@@ -9,6 +9,7 @@ from typing import NamedTuple
 from connectors.sources.kubernetes.explanations import Explanations
 from connectors.sources.kubernetes.reader import ClusterAccess
 from connectors.sources.kubernetes.resources.nodes import Nodes
+from connectors.sources.kubernetes.resumption import NodeMemory
 from connectors.sources.kubernetes.rounds import REPEAT_SECONDS, WORK_SECONDS, run_rounds
 from pipeline.model.records import NodeOutage, NodeOutages, OutageCheck, Part
 from pipeline.model.times import MINUTE
@@ -35,6 +36,7 @@ class OutageReports:
         """The pods come from `explanations`. Without it, a report only says which nodes are away."""
         self._cluster = cluster
         self._nodes = nodes
+        self._memory = NodeMemory(cluster, nodes.tracker)
         self._explanations = explanations
         self._outages: list[AbsentNodes] = []
         self._version = -1
@@ -58,9 +60,13 @@ class OutageReports:
         if not self._nodes.feed.is_current:
             return
         tracker, explanations = self._nodes.tracker, self._explanations
-        tracker.forget_removed(self._cluster.client.now(), {each.outage or "" for each in self._checked.values()})
+        # After a restart, only the first checks tell which of the deleted nodes are still awaited.
+        if self._has_caught_up and not any(feed.is_catching_up for feed in self._cluster.feeds.open):
+            awaited = {each.outage or "" for each in self._checked.values()}
+            tracker.forget_removed(self._cluster.client.now(), awaited)
         if self._version != tracker.version:
             self._version, self._outages, self._described_at = tracker.version, tracker.outages(), -inf
+        self._memory.save()
         if explanations and any(outage.down_nodes for outage in self._outages):
             explanations.start()
         has_pods = explanations is not None and explanations.has_inventory

@@ -12,13 +12,15 @@ from connectors.sources.kubernetes.reader import ClusterAccess
 from connectors.sources.kubernetes.resource import Runnable
 from connectors.sources.kubernetes.resources import RESOURCES, leases, nodes, pods
 from connectors.sources.kubernetes.resources.subjectaccessreviews import AccessReviews
+from connectors.sources.kubernetes.resumption import FirstReports
 from connectors.sources.kubernetes.scheduler_pods import SchedulerPods
+from pipeline.model.records import Part
 
 
 class ApiSources:
     def __init__(self, cluster: ClusterAccess) -> None:
         settings = cluster.settings
-        self._client = cluster.client
+        self._client, self._feeds = cluster.client, cluster.feeds
         self._reads_log_files = bool(settings.log_files)
         self.probe = Probe(cluster)
         # Heartbeats and outage reports ask these three readers what they know, so they are made by name.
@@ -39,6 +41,7 @@ class ApiSources:
         ]
         if explanations:
             self.inquiries[:0] = (explanations, PoolReports(cluster, all_nodes, explanations))
+        self.first_reports = FirstReports(cluster, self.pods.feed)
         readers = [self.pods, self.leases, all_nodes, *others, *self._scheduler_pods, *deschedulers]
         self._sources: list[Runnable] = [self.probe, *readers, *self.inquiries, *cluster.informers.values()]
 
@@ -54,6 +57,14 @@ class ApiSources:
         if not known or self._reads_log_files or not all(each.feed.is_current for each in self._scheduler_pods):
             return None
         return sorted(source for by_pod in known for sources in by_pod.values() for source in sources)
+
+    def see(self, parts: list[Part]) -> None:
+        """Shows the inquiries what is about to be sent. It may add to that."""
+        for inquiry in self.inquiries:
+            inquiry.see(parts)
+        if not self.first_reports.are_whole:
+            is_read = not any(feed.is_catching_up for feed in self._feeds.open)
+            self.first_reports.amend(parts, is_settled=is_read and all(each.is_settled for each in self.inquiries))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -55,17 +55,23 @@ class Collector:
         is_inside = target is None or target.in_cluster
         self._in_cluster = is_inside if settings.in_cluster is None else settings.in_cluster
         file_name = "+".join(quote(name, safe="") for name in (assignment.cluster, self._name)) + ".json"
-        self._positions = Positions(state_dir and state_dir / file_name)
-        self.feeds = Feeds(assignment.cluster, self._positions.delivered)
+        self.positions = Positions(state_dir and state_dir / file_name)
+        self.feeds = Feeds(assignment.cluster, self.positions.delivered)
         self.api: ApiSources | None = None
         self._has_started = False
         self._pacing = Pacing(idle_seconds)
+
+    def has_read_everything(self, beat: Heartbeat) -> bool:
+        """Whether all that can be read has been, and every question about it has been answered."""
+        is_reporting = self.api is not None and "pods" in beat.covers and not self.api.first_reports.are_whole
+        inquiries = self.api.inquiries if self.api else []
+        return not (beat.catching_up or is_reporting) and all(inquiry.is_settled for inquiry in inquiries)
 
     async def run(self, deliver: Deliver) -> None:
         """Runs until it is cancelled. A record counts as safe once `deliver` returns, and the sources wait for that."""
         assignment = self._assignment
         async with AsyncExitStack() as stack:
-            stack.callback(self._positions.save)
+            stack.callback(self.positions.save)
             sources = []
             if assignment.target:
                 self.api = await self._open_api(assignment.target, stack)
@@ -95,8 +101,8 @@ class Collector:
         while True:
             await wait_at_most(_FLUSH_SECONDS, self.feeds.outbox.filled)
             parts, positions, losses = self.feeds.outbox.take()
-            for inquiry in self.api.inquiries if self.api else ():
-                inquiry.see(parts)
+            if self.api:
+                self.api.see(parts)
             if losses or time.monotonic() >= beat_due:
                 beat_due = time.monotonic() + _HEARTBEAT_SECONDS - _FLUSH_SECONDS / 2
                 beat = heartbeat(self.feeds, self.api, in_cluster=self._in_cluster)
@@ -105,7 +111,7 @@ class Collector:
                 parts.append(beat)
             if parts := self._pacing.to_send(parts, self.feeds.now()):
                 await deliver(self._record(parts))
-            self._positions.advance(positions)
+            self.positions.advance(positions)
 
     def _record(self, parts: list[Part]) -> Record:
         own = self._assignment

@@ -44,7 +44,15 @@ class FilePosition(Struct, frozen=True, tag="file"):
     numbering: Numbering
 
 
-Position = EventsPosition | ContainerPosition | FilePosition
+class NodesPosition(Struct, frozen=True, tag="nodes"):
+    """The nodes as they were at this time. A deleted node is known from nowhere else."""
+
+    time: float
+    # A list of RememberedNode, as compressed JSON. The file is written often, and the nodes change rarely.
+    packed: bytes
+
+
+Position = EventsPosition | ContainerPosition | FilePosition | NodesPosition
 
 
 class _Version(Struct):
@@ -83,7 +91,7 @@ class Positions:
         self._saved_at = time.monotonic()
         partial = self._path.with_suffix(".partial")
         try:
-            partial.write_bytes(msgspec.json.encode(_Saved(VERSION, self.delivered)))
+            partial.write_bytes(encode_positions(self.delivered))
             partial.replace(self._path)
         except OSError as error:
             if not self._is_failing:
@@ -93,15 +101,21 @@ class Positions:
             self._is_saved, self._is_failing = True, False
 
 
+def encode_positions(positions: dict[str, Position]) -> bytes:
+    return msgspec.json.encode(_Saved(VERSION, positions))
+
+
+def decode_positions(data: bytes) -> dict[str, Position]:
+    if (version := msgspec.json.decode(data, type=_Version).version) != VERSION:
+        raise msgspec.DecodeError(f"it has version {version}, and this release reads version {VERSION}")
+    return msgspec.json.decode(data, type=_Saved).positions
+
+
 def _load(path: Path) -> dict[str, Position]:
     try:
-        data = path.read_bytes()
-        if (version := msgspec.json.decode(data, type=_Version).version) == VERSION:
-            return msgspec.json.decode(data, type=_Saved).positions
-        problem = f"it has version {version}, and this release reads version {VERSION}"
+        return decode_positions(path.read_bytes())
     except FileNotFoundError:
         return {}
     except (OSError, msgspec.DecodeError) as error:
-        problem = str(error)
-    logger.warning("ignoring %s, so sources start from their beginning: %s", path, problem)
-    return {}
+        logger.warning("ignoring %s, so sources start from their beginning: %s", path, error)
+        return {}

@@ -29,8 +29,7 @@ async def read_once(assignment: Assignment) -> SingleRead:
     async def keep(record: Record) -> None:
         *parts, last = record.parts
         beat = last if isinstance(last, Heartbeat) else None
-        inquiries = collector.api.inquiries if collector.api else []
-        is_last = beat is not None and _is_complete(beat) and all(inquiry.is_settled for inquiry in inquiries)
+        is_last = beat is not None and collector.has_read_everything(beat) and _has_judged_leases(beat)
         records.append(structs.replace(record, collector=None, parts=parts if beat and not is_last else record.parts))
         if is_last:
             results.put_nowait(_conclude(collector, records))
@@ -46,10 +45,10 @@ async def read_once(assignment: Assignment) -> SingleRead:
     return result
 
 
-def _is_complete(beat: Heartbeat) -> bool:
-    """Whether everything has been read. A Lease that looks expired is first given time to be renewed."""
+def _has_judged_leases(beat: Heartbeat) -> bool:
+    """A Lease that looks expired is first given time to be renewed."""
     leases_settled = "leases" in beat.covers or any(fault.stream == "leases" for fault in beat.faults)
-    return not beat.catching_up and (leases_settled or not {"events", "pods"} & set(beat.covers))
+    return leases_settled or not {"events", "pods"} & set(beat.covers)
 
 
 def _conclude(collector: Collector, records: list[Record]) -> SingleRead:

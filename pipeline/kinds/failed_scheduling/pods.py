@@ -113,7 +113,9 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
     def check_against_count(self, heartbeat: Heartbeat) -> None:
         cluster = self.cluster
         if "pods" in heartbeat.covers:
-            self._count(heartbeat)
+            # A collector that has just started has yet to send the events that tell a placement from a deletion.
+            if cluster.pods.first_list is None:
+                self._count(heartbeat)
         elif "pods" not in cluster.coverage:
             if cluster.missed_until and "logs" in heartbeat.covers:
                 self._expire_pods_not_refused_since_loss(heartbeat)

@@ -92,6 +92,9 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
         for outage in report.outages:
             if (episode := before.pop(outage.key, None) or self._begin(outage, report)) is None:
                 continue
+            if report.is_partial and not outage.stranded:
+                known = episode.latest
+                outage = structs.replace(outage, stranded=known.stranded, stranded_count=known.stranded_count)
             episode.take("open")
             if episode.widest == episode.latest:
                 episode.widest_at = time

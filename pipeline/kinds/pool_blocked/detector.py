@@ -84,7 +84,7 @@ class PoolDetector(Detector[BlockedPool]):
             if episode := before.pop(block.key, None) or self.store.add(new):
                 episode.take("open")
                 episode.updated, episode.latest = episode.updated if block == episode.latest else time, block
-        for episode in before.values():
+        for episode in () if report.is_partial else before.values():
             self.end(episode, "recover", later_of(episode.updated, time))
 
     def forget_before(self, time: float) -> None:

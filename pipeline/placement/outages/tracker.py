@@ -5,6 +5,8 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from math import inf
 
+from msgspec import structs
+
 from pipeline.model.dictionaries import grouped
 from pipeline.model.records import NodeOutage
 from pipeline.model.times import MINUTE
@@ -12,7 +14,8 @@ from pipeline.parse.fields import Json
 from pipeline.placement.objects.nodes import CandidateNode, read_node
 from pipeline.placement.objects.quantities import BadQuantity
 from pipeline.placement.outages.absence import Absence, read_absence
-from pipeline.placement.pools.history import NodeHistory
+from pipeline.placement.outages.memory import RememberedNode
+from pipeline.placement.pools.history import NodeHistory, NodePast
 from pipeline.placement.pools.labels import ZONE_LABELS, pool_of, zone_of
 
 # Nodes that go away within this time of each other, for one cause, are one outage.
@@ -22,6 +25,8 @@ _ONE_COMMAND = 15.0
 _MISSED_FOR = 10 * MINUTE
 # An upgrade adds a node up to this long before it drains the one that it replaces.
 _SURGE = 30 * MINUTE
+# A node that was deleted during a longer absence of the collector may have been scaled down, with no sign left of that.
+_SHORTEST_SCALE_DOWN = 2 * MINUTE
 _MOST_REMOVED = 5_000
 _MOST_OUTAGES = 20
 _MOST_NAMES = 20
@@ -50,6 +55,8 @@ class NodeTracker:
         self._created_at: dict[str, float] = {}
         # The version rises whenever the outages may have changed.
         self.version = 0
+        # For the nodes that an earlier run saw in service, until the first list: when it last saw them.
+        self._last_seen: dict[str, float] = {}
 
     def __len__(self) -> int:
         return len(self._nodes)
@@ -96,8 +103,37 @@ class NodeTracker:
         self._removed_at[node.name] = self._created_at[node.name] = absence.since or 0.0
 
     def keep_only(self, names: Container[str], now: float) -> None:
+        last_seen, self._last_seen = self._last_seen, {}
         for name in [name for name in self._nodes if name not in names]:
-            self.remove(name, now)
+            if now - (seen := last_seen.get(name, now)) <= _SHORTEST_SCALE_DOWN:
+                self.remove(name, seen)
+            else:
+                del self._nodes[name], self.history.nodes[name]
+
+    def remembered(self) -> Iterator[RememberedNode]:
+        for name, node in self._nodes.items():
+            past = self.history.nodes.get(name) or NodePast(node, self._created_at.get(name, 0.0))
+            away = self._absences.get(name), self._outage_of.get(name), self._removed_at.get(name)
+            changes = list(past.added_taints.items()), past.lost_labels, past.lost_devices
+            yield RememberedNode(node, past.created, *away, *changes)
+
+    def recall(self, nodes: Iterable[RememberedNode], time: float) -> None:
+        """Takes up the nodes as an earlier run knew them at that time."""
+        for each in nodes:
+            self._nodes[name := each.node.name] = each.node
+            if each.absence:
+                self._absences[name] = each.absence
+            else:
+                self._last_seen[name] = time
+            if each.outage:
+                self._outage_of[name] = each.outage
+            if each.removed_at:
+                self._removed_at[name], self._created_at[name] = each.removed_at, each.created
+                self.history.deleted[name] = pool_of(each.node), each.removed_at
+            else:
+                changes = {"lost_labels": each.lost_labels, "lost_devices": each.lost_devices}
+                past = NodePast(each.node, each.created, added_taints=dict(each.added_taints))
+                self.history.nodes[name] = structs.replace(past, **changes)
 
     def forget_removed(self, now: float, awaited: Container[str]) -> None:
         """`awaited` are the keys of the outages that pods wait for."""

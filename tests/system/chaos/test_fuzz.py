@@ -16,12 +16,12 @@ from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.digest import digest_of
 from pipeline.model.records import Part
 from pipeline.model.wire import FleetItem, decode_diagnosis, encode_diagnosis, encode_fleet
-from schedwatch.delivery import deliver_live, deliver_once
+from schedwatch.delivery import deliver_once
 from schedwatch.settings import Settings, load_settings
 from tests.services.processes import CHECKOUT
 from tests.simulation import lines
 from tests.simulation.cluster import START, Cluster
-from tests.sinks.support import StandIn, firing, resolved
+from tests.sinks.support import StandIn, deliver_live, firing, resolved
 from tests.stream.harness import RECORDED, records_of
 from tests.stream.in_memory import NAMES, InMemoryStream
 from tests.system.chaos.absurd import Absurdity, fact_names
