@@ -1,15 +1,18 @@
 """What a collector costs on a large cluster, and what it costs the API server: `python -m benchmarks.collector`.
 
 The collector is the real one. The cluster is first healthy, then has a pod refused, and then loses a zone.
+At last another collector starts, and finds the pod refused already.
 """
 
 import argparse
 import asyncio
 import multiprocessing
 import resource
+import sys
 import tempfile
 import time
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
 import aiohttp
@@ -18,7 +21,7 @@ from benchmarks.figures import note
 from connectors.sources.kubernetes.kubeconfig import find_targets
 from connectors.sources.live.collector import Assignment, Collector
 from connectors.sources.settings import LiveSettings
-from pipeline.model.records import Explained, Heartbeat, NodeOutages
+from pipeline.model.records import Explained, Heartbeat, NodeOutages, PoolCheck
 from pipeline.model.wire import encode_telemetry
 from tests.services.processes import LOOPBACK, free_port, is_listening, wait_until
 from tests.sources.support import write_kubeconfig
@@ -26,6 +29,7 @@ from tests.sources.support import write_kubeconfig
 # Each watch is renewed twice in this time.
 _REST_SECONDS = 2 * LiveSettings().stall_seconds
 _PATIENCE_SECONDS = 600
+_QUIET_SECONDS = 3
 
 
 def serve(nodes, port):
@@ -36,28 +40,45 @@ def serve(nodes, port):
 class Measurement:
     def __init__(self, session, rest_seconds):
         self._session, self._rest_seconds = session, rest_seconds
-        self._awaited, self._has_come = None, asyncio.Event()
+        self._awaited, self._beats = {}, []
 
     async def deliver(self, record):
         encode_telemetry(record)
-        if self._awaited and any(map(self._awaited, record.parts)):
-            self._has_come.set()
+        self._beats += [time.monotonic() for part in record.parts if isinstance(part, Heartbeat)]
+        self._awaited = {name: is_it for name, is_it in self._awaited.items() if not any(map(is_it, record.parts))}
 
-    async def until(self, name, action, awaited):
-        self._awaited = awaited
-        self._has_come.clear()
-        requests, size, _, cpu = await self._cost(action, asyncio.wait_for(self._has_come.wait(), _PATIENCE_SECONDS))
-        self._report(name, f"{requests:,} requests, {size / 1e6:,.0f} MB, {cpu:.1f} CPU-s")
-        await self._rest(name, requests, size, cpu)
+    async def until(self, name, action, **awaited):
+        """Waits for a part of each kind, and then until nothing more is being listed."""
+        self._awaited, self._beats = awaited, []
+        cost = await self._cost(action, self._catch_up(name))
+        sizes = f"{cost['bytes'] / 1e6:,.0f} MB sent for {cost['JSON'] / 1e6:,.0f} MB of JSON"
+        gap = max((later - earlier for earlier, later in pairwise(self._beats)), default=0.0)
+        beats = f"heartbeats at most {gap:.1f} s apart"
+        self._report(name, f"{cost['requests']:,} requests, {sizes}, {cost['CPU-s']:.1f} CPU-s, {beats}")
+        await self._rest(name, cost)
 
-    async def _rest(self, name, *catching_up):
+    async def _catch_up(self, name):
+        began, waiting = time.monotonic(), set(self._awaited)
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            while waiting:
+                await asyncio.sleep(0.1)
+                for part in waiting - self._awaited.keys():
+                    print(f"{name}: {part} after {time.monotonic() - began:.1f} s", flush=True)
+                waiting &= self._awaited.keys()
+            is_listing = True
+            while is_listing:
+                is_listing = (await self._cost("count", asyncio.sleep(_QUIET_SECONDS)))["pages"] > 0
+
+    async def _rest(self, name, catching_up):
         seconds = self._rest_seconds
-        requests, size, watches, cpu = await self._cost("count", asyncio.sleep(seconds))
-        each_second = f"{requests / seconds:.1f} requests and {size / 1e3 / seconds:,.0f} kB a second"
-        peak = self._report("  then at rest", f"{watches} watches, {each_second}, {cpu / seconds:.3f} of a core")
+        cost = await self._cost("count", asyncio.sleep(seconds))
+        watches = (await self._control("count"))["watches"]
+        each_second = f"{cost['requests'] / seconds:.1f} requests and {cost['bytes'] / 1e3 / seconds:,.0f} kB a second"
+        cores = cost["CPU-s"] / seconds
+        peak = self._report("  then at rest", f"{watches} watches, {each_second}, {cores:.3f} of a core")
         # Work can fall on either side of the awaited record, so only the sums can be compared.
-        for unit, *amounts in zip(("requests", "bytes", "CPU-s"), catching_up, (requests, size, cpu), strict=True):
-            note(f"{name}, {unit}", sum(amounts))
+        for unit in ("requests", "bytes", "CPU-s"):
+            note(f"{name}, {unit}", catching_up[unit] + cost[unit])
         note(f"{name}, watches", watches)
         note(f"{name}, MB", peak)
 
@@ -65,8 +86,7 @@ class Measurement:
         cpu, before = time.process_time(), await self._control(action)
         await waiting
         after = await self._control("count")
-        requests, size = (after[what] - before[what] for what in ("requests", "bytes"))
-        return requests, size, after["watches"], time.process_time() - cpu
+        return {what: after[what] - before[what] for what in after} | {"CPU-s": time.process_time() - cpu}
 
     async def _control(self, action):
         async with self._session.post(f"/control/{action}") as response:
@@ -78,7 +98,7 @@ class Measurement:
         return peak
 
 
-async def measure(address, kubeconfig, nodes, rest_seconds):
+async def measure(address, kubeconfig, nodes, rest_seconds, is_restart):
     def is_current(part):
         return isinstance(part, Heartbeat) and not part.catching_up and has_listed()
 
@@ -94,14 +114,24 @@ async def measure(address, kubeconfig, nodes, rest_seconds):
     for module in ("schedwatch.cli", "schedwatch.service", "connectors.sources.live.kafka_delivery"):
         import_module(module)
     collector = Collector(Assignment("large", find_targets(kubeconfig)[0], LiveSettings(), {}, [], "UTC", []))
+    answers = {
+        "explanation": lambda part: isinstance(part, Explained),
+        "pools": lambda part: isinstance(part, PoolCheck),
+    }
     async with aiohttp.ClientSession(address) as session:
         measurement = Measurement(session, rest_seconds)
-        starting = asyncio.create_task(measurement.until("Start, healthy", "count", is_current))
+        name, awaited = ("Start, with a refused pod", answers) if is_restart else ("Start, healthy", {})
+        starting = asyncio.create_task(measurement.until(name, "count", current=is_current, **awaited))
         running = asyncio.create_task(collector.run(measurement.deliver))
         await starting
-        await measurement.until("First refused pod", "refuse", lambda part: isinstance(part, Explained))
-        await measurement.until("A zone is lost", "lose-zone", is_lost_zone)
+        if not is_restart:
+            await measurement.until("First refused pod", "refuse", **answers)
+            await measurement.until("A zone is lost", "lose-zone", outage=is_lost_zone)
         running.cancel()
+
+
+def collect(*arguments):
+    asyncio.run(measure(*arguments))
 
 
 def main():
@@ -109,14 +139,18 @@ def main():
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--rest", type=float, default=_REST_SECONDS, metavar="SECONDS")
     options = parser.parse_args()
-    nodes, port = options.nodes, free_port()
-    server = multiprocessing.get_context("spawn").Process(target=serve, args=(nodes, port), daemon=True)
-    server.start()
-    wait_until(lambda: is_listening(port), "the stand-in", timeout=120)
+    nodes, port, processes = options.nodes, free_port(), multiprocessing.get_context("spawn")
+    processes.Process(target=serve, args=(nodes, port), daemon=True).start()
+    wait_until(lambda: is_listening(port), "the stand-in", timeout=_PATIENCE_SECONDS)
     with tempfile.TemporaryDirectory() as folder:
         address = f"http://{LOOPBACK}:{port}"
-        kubeconfig = write_kubeconfig(Path(folder) / "kubeconfig", large=address)
-        asyncio.run(measure(address, str(kubeconfig), nodes, options.rest))
+        kubeconfig = str(write_kubeconfig(Path(folder) / "kubeconfig", large=address))
+        for is_restart in (False, True):
+            child = processes.Process(target=collect, args=(address, kubeconfig, nodes, options.rest, is_restart))
+            child.start()
+            child.join()
+            if child.exitcode:
+                sys.exit(child.exitcode)
 
 
 if __name__ == "__main__":

@@ -1,37 +1,19 @@
-"""Explaining a pod among 5,000 nodes, 150,000 pods and 40,000 devices: the time, and what it costs a collector.
-
-The collector is the real one, in a process of its own. The API server is a stand-in that makes up its lists.
-"""
+"""The time to explain a pod among 5,000 nodes, 150,000 pods and 40,000 devices, once they are loaded."""
 
 import argparse
-import asyncio
 import gc
-import multiprocessing
-import resource
-import sys
-import tempfile
 import time
-from itertools import pairwise
-from pathlib import Path
 
 import msgspec
-import orjson
-from aiohttp import web
 
 from benchmarks.figures import note
-from connectors.sources.kubernetes.kubeconfig import find_targets
-from connectors.sources.live.collector import Assignment, Collector
-from connectors.sources.settings import LiveSettings
-from pipeline.model.records import Explained, Heartbeat
 from pipeline.placement.explanation import Explanation
 from pipeline.placement.inventory import Inventory
 from pipeline.placement.objects.pods import read_waiting
 from tests.placement import devices as dra
 from tests.placement import objects as make
 from tests.placement.objects import HOST, ZONE
-from tests.services.processes import LOOPBACK, free_port
 from tests.services.real_cluster import workload
-from tests.sources.support import write_kubeconfig
 
 PODS_ON_A_NODE, DEVICES_ON_A_NODE = 30, 8
 DRIVER = "disks.example.com"
@@ -57,7 +39,7 @@ TARGETS = {
     },
     "a DaemonSet": {"requests": LARGE, "owner": "DaemonSet/agent", "affinity": make.only_on("node-2")},
 }
-# The worst case for the filters that count pods. The collector is not given it.
+# The worst case for the filters that count pods.
 EVERY_POD = {"labelSelector": {"matchLabels": {"tier": "backend"}}}
 AMONG_EVERY_POD = make.pod(
     requests=LARGE,
@@ -184,73 +166,10 @@ def time_survey(inventory):
     note("a survey of the pools, CPU-s", seconds)
 
 
-def serve(nodes, port):
-    async def answer(request):
-        if "watch" in request.query:
-            await (response := web.StreamResponse()).prepare(request)
-            await asyncio.sleep(int(request.query["timeoutSeconds"]))
-            return response
-        count, make_item = listings(nodes).get(request.path.rpartition("/")[2], (0, None))
-        if request.path.endswith("/pods") and "status.phase" not in request.query.get("fieldSelector", ""):
-            count, make_item = (len(TARGETS) if request.path == "/api/v1/pods" else 0), pending_pod
-        start = int(request.query.get("continue", 0))
-        end = min(start + int(request.query.get("limit", 0)), count)
-        metadata = {"resourceVersion": "1", "continue": str(end) if end < count else ""}
-        return web.Response(body=orjson.dumps({"metadata": metadata, "items": list(map(make_item, range(start, end)))}))
-
-    application = web.Application()
-    application.router.add_get("/{path:.*}", answer)
-    web.run_app(application, host=LOOPBACK, port=port, print=None)
-
-
-def collect(kubeconfig):
-    beats, explained = [], {}
-
-    async def run():
-        async def deliver(record):
-            beats.extend(time.monotonic() for part in record.parts if isinstance(part, Heartbeat))
-            for part in record.parts:
-                if isinstance(part, Explained):
-                    explained.setdefault(part.workload, time.monotonic())
-            if len(explained) == len(TARGETS):
-                running.cancel()
-
-        assignment = Assignment("large", find_targets(kubeconfig)[0], LiveSettings(), {}, [], "UTC", [])
-        running = asyncio.create_task(Collector(assignment).run(deliver))
-        await asyncio.wait([running], timeout=600)
-
-    asyncio.run(run())
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"collector: {megabytes:.0f} MB at most")
-    note("collector, MB", megabytes)
-    note("collector, CPU-s", time.process_time())
-    print(
-        f"first explanation after {min(explained.values()) - beats[0]:.0f} s, {time.process_time():.0f} s of CPU in all"
-    )
-    print(f"longest time between two of {len(beats)} heartbeats: {max(b - a for a, b in pairwise(beats)):.1f} s")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
-    parser.add_argument("--without-collector", action="store_true")
-    options = parser.parse_args()
-    nodes, port = options.nodes, free_port()
-    if options.without_collector:
-        time_explanations(nodes)
-        return
-    processes = multiprocessing.get_context("spawn")
-    server = processes.Process(target=serve, args=(nodes, port), daemon=True)
-    server.start()
-    with tempfile.TemporaryDirectory() as folder:
-        kubeconfig = write_kubeconfig(Path(folder) / "kubeconfig", large=f"http://{LOOPBACK}:{port}")
-        for job, argument in ((time_explanations, nodes), (collect, str(kubeconfig))):
-            child = processes.Process(target=job, args=(argument,))
-            child.start()
-            child.join()
-            if child.exitcode:
-                sys.exit(child.exitcode)
-    server.terminate()
+    time_explanations(parser.parse_args().nodes)
 
 
 if __name__ == "__main__":

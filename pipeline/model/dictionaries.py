@@ -16,7 +16,7 @@ def grouped(pairs: Iterable[tuple[_Key, _Item]]) -> dict[_Key, list[_Item]]:
     return dict(groups)
 
 
-def remember(known: dict[str, _Item], key: str, value: _Item, bound: int) -> None:
+def remember(known: dict[_Key, _Item], key: _Key, value: _Item, bound: int) -> None:
     """Past the bound, the key that was set longest ago is dropped."""
     known.pop(key, None)
     known[key] = value

@@ -6,7 +6,7 @@ import msgspec
 import orjson
 
 
-def parse_json(text: str | bytes) -> Any:
+def parse_json(text: str | bytes | memoryview) -> Any:
     """Raises orjson.JSONDecodeError only for text that is not JSON. orjson also raises it when it is out of memory."""
     try:
         return orjson.loads(text)

@@ -143,7 +143,7 @@ def decode_running_pod(item: Raw, kind_of_items: str) -> RunningPod | None:
     """None for any other object, and for a pod that must be read in full."""
     try:
         pod = _decode(item)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, UnicodeDecodeError):
         return None
     # The state of a scheduler's own containers matters.
     is_ordinary = pod.metadata.name and pod.spec.node_name and not may_name_a_scheduler(pod.metadata.name)

@@ -56,9 +56,12 @@ class Choice:
         self.controller_kind = next((each for each in CONTROLLER_KINDS if each.lower() in self._kinds), None)
         self._named: dict[str, Json] = {}
 
+    def may_mean(self, name: str) -> bool:
+        return name == self._name
+
     def see(self, item: Json) -> None:
         metadata = mapping(item, "metadata")
-        if word(metadata.get("name")) == self._name and kind_of(item) == "Pod":
+        if self.may_mean(word(metadata.get("name"))) and kind_of(item) == "Pod":
             namespace = word(metadata.get("namespace")) or "default"
             if namespace == self._qualifier or ("pod" in self._kinds and self.namespace in (None, namespace)):
                 self._named[namespace] = item

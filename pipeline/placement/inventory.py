@@ -9,12 +9,21 @@ from msgspec import structs
 from pipeline.parse.fields import Json, mapping
 from pipeline.parse.objects import kind_of
 from pipeline.parse.packed import PackedPod
+from pipeline.parse.running_pods import RunningPod
 from pipeline.placement.devices.catalogue import DeviceCatalogue
 from pipeline.placement.objects import devices, policies, remarks, resource_claims, storage
 from pipeline.placement.objects.controllers import CONTROLLER_KINDS, read_controller
 from pipeline.placement.objects.fields import labels_of, word
 from pipeline.placement.objects.nodes import CandidateNode, read_node
-from pipeline.placement.objects.pods import PackedPodReader, PodFootprint, Waiting, has_finished, read_pod, read_waiting
+from pipeline.placement.objects.pods import (
+    PackedPodReader,
+    PodFootprint,
+    RunningPodReader,
+    Waiting,
+    has_finished,
+    read_pod,
+    read_waiting,
+)
 from pipeline.placement.objects.quantities import BadQuantity
 from pipeline.placement.objects.storage import Storage
 from pipeline.placement.placement import Placement, PodIndex
@@ -88,6 +97,7 @@ class Inventory:
         # These pods enter the index together, when it is next needed.
         self._unindexed: list[PodFootprint] = []
         self._packed_pods = PackedPodReader()
+        self._running_pods = RunningPodReader()
         self._unreadable: dict[tuple[str, str], str] = {}
 
     def add(self, item: Json) -> None:
@@ -103,15 +113,25 @@ class Inventory:
     def add_packed(self, pod: PackedPod) -> None:
         self._put("Pod", f"{pod.namespace or 'default'}/{pod.name}", self._packed_pods.read, pod)
 
-    def _put(self, kind: str, key: str, reader: Callable[[Any], object], item: Json | PackedPod) -> None:
+    def add_running(self, pod: RunningPod, parse: Callable[[], Json]) -> str:
+        """Does what `add(parse())` does, and seldom needs to parse. Returns the pod's key."""
+        key = f"{pod.metadata.namespace or 'default'}/{pod.metadata.name}"
+        self._put("Pod", key, lambda each: self._running_pods.read(each, parse), pod)
+        return key
+
+    def _put(self, kind: str, key: str, reader: Callable[[Any], object], item: object) -> None:
         table = self._tables.setdefault(kind, {})
-        if key in table or self._waiting or self._unreadable:
-            self.remove(kind, key)
         try:
             read = reader(item)
         except BadQuantity as error:
+            self.remove(kind, key)
             self._unreadable[kind, key] = f"the {kind} {key}: {error}"
             return
+        # Most changes of a pod leave its footprint as it was, and taking a pod out of the index is slow.
+        if isinstance(read, PodFootprint) and read == table.get(key):
+            return
+        if key in table or self._waiting or self._unreadable:
+            self.remove(kind, key)
         if isinstance(read, Waiting):
             self._waiting[key] = read
         elif read is not None:

@@ -17,6 +17,7 @@ from pipeline.parse.saved.document import read_text
 from pipeline.parse.saved.large_lists import read_large_list
 from pipeline.parse.saved.reading import ReadOptions, Tally
 from pipeline.placement.inventory import Inventory
+from tests.placement.test_listed_pods import add_as_listed
 
 OPTIONS = ReadOptions(pass_labels=["app", "team"])
 DUMPS = [
@@ -30,8 +31,11 @@ def known_from(reading):
     inventory = Inventory(is_whole=False)
     for _, saved in reading.whole_objects:
         inventory.add_packed(saved) if isinstance(saved, PackedPod) else inventory.add(unpacked(saved))
-    tables = (inventory._tables, inventory._waiting, inventory._resized, inventory._unreadable)
-    return reading.runs, reading.objects, tables
+    return reading.runs, reading.objects, tables_of(inventory)
+
+
+def tables_of(inventory):
+    return inventory._tables, inventory._waiting, inventory._resized, inventory._unreadable
 
 
 def packed_pods_if_read_alike(text):
@@ -39,6 +43,9 @@ def packed_pods_if_read_alike(text):
     plain = read_text(text, "dump", 1, plain_tally, OPTIONS)
     reading = read_large_list(text.encode(), "dump", tally, OPTIONS)
     assert (known_from(reading), tally) == (known_from(plain), plain_tally)
+    # A live list has a reader of its own, which keeps no text.
+    add_as_listed(live := Inventory(is_whole=False), [saved for _, saved in plain.whole_objects])
+    assert tables_of(live) == known_from(plain)[-1]
     return sum(isinstance(saved, PackedPod) for _, saved in reading.whole_objects)
 
 

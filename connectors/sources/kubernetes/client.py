@@ -7,13 +7,15 @@ that it is busy. Watches and logs do not, since whoever follows them must know a
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from email.utils import parsedate_to_datetime
 from math import inf
-from typing import Self
+from typing import NamedTuple, Self
 
 import aiohttp
+import msgspec
 import orjson
+from msgspec import Raw, Struct
 
 from connectors.retrying import attempts, retry_after
 from connectors.sources.kubernetes.credentials import Credentials, load_credentials
@@ -43,6 +45,22 @@ _MOST_ATTEMPTS = 10
 _LARGEST_OBJECT = 16 << 20
 
 
+class _ListAnswer(Struct):
+    kind: str = ""
+    metadata: Json | None = None
+    items: list[Raw] | None = None
+
+
+class ListPage(NamedTuple):
+    """A part of a list. Its objects stay text, since parsing them one by one is several times as fast."""
+
+    kind: str
+    version: str
+    # The token that asks for the next page. The last page has none.
+    token: str
+    texts: list[Raw]
+
+
 class KubeClient:
     """Use with `async with`. Every method raises ApiError. Keyword arguments are query parameters."""
 
@@ -69,32 +87,40 @@ class KubeClient:
         return time.time() + self._clock_offset
 
     async def get(self, path: str, **query: str | int) -> Json:
-        return await self._ask_patiently("GET", path, query)
+        return self._decode(await self._ask_patiently("GET", path, query))
 
     async def get_within(self, seconds: float, path: str, **query: str | int) -> Json:
         async with self.open("GET", path, query, read_seconds=seconds) as response:
             return self._decode(await response.read())
 
     async def post(self, path: str, body: Json) -> Json:
-        return await self._ask_patiently("POST", path, {}, body)
+        return self._decode(await self._ask_patiently("POST", path, {}, body))
 
-    async def pages(self, path: str, **query: str | int) -> AsyncIterator[Json]:
+    async def pages(self, path: str, **query: str | int) -> AsyncGenerator[ListPage, None]:
         """A list, page by page. All pages are of one resource version; ExpiredError if it runs out before the last."""
         query = {"limit": PAGE_SIZE} | query
-        while True:
-            page = await self.get(path, **query)
-            kind = str(page.get("kind", "")).removesuffix("List")
-            page["items"] = [{"kind": kind} | item for item in mappings(page.get("items"))]
-            yield page
-            if not (token := mapping(page, "metadata").get("continue")):
-                return
-            query["continue"] = token
+        page = await self._page(path, query)
+        while page.token:
+            following = asyncio.create_task(self._page(path, query | {"continue": page.token}))
+            try:
+                # The request leaves now, so that the server writes the next page while this one is decoded.
+                await asyncio.sleep(0)
+                yield page
+                page = await following
+            finally:
+                following.cancel()
+        yield page
 
     async def items(self, path: str, **query: str | int) -> AsyncIterator[Json]:
         """The objects of a list, each with its `kind`."""
-        async for page in self.pages(path, **query):
-            for item in page["items"]:
-                yield item
+        async with aclosing(self.pages(path, **query)) as pages:
+            async for page in pages:
+                for text in page.texts:
+                    yield self.parse(page.kind, text)
+
+    def parse(self, kind: str, text: Raw) -> Json:
+        """One object of a page."""
+        return {"kind": kind} | self._decode(memoryview(text))
 
     async def watch(
         self, path: str, version: str, seconds: int, **query: str | int
@@ -157,14 +183,22 @@ class KubeClient:
             failure, reason = _describe(error)
             raise UnreachableError(f"cannot reach {self.server}: {reason}", failure=failure) from error
 
+    async def _page(self, path: str, query: dict[str, str | int]) -> ListPage:
+        try:
+            listed = msgspec.json.decode(await self._ask_patiently("GET", path, query), type=_ListAnswer)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise self._strange_answer() from error
+        version, token = (str(mapping(listed.metadata).get(key) or "") for key in ("resourceVersion", "continue"))
+        return ListPage(listed.kind.removesuffix("List"), version, token, listed.items or [])
+
     async def _ask_patiently(
         self, method: str, path: str, query: dict[str, str | int], body: Json | None = None
-    ) -> Json:
+    ) -> bytes:
         async for attempt in attempts(on=_wait_if_busy, most=_MOST_ATTEMPTS):
             with attempt:
                 async with self.open(method, path, query, body=body) as response:
                     answer = await response.read()
-        return self._decode(answer)
+        return answer
 
     async def _current_credentials(self, *, were_refused: bool) -> Credentials:
         async with self._loading:
@@ -193,11 +227,14 @@ class KubeClient:
             return
         self._clock_offset = min(max(self._clock_offset, stamped - time.time()), stamped + 1 - sent)
 
-    def _decode(self, data: bytes) -> Json:
+    def _decode(self, data: bytes | memoryview) -> Json:
         try:
             return mapping(parse_json(data))
         except orjson.JSONDecodeError as error:
-            raise UnreachableError(f"{self.server} did not answer as a Kubernetes API server does") from error
+            raise self._strange_answer() from error
+
+    def _strange_answer(self) -> ApiError:
+        return UnreachableError(f"{self.server} did not answer as a Kubernetes API server does")
 
     def _refusal(self, code: int, status: Json, path: str) -> ApiError:
         said = shorten(" ".join(mask(printable(str(status.get("message") or f"HTTP {code} for {path}"))).split()), 500)

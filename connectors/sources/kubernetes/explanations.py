@@ -5,16 +5,21 @@ import logging
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import inf
+
+from msgspec import Raw
 
 from connectors.sources.kubernetes.errors import ApiError, DeniedError
 from connectors.sources.kubernetes.reader import ClusterAccess, Reader
 from connectors.sources.kubernetes.resource import EXPLANATIONS, Resource
 from connectors.sources.kubernetes.resources import RESOURCES
 from connectors.sources.live.feed import Feed
+from connectors.tasks import wait_at_most
 from pipeline.model.records import Part, Pod
 from pipeline.model.times import MINUTE
 from pipeline.parse.fields import Json
+from pipeline.parse.running_pods import decode_running_pod
 from pipeline.parse.verdicts import parse_verdict
 from pipeline.placement.failing import explain_briefly, one_of_each_workload
 from pipeline.placement.inventory import Inventory, key_of
@@ -28,6 +33,8 @@ _WORK_SECONDS = 1.0
 _REST_FACTOR = 4
 # The pause before a workload is explained again. It doubles while the cause stays the same.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 10.0, 5 * MINUTE
+# An API server lists about 3,000 pods in a second. With more nodes than this, the list could end after the first alert.
+_MOST_NODES_READ_ON_DEMAND = 500
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +50,7 @@ class _LastExplanation:
 
 
 class Explanations:
-    """Reads nothing until the first pod is refused: a healthy cluster is spared the watch of all its pods."""
+    """A small cluster is spared the watch of all its pods until one is refused. A large one is read ahead."""
 
     def __init__(self, cluster: ClusterAccess, history: NodeHistory | None = None) -> None:
         self._cluster = cluster
@@ -79,7 +86,8 @@ class Explanations:
             self._is_needed.set()
 
     async def run(self) -> None:
-        await self._is_needed.wait()
+        while not (self._is_needed.is_set() or self._is_worth_reading_ahead()):
+            await wait_at_most(_ROUND_SECONDS, self._is_needed)
         async with asyncio.TaskGroup() as tasks:
             for reader in self._readers:
                 tasks.create_task(reader.run())
@@ -89,6 +97,9 @@ class Explanations:
                     self._say_what_is_lacking()
                     await self._round()
                 await asyncio.sleep(max(_ROUND_SECONDS, _REST_FACTOR * (time.monotonic() - began)))
+
+    def _is_worth_reading_ahead(self) -> bool:
+        return len(self.inventory.history.nodes) > _MOST_NODES_READ_ON_DEMAND and not self._cluster.is_single_read
 
     def _say_what_is_lacking(self) -> None:
         denied = [reader.resource.plural for reader in self._readers if isinstance(reader.refusal, DeniedError)]
@@ -152,6 +163,11 @@ class InventoryReader(Reader):
         super().note_refusal(error, count)
         self.refusal = error
         self._inventory.forget(self.resource.kind)
+
+    def read_listed(self, kind: str, text: Raw) -> tuple[str, Iterable[Part]]:
+        if self.resource.kind == "Pod" and (pod := decode_running_pod(text, kind)):
+            return self._inventory.add_running(pod, partial(self.cluster.client.parse, kind, text)), ()
+        return super().read_listed(kind, text)
 
     def read(self, item: Json, *, deleted: bool, listed: bool) -> Iterable[Part]:
         if deleted:

@@ -3,8 +3,11 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import aclosing
 from math import inf
 from typing import ClassVar, NamedTuple
+
+from msgspec import Raw
 
 from connectors.retrying import attempts
 from connectors.sources.kubernetes.client import KubeClient
@@ -35,6 +38,8 @@ class ClusterAccess(NamedTuple):
     # By path and label selector.
     informers: dict[tuple[str, str], Informer]
     trusted_namespaces: tuple[str, ...] = WELL_KNOWN_NAMESPACES
+    # A single read ends once it is complete, so nothing is read for later.
+    is_single_read: bool = False
 
 
 def key_of(item: Json) -> str:
@@ -75,6 +80,11 @@ class Reader(ABC):
     @abstractmethod
     async def list_ended(self, keys: set[str]) -> Iterable[Part]:
         """The parts to send after a list with these keys, such as for the objects that are gone."""
+
+    def read_listed(self, kind: str, text: Raw) -> tuple[str, Iterable[Part]]:
+        """The key and the parts of an object from a list."""
+        item = self.cluster.client.parse(kind, text)
+        return key_of(item), self.read(item, deleted=False, listed=True)
 
     def note_refusal(self, error: ApiError, count: int) -> None:
         """An optional reader was refused, for the `count`th time. No heartbeat must wait for it."""
@@ -129,9 +139,13 @@ class Reader(ABC):
         self.feed.fell_behind()
         keys: set[str] = set()
         pages = self.cluster.client.pages(self.path, fieldSelector=self.field_selector, labelSelector=self._labels)
-        async for page in pages:
-            keys.update(map(key_of, page["items"]))
-            parts = [part for item in page["items"] for part in self.read(item, deleted=False, listed=True)]
-            await self.feed.put(parts)
+        async with aclosing(pages):
+            async for page in pages:
+                parts: list[Part] = []
+                for text in page.texts:
+                    key, found = self.read_listed(page.kind, text)
+                    keys.add(key)
+                    parts += found
+                await self.feed.put(parts)
         await self.feed.put(list(await self.list_ended(keys)))
-        self.version, self.followed_at, self._listed_at = version_of(page), time.time(), time.monotonic()
+        self.version, self.followed_at, self._listed_at = page.version, time.time(), time.monotonic()

@@ -44,6 +44,7 @@ class Assignment(NamedTuple):
     zone: str
     intended: list[IntendedConfig]
     trusted_namespaces: tuple[str, ...] = WELL_KNOWN_NAMESPACES
+    is_single_read: bool = False
 
 
 class Collector:
@@ -94,7 +95,10 @@ class Collector:
         client = await stack.enter_async_context(KubeClient(target))
         self.feeds.now = client.now
         own = self._assignment
-        return ApiSources(ClusterAccess(client, self.feeds, own.settings, own.pass_labels, {}, own.trusted_namespaces))
+        cluster = ClusterAccess(
+            client, self.feeds, own.settings, own.pass_labels, {}, own.trusted_namespaces, own.is_single_read
+        )
+        return ApiSources(cluster)
 
     async def _ship(self, deliver: Deliver) -> None:
         beat_due = 0.0

@@ -22,7 +22,7 @@ class SingleRead(NamedTuple):
 
 
 async def read_once(assignment: Assignment) -> SingleRead:
-    collector = Collector(assignment)
+    collector = Collector(assignment._replace(is_single_read=True))
     records: list[Record] = []
     results: asyncio.Queue[SingleRead] = asyncio.Queue()
 

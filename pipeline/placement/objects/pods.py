@@ -1,11 +1,12 @@
 """Pods. A placed pod keeps only what can stand in another's way. A pending pod also keeps what it asks for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import inf
 from typing import Any
 
 from msgspec import Struct, structs
 
+from pipeline.model.dictionaries import remember
 from pipeline.model.records import DEFAULT_SCHEDULER
 from pipeline.model.records import Pod as PodRecord
 from pipeline.model.times import UNDATED_NOW, parse_rfc3339
@@ -13,6 +14,7 @@ from pipeline.model.workloads import Workload, workload_of
 from pipeline.parse.fields import Json, condition_of, controller_of, is_false, is_true, mapping, mappings, name_of
 from pipeline.parse.objects import UNSHOWN, read_object
 from pipeline.parse.packed import PackedObject, PackedPod
+from pipeline.parse.running_pods import RunningPod
 from pipeline.placement.objects.fields import Labels, is_unapplied, labels_of, shared, whole, word, words
 from pipeline.placement.objects.nodes import Taint, Toleration, read_tolerations
 from pipeline.placement.objects.quantities import Amounts
@@ -31,6 +33,8 @@ from pipeline.placement.objects.selectors import (
 from pipeline.placement.objects.storage import Disk, Mount, read_disk, read_mount
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+# An API server lists by name, so the replicas of a workload come together and few sorts are needed at once.
+_MOST_SORTS = 5000
 
 
 class PodFootprint(Struct, frozen=True, gc=False):
@@ -151,15 +155,40 @@ class PackedPodReader:
             return None
         if (sized := self._sizes.get(pod.of_same_size)) is None:
             sized = self._sizes[pod.of_same_size] = read_pod(pod.of_same_size.unpack())
-        return structs.replace(
-            alike,
-            name=pod.name,
-            node=word(pod.node),
-            started=parse_rfc3339(pod.start_time) or inf,
-            requests=sized.requests,
-            requests_from_1_37=sized.requests_from_1_37,
-            ports=sized.ports,
-        )
+        return _replica(alike, sized, pod.name, pod.node, pod.start_time)
+
+
+class RunningPodReader:
+    """The running pods of an API server's list. No text is kept, since the whole list would not fit in memory."""
+
+    def __init__(self) -> None:
+        # The latest pod with each of the two keys of `likeness`.
+        self._sorts: dict[bytes, PodFootprint] = {}
+        self._sizes: dict[bytes, PodFootprint] = {}
+
+    def read(self, pod: RunningPod, parse: Callable[[], Json]) -> PodFootprint | None:
+        """None if it has finished. `parse` gives the whole pod, and is called for the first of a sort or size."""
+        sort, size = pod.likeness()
+        if (alike := self._sorts.get(sort)) and (sized := self._sizes.get(size)):
+            return _replica(alike, sized, pod.metadata.name, pod.spec.node_name, pod.status.start_time)
+        if has_finished(item := parse()):
+            return None
+        read = read_pod(item)
+        remember(self._sorts, sort, read, _MOST_SORTS)
+        remember(self._sizes, size, read, _MOST_SORTS)
+        return read
+
+
+def _replica(alike: PodFootprint, sized: PodFootprint, name: str, node: str, start_time: str | None) -> PodFootprint:
+    return structs.replace(
+        alike,
+        name=name,
+        node=word(node),
+        started=parse_rfc3339(start_time) or inf,
+        requests=sized.requests,
+        requests_from_1_37=sized.requests_from_1_37,
+        ports=sized.ports,
+    )
 
 
 def read_waiting(item: Json) -> Waiting:

@@ -17,7 +17,7 @@ from connectors.sources.kubernetes.client import KubeClient
 from connectors.sources.kubernetes.errors import ApiError
 from connectors.sources.kubernetes.kubeconfig import Target, find_targets, read_context
 from pipeline.model.records import Event
-from tests.services.processes import LOOPBACK, free_port
+from tests.services.processes import LOOPBACK, free_port, wait_until
 from tests.sources.support import Following, write_kubeconfig
 
 GONE = {"kind": "Status", "code": 410, "message": "too old resource version"}
@@ -132,6 +132,33 @@ def test_an_answer_that_is_not_kubernetes_is_named_in_one_clean_line(server, ans
     server.answers.append(answer)
     with pytest.raises(ApiError, match=message):
         get_events(server.kubeconfig)
+
+
+def with_pages(server, use):
+    async def run():
+        async with KubeClient(find_targets(str(server.kubeconfig))[0]) as client:
+            return await use(client.pages("/api/v1/events"))
+
+    return asyncio.run(run())
+
+
+@pytest.mark.parametrize("answer", ["<html>Sign in</html>", '{"items": [{"a": 1}', '{"items": 5}', "[]"])
+def test_a_list_that_is_not_kubernetes_is_never_taken_for_an_empty_one(server, answer):
+    server.answers.append((200, answer))
+    with pytest.raises(ApiError, match="did not answer as a Kubernetes API server does"):
+        with_pages(server, anext)
+
+
+def test_one_page_is_fetched_ahead_and_no_more(server):
+    async def use(pages):
+        await anext(pages)
+        await asyncio.to_thread(wait_until, lambda: len(server.asked) > 1, "a request for the second page")
+        await pages.aclose()
+        await asyncio.sleep(0.1)
+
+    server.answers += [page("a", more="second"), page("b", more="third"), page("c")]
+    with_pages(server, use)
+    assert [asked.get("continue") for asked in server.asked] == [None, "second"]
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,15 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from connectors.sources.kubernetes import client, explanations
 from connectors.sources.kubernetes.client import KubeClient
 from connectors.sources.kubernetes.errors import ExpiredError
 from connectors.sources.kubernetes.resources import RESOURCES, pods
 from connectors.sources.live import feed as feed_module
-from pipeline.model.records import Explained, Node, Pod
+from pipeline.model.records import Explained, Node, Pod, PoolCheck
+from pipeline.placement.inventory import Inventory
+from tests.commands.running import run
+from tests.placement import objects as make
 from tests.services.processes import wait_until
 from tests.sources.support import Following
 
@@ -54,22 +58,22 @@ class Requests:
         return open
 
     def delaying(self, original):
-        async def get(client, path, **query):
-            answer = await original(client, path, **query)
+        async def page(client, path, query):
+            answer = await original(client, path, query)
             if query.get("fieldSelector") == pods.RESOURCE.inventory_selector:
-                self.list_version = answer["metadata"]["resourceVersion"]
+                self.list_version = answer.version
                 while not self.lists_all_pods.is_set():  # noqa: ASYNC110 (it is set from another thread)
                     await asyncio.sleep(0.02)
             return answer
 
-        return get
+        return page
 
 
 @pytest.fixture
 def requests(monkeypatch):
     requests = Requests()
     monkeypatch.setattr(KubeClient, "open", requests.counting(KubeClient.open))
-    monkeypatch.setattr(KubeClient, "get", requests.delaying(KubeClient.get))
+    monkeypatch.setattr(KubeClient, "_page", requests.delaying(KubeClient._page))
     return requests
 
 
@@ -127,6 +131,43 @@ def test_no_resource_is_watched_twice_and_all_pods_are_read_only_after_a_refusal
     # This server has no DeviceTaintRules, and a newer one does.
     taint_rules = {"/apis/resource.k8s.io/v1/devicetaintrules"}
     assert {path for path, labels in requests.most_watches if not labels} - taint_rules == expected - taint_rules
+
+
+def test_a_large_cluster_is_read_ahead_so_a_refusal_waits_for_no_list(cluster, kubeconfig, requests, monkeypatch):
+    monkeypatch.setattr(explanations, "_MOST_NODES_READ_ON_DEMAND", 0)
+    with Following(kubeconfig) as following:
+        wait_until(lambda: following.collector.api and following.collector.api.inquiries[0].has_inventory)
+        requests.lists_all_pods.clear()
+        refuse(cluster, "stuck")
+        following.wait_for(Explained, name="stuck")
+        following.wait_for(PoolCheck)
+    assert requests.selectors(PODS, watch=False).count(pods.RESOURCE.inventory_selector) == 1
+
+
+def test_a_single_read_of_a_healthy_cluster_reads_nothing_ahead(cluster, kubeconfig, requests, monkeypatch):
+    monkeypatch.setattr(explanations, "_MOST_NODES_READ_ON_DEMAND", -1)
+    run("diagnose", "--live", "--kubeconfig", kubeconfig)
+    assert set(requests.selectors(PODS, watch=False)) == {"spec.nodeName="}
+
+
+def test_replicas_on_several_pages_are_known_as_if_each_were_read_in_full(cluster, kubeconfig, monkeypatch):
+    monkeypatch.setattr(client, "PAGE_SIZE", 4)
+    for number in range(14):
+        spec = {"affinity": make.avoiding(make.term(make.HOST, "db"))} if number % 3 else {}
+        owner, requested = f"ReplicaSet/web-{number % 2}", {"cpu": f"{10 + number % 5}m"}
+        cluster.create(
+            make.pod(f"web-{number}", on="worker", namespace="default", owner=owner, requests=requested, **spec)
+        )
+    refuse(cluster, "stuck")
+    with Following(kubeconfig) as following:
+        following.wait_for(Explained, name="stuck")
+    full = Inventory(is_whole=True)
+    for item in cluster.apiserver.request("GET", PODS)["items"]:
+        full.add(item | {"kind": "Pod"})
+    assert len(full._tables["Pod"]) == 14
+    assert following.collector.api.inquiries[0].inventory._tables["Pod"] == full._tables["Pod"]
+    # A running pod that the command names is needed whole, even if it has replicas.
+    assert "assigned to worker already" in run("explain", "default/web-8", "--kubeconfig", kubeconfig).out
 
 
 def test_pending_pods_are_followed_during_a_long_list_and_no_change_is_lost_or_repeated(cluster, kubeconfig, requests):
