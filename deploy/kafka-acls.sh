@@ -38,7 +38,6 @@ notify)
     ;;
 serve)
     allow --operation Read --topic schedwatch.diagnoses --topic schedwatch.fleet
-    allow --operation Describe --group schedwatch.diagnoses. --resource-pattern-type prefixed
     ;;
 replay)
     allow --operation Read --topic schedwatch.telemetry

@@ -139,7 +139,8 @@ def _checked(brokers: Brokers) -> list[str]:
 async def _start(client: AIOKafkaAdminClient | AIOKafkaProducer | AIOKafkaConsumer, brokers: Brokers) -> None:
     unreachable = f"cannot reach Kafka at {brokers}"
     try:
-        await asyncio.wait_for(client.start(), _CONNECT_SECONDS)
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            await client.start()
     except TimeoutError as error:
         raise KafkaUnavailableError(f"{unreachable}: no answer in {_CONNECT_SECONDS:g} s") from error
     except (KafkaConnectionError, OSError) as error:

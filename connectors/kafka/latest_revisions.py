@@ -6,13 +6,14 @@ All times are those of the records, so every reader comes to the same result.
 """
 
 import logging
-from collections import OrderedDict, deque
+from collections import deque
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
 
 from msgspec import structs
 
+from connectors.kafka.ended_revisions import EndedRevisions, SeenRevisions
 from pipeline.model.diagnosis import Diagnosis
 
 _MISSED_REPEATS = 3
@@ -24,18 +25,9 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _SeenRevisions:
-    highest: int
-    # The time of the diagnosis's latest record.
-    seen_at: float
-    has_lapsed: bool = False
-    # The amount added to each stored revision, if the workers began again below a revision that was passed on.
-    shift: int = 0
-
-
-@dataclass(slots=True)
 class _Open:
     diagnosis: Diagnosis
+    seen: SeenRevisions
     repeated_at: float
     # The last lower revision since the repeat. It comes from a replay, or from workers that lost their state.
     lower: Diagnosis | None = None
@@ -43,19 +35,22 @@ class _Open:
 
 class LatestRevisions:
     def __init__(self, memory_seconds: float) -> None:
-        """An id that is not seen for `memory_seconds` is forgotten."""
-        self._memory_seconds = memory_seconds
-        # The id that was seen longest ago comes first.
-        self._known: OrderedDict[str, _SeenRevisions] = OrderedDict()
+        """An id that has ended, and is not seen for `memory_seconds`, may be forgotten."""
+        self._ended = EndedRevisions(memory_seconds)
         self._open: dict[str, _Open] = {}
         self._watchdog_times: deque[float] = deque(maxlen=_MOST_WATCHDOGS)
 
     def take(self, stored: Diagnosis, time: float) -> Diagnosis | None:
         """None for a repeat or a stale revision."""
-        known = self._known.setdefault(stored.id, _SeenRevisions(-1, time))
-        self._known.move_to_end(stored.id)
+        opened = self._open.get(stored.id)
+        known = opened.seen if opened else self._ended.pop(stored.id) or SeenRevisions(-1, time)
         known.seen_at = max(known.seen_at, time)
-        self._forget_before(time - self._memory_seconds)
+        diagnosis = self._revised(stored, known, time)
+        if stored.id not in self._open:
+            self._ended.put(stored.id, known)
+        return diagnosis
+
+    def _revised(self, stored: Diagnosis, known: SeenRevisions, time: float) -> Diagnosis | None:
         if known.has_lapsed:
             known.has_lapsed, known.shift = False, known.highest + 1 - stored.revision
         diagnosis = structs.replace(stored, revision=stored.revision + known.shift) if known.shift else stored
@@ -63,7 +58,7 @@ class LatestRevisions:
             known.highest = diagnosis.revision
             self._open.pop(diagnosis.id, None)
             if diagnosis.state == "firing" and not diagnosis.is_watchdog:
-                self._open[diagnosis.id] = _Open(diagnosis, time)
+                self._open[diagnosis.id] = _Open(diagnosis, known, time)
             return diagnosis
         if opened := self._open.get(diagnosis.id):
             if diagnosis.revision == known.highest:
@@ -82,14 +77,14 @@ class LatestRevisions:
         return [revised for opened in overdue if (revised := self._lapse(opened, horizon, watchdog_time))]
 
     def _lapse(self, opened: _Open, horizon: float, now: float) -> Diagnosis | None:
-        diagnosis = opened.diagnosis
-        known = self._known[diagnosis.id]
+        diagnosis, known = opened.diagnosis, opened.seen
         known.has_lapsed = True
         if opened.lower and known.seen_at >= horizon:
             return self.take(opened.lower, known.seen_at)
         logger.info("no worker repeats the diagnosis %s of %s any more, so it expires", diagnosis.id, diagnosis.cluster)
         del self._open[diagnosis.id]
         known.highest += 1
+        self._ended.put(diagnosis.id, known)
         ended_at = datetime.fromtimestamp(now, UTC)
         ended = structs.replace(diagnosis, state="resolved", resolution="expired", alerting=False, ended_at=ended_at)
         return structs.replace(ended, revision=known.highest, updated_at=ended_at)
@@ -101,7 +96,3 @@ class LatestRevisions:
             if seconds <= 0:
                 return earlier
         return None
-
-    def _forget_before(self, time: float) -> None:
-        while (oldest := next(iter(self._known.items())))[1].seen_at < time and oldest[0] not in self._open:
-            self._known.popitem(last=False)

@@ -50,7 +50,16 @@ class Sink(ABC):
         self._selection.give(diagnosis, lambda selected: take(selected, now), self.name)
 
     def restore(self, diagnosis: Diagnosis, now: float) -> None:  # noqa: B027
-        """Learn the last revision that an earlier run delivered."""
+        """Learn a revision that another run has delivered. Of one that has ended, keep no more than a bound allows."""
+
+    def forget_unsent(self) -> None:  # noqa: B027
+        """All that was accepted has been delivered, if not by this run then by another."""
+
+    def take_over(self, now: float) -> None:  # noqa: B027
+        """This run delivers from now on. Another may have sent some of what is accepted before the next `flush`."""
+
+    async def keep_alive(self, now: float) -> None:  # noqa: B027
+        """Keep what was delivered from lapsing, though it may be out of date and another run may be delivering."""
 
     @abstractmethod
     def accept(self, diagnosis: Diagnosis, now: float) -> None:
@@ -87,6 +96,9 @@ class QueueSink(Sink, Generic[Item]):
     @property
     def backlog(self) -> int:
         return len(self._unsent)
+
+    def forget_unsent(self) -> None:
+        self._unsent.clear()
 
     async def flush(self, now: float) -> None:
         rejection = None

@@ -4,24 +4,22 @@ Entering raises KafkaUnavailableError or UsageError. After that, the feed waits 
 """
 
 import asyncio
-import hashlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack
 from typing import Self
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka import ConsumerRecord, TopicPartition
 
-from connectors.errors import KafkaUnavailableError
 from connectors.kafka.connection import named_failures, open_consumer
 from connectors.kafka.keys import hub_keyring
 from connectors.kafka.latest_revisions import LatestRevisions
-from connectors.kafka.ranges import read_until, show_lag
+from connectors.kafka.ranges import show_lag
+from connectors.kafka.retriable import retried
 from connectors.kafka.settings import Brokers, TopicSettings
+from connectors.kafka.sink_group import Offsets, SinkGroup
 from connectors.kafka.topics import ensure_topic
 from connectors.kafka.watchdog_copies import WatchdogCopies, headers_of
-from connectors.retrying import attempts
 from pipeline import metrics
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.times import HOUR
@@ -32,59 +30,41 @@ from pipeline.stream.signing import RefusedRecord
 
 _BATCH_RECORDS = 500
 _POSITION_SECONDS = 1.0
-_COMMIT_RETRY_SECONDS = 10.0
-_LAST_COMMIT_SECONDS = 3.0
-
-Offsets = dict[TopicPartition, int]
 
 logger = logging.getLogger(__name__)
 
 
 class KafkaFeed:
-    """Reads every partition, from the position that the sink has saved, or else from the oldest record."""
+    """Reads every partition from its oldest record."""
 
-    def __init__(self, brokers: Brokers, topics: TopicSettings, sink_name: str) -> None:
-        # The highest revision of each diagnosis, open or resolved, that came before the position committed at start.
-        self.delivered: list[Diagnosis] = []
+    def __init__(self, brokers: Brokers, topics: TopicSettings, reader: str) -> None:
         self._brokers = brokers
         self._topics = topics
+        self._reader = reader
         self._keyring = hub_keyring(brokers)
-        kind = sink_name.split()[0].split("/")[0].lower()
-        self._group = f"{topics.diagnoses}.{kind}-{hashlib.sha256(sink_name.encode()).hexdigest()[:12]}"
-        self._uncommitted: Offsets = {}
-        # The offset at which reading began, in each partition.
-        self._starts: Offsets = {}
+        self._position: Offsets = {}
+        # The end offsets that are still to be reached. The consumer's own are only as new as its last fetch.
+        self._ends: Offsets = {}
         # A worker can replay only what the telemetry topic still has, so an id unseen for longer cannot return.
         self._revisions = LatestRevisions(topics.telemetry_retention_hours * HOUR)
         self._watchdog_copies = WatchdogCopies()
-        self._saved: Offsets = {}
-        self._to_save: Offsets = {}
-        self._saving: asyncio.Task[None] | None = None
-        self._committer: AIOKafkaConsumer | None = None
-        self._close_committer = AsyncExitStack()
+        self._opened = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         count = await ensure_topic(self._brokers, self._topics, "diagnoses")
-        async with AsyncExitStack() as stack:
-            # This consumer has no group, since aiokafka can fail when a consumer with a group is given new partitions.
-            self._consumer = await stack.enter_async_context(open_consumer(self._brokers, follows_partitions=True))
-            await self._read_delivered([TopicPartition(self._topics.diagnoses, index) for index in range(count)])
-            self._close = stack.pop_all().aclose
+        # This consumer has no group, since aiokafka can fail when a consumer with a group is given new partitions.
+        self._consumer = await self._opened.enter_async_context(open_consumer(self._brokers, follows_partitions=True))
+        self._assign({TopicPartition(self._topics.diagnoses, index) for index in range(count)})
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._saving:
-            await asyncio.wait([self._saving], timeout=_LAST_COMMIT_SECONDS)
-            self._saving.cancel()
-        await self._close_committer.aclose()
-        await self._close()
+        await self._opened.aclose()
 
     async def read(self, wait_seconds: float = 1.0) -> list[Diagnosis]:
         """The next revisions, in order; none if the wait runs out. Repeats and stale revisions are left out."""
         self._follow_partitions()
-        with named_failures(self._brokers):
-            batches = await self._consumer.getmany(timeout_ms=wait_seconds * 1000, max_records=_BATCH_RECORDS)
-        self._uncommitted |= {partition: records[-1].offset + 1 for partition, records in batches.items()}
+        batches = await self._fetch(wait_seconds)
+        self._position |= {partition: records[-1].offset + 1 for partition, records in batches.items()}
         show_lag(self._consumer, batches)
         return [new for records in batches.values() for record in records for new in self._new_revisions(record)]
 
@@ -94,8 +74,9 @@ class KafkaFeed:
             async with asyncio.timeout(_POSITION_SECONDS):
                 for partition in self._consumer.assignment():
                     end = self._consumer.highwater(partition)
-                    if end is None or await self._consumer.position(partition) < end:
+                    if end is None or await self._consumer.position(partition) < max(end, self._ends.get(partition, 0)):
                         return False
+                    self._ends.pop(partition, None)
         except TimeoutError:
             return False
         return True
@@ -110,14 +91,11 @@ class KafkaFeed:
                 with named_failures(self._brokers):
                     await self._consumer.end_offsets(list(self._consumer.assignment()))
 
-    def position(self) -> Offsets:
-        return dict(self._uncommitted)
-
-    def save(self, position: Offsets) -> None:
-        """In the background, so that alerts are still sent while the broker is away."""
-        self._to_save = position
-        if not self._saving or self._saving.done():
-            self._saving = asyncio.create_task(self._commit_until_saved())
+    async def _fetch(self, wait_seconds: float) -> dict[TopicPartition, list[ConsumerRecord]]:
+        # Records that are already fetched come with no wait, and a long backlog must not hold up the heartbeats.
+        await asyncio.sleep(0)
+        with named_failures(self._brokers):
+            return dict(await self._consumer.getmany(timeout_ms=wait_seconds * 1000, max_records=_BATCH_RECORDS))
 
     def _follow_partitions(self) -> None:
         topic = self._topics.diagnoses
@@ -125,27 +103,14 @@ class KafkaFeed:
         if not partitions or partitions == self._consumer.assignment():
             return
         logger.info("%s now has %d partitions", topic, len(partitions))
+        self._assign(partitions)
+
+    def _assign(self, partitions: set[TopicPartition]) -> None:
         # A partition can be missing only if the topic was deleted and made again.
-        self._uncommitted = {each: offset for each, offset in self._uncommitted.items() if each in partitions}
+        self._position = {each: offset for each, offset in self._position.items() if each in partitions}
         self._consumer.assign(partitions)
         for partition in partitions:
-            self._consumer.seek(partition, self._uncommitted.get(partition, self._starts.get(partition, 0)))
-
-    async def _read_delivered(self, partitions: list[TopicPartition]) -> None:
-        async with open_consumer(self._brokers, self._group) as in_group:
-            positions = {partition: await in_group.committed(partition) or 0 for partition in partitions}
-        self._consumer.assign(partitions)
-        ends = await self._consumer.end_offsets(partitions)
-        latest: dict[str, Diagnosis] = {}
-        for partition, committed in positions.items():
-            # A position beyond the end was in an earlier topic of this name.
-            start = self._starts[partition] = committed if committed <= ends[partition] else 0
-            if start:
-                await self._consumer.seek_to_beginning(partition)
-                async for record in read_until(self._consumer, partition, start):
-                    latest |= {diagnosis.id: diagnosis for diagnosis in self._new_revisions(record)}
-            self._consumer.seek(partition, start)
-        self.delivered = list(latest.values())
+            self._consumer.seek(partition, self._position.get(partition, 0))
 
     def _new_revisions(self, record: ConsumerRecord) -> list[Diagnosis]:
         try:
@@ -165,28 +130,68 @@ class KafkaFeed:
             return []
         return [diagnosis, *self._revisions.lapse(time, headers.repeat_seconds)] if headers else [diagnosis]
 
-    async def _commit_until_saved(self) -> None:
-        while self._to_save != self._saved:
-            async for attempt in attempts((KafkaError, KafkaUnavailableError), first=_COMMIT_RETRY_SECONDS):
-                with attempt:
-                    await self._commit(self._to_save)
 
-    async def _commit(self, position: Offsets) -> None:
+class SinkFeed(KafkaFeed):
+    """A feed whose position is saved in the sink's group. Call `read_delivered` before `read`."""
+
+    def __init__(self, brokers: Brokers, topics: TopicSettings, group: SinkGroup) -> None:
+        super().__init__(brokers, topics, group.name)
+        self._group = group
+
+    def position(self) -> Offsets:
+        return dict(self._position)
+
+    def save(self, position: Offsets) -> None:
+        self._group.save(position)
+
+    async def delivered_position(self) -> Offsets | None:
+        """The saved position; None if this feed has read something that is not known to be delivered."""
+        self._follow_partitions()
+        with named_failures(self._brokers):
+            saved = await self._group.saved_position()
+            if not saved.keys() <= self._consumer.assignment():
+                # Another `notify` has learnt of a new partition first.
+                await self._consumer._client.force_metadata_update()
+            self._ends = await retried(self._end_offsets, f"the end offsets for {self._reader}")
+        # A position beyond the end was in an earlier topic of this name.
+        saved = {each: offset for each, offset in saved.items() if offset <= self._ends.get(each, 0)}
+        for partition, end in self._ends.items():
+            if self._position.get(partition, 0) > end:
+                self._seek(partition, 0)
+        return saved if all(offset <= saved.get(each, 0) for each, offset in self._position.items()) else None
+
+    async def read_delivered(self, position: Offsets, take: Callable[[list[Diagnosis]], None]) -> bool:
+        """Gives `take` the revisions before the position, a batch at a time, so that none needs to be kept.
+
+        False if the records stopped coming. The position may then be out of reach, in a topic that was deleted.
+        """
+        consumer = self._consumer
         try:
-            await (await self._committer_of(set(position))).commit(position)
-        except (KafkaError, KafkaUnavailableError) as error:
-            logger.warning("could not save the position of %s: %r", self._group, error)
-            self._committer = None
-            raise
-        self._saved = position
+            while behind := {each for each, end in position.items() if self._position.get(each, 0) < end}:
+                consumer.pause(*consumer.assignment() - behind)
+                revisions = []
+                batches = await self._fetch(_POSITION_SECONDS)
+                for partition, records in batches.items():
+                    before = [record for record in records if record.offset < position[partition]]
+                    revisions += [new for record in before for new in self._new_revisions(record)]
+                    self._position[partition] = records[-1].offset + 1
+                    if len(before) < len(records):
+                        self._seek(partition, position[partition])
+                take(revisions)
+                for partition in behind:
+                    # Offsets have holes, as where records have expired, so only the consumer knows how far it is.
+                    if await consumer.position(partition) >= position[partition] > self._position.get(partition, 0):
+                        self._seek(partition, position[partition])
+                if not batches:
+                    return False
+        finally:
+            consumer.resume(*consumer.assignment())
+        return True
 
-    async def _committer_of(self, partitions: set[TopicPartition]) -> AIOKafkaConsumer:
-        """A consumer commits only the partitions that it was given, so another is opened when there are more."""
-        if self._committer is None or not partitions <= self._committer.assignment():
-            self._committer = None
-            await self._close_committer.aclose()
-            committer = await self._close_committer.enter_async_context(open_consumer(self._brokers, self._group))
-            committer.assign(partitions | self._consumer.assignment())
-            committer.pause(*committer.assignment())
-            self._committer = committer
-        return self._committer
+    async def _end_offsets(self) -> Offsets:
+        self._follow_partitions()
+        return dict(await self._consumer.end_offsets(list(self._consumer.assignment())))
+
+    def _seek(self, partition: TopicPartition, offset: int) -> None:
+        self._position[partition] = offset
+        self._consumer.seek(partition, offset)

@@ -49,6 +49,10 @@ class OtlpSink(OtlpExport[ReadableSpan]):
     def restore(self, diagnosis: Diagnosis, now: float) -> None:
         self._remember(diagnosis, traced_after(diagnosis, self._traced.get(diagnosis.id)))
 
+    def forget_unsent(self) -> None:
+        super().forget_unsent()
+        self._settling.clear()
+
     def accept(self, diagnosis: Diagnosis, now: float) -> None:
         if not has_otlp_ids(diagnosis):
             logger.warning("no span for diagnosis %r: its ids are not trace and span ids", diagnosis.id)

@@ -1,10 +1,14 @@
 import asyncio
+from contextlib import asynccontextmanager
 
 import pytest
+from aiokafka import TopicPartition
+from aiokafka.admin import RecordsToDelete
 
 from connectors.kafka.sending import Outgoing
+from connectors.kafka.sink_group import SinkGroup
 from connectors.kafka.topics import ensure_topic
-from connectors.sinks.kafka_feed import KafkaFeed
+from connectors.sinks.kafka_feed import SinkFeed
 from pipeline.model.wire import encode_diagnosis
 from tests.stream.samples import diagnosis
 
@@ -19,17 +23,31 @@ def publish(stream, *items):
     stream.write(stream.topics.diagnoses, [Outgoing(value, "prod") for value in values])
 
 
+@asynccontextmanager
+async def feed_with_the_turn(stream, name):
+    """The feed, and the revisions before its saved position."""
+    group, delivered = SinkGroup(stream.brokers, stream.topics.diagnoses, name, 6), []
+    async with asyncio.timeout(90), SinkFeed(stream.brokers, stream.topics, group) as feed:
+        member = asyncio.create_task(group.take_part())
+        await group.wait_for_the_lead(60)
+        while not await feed.read_delivered(await feed.delivered_position(), delivered.extend):
+            pass
+        yield feed, delivered
+        member.cancel()
+        await group.leave()
+
+
 def read_through(stream, name, last, *, commit):
-    """The reader, and what it read up to and including `last`."""
+    """What was delivered before, and what was read up to and including `last`."""
 
     async def read():
         found = []
-        async with asyncio.timeout(60), KafkaFeed(stream.brokers, stream.topics, name) as reader:
+        async with feed_with_the_turn(stream, name) as (reader, delivered):
             while last not in found:
                 found += await reader.read()
             if commit:
                 reader.save(reader.position())
-        return reader, found
+        return delivered, found
 
     return asyncio.run(read())
 
@@ -46,8 +64,8 @@ def test_a_restart_recalls_what_was_delivered_and_reads_only_the_rest(stream):
     publish(stream, diagnosis("one"), diagnosis("two"), resolved)
     read_through(stream, "sink", resolved, commit=True)
     publish(stream, diagnosis("two"), LAST)
-    reader, found = read_through(stream, "sink", LAST, commit=False)
-    assert reader.delivered == [diagnosis("one"), resolved]
+    delivered, found = read_through(stream, "sink", LAST, commit=False)
+    assert delivered == [diagnosis("one"), diagnosis("two"), resolved]
     assert found == [LAST]
 
 
@@ -55,8 +73,8 @@ def test_only_a_sinks_own_commit_moves_its_position(stream):
     publish(stream, diagnosis(), LAST)
     read_through(stream, "other", LAST, commit=True)
     read_through(stream, "sink", LAST, commit=False)
-    reader, found = read_through(stream, "sink", LAST, commit=False)
-    assert (reader.delivered, found) == ([], [diagnosis(), LAST])
+    delivered, found = read_through(stream, "sink", LAST, commit=False)
+    assert (delivered, found) == ([], [diagnosis(), LAST])
 
 
 def test_the_position_is_saved_in_partitions_that_are_added_while_it_is_being_saved(stream):
@@ -68,7 +86,7 @@ def test_the_position_is_saved_in_partitions_that_are_added_while_it_is_being_sa
 
     async def follow():
         found = []
-        async with asyncio.timeout(90), KafkaFeed(stream.brokers, stream.topics, "sink") as reader:
+        async with feed_with_the_turn(stream, "sink") as (reader, _):
             for index in range(1, 4):
                 await asyncio.to_thread(grow, index)
                 while len(found) <= index:
@@ -79,5 +97,15 @@ def test_the_position_is_saved_in_partitions_that_are_added_while_it_is_being_sa
     expected = [diagnosis(str(index)) for index in range(4)]
     assert asyncio.run(follow()) == expected
     publish(stream, LAST)
-    reader, found = read_through(stream, "sink", LAST, commit=False)
-    assert (reader.delivered, found) == (expected, [LAST])
+    delivered, found = read_through(stream, "sink", LAST, commit=False)
+    assert (sorted(delivered, key=lambda each: each.id), found) == (expected, [LAST])
+
+
+def test_a_position_whose_records_have_expired_is_still_reached(stream):
+    publish(stream, diagnosis("one"), diagnosis("two"))
+    read_through(stream, "sink", diagnosis("two"), commit=True)
+    publish(stream, diagnosis("three"))
+    doomed = {TopicPartition(stream.topics.diagnoses, 0): RecordsToDelete(3)}
+    stream.with_admin(lambda admin: admin.delete_records(doomed))
+    publish(stream, LAST)
+    assert read_through(stream, "sink", LAST, commit=False) == ([], [LAST])

@@ -74,3 +74,16 @@ def test_a_replayed_old_revision_keeps_nothing_alive():
     topic.store(diagnosis(revision=9), diagnosis(revision=1))
     topic.work(1200)
     assert topic.history("one") == [(9, "firing"), (10, "expired")]
+
+
+def test_a_replay_of_what_has_ended_is_left_out_until_the_telemetry_has_expired():
+    topic, ids = Topic(), [str(number) for number in range(20_000)]
+    history = [each for id in ids for each in (diagnosis(id), diagnosis(id, 2, "resolved"))]
+    topic.store(*history)
+    topic.now += 86_000
+    topic.store(*history, diagnosis("7", 3), diagnosis("huge", 2**64 - 1, "resolved"), diagnosis("huge"))
+    assert [each.id for each in topic.passed_on[len(history) :]] == ["7", "huge"]
+
+    topic.now += 87_000
+    topic.store(*(diagnosis(f"later {id}", 2, "resolved") for id in ids), diagnosis("8"))
+    assert topic.passed_on[-1] == diagnosis("8")

@@ -92,6 +92,18 @@ class Driver:
             self.sink.accept(diagnosis, self.now)
         self._runner.run(self.sink.flush(self.now))
 
+    def restore(self, *diagnoses):
+        for diagnosis in diagnoses:
+            self.sink.restore(diagnosis, self.now)
+
+    def take_over(self, *diagnoses):
+        self.sink.take_over(self.now)
+        self.deliver(*diagnoses)
+
+    def keep_alive(self, after):
+        self.now += after
+        self._runner.run(self.sink.keep_alive(self.now))
+
 
 class StandIn:
     """Answers every POST with `status` and `answer`, once `is_awake` is set."""

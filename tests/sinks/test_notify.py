@@ -41,7 +41,7 @@ class Topic:
 
     def notify(self, *arguments, **sink_settings):
         env = {f"SCHEDWATCH_SINKS_{name.upper()}": str(value) for name, value in sink_settings.items()}
-        env["SCHEDWATCH_TOPICS_DIAGNOSES"] = self.name
+        env |= {"SCHEDWATCH_TOPICS_DIAGNOSES": self.name, "SCHEDWATCH_WORKER_SESSION_TIMEOUT_SECONDS": "6"}
         return self._children.schedwatch("notify", "--kafka", self._kafka.address, *arguments, env=env)
 
 

@@ -3,6 +3,7 @@
 import gzip
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import requests
@@ -35,6 +36,17 @@ class Gate:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        gate, status, body = self.server.gate, 503, b""
+        if gate.behind and not gate.fault:
+            with suppress(requests.RequestException):
+                answer = requests.get(gate.behind + self.path, timeout=30)
+                status, body = answer.status_code, answer.content
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
     def do_POST(self):
         gate, body = self.server.gate, self.rfile.read(int(self.headers["Content-Length"]))
         if gate.fault == "hang":
