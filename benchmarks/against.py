@@ -37,6 +37,7 @@ SHORT_FORMS = {
     "awkward": ShortForm("", 3),
     "heartbeat": ShortForm("", 3),
     "memory": ShortForm("200 2", 3),
+    "notify": ShortForm("--revisions 50000", 1),
     "simulation": ShortForm("--clusters 40 --hours 6 --rollout 6 --gpu-pods 1000", 2),
     "web": ShortForm("", 3),
     "explain": ShortForm("--nodes 2000", 3),

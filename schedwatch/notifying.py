@@ -90,9 +90,8 @@ class _Delivery:
             if await self._feed.read_delivered(position, self._restore):
                 return
 
-    def _restore(self, revisions: list[Diagnosis]) -> None:
-        for diagnosis in revisions:
-            self._sink.offer(diagnosis, time.time(), was_delivered=True)
+    def _restore(self, diagnosis: Diagnosis) -> None:
+        self._sink.offer(diagnosis, time.time(), was_delivered=True)
 
     async def _keep_alive(self) -> None:
         """For as long as nobody is known to deliver. A restart would not bring Kafka back, so that is progress."""

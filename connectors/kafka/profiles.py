@@ -7,6 +7,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from connectors.kafka.connection import open_consumer
 from connectors.kafka.keys import hub_keyring
 from connectors.kafka.ranges import offset_at, read_range, stored_offsets
+from connectors.kafka.retriable import retried
 from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_topic
 from pipeline import metrics
@@ -28,7 +29,8 @@ async def follow_profiles(
     await ensure_topic(brokers, topics, "fleet")
     partition = TopicPartition(topics.fleet, 0)
     async with open_consumer(brokers) as consumer:
-        start = await _start_of_last(consumer, partition, _REPEATS_READ * repeat_seconds)
+        seconds = _REPEATS_READ * repeat_seconds
+        start = await retried(lambda: _start_of_last(consumer, partition, seconds), f"the offsets of {topics.fleet}")
         consumer.assign([partition])
         consumer.seek(partition, start)
         while True:

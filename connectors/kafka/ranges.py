@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
+from connectors.kafka.retriable import retried
 from pipeline import metrics
 
 
@@ -11,6 +12,12 @@ async def stored_offsets(consumer: AIOKafkaConsumer, partition: TopicPartition) 
     first = await consumer.beginning_offsets([partition])
     end = await consumer.end_offsets([partition])
     return range(first[partition], end[partition])
+
+
+async def awaited_offsets(consumer: AIOKafkaConsumer, partition: TopicPartition) -> range:
+    """The stored offsets, however long the partition has no leader."""
+    wanted = f"the offsets of {partition.topic}/{partition.partition}"
+    return await retried(lambda: stored_offsets(consumer, partition), wanted)
 
 
 async def offset_at(consumer: AIOKafkaConsumer, partition: TopicPartition, time: float, end: int) -> int:
@@ -28,19 +35,13 @@ async def read_range(
     consumer.assign([partition])
     try:
         consumer.seek(partition, offsets.start)
-        async for record in read_until(consumer, partition, offsets.stop):
-            yield record
+        # Offsets have holes, so only the consumer's position shows that the end is reached.
+        while await consumer.position(partition) < offsets.stop:
+            for record in (await consumer.getmany(partition, timeout_ms=1000)).get(partition, []):
+                if record.offset < offsets.stop:
+                    yield record
     finally:
         consumer.unsubscribe()
-
-
-async def read_until(consumer: AIOKafkaConsumer, partition: TopicPartition, end: int) -> AsyncGenerator[ConsumerRecord]:
-    """The records from the consumer's position up to, but not including, offset `end`."""
-    # Offsets have holes, so only the consumer's position shows that the end is reached.
-    while await consumer.position(partition) < end:
-        for record in (await consumer.getmany(partition, timeout_ms=1000)).get(partition, []):
-            if record.offset < end:
-                yield record
 
 
 def show_lag(consumer: AIOKafkaConsumer, batches: dict[TopicPartition, list[ConsumerRecord]]) -> None:

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaTimeoutError
+from aiokafka.errors import KafkaError, KafkaTimeoutError, UnknownTopicOrPartitionError
+
+from connectors.kafka.retriable import retried
 
 # Kafka's default limit is 1 MiB, framing included, and aiokafka applies it before compression.
 MAX_VALUE_BYTES = 1_000_000
@@ -47,3 +49,21 @@ async def _enqueue(producer: AIOKafkaProducer, topic: str, record: Outgoing) -> 
         except KafkaTimeoutError:
             # The queue stayed full, so this record never entered it.
             logger.warning("still waiting for Kafka to accept records for %s", topic)
+        except UnknownTopicOrPartitionError:
+            await partition_count(producer, topic)
+
+
+async def partition_count(producer: AIOKafkaProducer, topic: str) -> int:
+    """It waits while the broker is away, but not for a topic that was deleted: only a new start makes that again."""
+
+    async def count() -> int:
+        try:
+            return len(await producer.partitions_for(topic))
+        except UnknownTopicOrPartitionError:
+            # aiokafka raises this too when no broker has answered.
+            client = producer.client
+            if await client.force_metadata_update() and client.cluster.partitions_for_topic(topic) is None:
+                raise KafkaError(f"topic {topic} does not exist") from None
+            raise
+
+    return await retried(count, f"the partitions of {topic}")

@@ -15,7 +15,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from msgspec import Struct
 
 from connectors.errors import UsageError
-from connectors.kafka.ranges import read_range, stored_offsets
+from connectors.kafka.ranges import awaited_offsets, read_range
 from connectors.kafka.sending import Outgoing, send_acknowledged
 from pipeline.model import wire
 from pipeline.stream.ports import Stored
@@ -56,7 +56,7 @@ class KafkaSnapshotStore:
 
     async def load(self, partition: int) -> bytes | None:
         """Searches from the end, so that the time it takes does not depend on how soon the broker compacts."""
-        offsets = await stored_offsets(self._consumer, TopicPartition(self._topic, partition))
+        offsets = await awaited_offsets(self._consumer, TopicPartition(self._topic, partition))
         count = _FIRST_SEARCH_RECORDS
         while not (found := await self._last_in(partition, offsets, count)).signed and count < len(offsets):
             count *= 8

@@ -9,6 +9,7 @@ from aiokafka.partitioner import DefaultPartitioner
 
 from connectors.errors import KafkaUnavailableError, UsageError
 from connectors.kafka.connection import open_admin
+from connectors.kafka.retriable import retried
 from connectors.kafka.settings import Brokers, TopicSettings
 
 DEFAULT_PARTITIONS = 8
@@ -28,14 +29,19 @@ async def ensure_topic(brokers: Brokers, topics: TopicSettings, role: _Role, par
     """Returns its number of partitions. Any number works for diagnoses, since no state is tied to them."""
     name: str = getattr(topics, role)
     wanted = 1 if role in ("fleet", "dead_letters") else partitions or topics.partitions or DEFAULT_PARTITIONS
+
+    async def provide() -> int:
+        if not await _partition_count(admin, name):
+            await _create(admin, name, wanted, topics.replication, _config(topics, role))
+        # Brokers learn of a new topic a moment after the controller has accepted it.
+        while not (found := await _partition_count(admin, name)):  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        return found
+
     async with open_admin(brokers) as admin:
         try:
             async with asyncio.timeout(_READY_SECONDS):
-                if not await _partition_count(admin, name):
-                    await _create(admin, name, wanted, topics.replication, _config(topics, role))
-                # Brokers learn of a new topic a moment after the controller has accepted it.
-                while not (found := await _partition_count(admin, name)):  # noqa: ASYNC110
-                    await asyncio.sleep(0.1)
+                found = await retried(provide, f"topic {name}")
         except TimeoutError as error:
             raise KafkaUnavailableError(
                 f"Kafka at {brokers} did not provide topic {name} in {_READY_SECONDS:g} s: "
@@ -97,6 +103,8 @@ async def _create(
     response = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=config)])
     _, code, *detail = response.topic_errors[0]
     error = errors.for_code(code)
+    if error.retriable:
+        raise error(name)
     # Another command may have created the topic meanwhile.
     if error not in (errors.NoError, errors.TopicAlreadyExistsError):
         reason = next(filter(None, detail), error.__name__)

@@ -14,8 +14,8 @@ from connectors.errors import UsageError
 from connectors.kafka.connection import open_consumer, open_producer
 from connectors.kafka.keys import hub_keyring
 from connectors.kafka.progress import GroupProgress
-from connectors.kafka.ranges import read_range, stored_offsets
-from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, send_acknowledged
+from connectors.kafka.ranges import awaited_offsets, read_range
+from connectors.kafka.sending import MAX_VALUE_BYTES, Outgoing, partition_count, send_acknowledged
 from connectors.kafka.settings import Brokers, TopicSettings, WorkerSettings
 from connectors.kafka.snapshots import KafkaSnapshotStore
 from connectors.kafka.topics import REPARTITION_ADVICE, check_fleet_partitions, ensure_topic, partition_of
@@ -52,15 +52,15 @@ class KafkaTopics:
 
     async def check_partitions(self) -> None:
         names = self._names
-        check_fleet_partitions(names, len(await self._producer.partitions_for(names.fleet)))
-        found = len(await self._producer.partitions_for(names.telemetry))
+        check_fleet_partitions(names, await partition_count(self._producer, names.fleet))
+        found = await partition_count(self._producer, names.telemetry)
         if found > self.partitions:
             raise UsageError(
                 f"topic {names.telemetry} grew from {self.partitions} to {found} partitions: {REPARTITION_ADVICE}"
             )
 
     async def offsets(self, source: Source) -> range:
-        return await stored_offsets(self._consumer, TopicPartition(*source))
+        return await awaited_offsets(self._consumer, TopicPartition(*source))
 
     async def read(self, source: Source, offsets: range) -> AsyncGenerator[Stored]:
         async with aclosing(read_range(self._consumer, TopicPartition(*source), offsets)) as records:
@@ -82,7 +82,7 @@ class KafkaTopics:
         for diagnosis in diagnoses:
             value = _encoded_to_fit(diagnosis)
             if diagnosis.is_watchdog:
-                copies = len(await self._producer.partitions_for(self._names.diagnoses))
+                copies = await partition_count(self._producer, self._names.diagnoses)
                 records += copies_of(value, WatchdogHeaders(copies, self._repeat_seconds))
             else:
                 records.append(Outgoing(value, diagnosis.cluster or ""))

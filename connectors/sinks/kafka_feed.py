@@ -6,7 +6,7 @@ Entering raises KafkaUnavailableError or UsageError. After that, the feed waits 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Self
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -160,33 +160,43 @@ class SinkFeed(KafkaFeed):
                 self._seek(partition, 0)
         return saved if all(offset <= saved.get(each, 0) for each, offset in self._position.items()) else None
 
-    async def read_delivered(self, position: Offsets, take: Callable[[list[Diagnosis]], None]) -> bool:
-        """Gives `take` the revisions before the position, a batch at a time, so that none needs to be kept.
+    async def read_delivered(self, position: Offsets, take: Callable[[Diagnosis], None]) -> bool:
+        """Gives `take` each end before the position, and the last revision of what is open there.
 
         False if the records stopped coming. The position may then be out of reach, in a topic that was deleted.
         """
-        consumer = self._consumer
+        still_open: dict[str, Diagnosis] = {}
         try:
             while behind := {each for each, end in position.items() if self._position.get(each, 0) < end}:
-                consumer.pause(*consumer.assignment() - behind)
-                revisions = []
+                self._consumer.pause(*self._consumer.assignment() - behind)
                 batches = await self._fetch(_POSITION_SECONDS)
                 for partition, records in batches.items():
-                    before = [record for record in records if record.offset < position[partition]]
-                    revisions += [new for record in before for new in self._new_revisions(record)]
-                    self._position[partition] = records[-1].offset + 1
-                    if len(before) < len(records):
-                        self._seek(partition, position[partition])
-                take(revisions)
-                for partition in behind:
-                    # Offsets have holes, as where records have expired, so only the consumer knows how far it is.
-                    if await consumer.position(partition) >= position[partition] > self._position.get(partition, 0):
-                        self._seek(partition, position[partition])
+                    for diagnosis in self._revisions_before(position[partition], partition, records):
+                        still_open[diagnosis.id] = diagnosis
+                        if diagnosis.state != "firing":
+                            take(still_open.pop(diagnosis.id))
                 if not batches:
+                    await self._skip_holes(position)
                     return False
         finally:
-            consumer.resume(*consumer.assignment())
+            self._consumer.resume(*self._consumer.assignment())
+            for diagnosis in still_open.values():
+                take(diagnosis)
         return True
+
+    def _revisions_before(self, end: int, partition: TopicPartition, records: list[ConsumerRecord]) -> list[Diagnosis]:
+        self._position[partition] = records[-1].offset + 1
+        if records[-1].offset >= end:
+            self._seek(partition, end)
+        return [new for record in records if record.offset < end for new in self._new_revisions(record)]
+
+    async def _skip_holes(self, position: Offsets) -> None:
+        """Offsets have holes, as where records have expired, so only the consumer knows that it has passed one."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_POSITION_SECONDS):
+                for partition, end in position.items():
+                    if self._position.get(partition, 0) < end <= await self._consumer.position(partition):
+                        self._seek(partition, end)
 
     async def _end_offsets(self) -> Offsets:
         self._follow_partitions()

@@ -30,7 +30,7 @@ async def feed_with_the_turn(stream, name):
     async with asyncio.timeout(90), SinkFeed(stream.brokers, stream.topics, group) as feed:
         member = asyncio.create_task(group.take_part())
         await group.wait_for_the_lead(60)
-        while not await feed.read_delivered(await feed.delivered_position(), delivered.extend):
+        while not await feed.read_delivered(await feed.delivered_position(), delivered.append):
             pass
         yield feed, delivered
         member.cancel()
@@ -65,7 +65,7 @@ def test_a_restart_recalls_what_was_delivered_and_reads_only_the_rest(stream):
     read_through(stream, "sink", resolved, commit=True)
     publish(stream, diagnosis("two"), LAST)
     delivered, found = read_through(stream, "sink", LAST, commit=False)
-    assert delivered == [diagnosis("one"), diagnosis("two"), resolved]
+    assert delivered == [resolved, diagnosis("one")]
     assert found == [LAST]
 
 
@@ -107,5 +107,10 @@ def test_a_position_whose_records_have_expired_is_still_reached(stream):
     publish(stream, diagnosis("three"))
     doomed = {TopicPartition(stream.topics.diagnoses, 0): RecordsToDelete(3)}
     stream.with_admin(lambda admin: admin.delete_records(doomed))
-    publish(stream, LAST)
-    assert read_through(stream, "sink", LAST, commit=False) == ([], [LAST])
+
+    async def read():
+        async with feed_with_the_turn(stream, "sink") as (reader, delivered):
+            await asyncio.to_thread(publish, stream, LAST)
+            return delivered, await reader.read(30)
+
+    assert asyncio.run(read()) == ([], [LAST])

@@ -39,10 +39,10 @@ class Topic:
 
         asyncio.run(send())
 
-    def notify(self, *arguments, **sink_settings):
+    def notify(self, *arguments, address=None, **sink_settings):
         env = {f"SCHEDWATCH_SINKS_{name.upper()}": str(value) for name, value in sink_settings.items()}
         env |= {"SCHEDWATCH_TOPICS_DIAGNOSES": self.name, "SCHEDWATCH_WORKER_SESSION_TIMEOUT_SECONDS": "6"}
-        return self._children.schedwatch("notify", "--kafka", self._kafka.address, *arguments, env=env)
+        return self._children.schedwatch("notify", "--kafka", address or self._kafka.address, *arguments, env=env)
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ COMMANDS = ("notifier", *WORKERS, "relay", "api", *(f"collector {cluster}" for c
 
 def sign_of_life(name):
     """What a command logs once it is at work."""
-    signs = {"notifier": "delivering", "worker": "owns partitions", "relay": "relaying"}
+    signs = {"notifier": "Alertmanager at", "worker": "owns partitions", "relay": "relaying"}
     return signs.get(name.partition(" ")[0], "following")
 
 

@@ -164,7 +164,7 @@ def _sink_faults(sink):
 TARGETS = {
     "collectors": (3, {"kill a collector": partial(kill, "collector")}),
     "relay": (15, {"kill the relay": partial(kill, "relay")}),
-    "notifier": (15, {"kill the notifier": partial(kill, "notifier")}),
+    "notifier": (15, {"kill a notifier": partial(kill, "notifier")}),
     "workers": (
         10,
         {

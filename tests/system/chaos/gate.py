@@ -15,6 +15,8 @@ class Gate:
     def __init__(self, behind=None):
         """With no URL behind it, it takes everything itself."""
         self.behind, self.fault, self.delivered = behind, None, []
+        # Asked before each request is passed on.
+        self.admits = lambda: True
         self._address = LOOPBACK, free_port()
         self.url = "http://{}:{}".format(*self._address)
         self._server = None
@@ -53,6 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
             while gate.fault == "hang":
                 time.sleep(0.1)
             return
+        if not gate.admits():
+            return
         status = 429 if gate.fault else 200
         if status == 200 and gate.behind:
             try:
@@ -64,9 +68,11 @@ class _Handler(BaseHTTPRequestHandler):
         if status == 200:
             is_packed = self.headers["Content-Encoding"] == "gzip"
             gate.delivered.append((time.time(), gzip.decompress(body) if is_packed else body))
-        self.send_response(status)
-        self.send_header("Content-Length", "0")
-        self.end_headers()
+        # The sender may have been killed.
+        with suppress(ConnectionError):
+            self.send_response(status)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
 
     def log_message(self, *_):
         pass

@@ -15,6 +15,7 @@ pytestmark = [pytest.mark.kafka, pytest.mark.kubernetes, pytest.mark.timeout(180
 @pytest.mark.parametrize("seed", SEEDS)
 def test_faults_change_no_diagnosis_and_leave_no_alert_behind(tmp_path, children, seed):
     with Deployment(tmp_path, seed, children) as deployment:
+        deployment.start("notifier 2").wait_for_log("standing by", timeout=180)
         faults = inject(deployment, random.Random(seed), FAULTS, with_long_ones=IS_LONG)
         revisions = check_outcome(deployment)
 
