@@ -14,7 +14,7 @@ class _Listed(msgspec.Struct, rename="camel"):
     ends_at: datetime
 
 
-class _Status(msgspec.Struct):
+class _AlertmanagerStatus(msgspec.Struct):
     uptime: datetime
 
 
@@ -30,6 +30,6 @@ async def held_alerts(alerts: Poster) -> dict[LabelSet, float] | None:
 
 async def start_time(alerts: Poster) -> float | None:
     try:
-        return msgspec.json.decode(await alerts.get("status") or b"", type=_Status).uptime.timestamp()
+        return msgspec.json.decode(await alerts.get("status") or b"", type=_AlertmanagerStatus).uptime.timestamp()
     except msgspec.DecodeError:
         return None
