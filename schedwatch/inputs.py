@@ -28,6 +28,9 @@ _UNRELATED = "holds no scheduler log, Kubernetes event or Kubernetes object"
 _Kept = defaultdict[str | None, list[WholeObject]]
 
 
+_OF_NODES = (*NODE_EVENT_REASONS, "NodeNotReady", "NodeReady", "FailedScheduling")
+
+
 class SavedInput:
     def __init__(self, paths: list[str], settings: Settings, cluster: str, *, is_only_cluster: bool = False) -> None:
         """Records that name their own cluster keep it, unless `is_only_cluster`."""
@@ -139,12 +142,17 @@ def _keep_objects(reading: Reading, kept: _Kept) -> Reading:
 
 def _may_matter_to_placement(item: WholeObject) -> bool:
     """Of events, only those do that say what became of a node. A packed one costs little to keep."""
-    return not isinstance(item, dict) or item["kind"] != "Event" or item.get("reason") in NODE_EVENT_REASONS
+    return not isinstance(item, dict) or item["kind"] != "Event" or item.get("reason") in _OF_NODES
+
+
+def _needs_placement(item: WholeObject) -> bool:
+    is_of_a_lost_node = isinstance(item, dict) and item.get("reason") == "NodeNotReady"
+    return is_of_a_lost_node or kind_of_saved(item) in ("Node", "PersistentVolume")
 
 
 def _explanations(kept: _Kept) -> Iterator[tuple[str | None, Part]]:
     for cluster, items in kept.items():
-        if any(kind_of_saved(item) in ("Node", "PersistentVolume") for item in items):
+        if any(map(_needs_placement, items)):
             from pipeline.placement.failing import SavedCluster
 
             saved = SavedCluster()

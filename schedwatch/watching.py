@@ -120,7 +120,10 @@ class Watching:
             service.health.progressed("engine")
             self._renew_watchdog()
             await asyncio.sleep(_TICK_SECONDS)
-            if not any(start.is_holding for start in self._starts.values()):
+            if any(start.is_holding for start in self._starts.values()):
+                # A collector whose records are held back here is not silent.
+                self._engine.state.last_tick = time.time()
+            else:
                 self._keeper.add(self._engine.tick(time.time()))
             self.board.replace_profiles(self._engine.profiles())
 

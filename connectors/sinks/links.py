@@ -33,11 +33,11 @@ def _runbook_url(diagnosis: Diagnosis, settings: SinkSettings) -> str:
     if isinstance(own, str) and _WEB_ADDRESS.fullmatch(own):
         return own
     if settings.page_url and settings.runbook_url is None:
-        return _on_the_page(settings.page_url, runbook=diagnosis.kind)
+        return _on_the_page(settings.page_url, runbook=diagnosis.kind, cause=diagnosis.cause)
     published = _RUNBOOKS_IN_THE_SOURCE if settings.runbook_url is None else settings.runbook_url
     return f"{published}#{diagnosis.kind}"
 
 
 def _on_the_page(page_url: str, **query: str) -> str:
-    # The page's own links are relative, so behind a path prefix they need the closing slash.
+    # A proxy more often knows its prefix with the closing slash.
     return f"{page_url.rstrip('/')}/?{urlencode(query)}"

@@ -114,6 +114,7 @@ class ClusterEngine:
             time=state.clock or None,
             clock_offset=self.stored.clock_offset.seconds or 0.0,
             live=self.stored.is_followed,
+            is_unreached=not (state.coverage or state.schedulers) and self.telemetry.is_blind(),
         )
 
     def _believe(self, part: KubernetesObject) -> None:

@@ -176,7 +176,7 @@ class Ledger:
         else:
             del self._unpublished[id_]
             new = Publication(0, entry.finding, entry.describe(), decision, "info", 0.0)
-            new.changed_at = last.changed_at if last else None
+            new.changed_at, new.alerted_at = (last.changed_at, last.alerted_at) if last else (None, None)
         if last and (new.finding, new.description, decision) == (last.finding, last.description, last.decision):
             return None
         new.revision = max(last.revision, self._revision_floor) + 1 if last else self._first_revision(entry.episode)
@@ -184,6 +184,9 @@ class Ledger:
         new.peak_severity = most_severe(decision.severity, last.peak_severity if last else "info")
         if new.finding.ended is None and (last is None or _marks(new) != _marks(last)):
             new.changed_at = cluster.present or None
+        if decision.alerting and new.alerted_at is None:
+            # An episode that an earlier release stored may have alerted long ago.
+            new.alerted_at = last.changed_at if last and last.decision.alerting else cluster.present or None
         entry.episode.publication = new
         return new.as_diagnosis(self._name, entry.episode.minted_as)
 

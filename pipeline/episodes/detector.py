@@ -135,7 +135,9 @@ class Detector(Generic[EpisodeT]):
             fixes = fixes_in_context(fixes, self.cluster.context)
         all_facts = to_builtins(facts) | {"problem": self.kind.problem(finding, facts)}
         labels = self.cluster.labels | self.labels(episode)
-        return Description(summary, episode.updated, episode.evidence.excerpts, fixes, all_facts, labels)
+        return Description(
+            summary, episode.updated, episode.evidence.excerpts, fixes, all_facts, labels, dict(episode.waits)
+        )
 
     def _note_full(self, what: str) -> None:
         self.cluster.bounds_reached[f"{what} of {self.kind.name}"] = None

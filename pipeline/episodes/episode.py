@@ -14,6 +14,7 @@ from msgspec import Struct, field
 from pipeline.episodes.evidence import EvidenceSample
 from pipeline.model.diagnosis import Resolution
 from pipeline.model.publication import Publication
+from pipeline.model.waits import WaitSpans
 from pipeline.model.workloads import Workload
 
 # A vacant episode has no member, but its problem stands: the workload's next pod is still to come.
@@ -72,6 +73,8 @@ class Episode(Struct, kw_only=True, omit_defaults=True):
     members: dict[str, Member] = {}
     # Every workload that it has touched, by `label_of`.
     workloads: dict[str, Workload] = {}
+    # Only for a kind whose workloads may have no diagnosis of their own.
+    waits: WaitSpans = {}
     evidence: EvidenceSample = field(default_factory=EvidenceSample)
     publication: Publication | None = None
 

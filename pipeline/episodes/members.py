@@ -14,6 +14,7 @@ from pipeline.model.kinds import Advice, Facts, Finding
 from pipeline.model.observations import Excerpt, Observation, PodGone, PodPlaced
 from pipeline.model.records import Namespace, WorkloadStatus
 from pipeline.model.times import MINUTE, is_later, later_of
+from pipeline.model.waits import note_all_waiting, note_wait
 from pipeline.model.workloads import Workload
 
 # A group that has a new member this soon after its last is still in the same episode.
@@ -123,6 +124,8 @@ class MemberDetector(Detector[BlockageT], Generic[BlockageT, ReportT]):
         episode.count_out(key, until)
         episode.longest_wait = max(episode.longest_wait, until - member.since)
         episode.any_recovered |= step == "recover"
+        if member.workload and not self.kind.is_a_waiting_workload:
+            note_wait(episode.waits, member.workload, member.since, until)
         episode.unrelieved_wait = 0.0 if step == "recover" else max(episode.unrelieved_wait, until - member.since)
         if episode.members:
             return episode
@@ -182,6 +185,9 @@ class MemberDetector(Detector[BlockageT], Generic[BlockageT, ReportT]):
         finding = self.finding(episode, self.severity(episode))
         impact = self._follow_availability(episode)
         finding.impact = None if finding.severity == "info" else impact
+        if not self.kind.is_a_waiting_workload:
+            waits = self.waits(episode) if episode.is_open else {}
+            note_all_waiting(episode.waits, waits, self.cluster.down(waits), episode.updated)
         return finding
 
     def advise(self, episode: BlockageT, finding: Finding) -> Advice:

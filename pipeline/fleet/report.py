@@ -5,9 +5,10 @@ from msgspec import UNSET, structs, to_builtins
 from pipeline.fleet.traits import RECONFIGURATION, UPGRADE, VERSION, Distinction
 from pipeline.kinds.fleet_incident import FLEET_INCIDENT, FleetFacts
 from pipeline.kinds.fleet_spread import FLEET_SPREAD
+from pipeline.kinds.registry import CATALOG
 from pipeline.kinds.watchdog import PIPELINE_ALIVE, WATCHDOG
 from pipeline.model.commands import in_context
-from pipeline.model.diagnosis import Diagnosis, Evidence, Fix, Subject, most_severe
+from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis, Evidence, Fix, Subject, most_severe
 from pipeline.model.dictionaries import grouped
 from pipeline.model.digest import Digest
 from pipeline.model.ids import diagnosis_id, trace_id
@@ -27,6 +28,7 @@ def fleet_incident(id_: str, members: list[Digest], apart: list[Distinction], he
     severity = most_severe(*(member.severity for member in firing or members))
     times = [time for member in members for time in (member.started, member.ended) if time]
     latest = to_datetime(max(times, default=None))
+    place = _place(first.problem)
     facts = FleetFacts(
         problem=first.problem,
         member_cause=first.cause,
@@ -37,6 +39,7 @@ def fleet_incident(id_: str, members: list[Digest], apart: list[Distinction], he
         common={trait.name: trait.value for trait in apart},
         healthy_clusters=healthy,
         impact=worst_impact(member.impact for member in firing or members) or UNSET,
+        zone=place.name or UNSET if place.kind == "Zone" else UNSET,
     )
     return Diagnosis(
         id=id_,
@@ -54,12 +57,12 @@ def fleet_incident(id_: str, members: list[Digest], apart: list[Distinction], he
         peak_severity=most_severe(*(member.severity for member in members)),
         alerting=bool(firing) and severity != "info",
         confidence="confirmed",
-        subject=first.subject if all(member.subject == first.subject for member in members) else Subject("Fleet"),
+        subject=first.subject if all(member.subject == first.subject for member in members) else place,
         started_at=to_datetime(min(times, default=None)),
         updated_at=latest,
         changed_at=to_datetime(_last_change(members)),
         ended_at=None if firing else latest,
-        summary=f"{_who_has_it(facts)} {_what_sets_apart(apart, healthy)}",
+        summary=f"{_who_has_it(facts, _in_words(first))} {_what_sets_apart(apart, healthy)}",
         facts=to_builtins(facts),
         evidence=[
             Evidence(to_datetime(member.started), member.cluster, None, shorten(member.summary, 600))
@@ -84,7 +87,8 @@ def fleet_spread(id_: str, incident: Diagnosis, members: list[Digest]) -> Diagno
 
 
 def with_history(revised: Diagnosis, before: Diagnosis | None) -> Diagnosis:
-    """It keeps the revision, the peak severity and the peak impact of the one before."""
+    """It keeps the revision, the first alert, the peak severity and the peak impact of the one before."""
+    revised.alerted_at = (before and before.alerted_at) or (revised.changed_at if revised.alerting else None)
     if before is None:
         return revised
     peak = most_severe(before.peak_severity, revised.peak_severity)
@@ -99,15 +103,30 @@ def _last_change(members: list[Digest]) -> float | None:
     return max((max(member.changed, member.ended or 0.0) for member in members if member.changed), default=None)
 
 
-def _who_has_it(facts: FleetFacts) -> str:
+def _place(problem: str | None) -> Subject:
+    """The zone or pool in which the members have their problem, if that is what they share."""
+    label, _, value = (problem or "").partition(" ")[2].partition("=")
+    if not value or " " in label + value:
+        return Subject("Fleet")
+    return Subject("Zone" if label.endswith("/zone") else "NodePool", None, value)
+
+
+def _in_words(member: Digest) -> str:
+    headline, detail = CATALOG.headline(member.kind, member.cause), (member.problem or "").partition(" ")[2]
+    if (place := _place(member.problem)).name:
+        return f"{headline}, in {'zone' if place.kind == 'Zone' else 'pool'} {place.name}"
+    return f"{headline}: {detail}" if detail else headline
+
+
+def _who_has_it(facts: FleetFacts, problem: str) -> str:
     still, everyone = facts.firing_clusters, facts.clusters
     if not still or still == everyone:
         verb = "have" if still else "had"
-        return f"{counted(len(everyone), 'cluster')} ({listing(everyone)}) {verb} the same problem: {facts.problem}."
+        return f"{counted(len(everyone), 'cluster')} ({listing(everyone)}) {verb} the same problem. {problem}."
     over = sorted(set(everyone) - set(still))
     return (
         f"{len(still):,} of {len(everyone):,} clusters ({listing(still)}) still {'has' if len(still) == 1 else 'have'} "
-        f"the same problem: {facts.problem}. It has ended on {listing(over)}."
+        f"the same problem. {problem}. It has ended on {listing(over)}."
     )
 
 
@@ -121,11 +140,16 @@ def _what_sets_apart(apart: list[Distinction], healthy: int) -> str:
 
 
 def _most_usual(members: list[Digest]) -> Digest:
-    """A member, without the commands that no other cluster gives. One cluster must not choose those of all."""
+    """The worst-off member, without the commands that no other cluster gives. One must not choose those of all."""
     senders = grouped((_action(fix), member.sender) for member in members for fix in member.fixes)
     least = min(2, len({member.sender for member in members}))
     shared = {action for action, names in senders.items() if len(set(names)) >= least}
-    usual = max(members, key=lambda member: all(_action(fix) in shared for fix in member.fixes))
+
+    def rank(member: Digest) -> tuple[int, int, bool]:
+        is_usual = all(_action(fix) in shared for fix in member.fixes)
+        return SEVERITY_RANK[member.severity], IMPACT_RANK[member.impact], is_usual
+
+    usual = max(members, key=rank)
     return structs.replace(usual, fixes=[fix if _action(fix) in shared else Fix(fix.summary) for fix in usual.fixes])
 
 

@@ -45,6 +45,13 @@ class Fix(Struct, frozen=True):
 _UTC = {"format": "date-time", "pattern": "Z$"}
 
 
+class Wait(Struct, frozen=True, omit_defaults=True):
+    workload: Annotated[str, _about("As NAMESPACE/NAME.")]
+    since: Annotated[datetime | None, _about("Null where the input gives no time.", **_UTC)]
+    until: Annotated[datetime | None, _about("Absent while it waits.", **_UTC)] = None
+    was_down: Annotated[bool, _about("Whether it had no available replica meanwhile.")] = False
+
+
 class Diagnosis(Struct, kw_only=True):
     """One episode of one problem. Consumers must tolerate new fields, kinds and causes."""
 
@@ -78,9 +85,13 @@ class Diagnosis(Struct, kw_only=True):
             "When its cause, severity, confidence or alert last changed while it fired. Null for saved input.", **_UTC
         ),
     ] = None
+    alerted_at: Annotated[datetime | None, _about("When it first had the alert. Null for saved input.", **_UTC)] = None
     ended_at: Annotated[datetime | None, _about("Null until it has ended.", **_UTC)]
     summary: Annotated[str, _about("For someone woken at night.", minLength=1)]
     facts: Annotated[dict[str, Any], _about("Figures and names, by kind. `problem` is equal across clusters.")]
+    waits: Annotated[
+        list[Wait], _about("The workloads that waited for it, unless each has a diagnosis of its own.")
+    ] = []
     evidence: Annotated[list[Evidence], _about("A sample of the input behind it.", minItems=1, maxItems=10)]
     fixes: Annotated[list[Fix], _about("Printed, never run.")]
     caused_by: Annotated[str | None, _about("The id of the diagnosis that explains this one.")]

@@ -77,5 +77,7 @@ class ClusterProfile(Struct, frozen=True, omit_defaults=True, kw_only=True):
     clock_offset: float = 0.0
     # False for saved input.
     live: bool = False
+    # A collector is expected, or runs, and has not read anything of it yet.
+    is_unreached: bool = False
     # The cluster was retired, or its saved input has expired: forget it.
     gone: bool = False

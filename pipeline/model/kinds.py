@@ -11,6 +11,7 @@ from pipeline.model.diagnosis import Confidence, Fix, Resolution, Severity, Subj
 from pipeline.model.ids import fingerprint
 from pipeline.model.impact import Impact
 from pipeline.model.observations import Excerpt
+from pipeline.model.waits import WaitSpans
 from pipeline.model.workloads import Workload
 
 _LONGEST_PROBLEM = 120
@@ -79,6 +80,7 @@ class Description(Struct, omit_defaults=True):
     fixes: list[Fix] = []
     facts: dict[str, Any] = {}
     labels: dict[str, str] = {}
+    waits: WaitSpans = {}
 
 
 class DeclarationError(ValueError):

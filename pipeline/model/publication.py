@@ -13,6 +13,7 @@ from pipeline.model.observations import Excerpt
 from pipeline.model.secrets import mask
 from pipeline.model.text import printable
 from pipeline.model.times import later_of, to_datetime
+from pipeline.model.waits import as_waits
 
 
 class Decision(Struct, omit_defaults=True, gc=False):
@@ -47,6 +48,7 @@ class Publication(Struct, omit_defaults=True):
     changed_at: float | None = None
     # When its end was first known, while that end is not published yet.
     ending_since: float | None = None
+    alerted_at: float | None = None
 
     def ended(self, now: float, resolution: Resolution) -> "Publication":
         """Its next revision, if its cluster is closed now."""
@@ -81,9 +83,11 @@ class Publication(Struct, omit_defaults=True):
             started_at=to_datetime(finding.started),
             updated_at=to_datetime(max(description.updated, finding.ended or 0.0)),
             changed_at=to_datetime(self.changed_at),
+            alerted_at=to_datetime(self.alerted_at),
             ended_at=to_datetime(finding.ended),
             summary=summary,
             facts=self._facts(),
+            waits=list(as_waits(description.waits, finding.ended)) if description.waits else [],
             evidence=list(map(_as_evidence, description.evidence)),
             fixes=description.fixes,
             caused_by=decision.caused_by,

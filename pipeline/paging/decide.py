@@ -132,6 +132,9 @@ def _inherit(consequences: list[Case], given: Circumstances) -> None:
         is_in_its_hold = cause.decision.severity == "info" and (cause.is_firing or ended_together)
         if cause.finding.excuses_consequences and is_in_its_hold and not case.was_ever_due:
             case.decision.severity = "info"
+        # A cause that was over when it was found has had no chance to be raised.
+        if not (cause.is_firing or cause.episode.publication) and case.decision.severity != "info":
+            cause.decision.severity = most_severe(cause.decision.severity, cause.finding.severity_with_effects)
     for case in consequences:
         if not case.is_due or _is_in_maintenance(case, given):
             continue

@@ -30,6 +30,8 @@ from pipeline.placement.fixes.writing import CheckedFix
 from pipeline.placement.inventory import Inventory, key_of
 from pipeline.placement.objects.pods import Waiting
 from pipeline.placement.outages.absence import Absence
+from pipeline.placement.outages.node_events import NodeEvents
+from pipeline.placement.outages.past import as_reports, past_outages
 from pipeline.placement.outages.removed import removed_nodes
 from pipeline.placement.outages.tracker import NodeTracker
 from pipeline.placement.outages.waits import OutageMatcher, refused_by_workload, with_its_pods
@@ -58,7 +60,7 @@ class SavedCluster:
     def __init__(self) -> None:
         self._inventory = Inventory(is_whole=False)
         self._nodes = NodeTracker(self._inventory.history)
-        # Events are only read if one says that a node was removed.
+        # Events are only read if one says that a node was lost.
         self._events: list[Json | PackedObject] = []
         # The input was saved no earlier than this.
         self._now = 0.0
@@ -79,8 +81,9 @@ class SavedCluster:
         cluster = self._inventory.snapshot()
         awaited = (claim for waiting in cluster.placement.waiting for claim in cluster.claims_of(waiting))
         yield from unsuited_claims(cluster, cluster.storage.claims.values(), set(awaited), self._now or UNDATED_NOW)
+        events = NodeEvents(list(map(unpacked, self._events)) if any(map(_is_of_a_lost_node, self._events)) else [])
+        yield from as_reports(list(past_outages(events, self._inventory.history)), self._outages(cluster, events))
         if cluster.nodes:
-            yield from self._outages(cluster)
             limit = min(_NODE_VISITS // len(cluster.nodes) + 1, _MOST_WORKLOADS)
             yield from self._pools(cluster)
             chosen = one_of_each_workload(cluster.placement.waiting)[:limit]
@@ -94,10 +97,9 @@ class SavedCluster:
             yield blocks
             yield from checks
 
-    def _outages(self, cluster: Snapshot) -> Iterator[NodeOutages | OutageCheck]:
-        if any(map(_is_of_a_removal, self._events)):
-            for node, absence in removed_nodes(list(map(unpacked, self._events)), cluster):
-                self._nodes.add_removed(node, absence)
+    def _outages(self, cluster: Snapshot, events: NodeEvents) -> Iterator[NodeOutages | OutageCheck]:
+        for node, absence in removed_nodes(events, cluster) if cluster.nodes else ():
+            self._nodes.add_removed(node, absence)
         # With no pod at hand, the nodes alone show that none can take one.
         start_up = [next((t for t in node.taints if is_start_up_taint(t.key)), None) for node in cluster.nodes.values()]
         for node, taint in zip(cluster.nodes.values(), start_up, strict=True):
@@ -119,8 +121,10 @@ class SavedCluster:
                 yield OutageCheck(source="nodes", time=revisions[0].since, workload=workload, outage=key)
 
 
-def _is_of_a_removal(event: Json | PackedObject) -> bool:
-    return b'"RemovingNode"' in event.text if isinstance(event, PackedObject) else event.get("reason") == "RemovingNode"
+def _is_of_a_lost_node(event: Json | PackedObject) -> bool:
+    if isinstance(event, PackedObject):
+        return b'"RemovingNode"' in event.text or b'"NodeNotReady"' in event.text
+    return event.get("reason") in ("RemovingNode", "NodeNotReady")
 
 
 def one_of_each_workload(pods: Iterable[Waiting]) -> list[Waiting]:

@@ -117,6 +117,10 @@ class ClusterState(ClusterClock, omit_defaults=True):
         worst = max(filter(None, found), key=Availability.gravity, default=None)
         return worst_impact(each.impact if each else None for each in found), worst
 
+    def down(self, waits: Mapping[Workload, float]) -> set[Workload]:
+        found = ((each, self.controllers.availability(each, since)) for each, since in waits.items())
+        return {workload for workload, known in found if known and known.impact == "down"}
+
     def replica(self, source: str) -> Replica:
         return self.replicas.get(source) or Replica()
 

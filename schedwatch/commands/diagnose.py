@@ -60,6 +60,7 @@ def diagnose(
     from pipeline.engine import LocalEngine
     from schedwatch.views.conclusion import conclude
     from schedwatch.views.incidents import group_incidents
+    from schedwatch.views.wording import ends_of
 
     if sum(map(bool, (paths, fleet, live, kafka or since or until))) != 1:
         raise UsageError("give one input: PATH..., --fleet DIR, --live, or --kafka with --since and --until")
@@ -92,7 +93,8 @@ def diagnose(
         revised = engine.apply(item) if isinstance(item, Record) else engine.tick(item.time)
         latest.update((diagnosis.id, diagnosis) for diagnosis in revised)
     diagnoses = [each for incident in group_incidents(latest.values()) for each in incident.diagnoses]
-    _print(output, diagnoses, source.describe(), conclude(group_incidents(diagnoses), coverage, engine.unknown_errors))
+    conclusion = conclude(group_incidents(diagnoses), coverage, engine.unknown_errors)
+    _print(output, diagnoses, source.describe(), conclusion._replace(ends=ends_of(engine.profiles())))
     deliver_once(diagnoses, settings)
     if paths and saved.failed_paths:
         raise Exit(UsageError.exit_status)

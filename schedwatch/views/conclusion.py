@@ -1,6 +1,7 @@
 """The last word of a report. An all-clear has to be earned, and says what it rests on."""
 
 from collections import Counter
+from types import MappingProxyType
 from typing import NamedTuple
 
 from pipeline.model.text import counted, listing
@@ -26,6 +27,7 @@ class Conclusion(NamedTuple):
     # It fetches what could not be checked.
     command: str | None = None
     unknown: tuple[Unknown, ...] = ()
+    ends: wording.Ends = MappingProxyType({})
 
 
 def conclude(incidents: list[Incident], coverage: Coverage, unknown_errors: Counter[str]) -> Conclusion:

@@ -1,13 +1,18 @@
 """A diagnosis's facts at a glance: a few figures, the names behind them, and the nodes by why a pod does not fit."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.records import NodesWithReason
+from pipeline.model.times import parse_rfc3339, to_datetime
 from schedwatch.views.incidents import Incident
 
-_MOST_NAMES = 12
+if TYPE_CHECKING:
+    from schedwatch.views.story import WaitingWorkload
+
+_NAMES_AT_A_GLANCE = 12
 _MOST_NODE_GROUPS = 12
 _NODES_OF_A_GROUP = 5
 
@@ -37,6 +42,9 @@ _LABELS = {
     "victims": "Victims",
     "workloads": "Workloads",
     "pods": "Pods",
+    "lock": "Lease",
+    "endpoint": "API server",
+    "replica": "Replica",
     "user": "User",
     "denied": "Denied",
     "types": "Not served",
@@ -67,12 +75,13 @@ class Figure:
 class Names:
     label: str
     names: list[str]
-    # How many are not listed.
-    more: int
+    # Those that are folded away, and how many more were not recorded.
+    folded: list[str]
+    unrecorded: int
 
 
-def figures_of(incident: Incident) -> list[Figure]:
-    """Of its root, and of the workloads that still wait for it."""
+def figures_of(incident: Incident, workloads: "list[WaitingWorkload]") -> list[Figure]:
+    """Of its root, and of the workloads that wait for it. Once none does, of those that did."""
     facts, figures = incident.root.facts, []
     if incident.root.state == "firing" and (away := facts.get("still_away")):
         of_all = f" of {facts['nodes_total']:,}" if facts.get("nodes_total") else ""
@@ -83,12 +92,15 @@ def figures_of(incident: Incident) -> list[Figure]:
         figures.append(Figure(f"{over:,}", "no longer affected"))
     if incident.root.state == "firing" and (replicas := replicas_of(incident.root)):
         figures.append(Figure(replicas, "replicas available", facts.get("impact") == "down"))
-    waiting = [each for each in incident.diagnoses[1:] if each.state == "firing" and is_about_a_workload(each)]
-    if waiting:
-        figures.append(Figure(f"{len(waiting):,}", f"{_plural(len(waiting), 'workload')} waiting"))
+    waiting = [each for each in workloads if each.is_waiting]
+    if shown := waiting or workloads:
+        figures.append(
+            Figure(f"{len(shown):,}", f"{_plural(len(shown), 'workload')} {'waiting' if waiting else 'waited'}")
+        )
     for impact in _IMPACTS[:2]:
-        if count := sum(each.facts.get("impact") == impact for each in waiting):
-            figures.append(Figure(f"{count:,}", impact, impact == "down"))
+        if count := sum(each.impact == impact for each in shown):
+            words = impact if waiting else f"{'was' if count == 1 else 'were'} {impact}"
+            figures.append(Figure(f"{count:,}", words, impact == "down" and bool(waiting)))
     if incident.root.state == "firing" and (stranded := facts.get("stranded_count")):
         figures.append(Figure(f"{stranded:,}", f"{_plural(stranded, 'pod')} stranded"))
     return figures
@@ -97,13 +109,13 @@ def figures_of(incident: Incident) -> list[Figure]:
 def names_of(incident: Incident) -> list[Names]:
     facts, rows = incident.root.facts, []
     for fact, label in _LABELS.items():
-        # Workloads that have diagnoses of their own are in the table of those.
-        if fact == "workloads" and any(map(is_about_a_workload, incident.diagnoses[1:])):
+        # These are in the table of those that waited.
+        if fact == "workloads" and (incident.root.waits or any(map(is_about_a_workload, incident.diagnoses[1:]))):
             continue
         if names := _as_names(fact, facts.get(fact)):
             length = next((facts[other] for other in _FULL_LENGTHS.get(fact, ()) if facts.get(other)), 0)
-            shown = names[:_MOST_NAMES]
-            rows.append(Names(label, shown, max(length, len(names)) - len(shown)))
+            shown, folded = names[:_NAMES_AT_A_GLANCE], names[_NAMES_AT_A_GLANCE:]
+            rows.append(Names(label, shown, folded, max(length - len(names), 0)))
     return rows
 
 
@@ -144,8 +156,8 @@ def _as_names(fact: str, value: object) -> list[str]:
         return [_right(right) for right in value]
     if fact == "quota" and isinstance(value, list):
         return ["{resource}: needs {requested}, with {used} of {limit} in use".format_map(each) for each in value]
-    if fact == "changes" and isinstance(value, list):
-        return [", ".join(filter(None, (each.get("what"), each.get("time"), each.get("by")))) for each in value]
+    if fact == "changes":
+        return [_change(each) for each in value] if isinstance(value, list) else []
     if fact == "autoscaler" and isinstance(value, dict):
         return [": ".join(filter(None, (value.get("name"), value.get("message"))))]
     if isinstance(value, dict):
@@ -153,6 +165,11 @@ def _as_names(fact: str, value: object) -> list[str]:
     if isinstance(value, list):
         return list(map(_plain, value))
     return [] if value in (None, "") else [_plain(value)]
+
+
+def _change(change: dict[str, str | None]) -> str:
+    time = to_datetime(parse_rfc3339(change.get("time")))
+    return ", ".join(filter(None, (change.get("what"), f"{time:%H:%M:%S} UTC" if time else None, change.get("by"))))
 
 
 def _right(right: dict[str, str | None]) -> str:

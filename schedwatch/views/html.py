@@ -11,11 +11,11 @@ from markupsafe import Markup
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.dictionaries import grouped
 from pipeline.model.text import counted, printable
-from schedwatch.views import facts, wording
+from schedwatch.views import facts, story, wording
 from schedwatch.views.conclusion import Conclusion
 from schedwatch.views.incidents import Incident, by_diagnosis_id, group_incidents, members_of
 
-_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC|for \d+ \w+)")
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC|\d\d:\d\d:\d\d UTC|for \d+ \w+)")
 _FITS_A_PHONE = 30
 _AFTER_A_SEPARATOR = re.compile(r"(?<=[/_:=,])|(?<=\.)(?=[a-z])")
 _NARROWEST = 0.6
@@ -31,7 +31,7 @@ def html_report(diagnoses: list[Diagnosis], what_was_read: str, conclusion: Conc
     known = by_diagnosis_id(incidents)
     members = {incident.root.id: members_of(incident, known) for incident in incidents}
     values = {"sections": sections, "members": members, "conclusion": conclusion, "what_was_read": what_was_read}
-    return render("report.html", is_report=True, **values)
+    return render("report.html", is_report=True, ends=conclusion.ends, **values)
 
 
 def render(template: str, **values: object) -> str:
@@ -68,7 +68,12 @@ def _environment() -> Environment:
         finalize=lambda value: printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
     )
     environment.globals.update(
-        wording=wording, facts=facts, counted=counted, timeline_of=timeline_of, in_order_of_time=in_order_of_time
+        wording=wording,
+        facts=facts,
+        story=story,
+        counted=counted,
+        timeline_of=timeline_of,
+        in_order_of_time=in_order_of_time,
     )
     environment.filters.update(breakable=_breakable, unbroken_times=_unbroken_times)
     return environment

@@ -7,6 +7,7 @@ from math import inf
 
 from pipeline.model.diagnosis import SEVERITY_RANK, Diagnosis, Severity, most_severe
 from pipeline.model.dictionaries import grouped
+from pipeline.model.impact import IMPACT_RANK
 
 
 @dataclass
@@ -38,6 +39,11 @@ class Incident:
         return most_severe(*(diagnosis.peak_severity for diagnosis in self.diagnoses))
 
     @property
+    def impact_rank(self) -> int:
+        """Of the worst-off that still fires."""
+        return max((IMPACT_RANK.get(each.facts.get("impact"), 1) for each in self.firing), default=0)
+
+    @property
     def clusters(self) -> list[str]:
         return [self.root.cluster] if self.root.cluster else self.root.facts.get("clusters", [])
 
@@ -50,7 +56,7 @@ class Incident:
 
 
 def group_incidents(diagnoses: Iterable[Diagnosis]) -> list[Incident]:
-    """What needs attention first, and of that the most severe; among equals the fleet's, and then by time."""
+    """What needs attention first, by severity and then impact; among equals the fleet's, and then by time."""
     known = {diagnosis.id: diagnosis for diagnosis in sorted(diagnoses, key=lambda found: (_start(found), found.id))}
     effects = grouped((each.caused_by if each.caused_by in known else None, each) for each in known.values())
 
@@ -59,11 +65,12 @@ def group_incidents(diagnoses: Iterable[Diagnosis]) -> list[Incident]:
         for effect in effects.get(diagnosis.id, ()):
             yield from chain(effect, depth + 1)
 
-    def urgency(incident: Incident) -> tuple[bool, int, bool, int]:
-        root = incident.root
+    def urgency(incident: Incident) -> tuple[bool, int, int, bool, int]:
+        root, is_urgent = incident.root, incident.needs_attention
         # With no time to go by, the largest problem leads.
         size = 0 if root.started_at else (root.facts.get("pod_count") or 1) * (root.facts.get("nodes_total") or 1)
-        return not incident.needs_attention, -SEVERITY_RANK[incident.severity], root.cluster is not None, -size
+        impact = incident.impact_rank if is_urgent else 0
+        return not is_urgent, -SEVERITY_RANK[incident.severity], -impact, root.cluster is not None, -size
 
     return sorted((Incident(list(chain(root, 0))) for root in effects.get(None, ())), key=urgency)
 

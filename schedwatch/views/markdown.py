@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pipeline.model.diagnosis import Diagnosis, Fix
 from pipeline.model.records import NodesWithReason
 from pipeline.model.text import counted, listing, printable, shorten
-from schedwatch.views import wording
+from schedwatch.views import story, wording
 from schedwatch.views.conclusion import Conclusion
 from schedwatch.views.facts import node_groups_of
 from schedwatch.views.incidents import Incident, group_incidents
@@ -23,12 +23,49 @@ def markdown_report(diagnoses: list[Diagnosis], what_was_read: str, conclusion: 
     incidents = group_incidents(diagnoses)
     conclusion = conclusion or Conclusion(wording.outcome(incidents))
     harmless = [incident for incident in incidents if wording.is_harmless(incident)]
-    blocks = ["# Scheduling report", f"**{conclusion.headline}** {_text(what_was_read)}", *_basis(conclusion)]
-    blocks += [block for incident in incidents if not wording.is_harmless(incident) for block in _incident(incident)]
+    serious, ends = [incident for incident in incidents if not wording.is_harmless(incident)], conclusion.ends
+    opening = f"**{conclusion.headline}** {_text(what_was_read)} {wording.input_end(ends)}".rstrip()
+    blocks = ["# Scheduling report", opening, *_basis(conclusion)]
+    if len({incident.root.cluster for incident in serious}) > 1:
+        blocks += ["## Contents", "\n".join(f"1. {_title(each)} ({_when(each.root, ends)})" for each in serious)]
+    blocks += [block for incident in serious for block in _incident(incident, ends)]
     if harmless:
         blocks.append(f"## {counted(len(harmless), 'episode')} that needed nobody")
-        blocks.append("\n".join(_item(depth, each) for incident in harmless for depth, each in incident.chain))
+        blocks.append("\n".join(_item(depth, each, ends) for incident in harmless for depth, each in incident.chain))
     return "\n\n".join(blocks) + "\n"
+
+
+def markdown_of(incidents: list[Incident], ends: wording.Ends) -> str:
+    """An incident from the page, and its members if it has any."""
+    known = [f"As known at {wording.moment(now)}."] if (now := ends.get(incidents[0].root.cluster)) else []
+    return "\n\n".join([*(block for each in incidents for block in _incident(each, ends)), *known]) + "\n"
+
+
+def _title(incident: Incident) -> str:
+    root = incident.root
+    severity = wording.shown_severity(root).capitalize()
+    return f"{severity}: {_text(wording.title(root))} on {_text(root.cluster or 'the fleet')}"
+
+
+def _when(diagnosis: Diagnosis, ends: wording.Ends) -> str:
+    return f"{wording.state(diagnosis)}; {wording.period(diagnosis, ends)}"
+
+
+def _story(incident: Incident, ends: wording.Ends) -> Iterator[str]:
+    if moments := story.moments_of(incident):
+        yield "### What happened"
+        steps = (each.what if each.is_a_change else f"{wording.name(each.diagnosis)}: {each.what}" for each in moments)
+        times = (wording.moment(each.time) or "Before" for each in moments)
+        yield "\n".join(f"- {time}: {_text(step)}" for time, step in zip(times, steps, strict=True))
+    if workloads := story.who_waited(incident, ends):
+        yield "### Who waited"
+        yield "\n".join(f"- {_code(each.name)}: {_text(_wait(each))}" for each in workloads)
+
+
+def _wait(workload: story.WaitingWorkload) -> str:
+    since, waited = f"from {wording.moment(workload.since)}" if workload.since else "", workload.waited
+    words = (since, waited and f"for {waited}{' so far' * workload.is_waiting}", workload.state)
+    return ", ".join(filter(None, words))
 
 
 def _basis(conclusion: Conclusion) -> Iterator[str]:
@@ -41,16 +78,16 @@ def _basis(conclusion: Conclusion) -> Iterator[str]:
         yield _fenced("\n".join(f"{count:>6,}  {text}" for text, count in unknown.commonest), "text")
 
 
-def _incident(incident: Incident) -> Iterator[str]:
+def _incident(incident: Incident, ends: wording.Ends) -> Iterator[str]:
     root = incident.root
-    severity = wording.shown_severity(root).capitalize()
-    yield f"## {severity}: {_text(wording.title(root))} on {_text(root.cluster or 'the fleet')}"
+    yield f"## {_title(incident)}"
     yield f"**{_text(wording.headline(root))}.**"
     yield _text(root.summary)
-    yield f"{_text(wording.state(root).capitalize())}; {wording.period(root)}. Trace {_code(root.trace_id)}."
+    yield f"{_text(wording.state(root).capitalize())}; {wording.period(root, ends)}. Trace {_code(root.trace_id)}."
+    yield from _story(incident, ends)
     if len(incident.chain) > 1:
         yield "### What followed"
-        yield "\n".join(_item(depth - 1, effect) for depth, effect in incident.chain[1:])
+        yield "\n".join(_item(depth - 1, effect, ends) for depth, effect in incident.chain[1:])
     if root.facts.get("node_groups"):
         yield from _node_groups(root)
     yield "### Evidence"
@@ -82,8 +119,8 @@ def _node_groups(diagnosis: Diagnosis) -> Iterator[str]:
         yield _fenced(command, "sh")
 
 
-def _item(depth: int, diagnosis: Diagnosis) -> str:
-    facts = f"{diagnosis.cluster or 'fleet'}; {wording.state(diagnosis)}; {wording.period(diagnosis)}"
+def _item(depth: int, diagnosis: Diagnosis, ends: wording.Ends) -> str:
+    facts = f"{diagnosis.cluster or 'fleet'}; {_when(diagnosis, ends)}"
     return f"{'  ' * depth}- {_code(wording.title(diagnosis))} ({_text(facts)}): {_text(diagnosis.summary)}"
 
 

@@ -48,12 +48,14 @@ def print_report(diagnoses: list[Diagnosis], what_was_read: str, conclusion: Con
     several_clusters = len({diagnosis.cluster for diagnosis in diagnoses}) > 1
     for incident in incidents:
         if incident.root.id not in left_out:
-            _print_incident(page, incident, known, name_cluster=several_clusters)
+            _print_incident(page, incident, known, conclusion.ends, name_cluster=several_clusters)
             page.line()
     if left_out:
         page.line(f"Not shown: {counted(len(left_out), 'more harmless episode')}. --format json has them all.")
     page.line((conclusion.headline, "bold"))
     page.paragraph(what_was_read, 0)
+    if conclusion.ends:
+        page.line(wording.input_end(conclusion.ends))
     if conclusion.basis:
         page.paragraph(conclusion.basis, 0)
     if conclusion.command:
@@ -74,12 +76,14 @@ def headline(diagnosis: Diagnosis, *, name_cluster: bool) -> list[tuple[str, str
     ]
 
 
-def _print_incident(page: Page, incident: Incident, known: dict[str, Diagnosis], *, name_cluster: bool) -> None:
+def _print_incident(
+    page: Page, incident: Incident, known: dict[str, Diagnosis], ends: wording.Ends, *, name_cluster: bool
+) -> None:
     root = incident.root
     page.line(*headline(root, name_cluster=name_cluster))
     page.paragraph(root.summary, 2)
     if root.started_at:
-        page.line((f"  {wording.period(root)}", "dim"))
+        page.line((f"  {wording.period(root, ends)}", "dim"))
     if len(incident.chain) > 1:
         page.line(("\n  What followed", "bold"))
     waiting = [each for _, each in worst_first(incident.chain[1:]) if is_about_a_workload(each)]

@@ -1,15 +1,22 @@
 """The phrases that the views share."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from itertools import pairwise
+from types import MappingProxyType
 
 from pipeline.kinds.registry import CATALOG
 from pipeline.model.diagnosis import Diagnosis, Evidence, Fix, Severity
+from pipeline.model.digest import ClusterProfile
 from pipeline.model.text import counted
-from pipeline.model.times import describe_duration
+from pipeline.model.times import describe_duration, to_datetime
 from schedwatch.views.facts import is_about_a_workload
 from schedwatch.views.incidents import Incident
+
+# By cluster: the time up to which it is known. None stands for the fleet.
+Ends = Mapping[str | None, datetime]
+_NO_ENDS: Ends = MappingProxyType({})
 
 NO_KNOWN_PROBLEM = "Found no known problem."
 # Whatever goes on is reported again within this time.
@@ -25,13 +32,20 @@ def subject(diagnosis: Diagnosis) -> str:
     return "/".join(filter(None, (diagnosis.subject.namespace, diagnosis.subject.name)))
 
 
+def name(diagnosis: Diagnosis) -> str:
+    return headline(diagnosis) + (f" ({subject(diagnosis)})" if subject(diagnosis) else "")
+
+
 def title(diagnosis: Diagnosis) -> str:
     return f"{diagnosis.kind}/{diagnosis.cause} {subject(diagnosis)}".rstrip()
 
 
 def led_to(incident: Incident) -> str:
     """Its consequences by their headlines, each once."""
-    counts = Counter((headline(each), is_about_a_workload(each)) for each in incident.diagnoses[1:])
+    subjects = dict.fromkeys(
+        (headline(each), is_about_a_workload(each), subject(each)) for each in incident.diagnoses[1:]
+    )
+    counts = Counter(each[:2] for each in subjects)
     return "; ".join(words + f" ({counted(count, 'workload')})" * waits for (words, waits), count in counts.items())
 
 
@@ -48,15 +62,31 @@ def moment(time: datetime | None) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S} UTC" if time else ""
 
 
-def period(diagnosis: Diagnosis) -> str:
-    began, ended = diagnosis.started_at, diagnosis.ended_at
+def period(diagnosis: Diagnosis, ends: Ends = _NO_ENDS) -> str:
+    began, ended, now = diagnosis.started_at, diagnosis.ended_at, ends.get(diagnosis.cluster)
     if not began:
         return "time unknown"
     if not ended:
-        return f"since {moment(began)}"
+        return f"since {moment(began)}" + (f", for {duration(began, now)} so far" if now and now > began else "")
     if _has_uncovered_gap(diagnosis, ended):
         return f"first seen {moment(began)}, over by {moment(ended)}"
-    return f"{moment(began)}, for {describe_duration((ended - began).total_seconds())}"
+    until = f"{ended:%H:%M:%S} UTC" if ended.date() == began.date() else moment(ended)
+    return f"from {moment(began)} to {until}, for {duration(began, ended)}"
+
+
+def duration(began: datetime, ended: datetime) -> str:
+    return describe_duration(max((ended - began).total_seconds(), 0.0))
+
+
+def ends_of(profiles: Iterable[ClusterProfile]) -> Ends:
+    ends: dict[str | None, datetime] = {
+        each.cluster: time for each in profiles if each.time and (time := to_datetime(each.time))
+    }
+    return ends | {None: max(ends.values())} if ends else ends
+
+
+def input_end(ends: Ends) -> str:
+    return f"The input ends at {moment(ends[None])}." if ends else ""
 
 
 def _has_uncovered_gap(diagnosis: Diagnosis, ended: datetime) -> bool:

@@ -1,19 +1,28 @@
 """What the page shows: every cluster, what is open, and a bounded history."""
 
+import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct, structs
 
 from pipeline.model.diagnosis import Diagnosis, Resolution, Severity, most_severe
+from pipeline.model.dictionaries import grouped
 from pipeline.model.digest import ClusterProfile
 from pipeline.model.times import to_datetime
 from schedwatch.views.incidents import Incident, by_diagnosis_id, group_incidents, members_of
+from schedwatch.views.wording import ends_of
 
 _MOST_CHANGES = 20
-_WORST_FIRST = ("critical", "warning", "healthy")
+_WORST_FIRST = ("critical", "warning", "unknown", "healthy")
+# An overview that takes longer than this to make is used for ten times as long, and so is a little out of date.
+_CHEAP_SECONDS, _REUSE = 0.02, 10
+_LONGEST_REUSE_SECONDS = 2.0
+
+
+Health = Literal["critical", "warning", "unknown", "healthy"]
 
 
 class Change(Struct, frozen=True):
@@ -29,13 +38,44 @@ class Change(Struct, frozen=True):
 
 class ClusterStatus(Struct):
     name: str
-    health: Literal["critical", "warning", "healthy"]
+    health: Health
     # Diagnoses that are firing above info.
     open: int
     labels: dict[str, str]
     scheduler_version: str | None
     live: bool
     time: datetime | None
+
+
+class Overview:
+    """The board at one moment, in the forms that the views ask for."""
+
+    def __init__(self, diagnoses: Collection[Diagnosis], profiles: Mapping[str, ClusterProfile]) -> None:
+        incidents = group_incidents(diagnoses)
+        rest = sorted((each for each in incidents if not each.needs_attention), key=_last_change, reverse=True)
+        # Those that need attention, the worst first; then the rest, the latest first.
+        self.incidents = [*(each for each in incidents if each.needs_attention), *rest]
+        self.incident_by_id = by_diagnosis_id(incidents)
+        of_the_fleet = [each for each in reversed(self.incidents) if each.root.cluster is None]
+        self.fleet_incidents_by_member = {
+            id_: each for each in of_the_fleet for id_ in each.root.facts.get("members", [])
+        }
+        firing = grouped((each.cluster, each.severity) for each in diagnoses if each.cluster and each.state == "firing")
+        known = (profiles.get(name) or ClusterProfile(cluster=name) for name in profiles.keys() | firing)
+        statuses = (status_of(profile, firing.get(profile.cluster, [])) for profile in known)
+        self.clusters = sorted(statuses, key=lambda status: (_WORST_FIRST.index(status.health), status.name))
+        self.health = Counter(cluster.health for cluster in self.clusters)
+        self.ends = ends_of(profiles.values())
+
+    def members(self, incident: Incident) -> list[Incident]:
+        return members_of(incident, self.incident_by_id)
+
+
+def status_of(profile: ClusterProfile, firing: Collection[Severity] = ()) -> ClusterStatus:
+    worst, count = most_severe("info", *firing), sum(severity != "info" for severity in firing)
+    health: Health = worst if worst != "info" else "unknown" if profile.is_unreached else "healthy"
+    labels, version = profile.labels, profile.scheduler_version
+    return ClusterStatus(profile.cluster, health, count, labels, version, profile.live, to_datetime(profile.time))
 
 
 class Board:
@@ -49,15 +89,13 @@ class Board:
         self._harmless: dict[str, None] = {}
         self._ended: dict[str, None] = {}
         self._profiles: dict[str, ClusterProfile] = {}
-        # Worked out when they are asked for, and kept until the next diagnosis.
-        self._incidents: list[Incident] | None = None
-        self._incident_by_id: dict[str, Incident] = {}
+        self._overview, self._has_changed, self._reusable_until = Overview([], {}), False, 0.0
 
     def add(self, diagnosis: Diagnosis) -> None:
         if diagnosis.is_watchdog:
             self.alive_at = diagnosis.updated_at
             return
-        self._diagnoses[diagnosis.id], self._incidents = diagnosis, None
+        self._diagnoses[diagnosis.id], self._has_changed = diagnosis, True
         self._note_change(diagnosis)
         self._harmless.pop(diagnosis.id, None)
         self._ended.pop(diagnosis.id, None)
@@ -74,6 +112,7 @@ class Board:
         return changed | {(each.id, each.revision) for each in self._diagnoses.values()}
 
     def add_profile(self, profile: ClusterProfile) -> None:
+        self._has_changed = True
         if profile.gone:
             self._profiles.pop(profile.cluster, None)
         else:
@@ -81,49 +120,31 @@ class Board:
 
     def replace_profiles(self, profiles: Iterable[ClusterProfile]) -> None:
         self._profiles = {profile.cluster: profile for profile in profiles if not profile.gone}
+        self._has_changed = True
+
+    def overview(self, with_id: str | None = None) -> Overview:
+        """The link in an alert works at once, so an overview that lacks that id is never used again."""
+        is_lacking = with_id in self._diagnoses and with_id not in self._overview.incident_by_id
+        if self._has_changed and (is_lacking or time.monotonic() >= self._reusable_until):
+            began = time.thread_time()
+            self._overview, self._has_changed = Overview(self._diagnoses.values(), self._profiles), False
+            cost = time.thread_time() - began
+            self._reusable_until = time.monotonic() + min(cost * _REUSE, _LONGEST_REUSE_SECONDS) * (
+                cost > _CHEAP_SECONDS
+            )
+        return self._overview
 
     def clusters(self) -> list[ClusterStatus]:
-        """The worst first."""
-        worst: dict[str, Severity] = {}
-        counts: Counter[str] = Counter()
-        for each in self._diagnoses.values():
-            if each.cluster and each.state == "firing":
-                worst[each.cluster] = most_severe(each.severity, worst.get(each.cluster, "info"))
-                counts[each.cluster] += each.severity != "info"
-        statuses = [self.status(name, worst.get(name, "info"), counts[name]) for name in self._profiles.keys() | worst]
-        return sorted(statuses, key=lambda status: (_WORST_FIRST.index(status.health), status.name))
-
-    def status(self, name: str, worst: Severity = "info", count: int = 0) -> ClusterStatus:
-        profile = self._profiles.get(name) or ClusterProfile(cluster=name)
-        health = "healthy" if worst == "info" else worst
-        return ClusterStatus(
-            name, health, count, profile.labels, profile.scheduler_version, profile.live, to_datetime(profile.time)
-        )
+        return self.overview().clusters
 
     def incidents(self) -> list[Incident]:
-        """Those that need attention, by severity; then the rest, the latest first."""
-        if self._incidents is None:
-            incidents = group_incidents(self._diagnoses.values())
-            urgent = [each for each in incidents if each.needs_attention]
-            rest = sorted((each for each in incidents if not each.needs_attention), key=_last_change, reverse=True)
-            self._incidents = urgent + rest
-            self._incident_by_id = by_diagnosis_id(incidents)
-        return self._incidents
+        return self.overview().incidents
 
     def incident_with(self, diagnosis_id: str) -> Incident | None:
-        self.incidents()
-        return self._incident_by_id.get(diagnosis_id)
-
-    def members(self, incident: Incident) -> list[Incident]:
-        self.incidents()
-        return members_of(incident, self._incident_by_id)
-
-    def fleet_incidents_by_member(self) -> dict[str, Incident]:
-        fleet_incidents = [each for each in reversed(self.incidents()) if each.root.cluster is None]
-        return {id_: each for each in fleet_incidents for id_ in each.root.facts.get("members", [])}
+        return self.overview(diagnosis_id).incident_by_id.get(diagnosis_id)
 
     def changes(self, diagnoses: Iterable[Diagnosis]) -> list[Change]:
-        changes = [change for diagnosis in diagnoses for change in self._changes[diagnosis.id]]
+        changes = [change for diagnosis in diagnoses for change in self._changes.get(diagnosis.id, ())]
         return sorted(changes, key=lambda change: change.time.timestamp() if change.time else 0.0)
 
     def _note_change(self, diagnosis: Diagnosis) -> None:

@@ -25,11 +25,10 @@ class Group:
 
     @property
     def shown(self) -> list[Incident]:
-        """Workloads that are down go first, and then what has an alert."""
+        """The worst impact goes first, and then what has an alert."""
         if self.severity is None:
             return self.incidents[:_SHOWN_OF_A_GROUP]
-        ranked = sorted(self.incidents, key=lambda it: (it.root.facts.get("impact") != "down", not it.root.alerting))
-        return ranked[:_SHOWN_OF_A_GROUP]
+        return sorted(self.incidents, key=lambda it: (-it.impact_rank, not it.root.alerting))[:_SHOWN_OF_A_GROUP]
 
 
 @dataclass

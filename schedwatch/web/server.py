@@ -1,5 +1,6 @@
 """The page and the API beside a command's probes, on one port."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -48,14 +49,17 @@ async def serving(
     application = web.Application()
     application.add_routes(probes)
     if settings.web.page:
-        access = Access(settings.web, listen_address(listen)[0])
+        access, turn = Access(settings.web, listen_address(listen)[0]), asyncio.Lock()
 
         @web.middleware
         async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
             if any(request.path == probe.path for probe in probes):
                 return await handler(request)
             access.check(request)
-            response = await handler(request)
+            # Requests take turns, and the probes come between them.
+            async with turn:
+                await asyncio.sleep(0)
+                response = await handler(request)
             response.headers.update(_HEADERS)
             response.enable_compression()
             return response

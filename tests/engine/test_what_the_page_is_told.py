@@ -41,7 +41,7 @@ def test_a_fleet_incident_counts_only_the_clusters_that_still_have_the_problem()
     for cluster, waiting in zip(clusters, pods, strict=True):
         cluster.make_room(waiting)
         summaries.append(fleet.run(200).only("fleet_incident").summary)
-    problem = "the same problem: failed_scheduling/node_selector shop/web."
+    problem = "the same problem. No node matches the pod's selector: shop/web."
     assert [summary.partition(" There is no healthy")[0] for summary in summaries] == [
         f"3 clusters (a, b and c) have {problem}",
         f"2 of 3 clusters (b and c) still have {problem} It has ended on a.",

@@ -26,8 +26,8 @@ WITH_PAGE = SinkSettings(page_url=PAGE)
     ("settings", "own", "expected"),
     [
         ({}, None, "docs/diagnoses.md#failed_scheduling"),
-        ({"page_url": PAGE}, None, f"{PAGE}/?runbook=failed_scheduling"),
-        ({"page_url": PAGE + "/"}, "javascript:alert(1)", f"{PAGE}/?runbook=failed_scheduling"),
+        ({"page_url": PAGE}, None, f"{PAGE}/?runbook=failed_scheduling&cause=node_selector"),
+        ({"page_url": PAGE + "/"}, "javascript:alert(1)", f"{PAGE}/?runbook=failed_scheduling&cause=node_selector"),
         ({"page_url": PAGE, "runbook_url": "https://wiki.example/a"}, None, "https://wiki.example/a#failed_scheduling"),
         ({"page_url": PAGE, "runbook_url": "https://wiki.example/a"}, "https://own.example/b", "https://own.example/b"),
     ],
@@ -64,7 +64,10 @@ def test_watch_links_to_its_own_page_if_it_has_a_definite_address(settings, expe
 
 def test_a_webhook_and_a_span_have_the_links(stand_in):
     diagnosis = firing()
-    expected = {"incident_url": f"{PAGE}/?incident={diagnosis.id}", "runbook_url": f"{PAGE}/?runbook=failed_scheduling"}
+    expected = {
+        "incident_url": f"{PAGE}/?incident={diagnosis.id}",
+        "runbook_url": f"{PAGE}/?runbook=failed_scheduling&cause=node_selector",
+    }
     deliver_once([diagnosis], Settings(webhook=[stand_in.url], sinks=WITH_PAGE))
     assert expected.items() <= json.loads(stand_in.accepted.pop()).items()
     deliver_once([diagnosis], Settings(otlp=stand_in.url, sinks=WITH_PAGE))
@@ -106,7 +109,10 @@ def test_slack_and_pagerduty_offer_only_links_that_lead_somewhere(stand_in, tmp_
         alertmanager.child.wait_until(lambda: received(stand_in, "/slack") and received(stand_in, "/pagerduty"))
 
     (slack,), paged = received(stand_in, "/slack")[0]["attachments"], received(stand_in, "/pagerduty")[0]
-    details, runbook = paged["payload"]["custom_details"]["firing"], f"{PAGE}/?runbook=failed_scheduling"
+    details, runbook = (
+        paged["payload"]["custom_details"]["firing"],
+        f"{PAGE}/?runbook=failed_scheduling&cause=node_selector",
+    )
     if page_url:
         assert slack["title_link"] == f"{PAGE}/?incident={warning.id}"
         assert f"\nIncident: {slack['title_link']}\n" in slack["text"]

@@ -27,7 +27,7 @@ def test_the_report_has_the_cause_what_followed_and_the_fix():
     tokens = tokens_of(run("diagnose", RECORDED / "no-leader-1.34", "--format=markdown").out)
     headings = [tokens[index + 2].content for index, token in enumerate(tokens) if token.type == "heading_open"]
     assert headings[1].startswith("Critical: leader_election/no_leader")
-    assert headings[2:5] == ["What followed", "Evidence", "Fix"]
+    assert headings[2:7] == ["What happened", "Who waited", "What followed", "Evidence", "Fix"]
     assert any(token.info == "sh" and token.content.startswith("kubectl") for token in tokens)
 
 

@@ -1,9 +1,11 @@
+import os
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.web.support import Site, launch_chromium
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=int(os.environ.get("TEST_BROWSER_PATIENCE_MS", "60000")))
 
 
 @pytest.fixture(scope="module")

@@ -35,7 +35,7 @@ def views_of(site, folder):
         "no-node-fits": first(NO_LABEL),
         "fleet-incident": first(None),
         "fleet-incidents": "?fleet_incidents",
-        "runbook": "?runbook=leader_election",
+        "runbook": "?runbook=leader_election&cause=no_leader",
     }
     return {name: site.url + address for name, address in addresses.items()} | {"report": report.as_uri()}
 

@@ -12,7 +12,7 @@ from tests.stream.harness import Stream, records_of
 from tests.web.support import Site, play
 
 TOKEN = "0123456789abcdef"
-PATHS = ["", "?cluster=east", "api/v1/clusters", "api/v1/incidents", "static/refresh.js"]
+PATHS = ["", "?cluster=east", "api/v1/clusters", "api/v1/incidents", "?static=refresh.js"]
 
 
 def test_the_api_gives_clusters_by_health_and_incidents_with_their_chains():
@@ -56,7 +56,7 @@ def test_an_incident_lists_its_changes_and_history_is_bounded():
 def test_bad_requests_get_a_plain_answer_and_nothing_can_be_written():
     with Site() as site:
         wrong = ["api/v1/incidents?limit=-1", "api/v1/incidents?limit=5000", "api/v1/incidents?state=x"]
-        absent = ["api/v1/incidents/x", "?incident=x", "?cluster=x", "static/report.html"]
+        absent = ["api/v1/incidents/x", "?incident=x", "?cluster=x", "?static=report.html"]
         assert [site.get(path).status_code for path in wrong + absent] == [400] * 3 + [404] * 4
         assert requests.post(site.url + "api/v1/incidents").status_code == 405
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from pipeline.model.diagnosis import Fix, Subject
 from pipeline.model.digest import ClusterProfile
 from pipeline.model.times import to_datetime
-from schedwatch.web.pages import runbook_texts
+from schedwatch.web.runbooks import runbook_texts
 from tests.simulation.cluster import START, Cluster
 from tests.sinks.support import at, consequence, firing, resolved
 from tests.web.busy_fleet import LONG_NAMES, FleetOnBoard
@@ -123,7 +123,7 @@ def test_a_lost_zone_shows_its_nodes_and_workloads_at_a_glance(tab, site):
     tab.goto(site.url)
     tab.locator("article h4 a").click()
     expect(tab.locator(".figures li")).to_have_text(["2 of 6 nodes unavailable", "8 workloads waiting", "8 degraded"])
-    change = "node-885c and node-e409 became not ready, 2026-12-25T18:37:51Z"
+    change = "node-885c and node-e409 became not ready, 18:37:51 UTC"
     names = ["topology.kubernetes.io/zone=delta-b", "node-885c", "node-e409", change]
     expect(tab.locator(".facts .name")).to_have_text(names)
     expect(tab.locator(".facts")).to_be_in_viewport(ratio=1)
@@ -146,9 +146,9 @@ def test_workloads_that_are_down_lead_the_table_and_all_of_a_large_zone_can_be_r
     expect(tab.locator(".figures li")).to_have_text(
         ["61 workloads waiting", "1 down", "60 degraded", "3 pods stranded"]
     )
-    expect(tab.locator(".facts dd")).to_have_text("db/pg-0 and 2 more")
+    expect(tab.locator(".facts dd")).to_have_text("db/pg-0 (1 of 3 are named)")
     expect(tab.locator(".workloads tbody tr").first).to_contain_text("shop/w60")
-    tab.locator("#effects").get_by_text("Next").click()
+    tab.locator("#workloads").get_by_text("Next").click()
     expect(tab.locator(".workloads tbody tr")).to_have_count(11)
 
 
@@ -172,7 +172,7 @@ def test_nodes_are_grouped_by_reason_with_the_command_for_the_rest(tab, site):
     site.add(diagnosis := firing(facts={"node_groups": groups, "explain_command": "schedwatch explain shop/web-1"}))
     tab.goto(f"{site.url}?incident={diagnosis.id}")
     expect(tab.locator(".node-groups tr")).to_have_count(12)
-    expect(tab.locator(".node-groups tr").first).to_contain_text("node-0-4 and 395 more")
+    expect(tab.locator(".node-groups tr").first).to_contain_text("node-0-4 (5 of 400 are named)")
     tab.get_by_label("Copy the command that lists every node").click()
     expect(tab.get_by_role("status")).to_have_text("Copied.")
     assert tab.evaluate("navigator.clipboard.readText()") == "schedwatch explain shop/web-1"
@@ -196,7 +196,7 @@ def test_the_table_of_changes_dates_an_escalation_when_it_happened(tab, site):
     cluster.kill(cluster.leader)
     (alert,) = fleet.run(100).alerts
     tab.goto(f"{site.url}?incident={alert.diagnosis.id}")
-    expect(tab.locator(".changes td:last-child")).to_have_text(["began", "became critical"])
+    expect(tab.locator(".changes td:last-child")).to_have_text(["began", "alerted, as critical"])
     times = [alert.diagnosis.started_at, to_datetime(START + alert.at)]
     assert (times[1] - times[0]).total_seconds() >= 30
     expect(tab.locator(".changes td:first-child")).to_have_text([f"{time:%F %T} UTC" for time in times])

@@ -55,6 +55,7 @@ _FIXES = {
         "Check etcd first: its leader, quorum and disk latency. Then read the API server's log.", _READYZ
     ),
 }
+_ONE_RESTART, _LONGEST_RESTART = 5.0, 6 * MINUTE
 KIND = KindSpec("apiserver_unreachable", _CAUSES, OutageFacts, fleet_key=same_cause, muted_by_maintenance=True)
 
 
@@ -96,12 +97,19 @@ class ApiServerDetector(FailingCallsDetector[ApiOutage]):
         is_open = self.recovery(episode) is None
         if gap > RETRY_SILENCE:
             # A scheduler in a crash loop is silent for up to five minutes between its runs.
-            return is_open and gap < 6 * MINUTE and episode.replica(cluster).exits.any_within(episode.started, time)
+            return (
+                is_open and gap < _LONGEST_RESTART and episode.replica(cluster).exits.any_within(episode.started, time)
+            )
         return is_open or _severity(episode, cluster, self.policy, is_open=False) != "info"
 
     def judge(self, episode: ApiOutage) -> Finding:
         cluster = self.cluster
-        episode.end_at(episode.updated if self.recovery(episode) else None)
+        recovery, ended = self.recovery(episode), episode.updated
+        # A scheduler that has exited logs no more failures, so only its next answer shows the end.
+        has_exited = episode.replica(cluster).exits.any_within(ended - 1, ended + _RETRY_PAUSE["lease"])
+        if recovery and has_exited and _ONE_RESTART < recovery.time - ended < _LONGEST_RESTART:
+            ended = recovery.time
+        episode.end_at(ended if recovery else None)
         return Finding(
             episode.symptom(),
             _severity(episode, cluster, self.policy, is_open=episode.is_open),
@@ -152,6 +160,9 @@ def _summary(outage: ApiOutage, symptom: str, finding: Finding) -> str:
     severity, has_ended = finding.severity, not outage.is_open
     where = f" at {outage.endpoint}" if outage.endpoint else ""
     how_long = f" for {describe_duration(outage.span)}" if outage.span >= 1 else " for a moment" if has_ended else ""
+    if outage.ended and outage.ended > outage.updated:
+        in_all = describe_duration(outage.ended - outage.started)
+        how_long = f"{how_long}, until the scheduler exited, and next answered it {in_all} after the first failure"
     opening = f"The API server{where} {symptom}{how_long}."
     if finding.confidence == "likely":
         return f"{opening} Only the collector saw this; a scheduler's log would confirm it."

@@ -155,7 +155,20 @@ class FailedSchedulingDetector(RefusedPodTracker):
             is_unseen = self.cluster.controllers.get(episode.workload) is None
             if is_unseen and self.cluster.has_lapsed(episode.updated, _LONGEST_BETWEEN_RUNS):
                 self.end(episode, "expire")
+        elif episode.phase in ("vacant", "deleted") and self._was_replaced(episode):
+            episode.was_replaced = episode.any_recovered = True
+            self.end(episode, "recover")
         return super().judge(episode)
+
+    def _was_replaced(self, episode: RefusedPods) -> bool:
+        """A rollout places its new pod before it deletes the old one that waits."""
+        workload, hold = episode.workload, self.policy.pending_hold
+        if workload.kind != "Deployment" or episode.untracked or episode.longest_wait < hold:
+            return False
+        revisions = {name.rpartition("-")[0] for name in episode.names}
+        arrivals = self.cluster.pods.arrivals_since(episode.started + hold, workload)
+        placed = (key.partition("/")[2] for key, _ in arrivals if key not in self.cluster.pods.pending)
+        return any(name.rpartition("-")[0] not in revisions for name in placed)
 
     def severity(self, episode: RefusedPods) -> Severity:
         follow_coming_nodes(episode, self.cluster, self.policy)

@@ -50,6 +50,8 @@ class RefusedPods(Blockage[Verdict], kw_only=True, omit_defaults=True):
     scaling: dict[str, AutoscalerReport] = {}
     # A pod of it was placed after it had been nominated, so its wait was by design.
     was_nominated: bool = False
+    # Its pods were deleted, and those of the workload's next revision were placed.
+    was_replaced: bool = False
     # For a CronJob: its runs that were deleted unplaced, and whether the CronJob itself was deleted.
     missed_runs: int = 0
     is_controller_gone: bool = False

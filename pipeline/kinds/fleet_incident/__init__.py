@@ -16,6 +16,7 @@ class FleetFacts(Facts, kw_only=True):
     common: dict[str, str | bool]
     healthy_clusters: int
     impact: Impact | UnsetType = UNSET
+    zone: str | UnsetType = UNSET
 
 
 FLEET_INCIDENT = KindSpec("fleet_incident", (), FleetFacts)

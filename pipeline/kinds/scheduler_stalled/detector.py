@@ -32,6 +32,8 @@ from pipeline.model.policy import Policy
 from pipeline.model.records import DEFAULT_SCHEDULER, UNNAMED_SCHEDULER, Pod
 from pipeline.model.text import listing
 from pipeline.model.times import MINUTE, is_later, later_of, on_one_timeline, to_datetime
+from pipeline.model.waits import note_all_waiting
+from pipeline.model.workloads import Workload
 from pipeline.state.cluster import MOST_SCHEDULERS, ClusterState
 from pipeline.state.pods import CLOCK_GRAIN, KnownPod
 
@@ -97,6 +99,10 @@ class _Queue(NamedTuple):
     def oldest(self) -> float:
         return self.evidence[0].time
 
+    @property
+    def waits(self) -> dict[Workload, float]:
+        return {pod.workload: pod.created for pod in reversed(self.pods.values())}
+
 
 class StalledDetector(Detector[Stall]):
     kind: ClassVar = KIND
@@ -142,6 +148,7 @@ class StalledDetector(Detector[Stall]):
             stall.take("open")
             stall.cause, stall.severity, stall.updated = cause.name, severity, queue.evidence[-1].time
             stall.evidence = EvidenceSample(queue.evidence[:3], queue.evidence[3:][-2:])
+            note_all_waiting(stall.waits, queue.waits, self.cluster.down(queue.waits), self.cluster.now(since))
             if stall.worst is None or len(queue.pods) > stall.worst.pod_count:
                 stall.worst, stall.worst_workloads = self._facts(stall, queue)
 
@@ -177,8 +184,7 @@ class StalledDetector(Detector[Stall]):
 
     def _worst_off(self, stall: Stall) -> tuple[Impact | None, Availability | None]:
         queue = self._queues.get(stall.group) if stall.is_open and self.cluster.controllers.statuses else None
-        waits = {pod.workload: pod.created for pod in reversed(queue.pods.values())} if queue else {}
-        return self.cluster.worst_off(waits, self.policy.pending_hold)
+        return self.cluster.worst_off(queue.waits if queue else {}, self.policy.pending_hold)
 
     def _judge(self, queue: _Queue, known: Stall | None) -> tuple[CauseSpec, Severity] | None:
         """None while the pods may simply be in the queue."""

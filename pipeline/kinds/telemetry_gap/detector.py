@@ -175,6 +175,11 @@ class TelemetryDetector(InferringDetector):
     def is_silent(self) -> bool:
         return all(collector.is_silent(self.policy) for collector in self.state.collectors.values())
 
+    def is_blind(self) -> bool:
+        """Whether collectors are known or expected, and none can read the cluster."""
+        collectors = self.state.collectors.items()
+        return bool(collectors) and all(name == _NEVER_HEARD or each.faults for name, each in collectors)
+
     def is_idle(self) -> bool:
         # A bound can be reached on any cluster.
         return False

@@ -1,19 +1,17 @@
 """The nodes that saved input no longer has, from the events that outlive them."""
 
-import re
 from collections.abc import Iterator
 from itertools import islice, takewhile
 from operator import eq
 
 from msgspec import structs
 
-from pipeline.model.dictionaries import grouped
-from pipeline.model.times import MINUTE, parse_rfc3339
+from pipeline.model.times import MINUTE
 from pipeline.model.workloads import workload_of
-from pipeline.parse.fields import Json, mapping, name_of, text_of
 from pipeline.parse.objects import SCALE_DOWN_REASONS
 from pipeline.placement.objects.nodes import HOSTNAME, CandidateNode
 from pipeline.placement.outages.absence import Absence, as_if_back
+from pipeline.placement.outages.node_events import NodeEvents
 from pipeline.placement.pools.labels import ZONE_LABELS, pool_of
 from pipeline.placement.snapshot import Snapshot
 
@@ -21,22 +19,17 @@ from pipeline.placement.snapshot import Snapshot
 _ONE_SCALE_DOWN = 5 * MINUTE
 _MISSED_FOR = 10 * MINUTE
 _MOST_NODES = 200
-_ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
 
 
-def removed_nodes(events: list[Json], cluster: Snapshot) -> Iterator[tuple[CandidateNode, Absence]]:
+def removed_nodes(events: NodeEvents, cluster: Snapshot) -> Iterator[tuple[CandidateNode, Absence]]:
     """Those that went shortly before a pod was refused, unless an autoscaler removed them."""
-    by_reason = grouped((text_of(item.get("reason")), item) for item in events)
-    scaled_down = [
-        _time(item) for reason in SCALE_DOWN_REASONS for item in by_reason.get(reason, ()) if _is_of_cluster(item)
-    ]
-    cordoned = {_name(item) for item in by_reason.get("NodeNotSchedulable", ())}
-    removed = {_name(item): _time(item) for item in by_reason.get("RemovingNode", ()) if _is_of_cluster(item)}
+    scaled_down = [each.time for each in events.of_the_cluster(*SCALE_DOWN_REASONS)]
+    cordoned = {each.about.name for each in events.of("NodeNotSchedulable")}
+    removed = {each.about.name or "": each.time for each in events.of_the_cluster("RemovingNode")}
     hosted: dict[str, set[str]] = {}
-    for item in by_reason.get("Scheduled", ()):
-        if (found := _ASSIGNED.match(text_of(item.get("message") or item.get("note")))) and found[1] in removed:
-            namespace = name_of(mapping(item, "metadata").get("namespace"))
-            hosted.setdefault(found[1], set()).add(workload_of(namespace, _name(item)).key)
+    for placed, node in events.placements():
+        if node in removed:
+            hosted.setdefault(node, set()).add(workload_of(placed.about.namespace, placed.about.name).key)
     waits = {each.since for each in cluster.placement.waiting if each.refusal is not None}
     for name, time in islice(removed.items(), _MOST_NODES):
         is_missed = any(-MINUTE <= since - time <= _MISSED_FOR for since in waits)
@@ -45,20 +38,6 @@ def removed_nodes(events: list[Json], cluster: Snapshot) -> Iterator[tuple[Candi
             workloads = frozenset(hosted.get(name, ()))
             absence = Absence("removed", time, "was deleted", is_planned=name in cordoned, former_workloads=workloads)
             yield _like_its_siblings(name, cluster), absence
-
-
-def _name(event: Json) -> str:
-    return name_of((mapping(event, "involvedObject") or mapping(event, "regarding")).get("name")) or ""
-
-
-def _is_of_cluster(event: Json) -> bool:
-    """Kubernetes keeps the events of nodes in `default`, and an autoscaler its own in kube-system."""
-    return mapping(event, "metadata").get("namespace") in ("default", "kube-system", None)
-
-
-def _time(event: Json) -> float:
-    times = (event.get(field) for field in ("lastTimestamp", "eventTime", "deprecatedLastTimestamp"))
-    return next(filter(None, map(parse_rfc3339, times)), 0.0)
 
 
 def _like_its_siblings(name: str, cluster: Snapshot) -> CandidateNode:

@@ -22,7 +22,7 @@ from pipeline.placement.outages.tracker import AbsentNodes
 from pipeline.placement.snapshot import Snapshot
 
 # A node's taint and a pod's refusal are dated by different machines, in whole seconds.
-_CLOCK_SLACK = 10.0
+CLOCK_SLACK = 10.0
 # A node that has been cordoned for longer was set aside on purpose, and nobody counts on its room.
 _LONGEST_MAINTENANCE = DAY
 _MOST_STRANDED = 20
@@ -56,7 +56,7 @@ class _Restored:
         return replace(self._cluster, nodes=nodes).without(self._evicted)
 
     def began_after(self, time: float) -> bool:
-        return is_later((self.since or 0.0) - _CLOCK_SLACK, time)
+        return is_later((self.since or 0.0) - CLOCK_SLACK, time)
 
     def is_origin_of(self, waiting: Waiting) -> bool:
         pod = waiting.pod

@@ -17,7 +17,7 @@ async function refresh() {
   const request = ++latestRequest;
   const search = location.search;
   askedAt = Date.now();
-  const page = await fetchPage(search);
+  const { page, isRefused } = await fetchPage(search);
   if (request !== latestRequest) return;
   if (page) {
     answeredAt = new Date();
@@ -30,13 +30,14 @@ async function refresh() {
   } else {
     const time = answeredAt.toISOString().slice(0, 19).replace("T", " ");
     const notice = offline.cloneNode();
-    notice.textContent = `The server does not answer. This is what it said at ${time} UTC.`;
+    const why = isRefused ? "The server refuses your login: reload the page to sign in." : "The server does not answer.";
+    notice.textContent = `${why} This is what it said at ${time} UTC.`;
     patchKeepingPlace([[offline, notice]], { keepScroll: true });
   }
   document.title = page ? title : `(offline) ${title}`;
 }
 
-// Null if anything else answers, such as a proxy with an error or a login.
+// There is no page if anything else answers, such as a proxy with an error or a login.
 async function fetchPage(search) {
   try {
     // A request cannot be made to an address that holds credentials, as the page's own may.
@@ -44,14 +45,15 @@ async function fetchPage(search) {
       signal: AbortSignal.timeout(PATIENCE_MS),
     });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    return REFRESHED.every((selector) => page.querySelector(selector)) ? page : null;
+    const isOurs = REFRESHED.every((selector) => page.querySelector(selector));
+    return { page: isOurs ? page : null, isRefused: [401, 403].includes(response.status) };
   } catch {
-    return null;
+    return {};
   }
 }
 
 filter.addEventListener("input", () => {
-  const address = filter.value ? `?${new URLSearchParams({ q: filter.value })}` : "./";
+  const address = filter.value ? `?${new URLSearchParams({ q: filter.value })}` : location.pathname;
   const isFleetView = [...new URLSearchParams(location.search).keys()].every((name) => name === "q");
   // Back is to return to the view that the search began on, and not to each letter of it.
   if (isFleetView) history.replaceState(null, "", address);
