@@ -53,10 +53,10 @@ class Contents(msgspec.Struct):
 
 
 class Journal:
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, patience_seconds: float = 0.0) -> None:
         """With no path, nothing outlives the process. The file stays locked until it is closed."""
         self.path = path
-        self._database = sqlite3.connect(path or ":memory:", timeout=0)
+        self._database = sqlite3.connect(path or ":memory:", timeout=patience_seconds)
         try:
             self._database.executescript(_TABLES)
         except sqlite3.Error:
@@ -111,13 +111,13 @@ class Journal:
         self._database.executemany(f"INSERT INTO {table} VALUES (?, ?)", rows)
 
 
-def open_journal(folder: Path, clusters: Collection[str]) -> tuple[Journal, Contents]:
+def open_journal(folder: Path, clusters: Collection[str], patience_seconds: float = 0.0) -> tuple[Journal, Contents]:
     """Alerts matter more than their history, so a folder that cannot be used gives a journal that keeps nothing."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = _path_for(folder, clusters)
         try:
-            return _open(path)
+            return _open(path, patience_seconds)
         except (sqlite3.DatabaseError, wire.WireError, msgspec.DecodeError) as error:
             if isinstance(error, sqlite3.OperationalError):
                 raise
@@ -130,8 +130,8 @@ def open_journal(folder: Path, clusters: Collection[str]) -> tuple[Journal, Cont
         return Journal(None), Contents()
 
 
-def _open(path: Path) -> tuple[Journal, Contents]:
-    journal = Journal(path)
+def _open(path: Path, patience_seconds: float = 0.0) -> tuple[Journal, Contents]:
+    journal = Journal(path, patience_seconds)
     try:
         return journal, journal.read()
     except BaseException:

@@ -4,25 +4,30 @@ import logging
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection, Container
 from math import inf
 from pathlib import Path
 
-from connectors.journal import Contents, Journal, Revision
+from connectors.journal import Contents, Journal, Revision, open_journal
 from pipeline.model.diagnosis import Diagnosis
 from schedwatch.settings import Settings
 
 _QUIET_SECONDS = 10.0
 _COMPACT_SECONDS = 60.0
+# Kubernetes gives a pod 30 s to stop.
+_HANDOVER_SECONDS = 35.0
 # Writing takes at most this share of the time, however large the state.
 _SHARE = 0.1
 
 logger = logging.getLogger(__name__)
 
 
-def state_folder(settings: Settings) -> Path:
-    usual = Path(os.environ.get("XDG_STATE_HOME") or f"{os.environ.get('HOME', '')}/.local/state") / "schedwatch"
-    return Path(settings.live.state_dir or usual)
+def open_state(settings: Settings, clusters: Collection[str]) -> tuple[Journal, Contents]:
+    """A folder that was named is meant for one `watch`, so the one that has it is about to stop."""
+    if folder := settings.live.state_dir:
+        return open_journal(Path(folder), clusters, _HANDOVER_SECONDS)
+    usual = os.environ.get("XDG_STATE_HOME") or f"{os.environ.get('HOME', '')}/.local/state"
+    return open_journal(Path(usual) / "schedwatch", clusters)
 
 
 class Keeper:

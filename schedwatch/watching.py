@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 
 from msgspec import structs
 
-from connectors.journal import Journal, open_journal
+from connectors.journal import Journal
 from connectors.sources.live.catching_up import CatchingUp
 from connectors.sources.live.collector import Collector
 from connectors.sources.live.positions import EventsPosition
@@ -22,7 +22,7 @@ from pipeline.model.records import Expected, Record
 from pipeline.model.times import to_datetime
 from pipeline.stream.stages import report_set_aside
 from schedwatch.delivery import live_delivery
-from schedwatch.keeping import Keeper, state_folder
+from schedwatch.keeping import Keeper, open_state
 from schedwatch.live_inputs import assignments, contexts_of
 from schedwatch.service import Service
 from schedwatch.settings import Settings
@@ -52,7 +52,7 @@ class Watching:
 
     async def run(self, service: Service) -> None:
         settings = self._settings
-        journal, self._kept = open_journal(state_folder(settings), self._collectors)
+        journal, self._kept = open_state(settings, self._collectors)
         policy = settings.policy.reading(contexts_of(self._assignments))
         self._engine = LocalEngine(policy, self._kept.clusters, self._kept.fleet)
         service.health.before_scrape.append(lambda: metrics.show_open(self._engine.open_diagnoses()))

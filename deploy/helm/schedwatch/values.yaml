@@ -64,6 +64,13 @@ rbac:
 
 # Every component also takes nodeSelector, tolerations, affinity, priorityClassName, podAnnotations and env.
 watch:
+  # Its incidents and their history. An emptyDir outlives the container, and a claim the pod too.
+  storage:
+    # A claim's volume is often tied to one zone. If that zone is lost, `watch` cannot start elsewhere to report it.
+    claim: false
+    # Default: the cluster's default class.
+    className: ""
+    size: 1Gi
   resources:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 768Mi}

@@ -259,6 +259,7 @@ def test_standalone_runs_restricted_under_its_own_account(install, cluster):
     (watch,) = install("standalone", "restricted", cluster="prod", monitoring={"dashboard": True}).values()
 
     watch.child.wait_for_log("prod: following pods, leases, events and the log of kube-system/kube-scheduler-1")
+    assert "keeping state in" in watch.child.log
     watch.wait_until_ready()
     with pytest.raises(HTTPError):
         watch.get("/")
@@ -301,3 +302,19 @@ def test_a_hub_and_an_agent_work_with_no_more_than_their_kafka_acls(install, clu
     agent["node-logs"].child.wait_until(lambda: "schedwatch_sent_lines_total 1.0" in agent["node-logs"].get("/metrics"))
     assert [each.child.stop() for each in (hub | agent).values()] == [0] * 6
     assert [line for each in (hub | agent).values() for line in each.child.log.splitlines() if "Authoriz" in line] == []
+
+
+@pytest.mark.parametrize("is_claimed", [False, True])
+def test_the_state_of_watch_is_on_a_volume_that_one_pod_has_at_a_time(helm, is_claimed):
+    rendered = yaml.safe_load_all(helm("template", watch={"storage": {"claim": is_claimed}}))
+    objects = {each["kind"]: each for each in rendered}
+    spec = objects["Deployment"]["spec"]
+    (volume,) = (each for each in spec["template"]["spec"]["volumes"] if each["name"] == "state")
+    if is_claimed:
+        assert volume["persistentVolumeClaim"]["claimName"] == objects["PersistentVolumeClaim"]["metadata"]["name"]
+        assert (
+            spec["strategy"]["rollingUpdate"]["maxSurge"],
+            spec["template"]["spec"]["securityContext"]["fsGroup"],
+        ) == (0, 65532)
+    else:
+        assert (volume["emptyDir"], "PersistentVolumeClaim" in objects) == ({"sizeLimit": "1Gi"}, False)

@@ -21,7 +21,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{/* The components of this shape: for each, its command and its section of the values. */}}
 {{- define "schedwatch.components" -}}
 {{- if eq .Values.shape "standalone" }}
-watch: {args: [watch], values: watch, readsCluster: true, hasPage: true}
+watch: {args: [watch, --state-dir, /state], values: watch, readsCluster: true, hasPage: true}
 {{- else if eq .Values.shape "agent" }}
 collector: {args: [collect, --state-dir, /state], values: collector, readsCluster: true}
 {{- if .Values.nodeLogs.enabled }}

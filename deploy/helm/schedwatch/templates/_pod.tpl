@@ -50,6 +50,9 @@ spec:
     {{- end }}
     {{- else }}
     runAsNonRoot: true
+    {{- if and ($own.storage).claim (not $root.Values.rbac.openshift) }}
+    fsGroup: 65532
+    {{- end }}
     {{- end }}
   containers:
     - name: {{ .name }}
@@ -131,8 +134,10 @@ spec:
     - {name: settings, configMap: {name: {{ include "schedwatch.name" $root }}}}
     {{- if .component.onEachNode }}
     - {name: state, hostPath: {path: {{ quote $own.stateHostPath }}, type: DirectoryOrCreate}}
+    {{- else if ($own.storage).claim }}
+    - {name: state, persistentVolumeClaim: {claimName: {{ include "schedwatch.name" $root }}-{{ .name }}}}
     {{- else if has "/state" .component.args }}
-    - {name: state, emptyDir: {sizeLimit: 16Mi}}
+    - {name: state, emptyDir: {sizeLimit: {{ ($own.storage).size | default "16Mi" | quote }}}}
     {{- end }}
     {{- if and $usesKafka $secret }}
     - {name: kafka, secret: {secretName: {{ quote $secret }}}}

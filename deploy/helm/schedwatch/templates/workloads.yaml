@@ -9,6 +9,22 @@ data:
     {{- include "schedwatch.settings" . | nindent 4 }}
 {{- range $name, $component := include "schedwatch.components" . | fromYaml }}
 {{- $own := get $.Values $component.values }}
+{{- if ($own.storage).claim }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: {{ include "schedwatch.name" $ }}-{{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "schedwatch.labels" $ | nindent 4 }}
+spec:
+  accessModes: [ReadWriteOnce]
+  {{- with $own.storage.className }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+  resources:
+    requests: {storage: {{ quote $own.storage.size }}}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: {{ if $component.onEachNode }}DaemonSet{{ else }}Deployment{{ end }}
@@ -21,6 +37,11 @@ spec:
   replicas: {{ $own.replicas }}
   {{- else if not $component.onEachNode }}
   replicas: 1
+  {{- end }}
+  {{- if ($own.storage).claim }}
+  # The old pod must let go of the volume first.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   {{- end }}
   selector:
     matchLabels:
