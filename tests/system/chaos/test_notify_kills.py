@@ -1,7 +1,8 @@
 """`notify` is killed while it delivers incidents, and no id, link, page or resolution is lost or doubled.
 
 The engine makes the incidents of simulated clusters. They are published a stretch at a time, and in each stretch the
-`notify` that delivers is killed at a seeded request, before or after the sink has taken it.
+`notify` that delivers is killed at a seeded request, before or after the sink has taken it. One cluster's
+share of the stretch is published only after the kill.
 """
 
 import asyncio
@@ -31,7 +32,7 @@ from tests.system.chaos.plan import IS_LONG, SEEDS
 
 pytestmark = pytest.mark.kafka
 
-STRETCHES = 8 if IS_LONG else 2
+STRETCHES = 8 if IS_LONG else 3
 STRETCH_SECONDS = 240
 PAGE = "https://schedwatch.example"
 
@@ -82,7 +83,7 @@ class Trap:
     def set(self, chance):
         sink = chance.choice(sorted(self._gates))
         self._name = {"webhook": "webhook", "alertmanager": "Alertmanager", "otlp": "OTLP"}[sink]
-        self._left = chance.randint(1, 5) if sink == "webhook" else 1
+        self._left = chance.randint(1, 4) if sink == "webhook" else 1
         self._is_taken = chance.random() < 0.5
         self.has_sprung.clear()
         for name, gate in self._gates.items():
@@ -132,6 +133,10 @@ def test_nothing_is_lost_or_doubled_by_kills(kafka, children, tmp_path, count, s
         env = stream.env | {"SCHEDWATCH_SINKS_PAGE_URL": PAGE, "SCHEDWATCH_SINKS_SETTLE_SECONDS": "0.5"}
         return children.schedwatch("notify", *sinks, env=env)
 
+    def publish(revisions):
+        records = [Outgoing(encode_diagnosis(each), each.cluster or "") for each in revisions]
+        stream.write(stream.topics.diagnoses, records)
+
     def what_is_behind():
         last, posted = incidents.last_revisions(), {each["id"]: each["revision"] for each in taken_once(webhook)}
         paged = {labels for labels, pages in pages_by_alert(pager).items() if pages[-1]["status"] == "firing"}
@@ -155,12 +160,15 @@ def test_nothing_is_lost_or_doubled_by_kills(kafka, children, tmp_path, count, s
         for stretch in range(STRETCHES):
             for child in notifiers:
                 child.wait_until(lambda child=child: child.log.count("logger=schedwatch.notifying") >= len(gates))
-            # Each kill costs a session timeout, so the short form has one for each case.
-            if has_kill := IS_LONG or stretch == count % 2:
+            # Each kill costs a session timeout, so the short form has one, where incidents both end and begin.
+            if has_kill := IS_LONG or stretch == 1:
                 print("killed at", trap.set(chance))
-            records = [Outgoing(encode_diagnosis(each), each.cluster or "") for each in incidents.next_stretch()]
-            stream.write(stream.topics.diagnoses, records)
+            revisions = incidents.next_stretch()
+            ending = {each.cluster for each in revisions if each.state == "resolved"}
+            late = chance.choice(sorted(ending or {each.cluster for each in revisions}, key=str))
+            publish(each for each in revisions if each.cluster != late)
             assert not has_kill or trap.has_sprung.wait(90)
+            publish(each for each in revisions if each.cluster == late)
             assert sum(child.running for child in notifiers) == count - has_kill
             # One of a pair is replaced only when the other has done its work.
             if count == 2:
