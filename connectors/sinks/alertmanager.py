@@ -68,15 +68,16 @@ class AlertmanagerSink(Sink):
         self._all_sent_at = -math.inf
         # Until the first flush. An earlier run may have sent any alert, also one after the position that it saved.
         self._is_taking_over = False
-        self._has_predecessor = False
         # The alerts that both began and ended after that position.
         self._missed: deque[LabelSet] = deque()
+        # Whether any run, this one too, is known to have delivered to it.
+        self._was_served = False
         # Whether no other run is known to have delivered since this one did.
         self._has_sent_last = False
         self._checked_at = -math.inf
 
     def restore(self, diagnosis: Diagnosis, now: float) -> None:
-        self._is_taking_over = self._has_predecessor = True
+        self._is_taking_over = self._was_served = True
         previous = self._labels_by_id.get(diagnosis.id)
         self._note(diagnosis, now)
         if previous:
@@ -130,6 +131,7 @@ class AlertmanagerSink(Sink):
         self._is_taking_over, self._has_sent_last = False, True
         self._missed.clear()
         await self._forget_what_needs_no_resolving()
+        self._was_served = True
         if not 0 <= now - self._all_sent_at < self._settings.resend_seconds:
             self._all_sent_at = now
             self._changed = set(self._alerts)
@@ -181,7 +183,7 @@ class AlertmanagerSink(Sink):
         with suppress(SinkError):
             held = await held_alerts(self._transport)
         for labels in ended:
-            if not (self._has_predecessor if held is None else labels in held):
+            if not (self._was_served if held is None else labels in held):
                 self._forget_if_ended(labels)
 
     def _note_sent(self, due: list[LabelSet]) -> None:

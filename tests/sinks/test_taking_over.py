@@ -91,3 +91,10 @@ def test_where_alerts_cannot_be_listed_only_the_run_that_sent_last_renews_them(d
     sender.sink.forget_unsent()
     sender.keep_alive(after=60)
     assert len(stand_in.alerts()) == 2
+
+
+def test_where_alerts_cannot_be_listed_a_run_that_gets_its_turn_back_resolves_its_own(drive, stand_in):
+    run, ending = drive(sink_for(stand_in)), firing()
+    run.deliver(ending)
+    run.take_over(resolved(ending))
+    assert [alert["annotations"]["id"] for alert in stand_in.alerts()] == [ending.id] * 2

@@ -41,15 +41,16 @@ class Incidents(Fleet):
     """Each stretch but the last begins a dead scheduler and several stuck workloads. Each ends in the next stretch."""
 
     def __init__(self, chance):
-        super().__init__(*(Cluster(f"c{index}") for index in range(6)))
+        super().__init__(*(Cluster(f"c{index}") for index in range(4)))
         self.revisions = []
         for stretch in range(STRETCHES - 1):
-            dead, *others = self.clusters[stretch % 2 :: 2]
+            # A scheduler that died again and again would stay an incident to the end.
+            self.clusters.append(dead := Cluster(f"dead{stretch}"))
             began = stretch * STRETCH_SECONDS + chance.uniform(20, 60)
             dead.at(began, dead.kill, dead.replicas[0])
             dead.at(began + 5, dead.submit, f"waiting{stretch}", 2)
             dead.at(began + STRETCH_SECONDS, dead.start, dead.replicas[0])
-            for cluster in others:
+            for cluster in self.clusters[stretch % 2 : 4 : 2]:
                 for index in range(3):
                     began = stretch * STRETCH_SECONDS + chance.uniform(20, 60)
                     cluster.at(began, self._get_stuck, cluster, f"{cluster.name}app{stretch}x{index}", chance)
