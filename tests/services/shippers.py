@@ -22,4 +22,4 @@ def install_collector():
         for step in ("mod init collector", f"get {modules}", "build -mod=mod -buildvcs=false -o otelcol ."):
             run(go, *step.split(), cwd=folder, env=os.environ | {"GOWORK": "off"})
 
-    return installed(f"otelcol-{COLLECTOR_VERSION}", build) / "otelcol"
+    return installed(f"otelcol-{COLLECTOR_VERSION}-{len(unstable)}-components", build) / "otelcol"
