@@ -2,7 +2,7 @@ PYTHON ?= python3
 PYTEST_ARGS ?=
 # Most tests wait on a real service, so more of them than cores can run at once.
 JOBS ?= 4
-BENCHMARKS ?= diagnose dump collect collector stream heartbeat neighbour sizing explain detection memory notify awkward simulation web
+BENCHMARKS ?= diagnose dump collect collector waits stream heartbeat neighbour sizing explain detection memory notify awkward simulation web
 NEWEST_KUBERNETES = 1.37.3
 # The tests start schedwatch hundreds of times, and compiling it anew doubles the cost of each start.
 unexport PYTHONDONTWRITEBYTECODE

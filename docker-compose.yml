@@ -104,6 +104,7 @@ services:
     volumes:
       - ./deploy/compose/prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ./deploy/helm/schedwatch/files/rules.yaml:/etc/prometheus/rules.yaml:ro
+      - ./deploy/helm/schedwatch/files/objective.yaml:/etc/prometheus/objective.yaml:ro
     healthcheck:
       test: [CMD, wget, --quiet, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
       interval: 5s
@@ -122,6 +123,7 @@ services:
       - ./deploy/compose/grafana-datasources.yml:/etc/grafana/provisioning/datasources/schedwatch.yml:ro
       - ./deploy/compose/grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/schedwatch.yml:ro
       - ./deploy/helm/schedwatch/files/dashboard.json:/etc/grafana/dashboards/schedwatch.json:ro
+      - ./deploy/helm/schedwatch/files/waits-dashboard.json:/etc/grafana/dashboards/schedwatch-waits.json:ro
     healthcheck:
       test: [CMD, wget, --quiet, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
       interval: 5s

@@ -72,7 +72,7 @@ class Measurement:
     async def _rest(self, name, catching_up):
         seconds = self._rest_seconds
         cost = await self._cost("count", asyncio.sleep(seconds))
-        watches = (await self._control("count"))["watches"]
+        watches = (await self.control("count"))["watches"]
         each_second = f"{cost['requests'] / seconds:.1f} requests and {cost['bytes'] / 1e3 / seconds:,.0f} kB a second"
         cores = cost["CPU-s"] / seconds
         peak = self._report("  then at rest", f"{watches} watches, {each_second}, {cores:.3f} of a core")
@@ -83,12 +83,12 @@ class Measurement:
         note(f"{name}, MB", peak)
 
     async def _cost(self, action, waiting):
-        cpu, before = time.process_time(), await self._control(action)
+        cpu, before = time.process_time(), await self.control(action)
         await waiting
-        after = await self._control("count")
+        after = await self.control("count")
         return {what: after[what] - before[what] for what in after} | {"CPU-s": time.process_time() - cpu}
 
-    async def _control(self, action):
+    async def control(self, action):
         async with self._session.post(f"/control/{action}") as response:
             return await response.json()
 
@@ -127,6 +127,7 @@ async def measure(address, kubeconfig, nodes, rest_seconds, is_restart):
         if not is_restart:
             await measurement.until("First refused pod", "refuse", **answers)
             await measurement.until("A zone is lost", "lose-zone", outage=is_lost_zone)
+            await measurement.control("renew-node-list")
         running.cancel()
 
 

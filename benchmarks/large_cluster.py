@@ -19,6 +19,7 @@ from tests.services.processes import LOOPBACK
 from tests.services.real_cluster import workload
 
 WORKLOADS, REVISIONS = 3000, 3
+NEW_PODS_A_SECOND = 100
 # How often a kubelet reports a status that has not changed.
 _NODE_REPORT_SECONDS = 300
 # Each pod changes this often, which makes 50 changes a second among 150,000.
@@ -70,6 +71,7 @@ class LargeCluster:
     def __init__(self, nodes):
         self._nodes = nodes
         self._lost_at = None
+        self._is_churning = False
         self._pods = nodes * PODS_ON_A_NODE
         lists = listings(nodes) | {
             "nodes": (nodes, self._node),
@@ -90,7 +92,23 @@ class LargeCluster:
                 self._change("nodes", "MODIFIED", self._node(turn % self._nodes))
             for turn in range(*(each * self._pods // _POD_CHANGE_SECONDS for each in (second, second + 1))):
                 self._change("pods", "MODIFIED", running_pod(turn % self._pods))
+            if self._is_churning:
+                self._churn(second)
             await asyncio.sleep(1)
+
+    def _churn(self, second):
+        """Pods are created and placed at once. A watch of pending pods sees a binding as a deletion."""
+        for number in range(second * NEW_PODS_A_SECOND, (second + 1) * NEW_PODS_A_SECOND):
+            pod = running_pod(number % self._pods)
+            pod["metadata"] |= {"name": f"{pod['metadata']['name']}{number}", "creationTimestamp": now()}
+            node_name = pod["spec"].pop("nodeName")
+            for change in ("ADDED", "DELETED"):
+                self._change("pods", change, pod | {"status": {"phase": "Pending"}})
+            where = {key: pod["metadata"][key] for key in ("name", "namespace")}
+            event = {"kind": "Event", "metadata": where | {"creationTimestamp": now()}, "type": "Normal"}
+            event |= {"involvedObject": where | {"kind": "Pod"}, "reason": "Scheduled", "lastTimestamp": now()}
+            event["message"] = f"Successfully assigned {where['namespace']}/{where['name']} to {node_name}"
+            self._change("events", "ADDED", event | {"source": {"component": "default-scheduler"}})
 
     async def control(self, request):
         match request.match_info["action"]:
@@ -98,10 +116,14 @@ class LargeCluster:
                 self._change("pods", "ADDED", pending_pod(0))
                 self._pages["pending pods"] = list(pages_of(1, pending_pod))
                 self._pages["pods"][-1:] = [_with_item(self._pages["pods"][-1], stored(pending_pod(0)))]
+            case "churn":
+                self._is_churning = True
             case "lose-zone":
                 self._lost_at = now()
                 for number in range(0, self._nodes, 3):
                     self._change("nodes", "MODIFIED", self._node(number))
+            case "renew-node-list":
+                self._pages["nodes"] = list(pages_of(self._nodes, self._node))
         return web.json_response(self._counts)
 
     async def answer(self, request):

@@ -1,4 +1,4 @@
-"""Every Prometheus metric. The names are public: docs/operations.md lists them, and none is ever renamed."""
+"""The metrics of schedwatch itself. The names are public: docs/operations.md lists them, and none is ever renamed."""
 
 import collections
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ SOURCE_UP = Gauge("schedwatch_source_up", "Whether a live stream can be read", [
 PROCESSED_RECORDS = Counter("schedwatch_processed_records", "Telemetry records given to the engine")
 PROCESSED_LINES = Counter("schedwatch_processed_lines", "Log lines in those records")
 UNKNOWN_LINES = Counter("schedwatch_unknown_lines", "Error lines among them that no detector knows")
-OPEN_DIAGNOSES = Gauge("schedwatch_open_diagnoses", "Diagnoses that are firing", ["kind", "severity"])
+OPEN_DIAGNOSES = Gauge("schedwatch_open_diagnoses", "Diagnoses that are firing", ["cluster", "kind", "severity"])
 
 # process
 LATE_LINES = Counter("schedwatch_late_lines", "Log lines that came after thresholds.late_horizon, and changed nothing")
@@ -66,4 +66,4 @@ def count_processed(record: Record, unknown_errors: collections.Counter[str]) ->
 def show_open(diagnoses: Iterable[Diagnosis]) -> None:
     OPEN_DIAGNOSES.clear()
     for diagnosis in diagnoses:
-        OPEN_DIAGNOSES.labels(diagnosis.kind, diagnosis.severity).inc()
+        OPEN_DIAGNOSES.labels(diagnosis.cluster or "", diagnosis.kind, diagnosis.severity).inc()

@@ -10,6 +10,7 @@ from connectors.checks import CheckResult
 from connectors.errors import KafkaUnavailableError
 from connectors.kafka.connection import open_admin
 from connectors.kafka.keys import keyring_of
+from connectors.sinks.endpoints import otlp_endpoint
 from connectors.sources.kubernetes.checks import check_cluster
 from connectors.sources.kubernetes.client import KubeClient
 from connectors.sources.live.collector import Assignment
@@ -25,7 +26,7 @@ async def run_checks(settings: Settings, assigned: list[Assignment]) -> list[Sec
     checks = {f"Cluster {assignment.cluster}": _check_assignment(assignment) for assignment in assigned}
     if settings.kafka:
         checks["Kafka"] = _check_kafka(settings)
-    if has_sinks(settings):
+    if has_sinks(settings) or otlp_endpoint(settings.sinks.otlp_metrics, os.environ, "metrics"):
         checks["Sinks"] = _check_sinks(settings)
     return list(zip(checks, await asyncio.gather(*checks.values()), strict=True))
 

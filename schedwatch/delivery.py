@@ -60,7 +60,12 @@ async def live_delivery(settings: Settings, *, will_resume: bool = False) -> Asy
 
 async def try_sinks(settings: Settings) -> dict[str, str | None]:
     """By name, why each sink does not answer; None if it does. Nothing is delivered."""
-    async with open_sinks(settings) as sinks:
+    async with open_sinks(settings) as sinks, AsyncExitStack() as stack:
+        if endpoint := otlp_endpoint(settings.sinks.otlp_metrics, os.environ, "metrics"):
+            from connectors.sinks.otlp_metrics import OtlpMetricExport
+
+            sinks = [*sinks, export := OtlpMetricExport(endpoint)]
+            stack.push_async_callback(export.close)
         return await _failures({sink.name: sink.probe() for sink in sinks})
 
 

@@ -12,7 +12,7 @@ from connectors.journal import Contents, Journal, Revision, open_journal
 from pipeline.model.diagnosis import Diagnosis
 from schedwatch.settings import Settings
 
-_QUIET_SECONDS = 10.0
+_QUIET_SECONDS = 5.0
 _COMPACT_SECONDS = 60.0
 # Kubernetes gives a pod 30 s to stop.
 _HANDOVER_SECONDS = 35.0
@@ -44,16 +44,16 @@ class Keeper:
             self._contents.last_offset += 1
             self._unpublished.append(Revision(self._contents.last_offset, diagnosis))
 
-    def write(self, delivered: dict[str, int], *, at_once: bool = False) -> list[Revision]:
-        """Writes if that is due, and returns the revisions that may now be published."""
+    def write(self, delivered: dict[str, int], *, at_once: bool = False) -> list[Revision] | None:
+        """Writes if that is due, and then returns the revisions that may be published."""
         contents, began = self._contents, time.monotonic()
         has_delivered, contents.delivered = delivered != contents.delivered, delivered
-        is_due = began >= (self._rests_until if self._unpublished else self._written_at + _QUIET_SECONDS)
+        is_due = began >= max(self._rests_until, self._written_at + _QUIET_SECONDS * (not self._unpublished))
         if not (is_due or at_once):
             # A position must not be ahead of the revisions in the file.
             if has_delivered and not self._is_failing:
                 self._try(lambda: self._journal.note_delivered(delivered))
-            return []
+            return None
         written, self._unpublished = self._unpublished, []
         contents.revisions = [*contents.revisions[-self._backlog :], *written]
         if self._try(lambda: self._journal.write(contents)):

@@ -10,7 +10,8 @@ from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import REGISTRY
+from prometheus_client.exposition import choose_encoder
 
 from connectors.errors import UsageError
 from pipeline.health import Health
@@ -57,10 +58,12 @@ class Service:
             return web.Response(status=503, text="stopping\n" if self.stop.is_set() else "not ready\n")
         return await self._healthz(request)
 
-    async def _metrics(self, _: web.Request) -> web.Response:
+    async def _metrics(self, request: web.Request) -> web.Response:
+        """Only OpenMetrics has exemplars, and Prometheus asks for it."""
         for refresh in self.health.before_scrape:
             refresh()
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        return web.Response(body=encode(REGISTRY), headers={"Content-Type": content_type})
 
 
 def run_service(work: Callable[[Service], Awaitable[object]], listen: str | None) -> None:

@@ -21,9 +21,11 @@ from pipeline.model.diagnosis import Diagnosis, Evidence
 from pipeline.model.records import Expected, Record
 from pipeline.model.times import to_datetime
 from pipeline.stream.stages import report_set_aside
+from pipeline.waits.samples import WaitSamples
 from schedwatch.delivery import live_delivery
 from schedwatch.keeping import Keeper, open_state
 from schedwatch.live_inputs import assignments, contexts_of
+from schedwatch.metering import publish_waits
 from schedwatch.service import Service
 from schedwatch.settings import Settings
 from schedwatch.web.board import Board
@@ -44,6 +46,7 @@ class Watching:
         self.board = Board(settings.web.history)
         self._clusters_ahead: set[str] = set()
         self._identified: set[str] = set()
+        self._samples: list[WaitSamples] = []
         self._watchdog_revision = 0
         self._starts: dict[str, CatchingUp] = {}
         self._collectors = {each.cluster: Collector(each) for each in self._assignments}
@@ -87,7 +90,8 @@ class Watching:
 
     async def _follow(self, service: Service) -> None:
         collectors = [each.run(self._starts[name].take) for name, each in self._collectors.items()]
-        await service.until_stopped(run_until_one_ends(self._tick(service), self._keep(), *collectors))
+        metering = publish_waits(lambda: self._samples, self._settings)
+        await service.until_stopped(run_until_one_ends(self._tick(service), self._keep(), metering, *collectors))
         self._write(at_once=True)
 
     async def _keep(self) -> None:
@@ -101,7 +105,10 @@ class Watching:
         is_read = {name for name, start in self._starts.items() if start.is_done}
         self._kept.positions |= {name: self._collectors[name].positions.delivered for name in is_read}
         at_once |= not self._unconfirmed.isdisjoint(is_read)
-        for offset, diagnosis in self._keeper.write(self._delivery.delivered(), at_once=at_once):
+        if (written := self._keeper.write(self._delivery.delivered(), at_once=at_once)) is not None:
+            # A sum that was shown must not be lower after a kill, so only what has been written is.
+            self._samples = self._engine.wait_samples()
+        for offset, diagnosis in written or ():
             self._show(diagnosis)
             self.board.add(diagnosis)
             self._delivery.put(diagnosis, offset)
@@ -126,6 +133,8 @@ class Watching:
             else:
                 self._keeper.add(self._engine.tick(time.time()))
             self.board.replace_profiles(self._engine.profiles())
+            for report in self._engine.wait_reports() if self._settings.listen else ():
+                self.board.add_waits(report)
 
     def _renew_watchdog(self) -> None:
         """For the sinks alone. Its label keeps another `watch`, or a worker, from standing in for this one."""

@@ -12,6 +12,7 @@ from connectors.kafka.settings import Brokers, TopicSettings
 from connectors.kafka.topics import ensure_topic
 from pipeline import metrics
 from pipeline.model.digest import ClusterProfile
+from pipeline.model.wait_figures import WaitReport
 from pipeline.model.wire import WireError, decode_fleet
 from pipeline.stream.ports import Stored
 from pipeline.stream.refused import report_refused
@@ -23,8 +24,8 @@ _REPEATS_READ = 3
 
 async def follow_profiles(
     brokers: Brokers, topics: TopicSettings, repeat_seconds: float
-) -> AsyncGenerator[list[ClusterProfile]]:
-    """Every cluster's recent profiles and then the new ones, oldest first. It yields each second, even with none."""
+) -> AsyncGenerator[list[ClusterProfile | WaitReport]]:
+    """The recent profiles and waits and then the new ones, oldest first. It yields each second, even with none."""
     keyring = hub_keyring(brokers)
     await ensure_topic(brokers, topics, "fleet")
     partition = TopicPartition(topics.fleet, 0)
@@ -46,7 +47,7 @@ async def _start_of_last(consumer: AIOKafkaConsumer, partition: TopicPartition, 
     return await offset_at(consumer, partition, last[0].timestamp / 1000 - seconds, offsets.stop)
 
 
-def _profile_in(record: ConsumerRecord, keyring: Keyring) -> ClusterProfile | None:
+def _profile_in(record: ConsumerRecord, keyring: Keyring) -> ClusterProfile | WaitReport | None:
     try:
         item = keyring.open(Stored.of(record), decode_fleet)
     except WireError:
@@ -54,4 +55,4 @@ def _profile_in(record: ConsumerRecord, keyring: Keyring) -> ClusterProfile | No
         return None
     if isinstance(item, RefusedRecord):
         report_refused(record.topic, item)
-    return item if isinstance(item, ClusterProfile) else None
+    return item if isinstance(item, ClusterProfile | WaitReport) else None

@@ -1,6 +1,7 @@
 """A diagnosis as an alert: labels that identify it, and annotations for everything that changes or recurs."""
 
 import re
+from collections.abc import Mapping
 
 from connectors.sinks.links import links_of
 from connectors.sinks.settings import SinkSettings
@@ -47,7 +48,13 @@ def alert_labels(diagnosis: Diagnosis) -> dict[str, str]:
         "node": _only_node(diagnosis),
         "root_cause": facts.get("root_cause", "unknown") if _is_a_held_back_workload(diagnosis) else None,
     }
-    for name, value in sorted(diagnosis.labels.items()):
+    return with_passed_labels(labels, diagnosis.labels)
+
+
+def with_passed_labels(own: Mapping[str, str | None], passed: Mapping[str, str]) -> dict[str, str]:
+    """A name in `own` is kept for schedwatch, also where it has no value."""
+    labels = dict(own)
+    for name, value in sorted(passed.items()):
         name = _label_name(name)
         while name in labels:
             name = _COLLISION_PREFIX + name

@@ -11,7 +11,7 @@ _GRPC_SCHEMES = {"grpc": "http", "grpcs": "https"}
 _GRPC_PORT = 4317
 _OTLP = "OTEL_EXPORTER_OTLP"
 
-Signal = Literal["traces", "logs"]
+Signal = Literal["traces", "logs", "metrics"]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def without_secrets(url: str) -> str:
 
 
 def _is_switched_off(signal: Signal, environment: Mapping[str, str], *, is_named: bool) -> bool:
-    """Many receivers of traces take no logs, so those have to be asked for."""
+    """Many receivers of traces take no logs or metrics, so those have to be asked for."""
     usual = "otlp" if signal == "traces" or is_named else "none"
     exporter = environment.get(f"OTEL_{signal.upper()}_EXPORTER", "").strip().lower() or usual
     return exporter == "none" or environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"

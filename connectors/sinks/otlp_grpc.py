@@ -16,7 +16,7 @@ from connectors.sinks.otlp_export import OtlpOptions
 
 # By the OTLP specification. RESOURCE_EXHAUSTED is retryable too, but only if the server says when.
 _RETRYABLE = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS")
-_SERVICES = {"traces": "trace.v1.TraceService", "logs": "logs.v1.LogsService"}
+_SERVICES = {"traces": "trace.v1.TraceService", "logs": "logs.v1.LogsService", "metrics": "metrics.v1.MetricsService"}
 _COMPRESSIONS = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
 
 

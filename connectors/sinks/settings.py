@@ -47,6 +47,8 @@ class SinkSettings(Struct, frozen=True, forbid_unknown_fields=True):
     settle_seconds: Duration = 150.0
     backlog: Annotated[int, Meta(ge=1)] = 10_000
     otlp_logs: str | None = None
+    otlp_metrics: str | None = None
+    otlp_metrics_seconds: Duration = 30.0
     webhook_headers: dict[HeaderName, HeaderValue] = {}
     webhook_timeout_seconds: Duration = 10.0
     filters: SinkFilters = SinkFilters()

@@ -1,7 +1,7 @@
 global:
   scrape_interval: 10s
   evaluation_interval: 10s
-rule_files: [rules.yaml]
+rule_files: [rules.yaml, objective.yaml]
 alerting:
   alert_relabel_configs:
     # The rules are those of every shape, and nothing runs `watch` here.

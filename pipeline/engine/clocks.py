@@ -73,4 +73,7 @@ def set_back(stored: StoredCluster, before: float, after: float, now: float) -> 
         return value
 
     stored.state, stored.detectors, stored.swept_at = moved((stored.state, stored.detectors, stored.swept_at))
+    meter = stored.meter
+    times = meter.since, meter.vouched, meter.charged_at, meter.pods, meter.unfollowed
+    meter.since, meter.vouched, meter.charged_at, meter.pods, meter.unfollowed = moved(times)
     stored.maintenance.since = min(stored.maintenance.since, after)

@@ -12,6 +12,7 @@ from msgspec import structs
 from pipeline.engine.clocks import set_back
 from pipeline.engine.detectors import DetectorSet
 from pipeline.engine.ledger import Entry, Ledger
+from pipeline.engine.reasons import reasons_of
 from pipeline.engine.trust import believed
 from pipeline.kinds.alert_overflow.detector import OverflowDetector
 from pipeline.kinds.registry import DetectorTypes
@@ -23,7 +24,19 @@ from pipeline.model.dictionaries import remember
 from pipeline.model.digest import ClusterProfile
 from pipeline.model.observations import Excerpt, Observed, PodGone, PodRefused
 from pipeline.model.policy import Policy
-from pipeline.model.records import EndOfInput, Event, Expected, Heartbeat, KubernetesObject, LogText, Namespace, Record
+from pipeline.model.records import (
+    EndOfInput,
+    Event,
+    Expected,
+    Heartbeat,
+    KubernetesObject,
+    Listing,
+    LogText,
+    Namespace,
+    Part,
+    Pod,
+    Record,
+)
 from pipeline.model.times import MINUTE, UNDATED_NOW, later_of
 from pipeline.model.workloads import PodRef
 from pipeline.paging.decide import Case, Circumstances
@@ -33,11 +46,14 @@ from pipeline.parse.verdicts import with_site_rules
 from pipeline.state.pods import CLOCK_GRAIN
 from pipeline.state.replicas import Replica
 from pipeline.stored.format import StoredCluster
+from pipeline.waits.meter import REACH, WaitMeter, WaitReasons
+from pipeline.waits.reports import WaitReporter
 
 UNNAMED_CLUSTER = "default"
 _SWEEP_INTERVAL = 10 * MINUTE
 # A new episode whose evidence is older than this comes from a backlog, and may already be over.
 _FRESH = 10.0
+_TICK = 5.0
 _MOST_ORIGINS = 256
 _MOST_UNKNOWN_ERRORS = 200
 # After its fault is mended, a scheduler may sleep this long before it even asks for its lease.
@@ -61,6 +77,20 @@ class ClusterEngine:
         self.ledger = Ledger(self.name, self.state, self.stored.revision_floor, self._policy.late_horizon)
         for detector in self.detectors:
             self.ledger.restore(detector)
+        self._reasons: WaitReasons | None = None
+        self.meter = WaitMeter(self.stored.meter, self._reasons_now, self.state.namespace_labels)
+        self.wait_reporter = WaitReporter(self.name, self.meter)
+
+    def _reasons_now(self) -> WaitReasons:
+        """They are those of the last judgement, so they are worked out once for each record at most."""
+        if self._reasons is None:
+            self._reasons = reasons_of(self.ledger.entries, self.state, self._catalog)
+        return self._reasons
+
+    @property
+    def is_metering(self) -> bool:
+        """Whether a collector has lately vouched for the pods."""
+        return self._now - self.stored.meter.vouched <= REACH + 2 * _TICK
 
     def apply(self, record: Record, unknown_errors: Counter[str], last_tick: float | None) -> list[Diagnosis]:
         stored = self.stored
@@ -74,8 +104,11 @@ class ClusterEngine:
             self._touch_open_episodes()
         self.state.begin_record(is_from_collector=record.collector is not None)
         self.state.trusted_namespaces = (*self._policy.trusted_namespaces, *record.trusted_namespaces)
-        caught_up = False
+        caught_up, self._reasons = False, None
+        is_metered = record.collector is not None
         for part in record.parts:
+            if is_metered:
+                self._meter(part)
             self.state.begin_part(is_end_of_input=isinstance(part, EndOfInput))
             match part:
                 case LogText():
@@ -116,6 +149,16 @@ class ClusterEngine:
             live=self.stored.is_followed,
             is_unreached=not (state.coverage or state.schedulers) and self.telemetry.is_blind(),
         )
+
+    def _meter(self, part: Part) -> None:
+        if isinstance(part, Pod):
+            # Another shipper sends some pods and not others. A collector names the resource as its source.
+            if part.source == "pods":
+                self.meter.see_pod(part)
+        elif isinstance(part, Heartbeat):
+            self.meter.see_heartbeat(part)
+        elif isinstance(part, Listing) and part.kind == "Pod":
+            self.meter.see_first_list(part)
 
     def _believe(self, part: KubernetesObject) -> None:
         is_hearsay = False

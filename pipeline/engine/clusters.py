@@ -16,7 +16,9 @@ from pipeline.model.policy import FleetPolicy
 from pipeline.model.publication import Publication
 from pipeline.model.records import Record
 from pipeline.model.text import as_name
+from pipeline.model.wait_figures import WaitReport
 from pipeline.stored.format import EngineState, StoredCluster
+from pipeline.waits.samples import WaitSamples, samples_of
 
 # Ticks come every few seconds. A longer pause means that nothing could get through, which is no collector's fault.
 _LONGEST_TICK_STEP = 10.0
@@ -51,6 +53,7 @@ class Engine:
         self._running: dict[str, ClusterEngine] = {}
         self._profiles: dict[str, ClusterProfile] = {}
         self._changed_profiles: dict[str, ClusterProfile] = {}
+        self._due_waits: dict[str, WaitReport] = {}
 
     def apply(self, record: Record) -> list[Diagnosis]:
         """The revisions that the record brings about. Saved input yields most of its own at its end.
@@ -174,6 +177,20 @@ class Engine:
     def profiles(self) -> list[ClusterProfile]:
         return [self.cluster(name).profile() for name in self.state.clusters if not _stands_for_refusals(name)]
 
+    def wait_samples(self) -> list[WaitSamples]:
+        return [samples_of(each.name, each.stored.meter, is_current=each.is_metering) for each in self._metered()]
+
+    def wait_reports(self) -> list[WaitReport]:
+        return [each.wait_reporter.whole(is_current=each.is_metering) for each in self._metered()]
+
+    def take_wait_reports(self) -> list[WaitReport]:
+        """Those that have become due in the ticks since the last call."""
+        due, self._due_waits = self._due_waits, {}
+        return list(due.values())
+
+    def _metered(self) -> Iterator[ClusterEngine]:
+        return (self.cluster(name) for name, stored in self.state.clusters.items() if stored.meter.since)
+
     def take_changed_profiles(self) -> list[ClusterProfile]:
         """Those that changed since the last call, in more than a few seconds. They go before a record's diagnoses."""
         changed, self._changed_profiles = self._changed_profiles, {}
@@ -189,6 +206,8 @@ class Engine:
         # A collector that is not listened to is not silent.
         revised = cluster.pass_time(0.0 if stored.paused_for > 0 else step)
         stored.paused_for = max(stored.paused_for - step, 0.0)
+        if report := cluster.wait_reporter.take_due(is_current=cluster.is_metering):
+            self._due_waits[name] = report
         is_retired = not self._policy.retired.isdisjoint((name, _namesake(name, stored.uid)))
         if is_retired or (telemetry.state.shared_name and telemetry.is_silent()):
             revised += self._close(name, "retired")

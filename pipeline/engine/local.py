@@ -15,6 +15,7 @@ class LocalEngine:
         self._fleet = FleetStage(policy, fleet)
         self.state, self.fleet_state = self._clusters.state, self._fleet.state
         self.unknown_errors = self._clusters.unknown_errors
+        self.wait_samples, self.wait_reports = self._clusters.wait_samples, self._clusters.wait_reports
         self.set_aside_clusters = self._clusters.set_aside_clusters
 
     def apply(self, record: Record) -> list[Diagnosis]:

@@ -152,6 +152,8 @@ class KindSpec(Generic[FactsT]):
     is_a_waiting_workload: bool = False
     # Each workload in its facts has a diagnosis of its own.
     lists_diagnosed_workloads: bool = False
+    # Its workloads wait before they have pods, and that time counts as theirs.
+    keeps_pods_uncreated: bool = False
     # A new episode waits until its collector has caught up, unless it is about the collector.
     waits_for_collector: bool = True
     # Site rules can add causes, so a cause that is not declared is no error.

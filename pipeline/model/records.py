@@ -105,6 +105,8 @@ class Pod(_Object, tag="pod", kw_only=True):
     # Its scheduling gates, if gated. None where the input does not say; empty once the last has been removed.
     gates: list[str] | None = None
     role: PodRole = "service"
+    # When it was bound, if the collector read that in the pod. `time` is then when the collector heard of it.
+    placed: float | None = None
 
     @property
     def workload(self) -> Workload:
@@ -141,6 +143,9 @@ class WorkloadStatus(_Object, tag="workload", kw_only=True):
     created: float | None = None
     # Whether a replica was ever available. None where the object does not say.
     has_run: bool | None = None
+    # How many of the pods that it wants do not exist, and those of its pods' labels that are passed through.
+    missing_pods: int = 0
+    labels: dict[str, str] = {}
 
     @property
     def workload(self) -> Workload:

@@ -14,6 +14,7 @@ from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.digest import ClusterProfile, Digest
 from pipeline.model.json_text import parse_json
 from pipeline.model.records import Part, Record, SourceFault, Stream
+from pipeline.model.wait_figures import WaitReport
 
 VERSION = 1
 _YEAR_2100 = 4_102_444_800
@@ -40,8 +41,13 @@ class Tick(Struct, frozen=True):
 
 
 Telemetry = Record | Tick
-FleetItem = Digest | ClusterProfile
-_OF_THE_FLEET: dict[str, type[FleetItem | Tick]] = {"tick": Tick, "digest": Digest, "profile": ClusterProfile}
+FleetItem = Digest | ClusterProfile | WaitReport
+_OF_THE_FLEET: dict[str, type[FleetItem | Tick]] = {
+    "tick": Tick,
+    "digest": Digest,
+    "profile": ClusterProfile,
+    "waits": WaitReport,
+}
 # Called with the reason, for each piece of a record that is left out.
 OnSkipped = Callable[[str], None]
 
@@ -87,7 +93,7 @@ def _readable(items: list[Any], shape: Any, on_skipped: OnSkipped) -> list[Any]:
 
 
 def encode_fleet(item: FleetItem) -> bytes:
-    return encode("digest" if isinstance(item, Digest) else "profile", item)
+    return encode(next(name for name, shape in _OF_THE_FLEET.items() if isinstance(item, shape)), item)
 
 
 def decode_fleet(data: bytes | None) -> FleetItem | Tick:

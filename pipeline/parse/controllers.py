@@ -34,6 +34,7 @@ def read_status(kind: str, item: Json, where: Json, *, deleted: bool) -> Workloa
     return WorkloadStatus(
         **where,
         has_all_pods=has_all_pods,
+        missing_pods=max(count_of(desired) - count_of(made), 0) if is_refused or kind != "Deployment" else 0,
         creation_error=text_of(failure.get("message")) if is_refused else "",
         creation_error_since=parse_rfc3339(failure.get("lastTransitionTime")) if is_refused else None,
         kind=kind,

@@ -91,7 +91,10 @@ def read_object(
         case "Node":
             yield Node(**where, gone=True) if deleted else _node(item, where)
         case _ if kind in CONTROLLER_KINDS:
-            yield from filter(None, [read_status(kind, item, where, deleted=deleted)])
+            if status := read_status(kind, item, where, deleted=deleted):
+                spec = mapping(item, "spec", "jobTemplate", "spec") or mapping(item, "spec")
+                status.labels = _chosen_labels(mapping(spec, "template", "metadata"), pass_labels)
+                yield status
         case "ConfigMap" if where["name"] == STATUS_CONFIG_MAP:
             yield records.AutoscalerStatus(**where, groups=[] if deleted else read_node_groups(item))
         case "Lease" if where["name"] in CONTROLLER_LEASES:

@@ -7,6 +7,7 @@ from msgspec import field
 
 from pipeline.model import observations as seen
 from pipeline.model import records
+from pipeline.model.dictionaries import remember
 from pipeline.model.impact import Availability, Impact, worst_impact
 from pipeline.model.observations import Excerpt, Observation
 from pipeline.model.records import DEFAULT_SCHEDULER, Heartbeat, LogText
@@ -28,6 +29,7 @@ from pipeline.state.pools import PoolChecks
 from pipeline.state.replicas import DESCHEDULER, LatestValue, Replica, SchedulerActivity
 
 _MOST_NAMESPACES = 5_000
+_MOST_WORKLOADS = 2_000
 _MOST_REPLICAS = 256
 _MOST_SILENT_REPLICAS = 16
 MOST_SCHEDULERS = 64
@@ -48,6 +50,8 @@ class RefusedWorkload(NamedTuple):
     # A new node could end its wait, and the autoscaler that is adding one, if any.
     needs_node: bool
     autoscaler: str | None
+    # A node is on its way for it.
+    awaits_node: bool
 
 
 class ClusterState(ClusterClock, omit_defaults=True):
@@ -67,6 +71,7 @@ class ClusterState(ClusterClock, omit_defaults=True):
     scheduler_logs: dict[str, list[str]] = {}
     # The labels that are passed through to diagnoses.
     namespace_labels: dict[str, dict[str, str]] = {}
+    workload_labels: dict[str, dict[str, str]] = {}
     scheduler_version: LatestValue = field(default_factory=LatestValue)
     server_version: LatestValue = field(default_factory=LatestValue)
     # When all objects of each kind were last listed.
@@ -88,8 +93,13 @@ class ClusterState(ClusterClock, omit_defaults=True):
 
     def labels_of(self, workloads: Iterable[Workload]) -> dict[str, str]:
         """An alert goes to a team only if all that it keeps waiting is that team's."""
-        namespaces = {workload.namespace or "" for workload in workloads}
-        return self.namespace_labels.get(namespaces.pop(), {}) if len(namespaces) == 1 else {}
+        shared: dict[str, str] | None = None
+        for workload in workloads:
+            own = self.namespace_labels.get(workload.namespace or "", {}) | self.workload_labels.get(workload.key, {})
+            shared = own if shared is None else dict(shared.items() & own.items())
+            if not shared:
+                break
+        return dict(sorted(shared.items())) if shared else {}
 
     def refused_since(self, workload: Workload) -> list[float]:
         return [each.since for each in self.refused(workload)]
@@ -181,7 +191,8 @@ class ClusterState(ClusterClock, omit_defaults=True):
         match observation:
             # The commonest first.
             case records.Pod():
-                pass
+                if observation.labels and observation.state != "bound":
+                    remember(self.workload_labels, observation.workload.key, observation.labels, _MOST_WORKLOADS)
             case seen.PodPlaced(scheduler=str(name)) | seen.PodRefused(scheduler=str(name), second_hand=False):
                 self._give_verdict(name, excerpt.time)
             case seen.Unreachable():
@@ -195,6 +206,8 @@ class ClusterState(ClusterClock, omit_defaults=True):
                 activity.leased_until = max(activity.leased_until, observation.renewed + observation.duration)
             case records.WorkloadStatus():
                 self.controllers.observe(observation, self.clock)
+                if observation.labels:
+                    remember(self.workload_labels, observation.workload.key, observation.labels, _MOST_WORKLOADS)
             case records.Listing(kind="Pod"):
                 self.pods.first_list, self.pods.vouched_before_list = observation, self.covered("pods").latest or 0.0
             case records.Listing(namespaces=None):

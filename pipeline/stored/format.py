@@ -13,6 +13,7 @@ from pipeline.kinds.telemetry_gap.detector import TelemetryDetector, TelemetrySt
 from pipeline.paging.maintenance import Maintenance
 from pipeline.state.cluster import ClusterState
 from pipeline.state.timekeeping import ClockOffset
+from pipeline.waits.meter import MeterState
 
 VERSION = 2
 
@@ -34,6 +35,7 @@ class StoredCluster(Struct, omit_defaults=True):
     # By the origin of each log: how many of its entries have been applied, and its source.
     positions: dict[str, tuple[int, str]] = {}
     clock_offset: ClockOffset = field(default_factory=ClockOffset)
+    meter: MeterState = field(default_factory=MeterState)
     swept_at: float = 0.0
     # In seconds of ticks: since its last record, and for how long it is still left alone after the engine failed on it.
     idle_for: float = 0.0

@@ -28,6 +28,7 @@ from pipeline.stream.refused import is_worth_logging, report_refused
 from pipeline.stream.signing import Keyring, RefusedRecord
 from pipeline.stream.snapshot import StateSnapshot, encode_snapshot, salvage_snapshot
 from pipeline.stream.stages import Output, Stage
+from pipeline.waits.samples import WaitSamples
 
 # Ticks that changed no diagnosis are cheap to replay, so they are not worth frequent snapshots.
 _QUIET_SNAPSHOT_SECONDS = 5 * MINUTE
@@ -113,7 +114,11 @@ class Partition:
             await self._save()
 
     def open_diagnoses(self) -> list[Diagnosis]:
-        return self._stage.standing().diagnoses
+        return self._stage.open_diagnoses()
+
+    def wait_samples(self) -> list[WaitSamples]:
+        """During a replay the sums are lower than they have been shown, which would read as a reset."""
+        return self._stage.wait_samples() if self._has_caught_up else []
 
     def _return_to_snapshot(self) -> None:
         context = self._context
@@ -125,6 +130,7 @@ class Partition:
         self._stage = context.stage(context.policy, saved.state if saved else None, context.repeat_seconds)
         self._stage.note_unreadable(unreadable)
         self._moved_away = set(saved.moved_away if saved else ())
+        self._replays_until, self._has_caught_up = time.time(), False
         self.next_offset = saved.next_offset if saved else self._first_offset
 
     async def _replay_until(self, end: int, go_on: Callable[[], bool]) -> None:
@@ -186,6 +192,7 @@ class Partition:
             # The stage sets aside whatever part of its state fails. Any other error would recur, and ends the worker.
             output = self._stage.apply(message)
             self._has_news |= bool(output.diagnoses)
+            self._has_caught_up |= message.time >= self._replays_until
             repeats = self._due_repeats(message.time)
             return Output(output.diagnoses + repeats.diagnoses, output.for_fleet + repeats.for_fleet)
         self._has_news = True

@@ -9,11 +9,13 @@ from pipeline.engine.clusters import SetAside
 from pipeline.fleet.stage import FleetStage, FleetState
 from pipeline.model import wire
 from pipeline.model.diagnosis import Diagnosis
-from pipeline.model.digest import ClusterProfile, digest_of
+from pipeline.model.digest import digest_of
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import Record
+from pipeline.model.wait_figures import WaitReport
 from pipeline.model.wire import FleetItem, OnSkipped, Telemetry, Tick, decode_fleet, decode_telemetry
 from pipeline.stream.signing import RefusedRecord
+from pipeline.waits.samples import WaitSamples
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +51,13 @@ class Clusters:
 
     def standing(self) -> Output:
         """The open diagnoses, and the digests and profiles that the fleet stage needs."""
-        return _with_digests(self._engine.open_diagnoses(), self._engine.profiles())
+        return _with_digests(self.open_diagnoses(), [*self._engine.profiles(), *self._engine.wait_reports()])
+
+    def open_diagnoses(self) -> list[Diagnosis]:
+        return self._engine.open_diagnoses()
+
+    def wait_samples(self) -> list[WaitSamples]:
+        return self._engine.wait_samples()
 
     def note_failed(self, message: Any) -> Output:
         return self._output(self._engine.note_failed(message))
@@ -76,7 +84,7 @@ class Clusters:
 
     def _output(self, revised: list[Diagnosis]) -> Output:
         report_set_aside(self._engine.set_aside_clusters)
-        return _with_digests(revised, self._engine.take_changed_profiles())
+        return _with_digests(revised, [*self._engine.take_changed_profiles(), *self._engine.take_wait_reports()])
 
     def _late_lines(self, name: str) -> int:
         return self._engine.cluster(name).too_late if name in self.state.clusters else 0
@@ -96,6 +104,9 @@ class Fleet:
         return decode_fleet(value)
 
     def apply(self, message: Any) -> Output:
+        if isinstance(message, WaitReport):
+            # It is on this topic for `serve`.
+            return Output([], [])
         if not isinstance(message, Tick):
             return Output(self._stage.apply(message), [])
         try:
@@ -106,7 +117,13 @@ class Fleet:
             return self._start_afresh(error)
 
     def standing(self) -> Output:
-        return Output(self._stage.open_diagnoses(), [])
+        return Output(self.open_diagnoses(), [])
+
+    def open_diagnoses(self) -> list[Diagnosis]:
+        return self._stage.open_diagnoses()
+
+    def wait_samples(self) -> list[WaitSamples]:
+        return []
 
     # A loss needs no record in this stage, because the workers repeat every open diagnosis.
 
@@ -135,7 +152,7 @@ class Fleet:
 Stage = Clusters | Fleet
 
 
-def _with_digests(diagnoses: list[Diagnosis], profiles: list[ClusterProfile]) -> Output:
+def _with_digests(diagnoses: list[Diagnosis], profiles: list[FleetItem]) -> Output:
     # Profiles go first, so that a new member's version is known when it joins an incident.
     return Output(diagnoses, [*profiles, *filter(None, map(digest_of, diagnoses))])
 

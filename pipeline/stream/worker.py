@@ -18,6 +18,7 @@ from pipeline.model.wire import Tick
 from pipeline.stream.batching import Batching, FetchedRecords
 from pipeline.stream.partition import Partition, PartitionContext
 from pipeline.stream.ports import Source, worker_group
+from pipeline.waits.samples import WaitSamples
 
 # Giving up on a last snapshot, or on leaving the group, costs only a replay or a session timeout.
 _PARTING_SECONDS = 5.0
@@ -181,6 +182,9 @@ class Worker:
         """Whether a replay may continue. A rebalance waits for the current record, so a long replay must stop."""
         self.health.progressed(_JOB)
         return not (self._stopping or self._app.rebalancing)
+
+    def wait_samples(self) -> list[WaitSamples]:
+        return [each for partition in self._partitions.values() for each in partition.wait_samples()]
 
     def _refresh_gauges(self) -> None:
         metrics.show_open(each for partition in self._partitions.values() for each in partition.open_diagnoses())

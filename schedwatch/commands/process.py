@@ -30,10 +30,12 @@ def process(
 async def _work(service: "Service", settings: Settings) -> None:
     from connectors.kafka.connection import faust_arguments
     from connectors.kafka.worker_topics import open_worker_topics
+    from connectors.tasks import run_until_one_ends
     from pipeline.stream.partition import PartitionContext
     from pipeline.stream.publisher import Publisher
     from pipeline.stream.stages import Clusters, Fleet
     from pipeline.stream.worker import Worker
+    from schedwatch.metering import publish_waits
 
     policy = settings.policy
     async with open_worker_topics(settings.brokers, settings.topics, settings.worker) as topics:
@@ -58,4 +60,4 @@ async def _work(service: "Service", settings: Settings) -> None:
             tick_seconds=settings.worker.tick_seconds,
             session_timeout_seconds=settings.worker.session_timeout_seconds,
         )
-        await worker.run(service.stop)
+        await run_until_one_ends(worker.run(service.stop), publish_waits(worker.wait_samples, settings))

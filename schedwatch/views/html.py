@@ -11,6 +11,7 @@ from markupsafe import Markup
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.dictionaries import grouped
 from pipeline.model.text import counted, printable
+from pipeline.model.times import describe_duration
 from schedwatch.views import facts, story, wording
 from schedwatch.views.conclusion import Conclusion
 from schedwatch.views.incidents import Incident, by_diagnosis_id, group_incidents, members_of
@@ -72,6 +73,7 @@ def _environment() -> Environment:
         facts=facts,
         story=story,
         counted=counted,
+        describe_duration=describe_duration,
         timeline_of=timeline_of,
         in_order_of_time=in_order_of_time,
     )

@@ -66,6 +66,8 @@ def period(diagnosis: Diagnosis, ends: Ends = _NO_ENDS) -> str:
     began, ended, now = diagnosis.started_at, diagnosis.ended_at, ends.get(diagnosis.cluster)
     if not began:
         return "time unknown"
+    if not ended and _has_uncovered_gap(diagnosis):
+        return f"first seen {moment(began)}"
     if not ended:
         return f"since {moment(began)}" + (f", for {duration(began, now)} so far" if now and now > began else "")
     if _has_uncovered_gap(diagnosis, ended):
@@ -89,9 +91,9 @@ def input_end(ends: Ends) -> str:
     return f"The input ends at {moment(ends[None])}." if ends else ""
 
 
-def _has_uncovered_gap(diagnosis: Diagnosis, ended: datetime) -> bool:
+def _has_uncovered_gap(diagnosis: Diagnosis, ended: datetime | None = None) -> bool:
     """Saved input may be of separate runs, and then nothing shows how long the problem lasted."""
-    times = sorted([*(evidence.time for evidence in diagnosis.evidence if evidence.time), ended])
+    times = sorted(filter(None, [*(evidence.time for evidence in diagnosis.evidence), ended]))
     is_saved = diagnosis.changed_at is None
     return is_saved and any(later - earlier > _LONGEST_COVERED_GAP for earlier, later in pairwise(times))
 

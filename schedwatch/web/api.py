@@ -7,6 +7,7 @@ from aiohttp import web
 from schedwatch.views.incidents import Incident
 from schedwatch.web.board import Board
 from schedwatch.web.search import Search
+from schedwatch.web.waits import RANGES, Whose
 
 _USUAL_LIMIT, _HIGHEST_LIMIT = 100, 1000
 
@@ -17,7 +18,12 @@ class Api:
         self._search = search
 
     def routes(self) -> list[web.RouteDef]:
-        views = {"clusters": self._clusters, "incidents": self._incidents, "incidents/{id}": self._incident}
+        views = {
+            "clusters": self._clusters,
+            "incidents": self._incidents,
+            "incidents/{id}": self._incident,
+            "waits": self._waits,
+        }
         return [web.get(f"/api/v1/{path}", view) for path, view in views.items()]
 
     async def _clusters(self, request: web.Request) -> web.Response:
@@ -34,6 +40,19 @@ class Api:
         incidents = self._search.find(request.query.get("q", "")).incidents
         chosen = [each for each in incidents if state in (None, _state(each)) and cluster in (None, *each.clusters)]
         return _json({"total": len(chosen), "incidents": list(map(_described, chosen[offset : offset + limit]))})
+
+    async def _waits(self, request: web.Request) -> web.Response:
+        whose, waits, span = Whose.asked_in(request.query), self._board.waits, request.query.get("range", "2h")
+        limit, offset = _number(request, "limit", _USUAL_LIMIT), _number(request, "offset", 0)
+        if span not in RANGES or limit is None or offset is None or limit > _HIGHEST_LIMIT:
+            return _json(
+                {"error": f"range is 2h or day, offset a whole number, and limit one up to {_HIGHEST_LIMIT}"}, 400
+            )
+        now, waiting, (day, week) = self._board.overview().ends.get(None), waits.waiting(whose), waits.usual(whose)
+        is_charted = whose.namespace is None and whose.label is None
+        slots = waits.slots(whose.cluster, span, now.timestamp() if now else 0.0) if is_charted else None
+        figures = {"total": len(waiting), "waiting": waiting[offset : offset + limit], "day": day, "week": week}
+        return _json({"clusters": len(waits.of(whose)), "unknown": waits.unknown(whose), **figures, "slots": slots})
 
     async def _incident(self, request: web.Request) -> web.Response:
         incident = self._board.incident_with(request.match_info["id"])

@@ -12,8 +12,10 @@ from pipeline.model.diagnosis import Diagnosis, Resolution, Severity, most_sever
 from pipeline.model.dictionaries import grouped
 from pipeline.model.digest import ClusterProfile
 from pipeline.model.times import to_datetime
+from pipeline.model.wait_figures import WaitReport
 from schedwatch.views.incidents import Incident, by_diagnosis_id, group_incidents, members_of
 from schedwatch.views.wording import ends_of
+from schedwatch.web.waits import Waits
 
 _MOST_CHANGES = 20
 _WORST_FIRST = ("critical", "warning", "unknown", "healthy")
@@ -82,6 +84,7 @@ class Board:
     def __init__(self, history: int) -> None:
         # The time of the last watchdog, which shows that workers are running.
         self.alive_at: datetime | None = None
+        self.waits = Waits()
         self._history = history
         self._diagnoses: dict[str, Diagnosis] = {}
         self._changes: dict[str, list[Change]] = {}
@@ -115,11 +118,17 @@ class Board:
         self._has_changed = True
         if profile.gone:
             self._profiles.pop(profile.cluster, None)
+            self.waits.reports.pop(profile.cluster, None)
         else:
             self._profiles[profile.cluster] = profile
 
+    def add_waits(self, report: WaitReport) -> None:
+        self.waits.add(report)
+        self._has_changed = True
+
     def replace_profiles(self, profiles: Iterable[ClusterProfile]) -> None:
         self._profiles = {profile.cluster: profile for profile in profiles if not profile.gone}
+        self.waits.reports = {name: each for name, each in self.waits.reports.items() if name in self._profiles}
         self._has_changed = True
 
     def overview(self, with_id: str | None = None) -> Overview:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from connectors.kafka.profiles import follow_profiles
 from connectors.sinks.kafka_feed import KafkaFeed
 from connectors.tasks import run_until_one_ends
+from pipeline.model.wait_figures import WaitReport
 from schedwatch.service import Service
 from schedwatch.settings import Settings
 from schedwatch.views.wording import moment
@@ -32,8 +33,11 @@ async def serve_from_kafka(service: Service, settings: Settings) -> None:
         async with aclosing(profiles):
             async for batch in profiles:
                 health.progressed("clusters")
-                for profile in batch:
-                    board.add_profile(profile)
+                for item in batch:
+                    if isinstance(item, WaitReport):
+                        board.add_waits(item)
+                    else:
+                        board.add_profile(item)
 
     def warning() -> str | None:
         if not health.ready:

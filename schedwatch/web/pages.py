@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from aiohttp import web
@@ -21,10 +21,12 @@ from schedwatch.views.markdown import markdown_of
 from schedwatch.views.story import leading_parts, who_waited
 from schedwatch.views.wording import is_harmless
 from schedwatch.web.board import Board, status_of
+from schedwatch.web.chart import cause_in_words, chart_of
 from schedwatch.web.history import history_of
 from schedwatch.web.listing import by_cluster, page_of, without_members
 from schedwatch.web.runbooks import first_step, runbook_html, runbook_texts
 from schedwatch.web.search import Search
+from schedwatch.web.waits import RANGES, Whose
 
 _OPEN_GROUPS, _RECENT_GROUPS, _ROWS, _TIMELINE_ROWS = 30, 10, 50, 20
 _SCRIPTS = ("patch.js", "refresh.js", "copy.js")
@@ -67,6 +69,7 @@ class Pages:
             self._overview, self._shown_warning, self._made = overview, warning, {}
         views = {
             "incident": self._incident,
+            "waits": self._waits,
             "cluster": self._cluster,
             "fleet_incidents": self._fleet_incidents,
             "runbook": self._runbook,
@@ -102,6 +105,7 @@ class Pages:
             open=page_of(by_cluster(open_), _OPEN_GROUPS, query, "page"),
             recent=page_of(by_cluster(recent), _RECENT_GROUPS, query, "recent_page"),
             members=self._members_among(found.incidents),
+            **self._chart(None, query),
         )
 
     def _cluster(self, query: _Query) -> _Page:
@@ -118,7 +122,44 @@ class Pages:
             cluster=cluster or status_of(ClusterProfile(cluster=name)),
             incidents=page_of(self._in_group(incidents, query), _ROWS, query, "page"),
             part_of=overview.fleet_incidents_by_member,
+            **self._chart(name, query),
             timeline_rows=_TIMELINE_ROWS,
+        )
+
+    def _chart(self, cluster: str | None, query: _Query) -> dict[str, Any]:
+        overview, span = self._overview, query["range"] if query.get("range") in RANGES else next(iter(RANGES))
+        if query.get("q"):
+            return {"chart": None}
+        now, waits = overview.ends.get(None), self._board.waits
+        slots = waits.slots(cluster, span, now.timestamp() if now else 0.0)
+        own = [each for each in overview.incidents if each.root.cluster == cluster]
+        incidents = own if cluster else without_members(overview.incidents, overview.fleet_incidents_by_member)
+        pods = sum(sum(each.ages) for report in waits.of(Whose(cluster)) for each in report.waiting)
+        unknown = waits.unknown(Whose(cluster))
+        return {
+            "chart": chart_of(slots, incidents),
+            "span": span,
+            "pods": pods,
+            "unknown": unknown,
+            "charted": cluster,
+        }
+
+    def _waits(self, query: _Query) -> _Page:
+        whose, waits = Whose.asked_in(query), self._board.waits
+        namespaces = list(waits.by_namespace(whose).items()) if whose.namespace is None else []
+        return self._respond(
+            "waits.html",
+            whose=whose,
+            is_followed=bool(waits.of(whose)),
+            unknown=waits.unknown(whose),
+            waiting=page_of(waits.waiting(whose), _ROWS, query, "page"),
+            usual=waits.usual(whose),
+            namespaces=page_of(namespaces, _ROWS, query, "namespaces_page"),
+            labels=[label for label in waits.labels(whose) if label != whose.label],
+            cause_in_words=cause_in_words,
+            link=lambda **more: (
+                "?waits&" + urlencode({name: value for name, value in (whose._asdict() | more).items() if value})
+            ),
         )
 
     def _fleet_incidents(self, query: _Query) -> _Page:

@@ -14,9 +14,13 @@ def install():
     return {
         "helm": programs / "helm",
         "docker-compose": programs / "docker-compose",
-        "promtool": shutil.which("promtool") or installed("promtool", _from_debian) / "usr" / "bin" / "promtool",
+        "promtool": shutil.which("promtool") or from_debian("promtool"),
         "amtool": go_program("github.com/prometheus/alertmanager/cmd/amtool", alertmanager.VERSION),
     }
+
+
+def from_debian(program):
+    return installed("promtool", _from_debian) / "usr" / "bin" / program
 
 
 def install_kafka_acls():

@@ -4,15 +4,23 @@ Run it for a release that changes a format. The folder of a release that has shi
 """
 
 import sys
-from contextlib import chdir
+import zlib
+from contextlib import chdir, closing
 from pathlib import Path
 
+import msgspec
+
+from connectors.journal import Contents, Journal, Revision
 from connectors.kafka.snapshots import manifest_of
+from connectors.sources.live.positions import EventsPosition, NodesPosition
 from connectors.sources.relay.roster import StoredRoster
 from pipeline.model import records, wire
 from pipeline.model.diagnosis import Fix
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.workloads import Workload
+from pipeline.placement.objects.nodes import CandidateNode, Taint
+from pipeline.placement.outages.absence import Absence
+from pipeline.placement.outages.memory import RememberedNode
 from pipeline.stream.snapshot import StateSnapshot, encode_snapshot
 from pipeline.stream.stages import Clusters, Fleet
 from schedwatch.inputs import SavedInput
@@ -24,6 +32,15 @@ from tests.stream.harness import RECORDED
 STORED = Path(__file__).with_name("stored")
 # Between them, these give most detectors something to remember.
 _CASES = ("bad-token-1.34", "invalid-config-field-1.34", "no-leader-1.34", "missing-permission-lease-1.34")
+
+
+def _positions():
+    node = CandidateNode("b1", {"disk": "ssd"}, (Taint("gpu", "", "NoSchedule"),), False, {"cpu": 4000})
+    lost = RememberedNode(
+        node, START, Absence("removed", START, "It was deleted"), "a", START, [(node.taints[0], START)]
+    )
+    nodes = NodesPosition(START, zlib.compress(msgspec.json.encode([lost])))
+    return {"east": {"events": EventsPosition("7", START), "nodes": nodes}}
 
 
 def _rare_parts():
@@ -115,6 +132,10 @@ def main(name):
         "roster": [wire.encode("roster", StoredRoster(["east", "west"]))],
     }.items():
         (folder / f"{file}.jsonl").write_bytes(b"".join(value + b"\n" for value in values))
+    (folder / "watch.db").unlink(missing_ok=True)
+    with closing(Journal(folder / "watch.db")) as journal:
+        revisions = [Revision(*each) for each in enumerate({each.id: each for each in diagnoses}.values(), 1)]
+        journal.write(Contents(clusters.state, fleet.state, _positions(), revisions, {"webhook": 3}, len(revisions)))
 
 
 if __name__ == "__main__":

@@ -37,7 +37,10 @@ class LetterStage:
         return Output([letter], [])
 
     def standing(self):
-        return Output(list(self.state.applied), [])
+        return Output(self.open_diagnoses(), [])
+
+    def open_diagnoses(self):
+        return list(self.state.applied)
 
     def note_failed(self, _letter):
         self.state.applied += "?"

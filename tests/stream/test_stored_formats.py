@@ -1,15 +1,22 @@
 """This release reads what every release has stored. tests/stream/store_samples.py adds a release's samples."""
 
 import json
+import shutil
+import zlib
+from contextlib import closing
 from typing import get_args
 
+import msgspec
 import pytest
 
+from connectors.journal import Journal
 from connectors.kafka.snapshots import assemble
 from connectors.sources.relay.roster import StoredRoster
+from pipeline.engine import LocalEngine
 from pipeline.model import wire
 from pipeline.model.policy import FleetPolicy
 from pipeline.model.records import Part, Record
+from pipeline.placement.outages.memory import RememberedNode
 from pipeline.stream.snapshot import StateSnapshot, decode_snapshot, encode_snapshot
 from pipeline.stream.stages import Clusters, Fleet
 from tests.stream.harness import RECORDED, records_of
@@ -49,6 +56,22 @@ def test_records_are_read_with_every_field(release, name, decode, encode):
     assert values(release, name)
     for value in values(release, name):
         assert holds(json.loads(encode(decode(value)))["body"], json.loads(value)["body"]), value
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/watch.db")), ids=lambda path: path.parent.name)
+def test_the_state_of_watch_opens_whole(path, tmp_path):
+    with closing(Journal(shutil.copy(path, tmp_path))) as journal:
+        kept = journal.read()
+    diagnoses = list(map(wire.decode_diagnosis, values(path.parent, "diagnoses")))
+    assert ([each.diagnosis for each in kept.revisions], kept.delivered) == (diagnoses, {"webhook": 3})
+    engine = LocalEngine(FleetPolicy(), kept.clusters, kept.fleet)
+    firing = {each.id for each in diagnoses if each.state == "firing" and each.kind != "watchdog"}
+    assert {each.id for each in engine.open_diagnoses()} == firing
+    assert [sum(each.waiting.values()) for each in engine.wait_samples() if each.cluster == "west"] == [2]
+    nodes = zlib.decompress(kept.positions["east"]["nodes"].packed)
+    assert holds(
+        json.loads(msgspec.json.encode(msgspec.json.decode(nodes, type=list[RememberedNode]))), json.loads(nodes)
+    )
 
 
 def test_every_type_of_part_has_a_sample():

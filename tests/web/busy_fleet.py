@@ -34,6 +34,12 @@ class FleetOnBoard(Fleet):
             self._add(diagnosis)
 
 
+def show_clusters(board, engine):
+    board.replace_profiles(engine.profiles())
+    for report in engine.wait_reports():
+        board.add_waits(report)
+
+
 class ReplayedCluster:
     """A recording, played as a live cluster among the simulated ones."""
 
@@ -71,9 +77,12 @@ def play_busy_fleet(board):
         clusters[CROWDED].at(60 + number, clusters[CROWDED].submit, f"tenant{number}", 2, lines.NO_CPU)
     for name in ("prod-ap-7", "prod-ap-8", LONG_NAMES[0]):
         clusters[name].at(90, clusters[name].submit, "log-agent", 1, lines.NO_MATCH, namespace="monitoring")
+    for number in range(40):
+        team = ("shop", "billing")[number % 2]
+        clusters[CROWDED].at(5 * number, clusters[CROWDED].submit, "job", 5, namespace=team, labels={"team": team})
     clusters[API_OUTAGE].at(40, clusters[API_OUTAGE].interrupt_api_server, 25)
     clusters |= {name: ReplayedCluster(name, labels[name], folder) for name, folder in RECORDINGS.items()}
 
     fleet = FleetOnBoard(board.add, *clusters.values()).run(260)
-    board.replace_profiles(fleet.engine.profiles())
+    show_clusters(board, fleet.engine)
     return fleet

@@ -13,6 +13,7 @@ LOOKS = {
     "light": {"viewport": {"width": 1100, "height": 600}},
     "dark": {"viewport": {"width": 1100, "height": 600}, "color_scheme": "dark"},
     "phone": {"viewport": {"width": 375, "height": 700}},
+    "phone-dark": {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"},
 }
 
 
@@ -35,6 +36,8 @@ def views_of(site, folder):
         "no-node-fits": first(NO_LABEL),
         "fleet-incident": first(None),
         "fleet-incidents": "?fleet_incidents",
+        "waits": "?waits",
+        "waits-of-a-namespace": f"?waits&cluster={DEAD}&namespace=shop",
         "runbook": "?runbook=leader_election&cause=no_leader",
     }
     return {name: site.url + address for name, address in addresses.items()} | {"report": report.as_uri()}

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from connectors.sources.kubernetes.explanations import Explanations
 from connectors.sources.kubernetes.lookups import Lookups
+from connectors.sources.kubernetes.missed_pods import MissedPods
 from connectors.sources.kubernetes.outages import OutageReports
 from connectors.sources.kubernetes.pools import PoolReports
 from connectors.sources.kubernetes.probe import Probe
@@ -42,8 +43,15 @@ class ApiSources:
         if explanations:
             self.inquiries[:0] = (explanations, PoolReports(cluster, all_nodes, explanations))
         self.first_reports = FirstReports(cluster, self.pods.feed)
+        self._missed_pods = MissedPods(cluster, self.pods.feed)
         readers = [self.pods, self.leases, all_nodes, *others, *self._scheduler_pods, *deschedulers]
-        self._sources: list[Runnable] = [self.probe, *readers, *self.inquiries, *cluster.informers.values()]
+        self._sources: list[Runnable] = [
+            self.probe,
+            self._missed_pods,
+            *readers,
+            *self.inquiries,
+            *cluster.informers.values(),
+        ]
 
     @property
     def address(self) -> str | None:
@@ -62,6 +70,7 @@ class ApiSources:
         """Shows the inquiries what is about to be sent. It may add to that."""
         for inquiry in self.inquiries:
             inquiry.see(parts)
+        self._missed_pods.see(parts)
         if not self.first_reports.are_whole:
             is_read = not any(feed.is_catching_up for feed in self._feeds.open)
             self.first_reports.amend(parts, is_settled=is_read and all(each.is_settled for each in self.inquiries))

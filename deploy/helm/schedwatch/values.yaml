@@ -133,3 +133,18 @@ monitoring:
   # A ConfigMap with the label that Grafana's dashboard sidecar looks for.
   dashboard: false
   labels: {}
+  # With prometheusRule: "PERCENT of pods have a node within SECONDS". Another entry takes what it lacks from `default`.
+  objectives:
+    default:
+      enabled: true
+      percent: 99
+      # 1, 5, 15, 30, 60, 120, 300, 600, 1800 or 3600.
+      seconds: 300
+      # A regular expression for the names of the clusters that it is for.
+      clusters: ".+"
+      # One of settings.pass_labels, as it is spelt in an alert.
+      teamLabel: team
+      ignoredCauses: [placeholder]
+      # Fewer late pods than this raise no alert, however quiet the cluster is.
+      leastLatePods: 5
+      severity: warning

@@ -232,6 +232,7 @@ class FailedSchedulingDetector(RefusedPodTracker):
                 waits_as_in_a_queue(each.workload, each.role, each.cause),
                 each.needs_node,
                 each.acting_autoscaler,
+                bool(each.acting_autoscaler or each.joining),
             )
             for each in episodes
             if each.is_open and (workload is None or each.workload.may_be(workload))

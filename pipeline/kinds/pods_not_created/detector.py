@@ -47,6 +47,7 @@ KIND = KindSpec(
     is_limited=True,
     is_about_a_workload=True,
     shared_subjects=("Webhook", "Lease"),
+    keeps_pods_uncreated=True,
     # The controller manager exits when it cannot renew its Lease, and its next start may be a while off.
     links=(Link("pods_not_created/controller_down", (API_SERVER,), after=5, before=30, sustains=True),),
 )

@@ -123,6 +123,10 @@ class PreemptionDetector(Detector[Evictions]):
             can_explain=True,
         )
 
+    def labels(self, episode: Evictions) -> dict[str, str]:
+        """Those of the victims, whose team it is that waits."""
+        return self.cluster.labels_of(episode.workloads.values())
+
     def advise(self, episode: Evictions, finding: Finding) -> Advice:
         waiting = self._waiting(episode) if episode.is_open else episode.displaced
         facts = PreemptionFacts(

@@ -43,6 +43,7 @@ KIND = KindSpec(
     is_limited=True,
     is_about_a_workload=True,
     shared_subjects=("Queue", "Namespace"),
+    keeps_pods_uncreated=True,
 )
 _CAUSES = {"queue_missing": NO_QUEUE, "queue_inactive": NO_QUEUE, "gated": GATED, "admission_check": ADMISSION_CHECK}
 _ORDINARY = ("quota_in_use", "accepted", "gated", "admission_check")

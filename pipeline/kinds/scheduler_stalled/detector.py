@@ -182,6 +182,13 @@ class StalledDetector(Detector[Stall]):
         is_alone = len(facts.workloads) == 1
         return with_availability(advice, self._worst_off(episode)[1], is_open=episode.is_open, is_alone=is_alone)
 
+    def labels(self, episode: Stall) -> dict[str, str]:
+        """A scheduler that has stopped concerns whoever runs the cluster, whose pods may happen to wait."""
+        queue, last = self._queues.get(episode.group), episode.publication
+        if episode.cause != UNKNOWN_SCHEDULER.name:
+            return {}
+        return self.cluster.labels_of(queue.waits) if queue else last.description.labels if last else {}
+
     def _worst_off(self, stall: Stall) -> tuple[Impact | None, Availability | None]:
         queue = self._queues.get(stall.group) if stall.is_open and self.cluster.controllers.statuses else None
         return self.cluster.worst_off(queue.waits if queue else {}, self.policy.pending_hold)

@@ -2,17 +2,23 @@
 
 import json
 import sys
+from string import Template
 from urllib.request import Request, urlopen
 
 from tests.services.processes import CHECKOUT, LOOPBACK, free_port, wait_until
 
 CHART = CHECKOUT / "deploy" / "helm" / "schedwatch"
-RULES = CHART / "files" / "rules.yaml"
+RULES, OBJECTIVE = CHART / "files" / "rules.yaml", CHART / "files" / "objective.yaml"
 
 
-def dashboard_queries():
-    panels = json.loads((CHART / "files" / "dashboard.json").read_text())["panels"]
-    return [target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]]
+def dashboard_queries(name="dashboard.json", **chosen):
+    """As Grafana sends them, with these values of the dashboard's variables."""
+    dashboard = json.loads((CHART / "files" / name).read_text())
+    variables = dashboard["templating"]["list"]
+    values = {each["name"]: each.get("allValue", each["query"]) for each in variables}
+    values |= {"__rate_interval": "1m", "__range": "30m"} | chosen
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    return [Template(query).substitute(values) for query in queries]
 
 
 class Container:

@@ -22,7 +22,7 @@ from tests.services.kubelet import Kubelet
 from tests.services.processes import CHECKOUT
 from tests.sources.support import klog
 from tests.stream.harness import run_schedwatch
-from tests.system.deploy.support import CHART, Container
+from tests.system.deploy.support import Container
 
 # Each component, and its role in deploy/kafka-acls.sh, which is also its user.
 ROLES = {"collector": "collect", "nodeLogs": "collect", "process": "process", "notify": "notify", "serve": "serve"}
@@ -31,15 +31,6 @@ MONITORED = {"monitoring": {"serviceMonitor": True, "prometheusRule": True, "das
 SOME_KAFKA = {"kafka": {"brokers": ["kafka:9092"]}, "page": {"behindProxy": True}}
 PAGE_TOKEN = "the-token-of-the-fleet-page"
 HUB_SECRET = "the-secret-from-which-each-key-is-derived"
-
-
-@pytest.fixture
-def helm(tool, tmp_path):
-    def helm(*arguments, **values):
-        (tmp_path / "values.json").write_text(json.dumps(values))
-        return tool("helm", *arguments, CHART, "--values", tmp_path / "values.json")
-
-    return helm
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +157,8 @@ def test_each_shape_passes_lint_and_carries_the_rules_that_apply_to_it(helm, val
 
     objects = {each["kind"]: each for each in yaml.safe_load_all(helm("template", **values, **MONITORED)) if each}
     groups = [group["name"] for group in objects["PrometheusRule"]["spec"]["groups"]]
-    assert groups == ["schedwatch", f"schedwatch-{values.get('shape', 'standalone')}"]
+    shape = values.get("shape", "standalone")
+    assert groups == ["schedwatch", f"schedwatch-{shape}", *["schedwatch-objective-default"] * (shape != "agent")]
     selector = objects["ServiceMonitor"]["spec"]["selector"]["matchLabels"]
     assert selector.items() <= objects["Service"]["metadata"]["labels"].items()
 
@@ -182,6 +174,7 @@ def test_each_shape_passes_lint_and_carries_the_rules_that_apply_to_it(helm, val
         ),
         ({"shape": "hub"} | SOME_KAFKA | {"page": {}}, "page.tokenSecret"),
         ({"process": {"replica": 3}}, "replica"),
+        ({"monitoring": {"objectives": {"default": {"seconds": 200}}}}, "seconds"),
         ({"settings": {"kafka_security": {"password": "in the clear"}}}, "kafka_security"),
         (
             {"shape": "agent", "cluster": "a", "kafka": {"brokers": ["a:1"], "secretKeys": {"ca": "ca"}}},

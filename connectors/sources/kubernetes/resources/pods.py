@@ -40,7 +40,8 @@ class PendingPods(Reader):
             # A watch of pending pods reports a binding as a deletion, with the pod's state before the binding.
             # A pod that really is deleted has a deletionTimestamp, so its state is "gone".
             when = self.cluster.client.now() if self.feed.is_current else pod.time
-            pod = structs.replace(pod, state="bound", message="", time=max(when, pod.time))
+            placed = pod.time if pod.state == "bound" else None
+            pod = structs.replace(pod, state="bound", message="", time=max(when, pod.time), placed=placed)
         is_pending = pod.state not in ("bound", "gone")
         if is_pending:
             self._pods[key_of(item)] = pod
