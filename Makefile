@@ -1,5 +1,6 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
+LISTEN ?= 127.0.0.1:8080
 # Most tests wait on a real service, so more of them than cores can run at once.
 JOBS ?= 4
 BENCHMARKS ?= diagnose dump collect collector waits stream heartbeat neighbour sizing explain detection memory notify awkward simulation web
@@ -10,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: help demo quick test test-newest test-addons test-autoscaler test-explain lint stack chaos soak schema bench bench-against
 
 help:
-	@echo "make demo    diagnose a recorded incident (needs only Python 3.11+)"
+	@echo "make demo    replay recorded incidents onto the live page (needs only Python 3.11+)"
 	@echo "make quick   run the tests that need no real service, in under a minute"
 	@echo "make test    run every test, installing the real services that they use"
 	@echo "make test-newest  run the live tests on Kubernetes $(NEWEST_KUBERNETES), built from source"
@@ -26,7 +27,7 @@ help:
 	@echo "make bench-against REVISION=...  compare short forms of them with another revision's"
 
 demo: .venv-demo/.installed
-	.venv-demo/bin/schedwatch diagnose examples/no-leader
+	.venv-demo/bin/schedwatch demo examples --listen $(LISTEN)
 
 quick: .venv/.installed
 	.venv/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal --quiet \

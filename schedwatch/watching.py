@@ -73,7 +73,7 @@ class Watching:
         kept, engine = self._kept, self._engine
         for _, diagnosis in kept.revisions:
             self.board.add(diagnosis)
-        self.board.replace_profiles(engine.profiles())
+        self.board.show_clusters(engine.profiles(), engine.wait_reports())
         self._delivery.resume(kept.revisions, kept.delivered, kept.last_offset)
         self._keeper, self._published = Keeper(journal, kept, self._settings.sinks.backlog), kept.last_offset
         kept.positions = {name: kept.positions.get(name, {}) for name in self._collectors}
@@ -132,9 +132,9 @@ class Watching:
                 self._engine.state.last_tick = time.time()
             else:
                 self._keeper.add(self._engine.tick(time.time()))
-            self.board.replace_profiles(self._engine.profiles())
-            for report in self._engine.wait_reports() if self._settings.listen else ():
-                self.board.add_waits(report)
+            self.board.show_clusters(
+                self._engine.profiles(), self._engine.wait_reports() if self._settings.listen else ()
+            )
 
     def _renew_watchdog(self) -> None:
         """For the sinks alone. Its label keeps another `watch`, or a worker, from standing in for this one."""

@@ -33,9 +33,11 @@ def shell(command, folder=CHECKOUT):
     return done.stdout
 
 
-def test_the_readme_shows_what_the_demo_prints():
-    demo = re.search(r"^\t\S+/(schedwatch diagnose .*)", (CHECKOUT / "Makefile").read_text(), re.M)[1]
-    assert f"```text\n{shell(demo)}```" in README
+def test_the_readme_shows_what_its_commands_print():
+    shown = re.findall(r"```console\n\$ (.*?)\n(.*?)```", README, re.S)
+    assert shown
+    for command, output in shown:
+        assert shell(f"{command} || test $? = 1") == output
     for target in re.findall(r"\bmake (\w+)", README):
         assert shell(f"make --dry-run {target}")
 

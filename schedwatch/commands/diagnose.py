@@ -41,7 +41,9 @@ def diagnose(
     kafka: Annotated[list[str] | None, Option(metavar="HOST:PORT", help="Replay --cluster from this broker.")] = None,
     since: Annotated[str | None, Option(metavar="TIME", help="Replay from: RFC 3339, or an age such as 6h.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Replay up to this time.")] = None,
-    output: Annotated[ReportFormat, Option("--format", help="text is for people; json is JSON Lines.")] = "text",
+    output: Annotated[
+        ReportFormat, Option("--format", "--output", "-o", help="text is for people; json is JSON Lines.")
+    ] = "text",
     fail_on: Annotated[Severity | None, Option(help="Exit with 1 if something this severe is firing.")] = None,
     cluster: options.Cluster = None,
     labels: options.Labels = None,

@@ -30,7 +30,9 @@ def explain(
         list[str] | None, Option("--from", metavar="PATH", help="Saved objects or a bundle; - for standard input.")
     ] = None,
     every_node: Annotated[bool, Option("--nodes", help="List every node.")] = False,
-    output: Annotated[options.Format, Option("--format", help="text is for people; json is one object.")] = "text",
+    output: Annotated[
+        options.Format, Option("--format", "--output", "-o", help="text is for people; json is one object.")
+    ] = "text",
     kubeconfig: options.Kubeconfig = None,
     context: Annotated[str | None, Option(metavar="NAME", help="A kubeconfig context.")] = None,
     config: options.Config = None,

@@ -20,7 +20,9 @@ def notify(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Send nothing: count the alerts in the topic, and stop.")
     ] = False,
-    output: Annotated[options.Format, Option("--format", help="Of the counts: text, or JSON Lines.")] = "text",
+    output: Annotated[
+        options.Format, Option("--format", "--output", "-o", help="Of the counts: text, or JSON Lines.")
+    ] = "text",
     listen: options.Listen = None,
     partitions: options.Partitions = None,
     replication: options.Replication = None,

@@ -12,7 +12,9 @@ def watch(
     kubeconfig: options.Kubeconfig = None,
     contexts: options.Contexts = None,
     cluster: options.Cluster = None,
-    output: Annotated[options.Format, Option("--format", help="text is for people; json is every revision.")] = "text",
+    output: Annotated[
+        options.Format, Option("--format", "--output", "-o", help="text is for people; json is every revision.")
+    ] = "text",
     scheduler_pods: options.SchedulerPods = None,
     scheduler_config: options.SchedulerConfig = None,
     log_files: options.LogFiles = None,

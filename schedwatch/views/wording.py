@@ -43,7 +43,10 @@ def title(diagnosis: Diagnosis) -> str:
 def led_to(incident: Incident) -> str:
     """Its consequences by their headlines, each once."""
     subjects = dict.fromkeys(
-        (headline(each), is_about_a_workload(each), subject(each)) for each in incident.diagnoses[1:]
+        (headline(each), is_about_a_workload(each), subject(each))
+        for each in incident.diagnoses[1:]
+        # A fleet incident's members are the same problem, and did not follow from it.
+        if each.id not in incident.root.facts.get("members", ())
     )
     counts = Counter(each[:2] for each in subjects)
     return "; ".join(words + f" ({counted(count, 'workload')})" * waits for (words, waits), count in counts.items())

@@ -126,9 +126,10 @@ class Board:
         self.waits.add(report)
         self._has_changed = True
 
-    def replace_profiles(self, profiles: Iterable[ClusterProfile]) -> None:
+    def show_clusters(self, profiles: Iterable[ClusterProfile], waits: Iterable[WaitReport] = ()) -> None:
+        """These are all that there are."""
         self._profiles = {profile.cluster: profile for profile in profiles if not profile.gone}
-        self.waits.reports = {name: each for name, each in self.waits.reports.items() if name in self._profiles}
+        self.waits.reports = {each.cluster: each for each in waits}
         self._has_changed = True
 
     def overview(self, with_id: str | None = None) -> Overview:

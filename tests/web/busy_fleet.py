@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from deploy.compose.replay import Replay
+from schedwatch.replay import Replay
 from schedwatch.settings import Settings
 from tests.services.processes import CHECKOUT
 from tests.simulation import lines
@@ -35,9 +35,7 @@ class FleetOnBoard(Fleet):
 
 
 def show_clusters(board, engine):
-    board.replace_profiles(engine.profiles())
-    for report in engine.wait_reports():
-        board.add_waits(report)
+    board.show_clusters(engine.profiles(), engine.wait_reports())
 
 
 class ReplayedCluster:

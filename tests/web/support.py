@@ -56,7 +56,7 @@ def play(board, cases):
         for record in records_of(case, cluster):
             for diagnosis in engine.apply(msgspec.structs.replace(record, labels=labels)):
                 board.add(diagnosis)
-    board.replace_profiles(engine.profiles())
+    board.show_clusters(engine.profiles())
 
 
 class Site:

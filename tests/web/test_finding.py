@@ -35,7 +35,7 @@ def stalled(site):
     dead.at(70, dead.send, WorkloadStatus(**status, desired=1, has_run=True))
     other.at(70, other.submit, "cart", 1, lines.NO_CPU, namespace="elsewhere")
     fleet = FleetOnBoard(site.board.add, dead, other).run(140)
-    site.board.replace_profiles(fleet.engine.profiles())
+    site.board.show_clusters(fleet.engine.profiles())
     return fleet
 
 
@@ -78,7 +78,7 @@ def test_a_cluster_that_was_never_reached_is_not_healthy(tab, site, is_collected
     for seconds, health in ((2, "unknown"), (20, "healthy")):
         if is_collected or health == "healthy":
             engine.apply(cluster.run_until(START + seconds))
-        site.board.replace_profiles(engine.profiles())
+        site.board.show_clusters(engine.profiles())
         tab.goto(site.url)
         expect(tab.locator("#health .badge")).to_have_text([f"1 {health}"])
 

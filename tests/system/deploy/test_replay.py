@@ -2,8 +2,8 @@
 
 import pytest
 
-from deploy.compose.replay import Replay
 from pipeline.engine import LocalEngine
+from schedwatch.replay import Replay
 from schedwatch.settings import Settings
 from tests.services.processes import CHECKOUT
 
