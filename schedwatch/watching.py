@@ -56,6 +56,9 @@ class Watching:
     async def run(self, service: Service) -> None:
         settings = self._settings
         journal, self._kept = open_state(settings, self._collectors)
+        # SQLite drops a damaged end of its log without a word, and with it revisions that have been sent.
+        for stored in self._kept.clusters.clusters.values():
+            stored.revision_floor = max(stored.revision_floor, int(time.time()))
         policy = settings.policy.reading(contexts_of(self._assignments))
         self._engine = LocalEngine(policy, self._kept.clusters, self._kept.fleet)
         service.health.before_scrape.append(lambda: metrics.show_open(self._engine.open_diagnoses()))

@@ -32,6 +32,7 @@ from pipeline.model.records import (
     KubernetesObject,
     Listing,
     LogText,
+    Margin,
     Namespace,
     Part,
     Pod,
@@ -155,6 +156,10 @@ class ClusterEngine:
             # Another shipper sends some pods and not others. A collector names the resource as its source.
             if part.source == "pods":
                 self.meter.see_pod(part)
+        elif isinstance(part, Event) and part.reason == "Scheduled":
+            self.meter.see_scheduled(part.ref.key, part.time)
+        elif isinstance(part, Margin):
+            self.stored.meter.margin = part
         elif isinstance(part, Heartbeat):
             self.meter.see_heartbeat(part)
         elif isinstance(part, Listing) and part.kind == "Pod":

@@ -34,7 +34,7 @@ def reasons_of(entries: Mapping[str, Entry], state: ClusterState, catalog: Catal
         for workload in entry.episode.workloads.values() if kind.keeps_pods_uncreated else ():
             if workload.key in waits:
                 owner = owner_of(workload.namespace or "", state.labels_of([workload]))
-                uncreated[workload.key] = Uncreated(owner, waits[workload.key], _missing_pods(workload, state))
+                uncreated[workload.key] = Uncreated(owner, waits[workload.key], _missing_pods(workload, state), reason)
     return WaitReasons(known, uncreated)
 
 

@@ -13,7 +13,9 @@ from pipeline.model.records import (
     IntendedConfig,
     KubernetesObject,
     Lease,
+    Margin,
     Pod,
+    WorkloadListing,
 )
 from pipeline.model.secrets import mask
 from pipeline.model.text import without_links
@@ -33,6 +35,10 @@ def believed(part: KubernetesObject, state: ClusterState) -> Iterator[Observed]:
             yield from _of_event(part, state)
         case Pod():
             yield from _of_pod(part, state)
+        case WorkloadListing():
+            yield from (each for status in state.controllers.outdated_by(part) for each in observe_object(status))
+        case Margin():
+            pass
         case Lease() | ControllerLease() | AutoscalerStatus() | IntendedConfig() if not state.trusts(part.namespace):
             pass
         case _:

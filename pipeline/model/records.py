@@ -158,6 +158,15 @@ class WorkloadStatus(_Object, tag="workload", kw_only=True):
         return not self.gone and (is_unsettled or bool(self.creation_error))
 
 
+class WorkloadListing(_Object, tag="workloads", kw_only=True):
+    """What a collector that has just started found of one kind. It sends a status only for those that lack pods."""
+
+    kind: str
+    unsettled: list[str] = []
+    # The keys of the rest. None if they are too many to list.
+    settled: list[str] | None = None
+
+
 class Claim(_Object, tag="claim", kw_only=True):
     kind: Literal["PersistentVolumeClaim", "ResourceClaim"] = "PersistentVolumeClaim"
     # When it was created.
@@ -346,6 +355,40 @@ class AutoscalerStatus(_Object, tag="autoscaler_status", kw_only=True):
     groups: list[NodeGroup] = []
 
 
+class LossTrial(Struct, frozen=True, omit_defaults=True):
+    """What would be left waiting without one zone, or without the largest node."""
+
+    scope: Literal["zone", "node"]
+    name: str
+    # None if it depends on the scheduler's order, or on something that was not checked.
+    fits: bool | None
+    pods: int = 0
+    # Those of them that are not replaced while their node is away, as a StatefulSet's are not.
+    stranded: int = 0
+    # A few of their workloads.
+    workloads: list[str] = []
+    # The nodes that an autoscaler would have to add for this result.
+    new_nodes: int = 0
+
+
+class PoolUse(Struct, frozen=True, omit_defaults=True):
+    name: str
+    nodes: int
+    # From 0 to 1: the share of its CPU or memory that is requested, and that of its autoscaler's limit that is used.
+    requested: float
+    of_limit: float | None = None
+
+
+class Margin(_Object, tag="margin", kw_only=True):
+    """How much a cluster could lose. No detector reads it."""
+
+    time: float
+    # The collector means to have sent the next by then.
+    valid_until: float
+    trials: list[LossTrial] = []
+    pools: list[PoolUse] = []
+
+
 class ControllerLease(_Object, tag="controller_lease", kw_only=True):
     """The Lease of the controller manager or of an autoscaler. A collector sends it only when its state changes."""
 
@@ -393,6 +436,7 @@ class Namespace(_Object, tag="namespace", kw_only=True):
     labels: dict[str, str] = {}
     # Read on kube-system: until when the cluster is under maintenance.
     maintenance_until: float | None = None
+    gone: bool = False
 
 
 Fit = Literal["fits", "never", "full", "fragmented", "blocked", "unknown"]
@@ -490,9 +534,11 @@ class Expected(_Part, tag="expected"):
     """The operator expects a live collector for this cluster, so it is a gap if none ever speaks."""
 
 
-_OfWorkloads = Event | Pod | PodListing | WorkloadStatus | Claim | Condition | Listing | Namespace | Explained
+_OfWorkloads = (
+    Event | Pod | PodListing | WorkloadStatus | WorkloadListing | Claim | Condition | Listing | Namespace | Explained
+)
 _OfTheControlPlane = Lease | ControllerLease | Role | Binding | IntendedConfig | AccessReview
-_OfNodes = Node | NodeOutages | OutageCheck | PoolBlocks | PoolCheck | AutoscalerStatus | SavedAt
+_OfNodes = Node | NodeOutages | OutageCheck | PoolBlocks | PoolCheck | AutoscalerStatus | SavedAt | Margin
 KubernetesObject = _OfWorkloads | _OfTheControlPlane | _OfNodes
 Part = LogText | KubernetesObject | Heartbeat | Expected | EndOfInput
 

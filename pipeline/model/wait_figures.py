@@ -7,6 +7,7 @@ from itertools import accumulate, zip_longest
 from msgspec import Struct
 
 from pipeline.model.ids import trace_id
+from pipeline.model.records import Margin
 
 # In seconds. An objective can be any of them.
 BOUNDS = (1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600)
@@ -99,3 +100,4 @@ class WaitReport(Struct, omit_defaults=True, kw_only=True):
     # By owner. A partial report has only the latest slots, and the owners of the pods that were placed lately.
     usual: dict[str, UsualWait] = {}
     is_partial: bool = False
+    margin: Margin | None = None

@@ -87,7 +87,7 @@ def read_object(
             until = parse_rfc3339(mapping(metadata, "annotations").get(MAINTENANCE_ANNOTATION))
             labels = {} if deleted else _chosen_labels(metadata, pass_labels)
             if pass_labels or where["name"] == "kube-system":
-                yield records.Namespace(**where, labels=labels, maintenance_until=until)
+                yield records.Namespace(**where, labels=labels, maintenance_until=until, gone=deleted)
         case "Node":
             yield Node(**where, gone=True) if deleted else _node(item, where)
         case _ if kind in CONTROLLER_KINDS:

@@ -228,10 +228,11 @@ class ClusterState(ClusterClock, omit_defaults=True):
                 self.autoscalers.note_machine(observation, excerpt)
             case records.ControllerLease():
                 self.controller_leases.observe(observation, self.present or 0.0)
-            case records.Namespace(name=str(name)):
+            # What still waits in a namespace that was deleted is its team's.
+            case records.Namespace(name=str(name), gone=False):
                 self.namespace_labels.pop(name, None)
-                if observation.labels and len(self.namespace_labels) < _MOST_NAMESPACES:
-                    self.namespace_labels[name] = observation.labels
+                if observation.labels:
+                    remember(self.namespace_labels, name, observation.labels, _MOST_NAMESPACES)
 
     def note_heartbeat(self, heartbeat: Heartbeat, collector: str) -> None:
         self.see_heartbeat(heartbeat, collector)

@@ -4,7 +4,7 @@ from msgspec import Struct, structs
 
 from pipeline.model.dictionaries import remember
 from pipeline.model.impact import FIRST_PODS, Availability, availability_of
-from pipeline.model.records import WorkloadStatus
+from pipeline.model.records import WorkloadListing, WorkloadStatus
 from pipeline.model.workloads import Workload
 
 _MOST_WORKLOADS = 10_000
@@ -34,6 +34,18 @@ class Controllers(Struct, omit_defaults=True):
             remember(self.statuses, key, (status, now), _MOST_WORKLOADS)
         elif status.has_run and status.created and now - status.created < FIRST_PODS:
             remember(self.young, key, status.created, _MOST_YOUNG)
+
+    def outdated_by(self, listing: WorkloadListing) -> list[WorkloadStatus]:
+        """What the workloads that changed while no collector ran would have said."""
+        unsettled, settled = set(listing.unsettled), listing.settled and set(listing.settled)
+        known = (status for status, _ in self.statuses.values() if status.kind == listing.kind)
+        return [
+            structs.replace(each, available=each.desired or 0, is_updating=False, has_all_pods=True, creation_error="")
+            if settled is None or each.ref.key in settled
+            else WorkloadStatus(source=each.source, namespace=each.namespace, name=each.name, kind=each.kind, gone=True)
+            for each in known
+            if each.ref.key not in unsettled
+        ]
 
     def availability(self, workload: Workload, waits_since: float) -> Availability | None:
         """A workload that is found to be new stays so until it has a replica, whatever keeps its later pods waiting."""

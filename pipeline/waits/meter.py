@@ -12,9 +12,9 @@ from msgspec import Struct, field
 
 from pipeline.model.dictionaries import remember
 from pipeline.model.ids import fingerprint
-from pipeline.model.records import Heartbeat, Listing, Pod
+from pipeline.model.records import Heartbeat, Listing, Margin, Pod
 from pipeline.model.times import DAY, MINUTE
-from pipeline.model.wait_figures import GATED, NO_CAUSE, PLACEHOLDER, WaitingPods, count_in, owner_of
+from pipeline.model.wait_figures import GATED, NO_CAUSE, PLACEHOLDER, WaitingPods, count_in, owner_of, split_owner
 from pipeline.waits.totals import WaitTotals
 
 MOST_PODS, _MOST_LEFT, _MOST_GAPS = 20_000, 15_000, 50
@@ -26,6 +26,9 @@ _FINDING = 45.0
 _REPEATED = 2 * MINUTE
 # A collector sends every pending pod again within half an hour.
 _RELISTED = 45 * MINUTE
+# While pods wait, a collector sends a heartbeat each second.
+_PAUSE = 6.0
+_EVENT_LAG, _MOST_EVENTS = 3.0, 5_000
 _CHARGE_SECONDS, _PODS_A_SECOND = 2.0, 2_000
 # Among those that left, this marks a pod that has been counted as placed.
 _COUNTED = -1.0
@@ -45,6 +48,8 @@ class Uncreated(NamedTuple):
     owner: str
     since: float
     pods: int
+    # Other pods of the workload may wait for something else.
+    reason: WaitReason | None = None
 
 
 class WaitReasons(NamedTuple):
@@ -56,6 +61,7 @@ class WaitReasons(NamedTuple):
 
 class MeteredPod(Struct, array_like=True, gc=False):
     workload: str
+    # With the pod's own labels alone, since those of its namespace can come later, or change.
     owner: str
     created: float
     charged_until: float
@@ -73,6 +79,12 @@ class MeterState(Struct, omit_defaults=True):
     vouched: float = 0.0
     gaps: list[tuple[float, float]] = []
     pods: dict[str, MeteredPod] = {}
+    # Pods whose binding was heard of, with that time. Their event may yet say that it was earlier.
+    placing: dict[str, tuple[MeteredPod, float]] = {}
+    # The times of the events that came before that news.
+    scheduled: dict[str, float] = {}
+    # A margin is no wait, but goes to the same readers.
+    margin: Margin | None = None
     # For pods that lately left, by a digest: the time of the last heartbeat then, and how far each was charged.
     left: dict[str, tuple[float, float]] = {}
     # For the workloads that have pods past the bound: how far those have been charged.
@@ -108,13 +120,36 @@ class WaitMeter:
             known = MeteredPod(pod.workload.key, "", pod.created, start, 0.0)
             if is_pending and len(state.pods) < MOST_PODS:
                 state.pods[key] = known
-        namespace, known.heard = pod.namespace or "", max(state.vouched, pod.time)
-        known.owner = owner_of(namespace, self._labels.get(namespace, {}) | pod.labels)
-        if pod.state in ("bound", "gone"):
+        known.owner, known.heard = owner_of(pod.namespace or "", pod.labels), max(state.vouched, pod.time)
+        if pod.state == "bound" and pod.placed is None and int(pod.time) > pod.created:
+            self._place(key, known, pod.time)
+        elif pod.state in ("bound", "gone"):
             # Kubernetes dates a creation in whole seconds, so the end is taken in the same way.
             self._leave(key, known, pod.placed or int(pod.time), is_placed=pod.state == "bound")
         else:
             known.own_cause = GATED if pod.state == "gated" else PLACEHOLDER if pod.role == "placeholder" else None
+
+    def see_scheduled(self, key: str, time: float) -> None:
+        """The scheduler's event. A collector that is behind hears of a binding late, and the watch does not date it."""
+        if key in self.state.placing:
+            pod, heard = self.state.placing.pop(key)
+            self._leave(key, pod, int(min(time, heard) if time >= pod.created else heard), is_placed=True)
+        else:
+            remember(self.state.scheduled, key, time, _MOST_EVENTS)
+
+    def _place(self, key: str, pod: MeteredPod, heard: float) -> None:
+        state = self.state
+        if earlier := state.placing.pop(key, None):
+            self._leave(key, earlier[0], int(earlier[1]), is_placed=True)
+        state.pods.pop(key, None)
+        self._remember(key, pod, _COUNTED)
+        state.placing[key] = pod, heard
+        if (time := state.scheduled.pop(key, 0.0)) >= pod.created or len(state.placing) > MOST_PODS:
+            self.see_scheduled(key, time)
+
+    def _whose(self, pod: MeteredPod) -> str:
+        namespace, own = split_owner(pod.owner)
+        return owner_of(namespace, self._labels[namespace] | own) if namespace in self._labels else pod.owner
 
     def see_first_list(self, listing: Listing) -> None:
         """A pod that it lacks is not known to have waited past the last heartbeat."""
@@ -127,6 +162,13 @@ class WaitMeter:
         state, now = self.state, heartbeat.time
         if "pods" not in heartbeat.covers or now <= state.vouched:
             return
+        # The news of what happened in a pause may come just after this heartbeat.
+        is_behind = heartbeat.catching_up or (bool(state.pods) and 0 < state.vouched < now - _PAUSE)
+        for key, (_, heard) in list(state.placing.items()):
+            if now - heard > _EVENT_LAG:
+                self.see_scheduled(key, heard)
+        if state.scheduled:
+            state.scheduled = {key: time for key, time in state.scheduled.items() if state.vouched - time < REACH}
         if state.vouched and now - state.vouched > REACH:
             state.gaps = [*state.gaps[1 - _MOST_GAPS :], (state.vouched, now)]
             state.left = {digest: (at + now - state.vouched, charged) for digest, (at, charged) in state.left.items()}
@@ -135,7 +177,7 @@ class WaitMeter:
             state.gaps = [gap for gap in state.gaps if now - gap[1] < DAY]
             state.totals.forget_old(now)
         state.since, state.vouched = state.since or now, now
-        if self._is_due(now):
+        if self._is_due(now) and not is_behind:
             self._lose([key for key, pod in state.pods.items() if _has_left(pod, heartbeat)])
             # A binding is dated by its whole second, which must not be before what has been charged.
             self._charge_all(heartbeat, int(now) - 1)
@@ -148,6 +190,7 @@ class WaitMeter:
         last, state.charged_at = int(state.charged_at or now) - 1, now
         before = {each.workload for each in state.waiting}
         groups: dict[tuple[str, str], WaitingPods] = {}
+        whose: dict[str, str] = {}
         due: Counter[tuple[str, str, float]] = Counter()
 
         def count(workload: str, owner: str, reason: WaitReason, since: float, pods: int = 1) -> None:
@@ -156,14 +199,19 @@ class WaitMeter:
             count_in(group.ages, now - since, pods)
 
         for pod in state.pods.values():
-            count(pod.workload, pod.owner, reason := _reason(pod, reasons), pod.created)
+            count(
+                pod.workload,
+                owner := whose.get(pod.owner) or whose.setdefault(pod.owner, self._whose(pod)),
+                reason := _reason(pod, reasons),
+                pod.created,
+            )
             if pod.charged_until < until and (reason.cause != NO_CAUSE or now - pod.created >= _FINDING):
-                due[reason.cause, pod.owner, pod.charged_until] += 1
+                due[reason.cause, owner, pod.charged_until] += 1
                 _note(pod, reason, until)
         unfollowed = self._past_the_bound(heartbeat)
         state.unfollowed = dict.fromkeys(unfollowed, until)
         for workload, pods in (self._uncreated(reasons) | unfollowed).items():
-            reason = reasons.known.get(workload, WaitReason(NO_CAUSE))
+            reason = pods.reason or reasons.known.get(workload, WaitReason(NO_CAUSE))
             count(workload, pods.owner, reason, pods.since, pods.pods)
             # Nothing shows that these waited through a gap.
             start = max(last if workload in before else until - _FINDING, pods.since, state.since, until - _FINDING)
@@ -191,17 +239,18 @@ class WaitMeter:
         return found
 
     def _leave(self, key: str, pod: MeteredPod, time: float, *, is_placed: bool) -> None:
-        state, waited = self.state, max(time - pod.created, 0.0)
-        state.pods.pop(key, None)
+        state, waited, owner = self.state, max(time - pod.created, 0.0), self._whose(pod)
+        if state.pods.get(key) is pod:
+            del state.pods[key]
         # Most pods are placed at once, and are not worth asking about.
         if time > pod.charged_until:
             reason = _reason(pod, self._reasons()) if waited > 1 or pod.own_cause else WaitReason(NO_CAUSE)
-            state.totals.charge(reason.cause, pod.owner, pod.charged_until, time)
+            state.totals.charge(reason.cause, owner, pod.charged_until, time)
             _note(pod, reason, time)
         cause = max(pod.causes, key=pod.causes.__getitem__, default=NO_CAUSE)
-        state.totals.count(cause, pod.owner, waited, time, pod.incident, is_placed=is_placed)
+        state.totals.count(cause, owner, waited, time, pod.incident, is_placed=is_placed)
         self._remember(key, pod, _COUNTED)
-        self.placed_for.add(pod.owner)
+        self.placed_for.add(owner)
 
     def _lose(self, keys: list[str]) -> None:
         """Nothing says when or how these left. The collector may still find that one was placed."""

@@ -24,7 +24,7 @@ class WaitReporter:
         age = abs(state.vouched - (sent_at or 0.0))
         if not state.since or (is_current and age < _SHORT_PAUSE and self._outline is not False):
             return None
-        outline = is_current and [(each.workload, each.cause, sum(each.ages)) for each in state.waiting]
+        outline = is_current and (state.margin, [(each.workload, each.cause, sum(each.ages)) for each in state.waiting])
         is_busy = bool(state.waiting or meter.placed_for) and is_current
         if outline == self._outline and not (is_busy and age >= _LONG_PAUSE):
             return None
@@ -48,4 +48,5 @@ class WaitReporter:
             coarse={slot: dict(each) for slot, each in totals.coarse.items() if slot + COARSE_SLOT > start},
             usual={owner: each for owner, each in usual if each.week},
             is_partial=start > 0,
+            margin=state.margin,
         )

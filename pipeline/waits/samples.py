@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from pipeline.model.records import Margin
 from pipeline.model.wait_figures import BOUNDS, OTHER, WaitHistogram, added, cumulative, owner_of, split_owner
 from pipeline.waits.meter import MeterState
 from pipeline.waits.totals import MOST_HISTOGRAMS, MOST_SERIES
@@ -31,6 +32,8 @@ class WaitSamples(NamedTuple):
     longest: Mapping[Series, float]
     # By series, and by the seconds that the pods have waited longer than.
     overdue: Mapping[tuple[Series, int], float]
+    # None once it is out of date.
+    margin: Margin | None
 
 
 def samples_of(cluster: str, state: MeterState, *, is_current: bool) -> WaitSamples:
@@ -59,7 +62,8 @@ def samples_of(cluster: str, state: MeterState, *, is_current: bool) -> WaitSamp
         overdue.update(
             {(team, bound): pods - count for bound, count in zip(BOUNDS, within, strict=True) if pods > count}
         )
-    return WaitSamples(cluster, state.since, placed, deleted, seconds, waiting, longest, overdue)
+    margin = state.margin if is_current and state.margin and state.vouched < state.margin.valid_until else None
+    return WaitSamples(cluster, state.since, placed, deleted, seconds, waiting, longest, overdue, margin)
 
 
 def _series(key: str) -> Series:

@@ -8,6 +8,7 @@ from pipeline.model.times import DAY, HOUR
 from pipeline.model.wait_figures import (
     COARSE_SLOT,
     FINE_SLOT,
+    NO_CAUSE,
     OTHER,
     Counts,
     Slots,
@@ -20,7 +21,7 @@ from pipeline.model.wait_figures import (
     split_owner,
 )
 
-MOST_SERIES, MOST_HISTOGRAMS, MOST_OWNERS = 500, 100, 100
+MOST_SERIES, MOST_HISTOGRAMS, MOST_OWNERS = 500, 200, 300
 _FINE_SPAN = 2 * HOUR
 _QUARTER = int(DAY / 4)
 
@@ -65,9 +66,10 @@ class WaitTotals(Struct, omit_defaults=True):
         histograms, labels = self.placed if is_placed else self.deleted, split_owner(owner)[1]
         key = f"{cause} {owner_of('', labels)}"
         if key not in histograms and len(histograms) >= MOST_HISTOGRAMS:
-            key = (
-                f"{cause} {owner_of('', dict.fromkeys(labels, OTHER) if len(histograms) < 2 * MOST_HISTOGRAMS else {})}"
-            )
+            # A team that has had pods keeps its slow ones, and it is their cause that is given up.
+            is_known = f"{NO_CAUSE} {owner_of('', labels)}" in self.placed
+            rest = dict.fromkeys(labels, OTHER) if len(histograms) < 3 * MOST_HISTOGRAMS else {}
+            key = f"{OTHER} {owner_of('', labels)}" if is_known else f"{cause} {owner_of('', rest)}"
         histogram = histograms.get(key) or histograms.setdefault(key, WaitHistogram())
         count_in(histogram.counts, waited)
         histogram.seconds += waited

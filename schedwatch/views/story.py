@@ -84,7 +84,9 @@ def who_waited(incident: Incident, ends: wording.Ends) -> list[WaitingWorkload]:
             is_waiting = each.state == "firing" and wait.until is None
             impact, how_long = "down" if wait.was_down else None, waited(wait.since, now if is_waiting else wait.until)
             rows[wait.workload] = WaitingWorkload(wait.workload, each, wait.since, how_long, is_waiting, impact)
-    own = (each for each in incident.diagnoses[1:] if is_about_a_workload(each))
+    own = filter(
+        is_about_a_workload, incident.diagnoses[incident.root.state == "firing" or bool(incident.root.waits) :]
+    )
     # A workload can have several episodes in one incident. The one that fires, or else the last, speaks for it.
     for each in sorted(own, key=lambda each: (each.state == "firing", each.resolution != "superseded")):
         name, is_waiting = wording.subject(each) or "unnamed pods", each.state == "firing"

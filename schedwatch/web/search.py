@@ -17,6 +17,8 @@ _MOST_WORDS = 20
 _LONGEST_QUERY = 2000
 # Labels are often pasted as Alertmanager shows them: {alertname="X", cluster="y"}.
 _QUOTES = re.compile("[\"'`]")
+# An incident lists its pods and nodes by name, and has no label for each.
+_NAMED = re.compile(r"(?<![\w./-])(?:pod|node)=")
 _WORD = re.compile(r"[^\s,{}]+")
 # These name every member. A member is to be found by its own cluster's name alone.
 _FACTS_NOT_SEARCHED = ("clusters", "firing_clusters", "members", "member_traces")
@@ -102,7 +104,9 @@ class Search:
 
 
 def _words(query: str) -> list[_Word]:
-    return list(map(_Word, _WORD.findall(_QUOTES.sub("", query[:_LONGEST_QUERY].lower()))[:_MOST_WORDS]))
+    return list(
+        map(_Word, _WORD.findall(_NAMED.sub("", _QUOTES.sub("", query[:_LONGEST_QUERY].lower())))[:_MOST_WORDS])
+    )
 
 
 def _workloads(diagnosis: Diagnosis) -> list[str]:

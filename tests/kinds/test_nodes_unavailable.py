@@ -178,3 +178,16 @@ def test_an_outage_that_has_ended_names_all_that_waited_in_turn_and_its_stranded
     cluster.after(190, report, cluster)
     facts = fleet.run(200).only(INCIDENT).facts
     assert (facts["workloads"], facts["stranded"]) == (["shop/api", "shop/web"], ["shop/db-0"])
+
+
+def test_an_alert_stays_while_the_pods_of_nodes_that_went_down_since_have_yet_to_be_evicted(cluster, fleet):
+    outage = lose(cluster, 1)
+    (pods,) = displace(cluster, outage, "web")
+    fleet.run(60)
+    report(cluster, structs.replace(outage, node_count=13))
+    fleet.run(20)
+    report(cluster, structs.replace(outage, node_count=12))
+    cluster.make_room(pods)
+    assert fleet.run(200).firing == [INCIDENT]
+    assert " were not ready. 1 came back." in fleet.only(INCIDENT).summary
+    assert fleet.run(200).firing == []

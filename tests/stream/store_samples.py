@@ -74,6 +74,14 @@ def _rare_parts():
         records.PoolBlocks(source="nodes", time=START, blocks=[block], pools=["general"], checks_follow=True),
         records.PoolCheck(source="nodes", time=START, workload=Workload("shop", "web"), block="a", joining="n2"),
         records.AutoscalerStatus(source="api", groups=[records.NodeGroup("general", True, START)]),
+        records.WorkloadListing(source="deployments", kind="Deployment", unsettled=["shop/web"], settled=["shop/api"]),
+        records.Margin(
+            source="nodes",
+            time=START,
+            valid_until=START + 60,
+            trials=[records.LossTrial("zone", "a", False, 3, 1, ["shop/web"], 2)],
+            pools=[records.PoolUse("general", 3, 0.8, 0.5)],
+        ),
         records.SavedAt(source="nodes", time=START),
         records.ControllerLease(
             source="api", name="cluster-autoscaler", duration=15, renewed=START, overdue_since=START

@@ -6,9 +6,11 @@ import shutil
 
 import pytest
 
+from schedwatch.views import story
+from schedwatch.views.incidents import group_incidents
 from tests.commands.running import RECORDED, run
 from tests.kinds.test_pools import event, lease, node, pod
-from tests.simulation import lines
+from tests.simulation import happenings, lines
 from tests.simulation.cluster import START, Cluster
 from tests.simulation.fleet import Fleet
 from tests.simulation.tenant import stamp
@@ -76,7 +78,7 @@ def test_only_a_fleets_report_has_contents(tmp_path, form, heading):
     assert heading not in run("diagnose", tmp_path / case, f"--format={form}").out
 
 
-@pytest.mark.parametrize(("revision", "ending"), [("5f6b7c8d9f", "Replaced by a new revision"), (None, "Gone")])
+@pytest.mark.parametrize(("revision", "ending"), [("5f6b7c8d9f", "Replaced"), (None, "Gone")])
 def test_a_workload_whose_fix_replaced_its_pods_has_recovered(revision, ending):
     cluster = Cluster()
     fleet, stuck = Fleet(cluster).run(20), cluster.submit("web", 1, lines.NO_CPU)
@@ -100,3 +102,15 @@ def test_an_outage_of_the_api_server_lasts_beyond_the_exit_of_the_scheduler(tmp_
     second = [(205, lines.starting("v1.34.3")), (206, lines.SEEKING), (207, lines.ACQUIRED)]
     (tmp_path / "scheduler.log").write_text("".join(lines.klog(START + at, text, "E") for at, text in first + second))
     assert re.search(r"to [\d:]+ UTC, for 106 s", run("diagnose", tmp_path).out)
+
+
+def test_a_rollout_that_is_taken_back_has_recovered_and_says_who_waited():
+    cluster = Cluster()
+    fleet, pods = Fleet(cluster).run(20), happenings.stuck(cluster, "web", "rollout")
+    fleet.run(60)
+    cluster.delete(pods)
+    happenings.status(cluster, "Deployment", "web", desired=3, available=3, has_all_pods=True)
+    ended = fleet.run(60).only("failed_scheduling")
+    assert (ended.resolution, "Replaced after" in ended.summary) == ("recovered", True)
+    (incident,) = group_incidents([ended])
+    assert [each.name for each in story.who_waited(incident, {})] == ["shop/web"]

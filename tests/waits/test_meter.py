@@ -102,16 +102,42 @@ def test_a_pod_is_counted_under_the_cause_that_it_waited_for_longest(cluster, fl
     assert scrape(fleet, f"{PLACED}_count") == {"node_selector": 1}
 
 
-def refuse_creation(cluster, **fields):
+def refuse_creation(cluster, name="web", **fields):
     refusal = {"creation_error": WEBHOOK, "creation_error_since": cluster.now}
-    happenings.status(cluster, "Deployment", "web", desired=6, missing_pods=6, **refusal, **fields)
-    happenings.tell(cluster, "ReplicaSet", "web-7d9c8b6f54", "FailedCreate", WEBHOOK)
+    happenings.status(cluster, "Deployment", name, desired=6, missing_pods=6, **refusal, **fields)
+    happenings.tell(cluster, "ReplicaSet", f"{name}-7d9c8b6f54", "FailedCreate", WEBHOOK)
 
 
 def test_the_time_for_which_pods_were_refused_creation_counts(cluster, fleet):
     refuse_creation(cluster)
-    fleet.run(100)
-    assert (scrape(fleet, WAITING), scrape(fleet, CHARGED)) == ({"admission": 6}, {"admission": about(100, 6)})
+    cluster.submit("web", 2, lines.NO_MATCH)
+    assert scrape(fleet.run(100), WAITING) == {"admission": 6, "node_selector": 2}
+    assert scrape(fleet, CHARGED)["admission"] == about(100, 6)
+
+
+@pytest.mark.parametrize("event_is_first", [True, False])
+def test_a_collector_that_is_behind_adds_nothing_to_a_wait(cluster, fleet, event_is_first):
+    pods = cluster.submit("web")
+    cluster.pending.remove(pods)
+    told = [
+        lambda: cluster.send(structs.replace(pods.pods[0], state="bound", time=cluster.now)),
+        lambda: happenings.tell(cluster, "Pod", pods.pods[0].name, "Scheduled", "", age=cluster.now - START - 21.5),
+    ]
+    cluster.is_collected = False
+    fleet.run(10)
+    cluster.is_collected = True
+    for tell in told[::-1] if event_is_first else told:
+        tell()
+        fleet.run(2)
+    assert (scrape(fleet.run(10), f"{PLACED}_sum"), scrape(fleet, CHARGED)) == ({"none": 1}, {"none": 1})
+
+
+def test_a_wait_has_its_namespaces_labels_whenever_those_are_heard_of_and_after_its_deletion(cluster, fleet):
+    cluster.submit("web", 1, lines.NO_CPU)
+    cluster.send(Namespace(source="namespaces", name="shop", labels={"team": "web"}))
+    cluster.after(40, cluster.send, Namespace(source="namespaces", name="shop", gone=True))
+    assert scrape(fleet.run(60), CHARGED, "team") == {"web": about(60)}
+    assert [each.labels["team"] for each in fleet.alerts] == ["web"]
 
 
 @pytest.mark.parametrize("on", ["namespace", "pods"])
@@ -167,13 +193,15 @@ def test_series_are_bounded_and_the_rest_is_other(cluster, fleet, monkeypatch):
     for module in ("totals", "samples"):
         monkeypatch.setattr(f"pipeline.waits.{module}.MOST_SERIES", 20)
         monkeypatch.setattr(f"pipeline.waits.{module}.MOST_HISTOGRAMS", 10)
+    cluster.submit("quick", labels={"team": "t24"})
+    fleet.run(10)
     for number in range(25):
         pods = cluster.submit("web", 1, lines.NO_CPU, namespace=f"n{number}", labels={"team": f"t{number}"})
         cluster.after(60, cluster.make_room, pods)
     fleet.run(50)
     assert (len(samples(fleet, WAITING)), scrape(fleet, WAITING, "namespace")["other"]) == (21, 5)
     by_team = scrape(fleet.run(30), f"{PLACED}_count", "team")
-    assert (len(by_team), by_team["other"]) == (11, 15)
+    assert (len(by_team), by_team["other"], by_team["t24"]) == (11, 15, 2)
 
 
 def test_pods_past_the_bound_are_counted_from_the_collectors_sums(cluster, fleet, monkeypatch):

@@ -8,7 +8,7 @@ from msgspec import structs
 from connectors.sources.kubernetes.errors import ApiError
 from connectors.sources.kubernetes.reader import ClusterAccess, Reader, key_of
 from connectors.sources.kubernetes.resource import Resource, Use
-from pipeline.model.records import Claim, Condition, KubernetesObject, Listing, Part, WorkloadStatus
+from pipeline.model.records import Claim, Condition, KubernetesObject, Listing, Part, WorkloadListing, WorkloadStatus
 from pipeline.parse.fields import Json
 from pipeline.parse.objects import read_object
 
@@ -55,6 +55,15 @@ class WorkloadStatuses(ChangeReader):
 
     def is_wanted(self, part: KubernetesObject) -> bool:
         return isinstance(part, WorkloadStatus) and part.is_worth_keeping
+
+    async def list_ended(self, keys: set[str]) -> Iterable[Part]:
+        """An earlier run may have sent a workload that has since got its pods, or been deleted."""
+        parts = list(await super().list_ended(keys))
+        if self.followed_at is None and len(self.sent) <= _MOST_LISTED:
+            settled = sorted(keys - self.sent.keys()) if len(keys) <= 2 * _MOST_LISTED else None
+            kind, source = self.resource.kind, self.resource.plural
+            parts.append(WorkloadListing(source=source, kind=kind, unsettled=list(self.sent), settled=settled))
+        return parts
 
 
 IMPACT = Use("the impact on a workload, and whether a CronJob is suspended", WorkloadStatuses)

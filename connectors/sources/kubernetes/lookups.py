@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from connectors.sources.kubernetes.errors import ApiError, NotFoundError
 from connectors.sources.kubernetes.reader import ClusterAccess
 from connectors.sources.kubernetes.resource import LOOKUPS
 from connectors.sources.kubernetes.resources import BY_KIND, BY_USE
+from connectors.sources.live.positions import EventsPosition
 from pipeline.model.records import Claim, Condition, Event, Part, Pod, WorkloadStatus
 from pipeline.model.times import MINUTE
 from pipeline.parse.fields import Json
@@ -76,6 +78,8 @@ class Lookups:
                 self._feed.fell_behind()
 
     async def run(self) -> None:
+        if any(isinstance(each, EventsPosition) for each in self._cluster.feeds.saved.values()):
+            await self._recall()
         while True:
             await asyncio.sleep(0.5)
             now = self._cluster.client.now()
@@ -86,6 +90,12 @@ class Lookups:
                     self._questions.pop(about, None)
             if all(question.was_asked or question.due > now for question in self._questions.values()):
                 self._feed.caught_up()
+
+    async def _recall(self) -> None:
+        """An earlier run's questions are lost, and its events are not read again."""
+        with suppress(ApiError):
+            async for item in self._cluster.client.items("/api/v1/events", fieldSelector="reason=FailedCreate"):
+                self.see(list(read_object(item, "events")))
 
     async def _ask(self, about: _ObjectName, question: _Question) -> bool:
         """Says whether to ask again."""

@@ -133,7 +133,8 @@ monitoring:
   # A ConfigMap with the label that Grafana's dashboard sidecar looks for.
   dashboard: false
   labels: {}
-  # With prometheusRule: "PERCENT of pods have a node within SECONDS". Another entry takes what it lacks from `default`.
+  # With prometheusRule: "PERCENT of pods have a node within SECONDS". Another entry takes the rest from `default`,
+  # and is enabled whether or not that is.
   objectives:
     default:
       enabled: true

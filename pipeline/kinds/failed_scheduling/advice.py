@@ -92,7 +92,7 @@ def _sentences(
         # Ages in a paste are too coarse to subtract, and rows with no age are only put in order.
         is_measured = episode.longest_wait >= 0.1 and to_datetime(episode.started) is not None
         waited = f" after {describe_duration(episode.longest_wait)}" if is_measured else ""
-        ending = "Replaced by a new revision" if episode.was_replaced else _ENDINGS.get(episode.phase, "Gone")
+        ending = "Replaced" if episode.was_replaced else _ENDINGS.get(episode.phase, "Gone")
         yield f"{ending}{waited}."
         if episode.phase == "expired":
             yield "That is no sign of recovery: this source does not report pods that go on waiting."

@@ -98,6 +98,8 @@ class FailedSchedulingDetector(RefusedPodTracker):
                 self.learn_from(episode, observation)
             case seen.PodGone(pod=pod):
                 self.depart(pod, excerpt, "delete")
+            case WorkloadStatus():
+                self._see_rollout_end(observation)
             case seen.PodPreempted(preemptor=PodRef() as pod):
                 store.touch_each(filter(None, [store.by_member.get(self.cluster.nominations.named(pod).key)]))
             case WorkloadStatus(kind="CronJob"):
@@ -159,6 +161,20 @@ class FailedSchedulingDetector(RefusedPodTracker):
             episode.was_replaced = episode.any_recovered = True
             self.end(episode, "recover")
         return super().judge(episode)
+
+    def fill_vacancy(self, workload: Workload, excerpt: Excerpt) -> None:
+        vacant = [each for each in self.store.with_workload(workload.key) if each.vacancy and not each.any_recovered]
+        super().fill_vacancy(workload, excerpt)
+        for episode in vacant:
+            episode.was_replaced |= episode.phase == "recovered" and workload.kind == "Deployment"
+
+    def _see_rollout_end(self, status: WorkloadStatus) -> None:
+        """A rollback places no pod: the one that waits is deleted, and the old ones are all that is wanted."""
+        is_whole = status.kind == "Deployment" and status.desired and not (status.gone or status.is_worth_keeping)
+        for episode in self.store.with_workload(status.workload.key) if is_whole else ():
+            if episode.is_open and episode.availability and episode.availability.impact == "rollout":
+                episode.was_replaced = not episode.any_recovered
+                episode.any_recovered = True
 
     def _was_replaced(self, episode: RefusedPods) -> bool:
         """A rollout places its new pod before it deletes the old one that waits."""

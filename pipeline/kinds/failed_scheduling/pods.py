@@ -21,6 +21,7 @@ from pipeline.state.pods import CLOCK_GRAIN, KnownPod
 
 # A scheduler tries a refused pod again, and logs that, at least every five minutes.
 _LOGGED_RETRY = 15 * MINUTE
+_LONGEST_LAG = 10.0
 
 
 class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
@@ -47,6 +48,8 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
         if self.cluster.pods.left_after(key, time):
             return None
         episode = self.store.by_member.get(key)
+        if episode is None and not refusal.is_current and self._was_gone_since(key, time):
+            return None
         if episode and key not in self.cluster.pods.pending and _is_retry(refusal, time, episode):
             member = episode.members[key]
             member.heard = episode.verdict_time = episode.updated = time
@@ -76,6 +79,11 @@ class RefusedPodTracker(MemberDetector[RefusedPods, Verdict]):
         episode.evidence.add(excerpt)
         self.store.touch(episode)
         return episode
+
+    def _was_gone_since(self, key: str, time: float) -> bool:
+        """A restart reads old events again. A collector that has since vouched for the pods did not have this one."""
+        pods, vouched = self.cluster.pods, self.cluster.covered("pods").latest
+        return vouched is not None and vouched - time > _LONGEST_LAG and not (key in pods.pending or pods.overflowed)
 
     def _is_overruled(self, refusal: PodRefused, time: float, member: Member, verdict: Verdict) -> bool:
         """What the scheduler last said of a pod stands against an autoscaler's words, and an older or cut message."""

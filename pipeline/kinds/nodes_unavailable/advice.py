@@ -42,7 +42,7 @@ def change_of(outage: NodeOutage) -> RecentChange:
 def summary(outage: NodeOutage, facts: NodeOutageFacts, most_workloads: int) -> str:
     """`most_workloads` is how many have waited, if it has alerted."""
     is_one, is_open = outage.node_count == 1, facts.still_away > 0
-    is_present = is_open and outage.cause != "removed"
+    is_present = is_open and outage.cause != "removed" and facts.still_away >= outage.node_count
     verb = ("is" if is_one else "are") if is_present else ("was" if is_one else "were")
     sentences = [f"{_nodes(outage, facts.nodes_total)} {verb} {_STATES[outage.cause]}."]
     if outage.are_joining and is_open:

@@ -21,6 +21,8 @@ from pipeline.model.workloads import Workload
 
 # Nodes come back one by one. An alert that followed each step would be a new alert each time.
 _NARROWS_AFTER = 5 * MINUTE
+# By default a pod leaves a node that is not ready after five minutes.
+_EVICTION = 6 * MINUTE
 _MOST_NAMES = 50
 _MOST_WAITED = 5_000
 
@@ -54,6 +56,8 @@ class OutageEpisode(Episode, kw_only=True, omit_defaults=True):
     nodes_total: int
     # It stays set until the outage narrows, or the first replacement node would page again at a lower severity.
     is_large: bool = False
+    # When more nodes last went down while it had an alert.
+    widened_at: float | None = None
     # The worst of the whole episode: its nodes, the keys of all workloads that waited, and its most stranded pods.
     worst: NodeOutage
     waited: dict[str, None] = {}
@@ -96,6 +100,9 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
                 known = episode.latest
                 outage = structs.replace(outage, stranded=known.stranded, stranded_count=known.stranded_count)
             episode.take("open")
+            is_alerting = episode.publication is not None and episode.publication.decision.severity != "info"
+            if is_alerting and outage.node_count > episode.latest.node_count and not outage.are_joining:
+                episode.widened_at = time
             if episode.widest == episode.latest:
                 episode.widest_at = time
             if outage != episode.latest:
@@ -149,9 +156,14 @@ class NodesUnavailableDetector(Detector[OutageEpisode]):
         hold = self.policy.stranded_hold
         late = [pod for pod in stranded if is_open and cluster.is_short_hold_over(pod.since, hold)]
         overdue = {_stateful_set_of(pod): pod.since for pod in late}
+        widened_at = episode.widened_at if is_open and outage.cause == NOT_READY.name else None
+        # The pods of those nodes have yet to be evicted, so it is too early to say that nothing waits.
+        is_unsettled = (
+            widened_at is not None and episode.latest.node_count > 1 and not cluster.is_over(widened_at, _EVICTION)
+        )
         return Finding(
             outage.cause,
-            when_pods_wait if overdue else "info",
+            when_pods_wait if overdue or is_unsettled else "info",
             _subject(outage),
             scope=Scope(workloads=tuple(episode.workloads.values())),
             impact=cluster.worst_off(overdue, hold)[0],

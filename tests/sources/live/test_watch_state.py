@@ -1,7 +1,9 @@
 """What `watch` finds in its state folder when it starts."""
 
 import json
+import shutil
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -9,11 +11,12 @@ from msgspec import structs
 
 from connectors.errors import ServiceError
 from connectors.journal import Journal, open_journal
-from pipeline.model.records import Heartbeat, Listing
+from pipeline.model.records import Event, Heartbeat, Listing, WorkloadListing
 from tests.simulation import lines
 from tests.simulation.cluster import START, Cluster
 from tests.sinks.support import StandIn
 from tests.sources.live.watching import watch
+from tests.waits.test_meter import refuse_creation
 
 
 @pytest.fixture
@@ -56,6 +59,41 @@ def test_what_ended_meanwhile_is_resolved_under_its_id_and_its_history_is_kept(r
     assert run([])[1].incident_with(alert.id).root == end
 
 
+def test_the_events_of_a_pod_that_went_in_an_earlier_stop_raise_nothing(run, cluster):
+    run(until(cluster, 100))
+    until(cluster, 130)
+    (pods := cluster.pending[0]).judged = False
+    events = [part for each in until(cluster, 140) for part in each.parts if isinstance(part, Event)]
+    cluster.delete(pods)
+    for seconds in (160, 220):
+        first, second, *rest = relisted(cluster, seconds)
+        second = structs.replace(second, parts=[*events, *second.parts])
+        shown, _ = run([first, second, *rest, *until(cluster, seconds + 50)])
+    assert (len(events), shown) == (3, [])
+
+
+@pytest.mark.parametrize(("settled", "resolution"), [(["shop/api"], "recovered"), ([], "deleted")])
+def test_a_refusal_that_ended_meanwhile_is_resolved(run, settled, resolution):
+    cluster = Cluster("prod")
+    cluster.at(10, refuse_creation, cluster, "api")
+    (*_, alert), _ = run(until(cluster, 60))
+    first, second, *rest = relisted(cluster, 100)
+    second.parts.insert(0, WorkloadListing(source="deployments", kind="Deployment", settled=settled))
+    (*_, end), _ = run([first, second, *rest])
+    assert (alert.alerting, end.id, end.resolution) == (True, alert.id, resolution)
+
+
+def test_a_state_that_has_silently_gone_back_repeats_no_revision(run, cluster, tmp_path):
+    run(until(cluster, 40))
+    shutil.copytree(tmp_path / "state", tmp_path / "older")
+    (*_, alert), _ = run(until(cluster, 100))
+    shutil.copytree(tmp_path / "older", tmp_path / "state", dirs_exist_ok=True)
+    cluster.make_room(cluster.pending[0])
+    time.sleep(2)
+    (*_, end), _ = run(relisted(cluster, 110))
+    assert (end.id, end.state, end.revision > alert.revision) == (alert.id, "resolved", True)
+
+
 def test_a_short_wait_that_ended_meanwhile_never_alerts(run, cluster):
     run(until(cluster, 40))
     cluster.make_room(cluster.pending[0])
@@ -83,7 +121,14 @@ def test_without_its_state_it_finds_the_same_id_and_a_higher_revision(run, clust
     assert ("set aside" in caplog.text) == any((tmp_path / "state").glob("*.damaged-*")) == (damage != "delete")
 
 
-def test_a_sink_gets_what_it_missed_and_nothing_twice(run, cluster):
+def test_a_sink_gets_what_it_missed_and_nothing_that_an_earlier_run_delivered(run, cluster):
+    def run(records, once=run, **options):
+        # A request that a stop cuts off is sent again by the same run, with the same key.
+        earlier = list(hook.accepted)
+        result = once(records, **options)
+        assert set(earlier).isdisjoint(hook.accepted[len(earlier) :])
+        return result
+
     with closing(StandIn()) as hook, closing(StandIn()) as new:
         (*_, alert), _ = run(until(cluster, 100), webhook=[hook.url])
         run(relisted(cluster, 104), webhook=[hook.url, new.url])
@@ -96,8 +141,7 @@ def test_a_sink_gets_what_it_missed_and_nothing_twice(run, cluster):
         run([], webhook=[hook.url])
         taken = [(each["id"], each["state"]) for each in map(json.loads, hook.accepted)]
         assert taken[-1] == (alert.id, "resolved")
-        assert len(set(hook.accepted)) == len(hook.accepted)
-        assert [json.loads(body)["alerting"] for body in new.accepted] == [True]
+        assert [json.loads(body)["alerting"] for body in set(new.accepted)] == [True]
 
 
 def test_a_cluster_that_was_made_again_under_its_name_retires_the_old_one(run, cluster):

@@ -91,7 +91,7 @@ def test_late_pods_are_not_counted_again_when_their_cluster_moves_to_another_wor
     check(scrapes(waiting(330, 3), instance=lambda minute: f"worker-{minute // 4}"), [])
 
 
-def test_the_chart_takes_objectives(check, helm, tmp_path):
+def test_the_chart_takes_objectives(check, helm, tool, tmp_path):
     def rules(**objectives):
         rendered = yaml.safe_load_all(helm("template", monitoring={"prometheusRule": True, "objectives": objectives}))
         groups = next(each for each in rendered if each and each["kind"] == "PrometheusRule")["spec"]["groups"]
@@ -103,7 +103,8 @@ def test_the_chart_takes_objectives(check, helm, tmp_path):
     strict = {"seconds": 60, "percent": 99.9, "teamLabel": "squad", "leastLatePods": 2, "severity": "critical"}
     own = {"objective": "strict", "severity": "critical"}
     expected = [OF_THE_CLUSTER | own, {"alertname": OF_THE_TEAM["alertname"], "squad": "shop"} | own]
-    check(series, expected, rules(strict=strict | {"ignoredCauses": []}))
+    check(series, expected, rules(default={"enabled": False}, strict=strict | {"ignoredCauses": []}))
+    assert "FAILED" not in tool("promtool", "check", "rules", "--lint-fatal", rules(strict=strict))
     for change in ({"clusters": r"batch\.\d+"}, {"ignoredCauses": ["insufficient_resources"]}, {"enabled": False}):
         check(series, [], rules(strict=strict | change))
     check(series, [], rules(strict=strict | {"percent": 90}))

@@ -27,23 +27,25 @@ groups:
             schedwatch_overdue_pods{cluster=~".+", cause!~"placeholder", longer_than="300"}))
       # A pod that still waits counts in every window.
       - record: schedwatch:pods:in_window
-        labels: {window: 5m}
+        labels: {objective: default, window: 5m}
         expr: increase(schedwatch:pods:total{objective="default"}[5m]) or schedwatch:overdue_pods:sum{objective="default"}
       - record: schedwatch:pods:in_window
-        labels: {window: 30m}
+        labels: {objective: default, window: 30m}
         expr: increase(schedwatch:pods:total{objective="default"}[30m]) or schedwatch:overdue_pods:sum{objective="default"}
       - record: schedwatch:pods:in_window
-        labels: {window: 1h}
+        labels: {objective: default, window: 1h}
         expr: increase(schedwatch:pods:total{objective="default"}[1h]) or schedwatch:overdue_pods:sum{objective="default"}
       - record: schedwatch:pods:in_window
-        labels: {window: 6h}
+        labels: {objective: default, window: 6h}
         expr: increase(schedwatch:pods:total{objective="default"}[6h]) or schedwatch:overdue_pods:sum{objective="default"}
       # At a burn rate of 1, the budget lasts exactly as long as the objective's period.
       - record: schedwatch:wait_budget:cluster_burn_rate
+        labels: {objective: default}
         expr: |
           sum by (objective, window, cluster) (schedwatch:pods:in_window{objective="default", outcome!="timely"})
           / (sum by (objective, window, cluster) (schedwatch:pods:in_window) > 0) / (1 - 99 / 100)
       - record: schedwatch:wait_budget:team_burn_rate
+        labels: {objective: default}
         expr: |
           sum by (objective, window, team) (schedwatch:pods:in_window{objective="default", outcome!="timely", team!=""})
           / (sum by (objective, window, team) (schedwatch:pods:in_window) > 0) / (1 - 99 / 100)
@@ -60,7 +62,7 @@ groups:
             and sum by (objective, window, cluster) (schedwatch:pods:in_window{objective="default", outcome!="timely"}) >= 5
           )
         for: 2m
-        labels: {severity: warning}
+        labels: {objective: default, severity: warning}
         annotations:
           summary: >-
             Too many pods in {{ $labels.cluster }} wait longer than 300 s for a node. The budget goes
@@ -77,7 +79,7 @@ groups:
             and sum by (objective, window, team) (schedwatch:pods:in_window{objective="default", outcome!="timely"}) >= 5
           )
         for: 2m
-        labels: {severity: warning}
+        labels: {objective: default, severity: warning}
         annotations:
           summary: >-
             Too many pods of {{ $labels.team }} wait longer than 300 s for a node. The budget goes

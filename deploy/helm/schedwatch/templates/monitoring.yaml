@@ -37,7 +37,7 @@ spec:
     {{- end }}
     {{- range $name, $own := ternary dict .Values.monitoring.objectives (eq .Values.shape "agent") }}
     {{- with mergeOverwrite (deepCopy $.Values.monitoring.objectives.default) $own }}
-    {{- if .enabled }}
+    {{- if dig "enabled" true $own }}
     {{- /* The file is valid as it is, for those who do not use the chart. */}}
     {{- $rules := $.Files.Get "files/objective.yaml" }}
     {{- $rules = $rules | replace "300" (toString (int .seconds)) | replace "1 - 99 /" (printf "1 - %v /" .percent) }}
