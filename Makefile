@@ -3,7 +3,7 @@ PYTEST_ARGS ?=
 LISTEN ?= 127.0.0.1:8080
 # Most tests wait on a real service, so more of them than cores can run at once.
 JOBS ?= 4
-BENCHMARKS ?= diagnose dump collect collector waits stream heartbeat neighbour sizing explain detection memory notify awkward simulation web
+BENCHMARKS ?= diagnose dump collect collector waits stream heartbeat neighbour sizing explain whatif detection memory notify awkward simulation web
 NEWEST_KUBERNETES = 1.37.3
 # The tests start schedwatch hundreds of times, and compiling it anew doubles the cost of each start.
 unexport PYTHONDONTWRITEBYTECODE

@@ -12,11 +12,13 @@ from schedwatch.commands.demo import demo
 from schedwatch.commands.diagnose import diagnose
 from schedwatch.commands.explain import explain
 from schedwatch.commands.key import key
+from schedwatch.commands.mcp import mcp
 from schedwatch.commands.notify import notify
 from schedwatch.commands.process import process
 from schedwatch.commands.repartition import repartition
 from schedwatch.commands.serve import serve
 from schedwatch.commands.watch import watch
+from schedwatch.commands.whatif import whatif
 from schedwatch.notices import notice
 
 _FLAGS_OF_KUBECTL = ("-n", "--namespace", "-o", "--output", "--context", "--kubeconfig")
@@ -27,7 +29,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (diagnose, explain, watch, collect, process, notify, serve, check, key, repartition, demo):
+for command in (diagnose, explain, whatif, mcp, watch, collect, process, notify, serve, check, key, repartition, demo):
     app.command()(command)
 
 

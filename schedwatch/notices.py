@@ -2,8 +2,10 @@
 
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import inf
 
 from pipeline.model.text import printable, shorten
 
@@ -15,12 +17,16 @@ def notice(text: str) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """One line that rewrites itself, on a terminal only."""
-    is_terminal = sys.stderr.isatty()
+def progress(every: float = inf) -> Iterator[Callable[[str], None]]:
+    """One line that rewrites itself on a terminal. Elsewhere it is a notice, once in so many seconds."""
+    is_terminal, due = sys.stderr.isatty(), time.monotonic() + every
 
     def show(text: str) -> None:
-        if is_terminal:
+        nonlocal due
+        if text and not is_terminal and time.monotonic() >= due:
+            due = time.monotonic() + every
+            notice(text)
+        elif is_terminal:
             line = shorten(" ".join(printable(text).split()), shutil.get_terminal_size().columns - 1)
             print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
 

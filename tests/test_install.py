@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from tests.commands.test_mcp import call, data
+from tests.placement.test_whatif import manifest
 from tests.services.cache import require
 from tests.services.processes import CHECKOUT, clean_environment
 from tests.stream.harness import Stream, case_paths, diagnose
@@ -46,11 +48,11 @@ def installed(request, repository, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     if request.param == "wheel":
         run(sys.executable, "-m", "build", "--wheel", "--outdir", folder, repository, cwd=folder)
-        [requirement] = folder.glob("*.whl")
+        [requirement] = (wheel.as_uri() for wheel in folder.glob("*.whl"))
     else:
         requirement = f"git+{repository.as_uri()}"
     run(sys.executable, "-m", "venv", "venv", cwd=folder)
-    run(folder / "venv/bin/pip", "install", "--no-compile", requirement, cwd=folder)
+    run(folder / "venv/bin/pip", "install", "--no-compile", f"schedwatch[mcp] @ {requirement}", cwd=folder)
     return folder / "venv/bin/schedwatch"
 
 
@@ -58,6 +60,16 @@ def test_diagnose_runs_from_a_fresh_install(installed, tmp_path):
     printed = run(installed, "diagnose", "--cluster", "prod", "--format", "json", *CASE, cwd=tmp_path)
     assert printed
     assert {each["id"]: each for each in map(json.loads, printed.splitlines())} == diagnose("prod", CASE)
+
+
+def test_whatif_and_mcp_run_from_a_fresh_install(installed, tmp_path):
+    saved = CHECKOUT / "examples" / "missing-label"
+    words = ("-o", "json", "whatif", "--apply", tmp_path / "web.json", "--from", saved)
+    (tmp_path / "web.json").write_text(json.dumps(manifest(cpu="1m")))
+    printed = json.loads(run(installed.with_name("kubectl-schedwatch"), *words, cwd=tmp_path))
+    asked = {"manifests": (tmp_path / "web.json").read_text(), "paths": ["."]}
+    _, result = call(["--folder", saved], ("whatif", asked), program=[installed])
+    assert (printed["fits"], data(result)["trials"][0]["summary"]) == (True, printed["summary"])
 
 
 def test_the_runbooks_and_the_pages_files_are_installed(installed):

@@ -23,6 +23,7 @@ from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.wait_figures import BOUNDS, WaitHistogram
 from pipeline.waits.samples import WaitSamples
 
+_UNITS = {"seconds": "s", "pods": "{pod}"}
 _CUMULATIVE = export.AggregationTemporality.CUMULATIVE
 
 logger = logging.getLogger(__name__)
@@ -87,7 +88,7 @@ def _as_otlp(metric: WaitMetric, samples: WaitSamples, now: int) -> Iterator[exp
             "histogram": export.Histogram(points, _CUMULATIVE),
             "counter": export.Sum(points, _CUMULATIVE, is_monotonic=True),
         }.get(metric.type, export.Gauge(points))
-        yield export.Metric(metric.name, metric.description, "s" if metric.name.endswith("seconds") else "{pod}", data)  # type: ignore[arg-type]
+        yield export.Metric(metric.name, metric.description, _UNITS.get(metric.name.rpartition("_")[2], ""), data)  # type: ignore[arg-type]
 
 
 def _exemplars(histogram: WaitHistogram) -> list[Exemplar]:

@@ -18,7 +18,7 @@ _RESERVED = dict.fromkeys(("cluster", "namespace", "cause", "le", "longer_than",
 
 
 class WaitMetric(NamedTuple):
-    # The field of WaitSamples that has it.
+    # The field of WaitSamples that has it, or else a list of its margin and the field of each entry.
     field: str
     name: str
     type: str
@@ -34,11 +34,24 @@ METRICS = (
     WaitMetric(
         "overdue", "schedwatch_overdue_pods", "gauge", "Those of them that have waited longer than so many seconds"
     ),
+    WaitMetric("trials.pods", "schedwatch_margin_waiting_pods", "gauge", "Pods that would wait after this loss"),
+    WaitMetric("trials.fits", "schedwatch_margin_fits", "gauge", "1 if none would, 0 if some would"),
+    WaitMetric("pools.requested", "schedwatch_pool_requested_ratio", "gauge", "Of its CPU or memory, the higher"),
+    WaitMetric("pools.of_limit", "schedwatch_pool_limit_ratio", "gauge", "Its size over its autoscaler's limit"),
 )
 
 
 def values_of(metric: WaitMetric, samples: WaitSamples) -> Iterator[tuple[dict[str, str], float | WaitHistogram]]:
     """Each with its labels, but for the cluster."""
+    listed, _, figure = metric.field.rpartition(".")
+    if listed:
+        for each in getattr(samples.margin, listed, ()):
+            if (found := getattr(each, figure)) is not None:
+                yield (
+                    {"pool": each.name} if listed == "pools" else {"loss": each.scope, "name": each.name},
+                    float(found),
+                )
+        return
     values: Mapping[Series | tuple[Series, int], float | WaitHistogram] = getattr(samples, metric.field)
     for key, value in values.items():
         if isinstance(key, Series):

@@ -27,6 +27,8 @@ class LiveSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     log_files: list[str] = []
     scheduler_config: str | None = None
     explain: bool = True
+    # The least time between two looks at what the cluster could lose. With 0 there are none.
+    margin_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 900.0
     access_reviews: bool = True
     state_dir: str | None = None
     # The longest time between two records of `collect` while it has nothing to tell.

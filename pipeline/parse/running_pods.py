@@ -53,6 +53,8 @@ class _Volume(_Fields, forbid_unknown_fields=True):
 
 
 class _Affinity(_Fields):
+    node_affinity: Raw = _ABSENT
+    pod_affinity: Raw = _ABSENT
     pod_anti_affinity: Raw = _ABSENT
 
 
@@ -65,6 +67,8 @@ class _Spec(_Fields):
     host_network: Raw = _ABSENT
     volumes: list[_Volume] = []
     affinity: _Affinity | None = None
+    topology_spread_constraints: Raw = _ABSENT
+    preemption_policy: Raw = _ABSENT
     scheduler_name: Raw = _ABSENT
     priority: Raw = _ABSENT
     priority_class_name: Raw = _ABSENT
@@ -113,9 +117,16 @@ class RunningPod(_Fields, forbid_unknown_fields=True):
         """Two keys: one for everything but the pod's resources and ports, and one for those."""
         metadata, spec, status = self.metadata, self.spec, self.status
         conditions = [(each.type, each.status, each.reason) for each in status.conditions]
+        affinity = spec.affinity or _Affinity()
+        # A DaemonSet ties each pod to its node by an affinity, which no reader looks at.
+        has_node_affinity = affinity.node_affinity is not _ABSENT and b'"DaemonSet"' not in bytes(
+            metadata.owner_references
+        )
         general = (
             (metadata.namespace, metadata.owner_references, metadata.labels),
-            (spec.scheduler_name, spec.priority, spec.priority_class_name, spec.node_selector, spec.affinity),
+            (spec.scheduler_name, spec.priority, spec.priority_class_name, spec.node_selector, spec.preemption_policy),
+            (affinity.pod_affinity, affinity.pod_anti_affinity, has_node_affinity and affinity.node_affinity),
+            spec.topology_spread_constraints,
             (spec.resource_claims, spec.scheduling_group, spec.workload_ref, spec.tolerations, spec.restart_policy),
             [volume.persistent_volume_claim for volume in spec.volumes],
             (status.phase, status.nominated_node_name, conditions),

@@ -40,6 +40,8 @@ class Admission:
         spec = self._with_priority(self._with_runtime_class(_with_tolerations(spec, is_daemon=is_daemon)))
         for name, entries in ranges.items():
             self.refusals += [f"the LimitRange {name} {fault}" for each in entries for fault in _breaches(spec, each)]
+        # What it would count against a quota.
+        self.needs = quota_needs(_totals(spec, "requests"), _totals(spec, "limits"))
         self.refusals += self._quota_refusals(spec, namespace)
         absent = [kind for kind in ("LimitRange", "ResourceQuota") if kind not in cluster.kinds]
         unseen = listing(["webhooks", "Pod Security", "other policies", *(f"any {kind}" for kind in absent)], 5)
@@ -84,25 +86,38 @@ class Admission:
             self.gaps.append(Gap(f"{effect} of the {kind} {name}: no {kind} is at hand", kind == "RuntimeClass"))
 
     def _quota_refusals(self, spec: Json, namespace: str) -> Iterator[str]:
-        requests = _totals(spec, "requests")
-        needs = requests | {"pods": ONE, "count/pods": ONE}
-        needs |= {f"requests.{name}": amount for name, amount in requests.items()}
-        needs |= {f"limits.{name}": amount for name, amount in _totals(spec, "limits").items()}
         containers = [] if spec.get("resources") else [each for name in _CONTAINER_LISTS for each in spec[name]]
         for name, quota in in_namespace(self._cluster.quotas, namespace).items():
             if quota.is_scoped:
                 self.gaps.append(Gap(f"the ResourceQuota {name}, which has scopes", is_decisive=False))
                 continue
             for counted, hard in quota.hard.items():
-                has_sides = counted.endswith(("cpu", "memory"))
-                side, _, resource = counted.rpartition(".") if has_sides else ("", "", counted)
-                left = max(hard - quota.used.get(counted, 0), 0)
+                side, resource = _side_and_resource(counted)
                 is_required = resource in ("cpu", "memory") and side in ("", "requests", "limits")
                 if is_required and any(resource not in each["resources"][side or "requests"] for each in containers):
                     yield f"the ResourceQuota {name} wants every container to state {counted}"
-                elif needs.get(counted, 0) > left:
-                    amounts = [write_quantity(resource, amount) for amount in (left, needs[counted])]
-                    yield f"the ResourceQuota {name} has {amounts[0]} {counted} left, and the pod needs {amounts[1]}"
+                elif self.needs.get(counted, 0) > (left := max(hard - quota.used.get(counted, 0), 0)):
+                    yield quota_refusal(name, counted, left, self.needs[counted])
+
+
+def quota_needs(requests: Amounts, limits: Amounts) -> Amounts:
+    needs = requests | {"pods": ONE, "count/pods": ONE}
+    needs |= {f"requests.{name}": amount for name, amount in requests.items()}
+    return needs | {f"limits.{name}": amount for name, amount in limits.items()}
+
+
+def quota_refusal(name: str, counted: str, left: int, needed: int) -> str:
+    has, needs = (write_counted(counted, amount) for amount in (left, needed))
+    return f"the ResourceQuota {name} has {has} {counted} left, and the pod needs {needs}"
+
+
+def write_counted(counted: str, amount: int) -> str:
+    return write_quantity(_side_and_resource(counted)[1], amount)
+
+
+def _side_and_resource(counted: str) -> tuple[str, str]:
+    side, _, resource = counted.rpartition(".") if counted.endswith(("cpu", "memory", "storage")) else ("", "", counted)
+    return side, resource
 
 
 def _with_default_resources(spec: Json, entries: list[Limits]) -> Json:

@@ -59,6 +59,12 @@ class Choice:
     def may_mean(self, name: str) -> bool:
         return name == self._name
 
+    def means(self, controller: Json) -> bool:
+        """A manifest need not name its namespace."""
+        metadata = mapping(controller, "metadata")
+        is_there = self.namespace is None or metadata.get("namespace") in (None, self.namespace)
+        return is_there and controller.get("kind") == self.controller_kind and self.may_mean(word(metadata.get("name")))
+
     def see(self, item: Json) -> None:
         metadata = mapping(item, "metadata")
         if self.may_mean(word(metadata.get("name"))) and kind_of(item) == "Pod":
@@ -120,6 +126,17 @@ def _lacks_pods(cluster: Snapshot, controller: Controller) -> bool:
     except (NoSuchPod, BadQuantity):
         return False
     return True
+
+
+def first_pod_of(cluster: Snapshot, manifest: Controller) -> Chosen:
+    """Of a manifest's template, also where a workload of its name has all its pods."""
+    try:
+        return _next_pod_of(cluster, manifest)
+    except NoSuchPod:
+        if not manifest.replicas:
+            raise
+        admission = Admission(cluster, manifest.pod(manifest.name))
+        return Chosen(admission.waiting, admission, 0)
 
 
 def _next_pod_of(cluster: Snapshot, controller: Controller) -> Chosen:

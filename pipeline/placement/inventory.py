@@ -11,8 +11,8 @@ from pipeline.parse.objects import kind_of
 from pipeline.parse.packed import PackedPod
 from pipeline.parse.running_pods import RunningPod
 from pipeline.placement.devices.catalogue import DeviceCatalogue
-from pipeline.placement.objects import devices, policies, remarks, resource_claims, storage
-from pipeline.placement.objects.controllers import CONTROLLER_KINDS, read_controller
+from pipeline.placement.objects import devices, node_groups, policies, remarks, resource_claims, storage
+from pipeline.placement.objects.controllers import CONTROLLER_KINDS, Controller, read_controller
 from pipeline.placement.objects.fields import labels_of, word
 from pipeline.placement.objects.nodes import CandidateNode, read_node
 from pipeline.placement.objects.pods import (
@@ -49,6 +49,7 @@ _OF_A_NAMESPACE: _Readers = {
     "LimitRange": policies.read_limit_range,
     "ResourceQuota": policies.read_quota,
     "PodDisruptionBudget": policies.read_disruption_budget,
+    "ConfigMap": node_groups.read_autoscaler_status,
     "Event": remarks.read_event,
     "Workload": remarks.read_kueue_workload,
     **dict.fromkeys(CONTROLLER_KINDS, read_controller),
@@ -64,6 +65,7 @@ _READERS: _Readers = _OF_A_NAMESPACE | {
     "DeviceClass": resource_claims.read_device_class,
     "ResourceSlice": devices.read_slice,
     "DeviceTaintRule": devices.read_taint_rule,
+    "NodePool": node_groups.read_node_pool,
     "RuntimeClass": policies.read_runtime_class,
     "PriorityClass": policies.read_priority_class,
 }
@@ -100,6 +102,10 @@ class Inventory:
         self._running_pods = RunningPodReader()
         self._unreadable: dict[tuple[str, str], str] = {}
 
+    @staticmethod
+    def reads(kind: str) -> bool:
+        return kind in _READERS
+
     def add(self, item: Json) -> None:
         """Replaces an earlier version of the object. Other kinds are ignored."""
         kind = kind_of(item)
@@ -109,6 +115,9 @@ class Inventory:
         if kind == "Node" and self._keeps_history and (node := self.node(key)):
             with suppress(BadQuantity):
                 self.history.see(node, item)
+
+    def put_controller(self, controller: Controller) -> None:
+        self._tables.setdefault(controller.kind, {})[controller.key] = controller
 
     def add_packed(self, pod: PackedPod) -> None:
         self._put("Pod", f"{pod.namespace or 'default'}/{pod.name}", self._packed_pods.read, pod)
@@ -168,6 +177,9 @@ class Inventory:
         self.keep_only(kind, set())
         del self._tables[kind]
 
+    def get(self, kind: str, key: str) -> Any:
+        return self._tables.get(kind, {}).get(key) or (self._waiting.get(key) if kind == "Pod" else None)
+
     def node(self, name: str) -> CandidateNode | None:
         return self._tables.get("Node", {}).get(name)
 
@@ -215,6 +227,7 @@ class Inventory:
             disruption_budgets=table("PodDisruptionBudget"),
             controllers={kind: table(kind) for kind in CONTROLLER_KINDS},
             remarks=values("Event") + values("Workload"),
+            group_limits=[each for groups in values("ConfigMap") + values("NodePool") for each in groups],
             minor=minor,
             kinds=frozenset(self._tables),
             is_whole=self._is_whole,

@@ -1,7 +1,7 @@
 """Which pods are where. Each question that takes a pass over all pods or nodes is answered once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -11,9 +11,11 @@ from pipeline.model.times import is_dated
 from pipeline.placement.objects.fields import Labels
 from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.quantities import Amounts
-from pipeline.placement.objects.selectors import PodTerm, selects
+from pipeline.placement.objects.selectors import PodTerm, Requirement, selects
 
 _Key = TypeVar("_Key", bound=Hashable)
+# Terms by a label that they ask for. Those that name none are under None.
+_Terms = dict[tuple[str, str] | None, dict[PodTerm, None]]
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
@@ -46,23 +48,22 @@ class PodIndex:
         return PodIndex(**{name: dict(table) for name, table in vars(self).items()})
 
     def add(self, *pods: PodFootprint) -> None:
+        self._file(_file_under, pods, 1)
+
+    def remove(self, *pods: PodFootprint) -> None:
+        self._file(_take_from, pods, -1)
+
+    def _file(self, change: Callable[[Any, Any], None], pods: Sequence[PodFootprint], sign: int) -> None:
         """Each list is copied once, however many pods there are."""
         by_node = group_by_node(pods)
-        _file_under(self.by_node, by_node)
-        _file_under(self.alike, grouped(zip(map(_likeness, pods), pods, strict=True)))
-        _file_under(self.daemons_by_node, group_by_node(pod for pod in pods if pod.belongs_to_node))
-        repelling = (pod for pod in pods if pod.anti_affinity)
-        _file_under(self.by_anti_affinity, grouped((t, pod) for pod in repelling for t in set(pod.anti_affinity)))
-        for node, arrivals in by_node.items():
-            self._count(node, arrivals, 1)
-
-    def remove(self, pod: PodFootprint) -> None:
-        _take_from(self.by_node, pod.node, pod)
-        _take_from(self.alike, _likeness(pod), pod)
-        _take_from(self.daemons_by_node, pod.node, pod)
-        for term in set(pod.anti_affinity):
-            _take_from(self.by_anti_affinity, term, pod)
-        self._count(pod.node, [pod], -1)
+        change(self.by_node, by_node)
+        change(self.alike, grouped(zip(map(_likeness, pods), pods, strict=True)))
+        if daemons := [pod for pod in pods if pod.belongs_to_node]:
+            change(self.daemons_by_node, group_by_node(daemons))
+        if repelling := [(term, pod) for pod in pods if pod.anti_affinity for term in set(pod.anti_affinity)]:
+            change(self.by_anti_affinity, grouped(repelling))
+        for node, moved in by_node.items():
+            self._count(node, moved, sign)
 
     def _count(self, node: str, pods: list[PodFootprint], sign: int) -> None:
         used = self.used.pop(node, {})
@@ -78,11 +79,45 @@ class Placement:
         self.waiting = waiting
         self.by_node, self.daemons_by_node = index.by_node, index.daemons_by_node
         self.anti_affinity_terms = index.by_anti_affinity
-        self._used, self._alike = index.used, index.alike.values()
+        self._index, self._used, self._alike = index, index.used, index.alike.values()
         self._namespaces = namespaces
         self._matching: dict[tuple[PodTerm, ...], list[PodFootprint]] = {}
         # A cache in which each filter keeps what it has found out about all nodes.
         self.about_nodes: dict[Hashable, Any] = {}
+        # The same for all pods. It is emptied when a pod moves.
+        self.about_pods: dict[Hashable, Any] = {}
+        # By a label's key and then by its value: the keys of the groups of pods that have it, or once had.
+        self._labelled: dict[str, dict[str | None, dict[Hashable, None]]] = {}
+
+    def for_a_trial(self) -> "Placement":
+        """A copy in which pods can move. No pod waits in it, so no room is reserved."""
+        copied = Placement(self._index.copy(), [], self._namespaces)
+        copied.about_nodes = self.about_nodes
+        return copied
+
+    def move(self, *, gone: Sequence[PodFootprint] = (), come: Sequence[PodFootprint] = ()) -> None:
+        """Only for a trial's copy. An Attempt that was made before is of no more use."""
+        known = vars(self)
+        if gone:
+            self._index.remove(*gone)
+        if come:
+            self._index.add(*come)
+        self._matching, self.about_pods = {}, {}
+        known.pop("placed", None)
+        for pod in come:
+            for key, groups in self._labelled.items():
+                groups.setdefault(pod.labels.get(key), {})[_likeness(pod)] = None
+            for term in pod.anti_affinity if "_terms_by_label" in known else ():
+                _index_term(self._terms_by_label, term)
+            if "lowest_priority" in known and (self.lowest_priority is None or pod.priority < self.lowest_priority):
+                self.lowest_priority = pod.priority
+        if "claim_users" in known:
+            _take_from(self.claim_users, _by_claim(gone))
+            _file_under(self.claim_users, _by_claim(come))
+
+    def groups(self) -> Iterable[list[PodFootprint]]:
+        """The pods of a group have one owner, and the same labels."""
+        return self._alike
 
     @cached_property
     def placed(self) -> list[PodFootprint]:
@@ -109,8 +144,7 @@ class Placement:
 
     @cached_property
     def claim_users(self) -> dict[tuple[str, str], list[PodFootprint]]:
-        mounts = ((pod, mount) for pod in self.placed for mount in pod.mounts if not mount.ephemeral)
-        return grouped(((pod.namespace, mount.claim), pod) for pod, mount in mounts)
+        return _by_claim(self.placed)
 
     def used(self, node: str) -> Amounts:
         return self._used.get(node, {})
@@ -125,13 +159,50 @@ class Placement:
     def matching(self, *terms: PodTerm) -> list[PodFootprint]:
         """The pods that all of the terms cover."""
         if terms not in self._matching:
-            groups = list(self._alike) if terms else []
-            # One plain comparison rules out most groups, before the full match.
-            if wanted := next((each for term in terms for each in term.selector or () if each.operator == "In"), None):
-                groups = [alike for alike in groups if alike[0].labels.get(wanted.key) in wanted.values]
+            groups: Iterable[list[PodFootprint]] = self._alike if terms else []
+            if wanted := next(filter(None, map(_named_label, terms)), None):
+                keys = (
+                    key for value in dict.fromkeys(wanted.values) for key in self._with_label(wanted.key).get(value, ())
+                )
+                groups = filter(None, map(self._index.alike.get, keys))
             covered = (alike for alike in groups if all(self.covers(term, alike[0]) for term in terms))
             self._matching[terms] = [pod for alike in covered for pod in alike]
         return self._matching[terms]
+
+    def repelling_terms(self, pod: PodFootprint) -> list[PodTerm]:
+        """The terms of placed pods' anti-affinity that cover the pod."""
+        indexed = self._terms_by_label
+        terms = (term for label in (None, *pod.labels.items()) for term in indexed.get(label, ()))
+        return [term for term in terms if term in self.anti_affinity_terms and self.covers(term, pod)]
+
+    @cached_property
+    def _terms_by_label(self) -> _Terms:
+        indexed: _Terms = {}
+        for term in self.anti_affinity_terms:
+            _index_term(indexed, term)
+        return indexed
+
+    def _with_label(self, key: str) -> dict[str | None, dict[Hashable, None]]:
+        if key not in self._labelled:
+            pairs = ((alike[0].labels.get(key), likeness) for likeness, alike in self._index.alike.items())
+            self._labelled[key] = {value: dict.fromkeys(keys) for value, keys in grouped(pairs).items()}
+        return self._labelled[key]
+
+
+def _named_label(term: PodTerm) -> Requirement | None:
+    """A requirement by which most pods can be ruled out without a look at them."""
+    return next((each for each in term.selector or () if each.operator == "In"), None)
+
+
+def _index_term(indexed: _Terms, term: PodTerm) -> None:
+    wanted = _named_label(term)
+    for label in [(wanted.key, value) for value in wanted.values] if wanted else [None]:
+        indexed.setdefault(label, {})[term] = None
+
+
+def _by_claim(pods: Iterable[PodFootprint]) -> dict[tuple[str, str], list[PodFootprint]]:
+    mounts = ((pod, mount) for pod in pods for mount in pod.mounts if not mount.ephemeral)
+    return grouped(((pod.namespace, mount.claim), pod) for pod, mount in mounts)
 
 
 def _likeness(pod: PodFootprint) -> Hashable:
@@ -143,8 +214,10 @@ def _file_under(table: dict[_Key, list[PodFootprint]], groups: dict[_Key, list[P
         table[key] = table[key] + pods if key in table else pods
 
 
-def _take_from(table: dict[_Key, list[PodFootprint]], key: _Key, pod: PodFootprint) -> None:
-    if after := [other for other in table.get(key, ()) if other is not pod]:
-        table[key] = after
-    else:
-        table.pop(key, None)
+def _take_from(table: dict[_Key, list[PodFootprint]], groups: dict[_Key, list[PodFootprint]]) -> None:
+    for key, pods in groups.items():
+        gone = set(map(id, pods))
+        if after := [other for other in table.get(key, ()) if id(other) not in gone]:
+            table[key] = after
+        else:
+            table.pop(key, None)

@@ -8,6 +8,7 @@ from typing import TypeVar
 from pipeline.model.dictionaries import grouped
 from pipeline.placement.devices.catalogue import DeviceCatalogue
 from pipeline.placement.objects.controllers import Controller
+from pipeline.placement.objects.node_groups import GroupLimit
 from pipeline.placement.objects.nodes import CandidateNode
 from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.policies import DisruptionBudget, Limits, PriorityClass, Quota, RuntimeClass
@@ -42,6 +43,7 @@ class Snapshot:
     # By kind, and then by NAMESPACE/NAME.
     controllers: dict[str, dict[str, Controller]]
     remarks: list[Remark]
+    group_limits: list[GroupLimit]
     # The newest kubelet's minor version, which the control plane has at least. 0 if unknown.
     minor: int
     # The kinds of which anything is known. An object of another kind may exist without being here.

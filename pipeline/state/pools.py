@@ -1,17 +1,15 @@
 """What the collector has found out about the pools, for each workload that is refused."""
 
-import re
-
 from msgspec import Struct
 
 from pipeline.model.dictionaries import remember
 from pipeline.model.records import LACK_OF_ROOM, PoolBlocks, PoolCheck
 from pipeline.model.times import MINUTE
 from pipeline.model.workloads import Workload
+from pipeline.parse.autoscaler_status import pool_of_group
 from pipeline.parse.reporters.autoscalers import KARPENTER
 
 _MOST_WORKLOADS = 10_000
-_NOT_OF_A_WORD = re.compile(r"[^a-zA-Z0-9]")
 # A collector repeats its report every five minutes.
 _PROMISE = 11 * MINUTE
 
@@ -37,11 +35,7 @@ class PoolChecks(Struct, omit_defaults=True):
         return check if check and check.workload.may_be(workload) else None
 
     def pool_of_group(self, group: str) -> str | None:
-        """Clouds build a group's name around its pool's, as in `eks-POOL-UUID` or `gke-CLUSTER-POOL-HASH-grp`."""
-        words = f"-{_NOT_OF_A_WORD.sub('-', group)}-"
-        # The longest name decides, since `general` is also a part of `general-spot`.
-        within = (name for name in self.names if name and f"-{_NOT_OF_A_WORD.sub('-', name)}-" in words)
-        return max(within, key=len, default=None)
+        return pool_of_group(group, self.names)
 
     def may_take(self, autoscaler: str, group: str, workload: Workload) -> bool:
         """Whether a new machine of the autoscaler's group may take the workload's pods."""

@@ -13,7 +13,6 @@ from pipeline.model.json_text import json_line
 from pipeline.model.records import Record
 from pipeline.model.wire import Tick
 from schedwatch.commands import options
-from schedwatch.coverage import Coverage
 from schedwatch.delivery import deliver_once, has_sinks
 from schedwatch.fleet_input import FleetInput
 from schedwatch.garbage import collect_garbage_rarely
@@ -59,10 +58,7 @@ def diagnose(
     config: options.Config = None,
 ) -> None:
     """Diagnose saved logs, events and objects, a running cluster, or stored telemetry."""
-    from pipeline.engine import LocalEngine
-    from schedwatch.views.conclusion import conclude
-    from schedwatch.views.incidents import group_incidents
-    from schedwatch.views.wording import ends_of
+    from schedwatch.diagnosing import diagnose_once
 
     if sum(map(bool, (paths, fleet, live, kafka or since or until))) != 1:
         raise UsageError("give one input: PATH..., --fleet DIR, --live, or --kafka with --since and --until")
@@ -86,17 +82,8 @@ def diagnose(
         source = StoredInput(settings, since, until)
 
     collect_garbage_rarely()
-    engine = LocalEngine(settings.policy.reading(look.contexts if live else {}))
-    coverage = Coverage()
-    latest: dict[str, Diagnosis] = {}
-    for item in source.records():
-        if isinstance(item, Record):
-            coverage.see(item)
-        revised = engine.apply(item) if isinstance(item, Record) else engine.tick(item.time)
-        latest.update((diagnosis.id, diagnosis) for diagnosis in revised)
-    diagnoses = [each for incident in group_incidents(latest.values()) for each in incident.diagnoses]
-    conclusion = conclude(group_incidents(diagnoses), coverage, engine.unknown_errors)
-    _print(output, diagnoses, source.describe(), conclusion._replace(ends=ends_of(engine.profiles())))
+    diagnoses, conclusion = diagnose_once(source.records(), settings.policy.reading(look.contexts if live else {}))
+    _print(output, diagnoses, source.describe(), conclusion)
     deliver_once(diagnoses, settings)
     if paths and saved.failed_paths:
         raise Exit(UsageError.exit_status)

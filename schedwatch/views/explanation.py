@@ -9,6 +9,7 @@ from pipeline.model.text import counted, listing, printable, shorten
 from pipeline.placement.attempt import Judged, by_reason
 from pipeline.placement.explanation import Explanation, SchedulerSaid
 from pipeline.placement.filters.blockers import Blocker
+from pipeline.placement.whatif.trial import Answer
 
 if TYPE_CHECKING:
     from schedwatch.views.text import Page
@@ -19,7 +20,19 @@ _LONGEST_GAP = 70
 _COLOURS = {"fits": "bold green", "never": "bold red"}
 
 
-def headline(found: Explanation) -> str:
+def _is_short(found: Explanation, of_all: Answer | None) -> bool:
+    """Whether the first pod of a manifest is not the one that waits."""
+    return of_all is not None and bool(of_all.waiting) and not found.fixes and not found.delay
+
+
+def headline(found: Explanation, of_all: Answer | None = None) -> str:
+    """`of_all` is what would become of all the replicas of a manifest."""
+    if of_all and _is_short(found, of_all):
+        name, first = f"{found.replicas.kind} {found.replicas.key}", of_all.waiting[0]
+        verb = "may" if of_all.fits is None else "would"
+        if first.workload != found.replicas.key:
+            return printable(f"{name} {verb} leave {first.workload} waiting")
+        return printable(f"{name} {verb} get a node for only {first.placed:,} of {counted(first.desired, 'replica')}")
     replicas, nodes = found.replicas, counted(len(found.nodes), "node")
     title = f"{replicas.kind} {replicas.key}"
     name = title if found.waiting.is_new and replicas.kind else found.waiting.pod.key
@@ -50,26 +63,43 @@ def headline(found: Explanation) -> str:
     return printable(line)
 
 
-def explanation_json(found: Explanation) -> bytes:
+def explanation_json(found: Explanation, of_all: Answer | None = None) -> bytes:
     delay = found.delay
     document = {
         "schema": 1,
         "pod": found.waiting.pod.key,
-        "fit": found.fit,
-        "headline": headline(found),
-        "summary": found.summary,
+        "fit": _fit(found, of_all),
+        "headline": headline(found, of_all),
+        "summary": _summary(found, of_all),
         "nodes_total": len(found.nodes),
         "reasons": found.reasons,
         "nodes": list(map(_node_json, found.nodes)),
-        "fixes": found.fixes,
+        "fixes": of_all.fixes if of_all and _is_short(found, of_all) else found.fixes,
         "not_checked": found.not_checked,
         "scheduler_said": found.scheduler_said,
         "exists": not found.waiting.is_new,
         "hold": delay and {"cause": delay.cause, "summary": printable(delay.summary)},
         "preemption": found.preemption,
         "workload": _workload_json(found),
+        "whatif": of_all,
     }
     return json_line(document)
+
+
+def _fit(found: Explanation, of_all: Answer | None) -> str:
+    if of_all is None or of_all.fits or found.fit != "fits":
+        return found.fit
+    if of_all.fits is None:
+        return "unknown"
+    return "full" if of_all.waiting[0].cause in ("insufficient_resources", "too_many_pods") else "blocked"
+
+
+def _summary(found: Explanation, of_all: Answer | None) -> str:
+    if of_all is None:
+        return found.summary
+    if _is_short(found, of_all):
+        return f"{of_all.summary} {of_all.waiting[0].detail}"
+    return f"{found.summary} With all its replicas: {of_all.summary[0].lower()}{of_all.summary[1:]}"
 
 
 def _node_json(judged: Judged) -> dict[str, object]:
@@ -95,19 +125,29 @@ def _workload_json(found: Explanation) -> dict[str, object] | None:
     }
 
 
-def print_explanation(found: Explanation, *, every_node: bool) -> None:
+def print_explanation(found: Explanation, of_all: Answer | None, *, every_node: bool) -> None:
     from schedwatch.views.text import Page
+    from schedwatch.views.whatif import print_remedies
 
     page = Page()
-    page.line((headline(found), _COLOURS.get(found.fit, "bold yellow")))
-    page.paragraph(found.summary, 2)
+    page.line((headline(found, of_all), _COLOURS.get(_fit(found, of_all), "bold yellow")))
+    page.paragraph(_summary(found, of_all), 2)
     if found.preemption and found.preemption.summary not in found.summary:
         page.paragraph(found.preemption.summary, 2, "dim")
     if lacking := found.nodes_lacking_a_pod:
         _print_nodes(page, "Nodes that lack its pod", lacking, _NODES_OF_A_DAEMON_SET, every_node=every_node)
     else:
-        _print_nodes(page, "Nodes, closest to fitting first", found.nodes, _NODES_OF_A_GROUP, every_node=every_node)
-    _print_fixes(page, found)
+        _print_nodes(
+            page,
+            "Nodes, for its first pod" if of_all else "Nodes, closest to fitting first",
+            found.nodes,
+            _NODES_OF_A_GROUP,
+            every_node=every_node,
+        )
+    if of_all and _is_short(found, of_all):
+        print_remedies(page, of_all)
+    else:
+        _print_fixes(page, found)
     if found.not_checked:
         page.line(("\n  Not checked", "bold"))
     for text in found.not_checked:

@@ -3,7 +3,9 @@
 import msgspec
 import orjson
 from aiohttp import web
+from msgspec.structs import asdict
 
+from pipeline.model.times import to_datetime
 from schedwatch.views.incidents import Incident
 from schedwatch.web.board import Board
 from schedwatch.web.search import Search
@@ -23,6 +25,7 @@ class Api:
             "incidents": self._incidents,
             "incidents/{id}": self._incident,
             "waits": self._waits,
+            "margins": self._margins,
         }
         return [web.get(f"/api/v1/{path}", view) for path, view in views.items()]
 
@@ -52,7 +55,23 @@ class Api:
         is_charted = whose.namespace is None and whose.label is None
         slots = waits.slots(whose.cluster, span, now.timestamp() if now else 0.0) if is_charted else None
         figures = {"total": len(waiting), "waiting": waiting[offset : offset + limit], "day": day, "week": week}
+        figures["usual_is_incomplete"] = waits.is_incomplete(whose)
         return _json({"clusters": len(waits.of(whose)), "unknown": waits.unknown(whose), **figures, "slots": slots})
+
+    async def _margins(self, request: web.Request) -> web.Response:
+        waits = self._board.waits
+        known = ((each.cluster, waits.margin(each.cluster)) for each in waits.of(Whose(request.query.get("cluster"))))
+        margins = [
+            {
+                "cluster": name,
+                "time": to_datetime(each.time),
+                "trials": list(map(asdict, each.trials)),
+                "pools": list(map(asdict, each.pools)),
+            }
+            for name, each in sorted(known, key=lambda pair: pair[0])
+            if each
+        ]
+        return _json({"margins": margins})
 
     async def _incident(self, request: web.Request) -> web.Response:
         incident = self._board.incident_with(request.match_info["id"])

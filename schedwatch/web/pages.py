@@ -14,6 +14,8 @@ from connectors.sinks.settings import SinkSettings
 from pipeline.model.diagnosis import Diagnosis
 from pipeline.model.dictionaries import remember
 from pipeline.model.digest import ClusterProfile
+from pipeline.model.records import LossTrial
+from pipeline.model.times import to_datetime
 from schedwatch.views.facts import is_about_a_workload
 from schedwatch.views.html import render
 from schedwatch.views.incidents import Incident
@@ -106,6 +108,7 @@ class Pages:
             recent=page_of(by_cluster(recent), _RECENT_GROUPS, query, "recent_page"),
             members=self._members_among(found.incidents),
             **self._chart(None, query),
+            margins=[] if words else self._margins(),
         )
 
     def _cluster(self, query: _Query) -> _Page:
@@ -123,6 +126,8 @@ class Pages:
             incidents=page_of(self._in_group(incidents, query), _ROWS, query, "page"),
             part_of=overview.fleet_incidents_by_member,
             **self._chart(name, query),
+            margin=(margin := self._board.waits.margin(name)),
+            margin_time=margin and to_datetime(margin.time),
             timeline_rows=_TIMELINE_ROWS,
         )
 
@@ -144,6 +149,12 @@ class Pages:
             "charted": cluster,
         }
 
+    def _margins(self) -> list[tuple[str, list[LossTrial]]]:
+        """For each cluster whose margin is known: the losses after which pods might wait for room."""
+        waits = self._board.waits
+        known = ((name, waits.margin(name)) for name in sorted(waits.reports))
+        return [(name, [t for t in each.trials if t.pods > t.stranded]) for name, each in known if each and each.trials]
+
     def _waits(self, query: _Query) -> _Page:
         whose, waits = Whose.asked_in(query), self._board.waits
         namespaces = list(waits.by_namespace(whose).items()) if whose.namespace is None else []
@@ -154,6 +165,7 @@ class Pages:
             unknown=waits.unknown(whose),
             waiting=page_of(waits.waiting(whose), _ROWS, query, "page"),
             usual=waits.usual(whose),
+            is_incomplete=waits.is_incomplete(whose),
             namespaces=page_of(namespaces, _ROWS, query, "namespaces_page"),
             labels=[label for label in waits.labels(whose) if label != whose.label],
             cause_in_words=cause_in_words,

@@ -6,14 +6,17 @@ from datetime import datetime
 from math import ceil
 from typing import NamedTuple
 
+from aiohttp import web
 from msgspec import Struct, structs
 
 from pipeline.model.dictionaries import grouped
+from pipeline.model.records import Margin
 from pipeline.model.times import DAY, HOUR, to_datetime
 from pipeline.model.wait_figures import (
     BOUNDS,
     COARSE_SLOT,
     FINE_SLOT,
+    OTHER,
     Counts,
     Slots,
     UsualWait,
@@ -38,7 +41,11 @@ class Whose(NamedTuple):
 
     @classmethod
     def asked_in(cls, query: Mapping[str, str]) -> "Whose":
-        return cls(*(query.get(name) or None for name in cls._fields))
+        """A label with no value would match no pod, which must not read as none that waits."""
+        whose = cls(*(query.get(name) or None for name in cls._fields))
+        if whose.label and "=" not in whose.label:
+            raise web.HTTPBadRequest(text='{"schema":1,"error":"label is NAME=VALUE"}', content_type="application/json")
+        return whose
 
     def owns(self, owner: str) -> bool:
         namespace, *labels = owner.split(",")
@@ -92,6 +99,14 @@ class Waits:
     def unknown(self, whose: Whose) -> list[str]:
         """The clusters whose pods no collector vouches for now."""
         return sorted(each.cluster for each in self.of(whose) if each.gaps and each.gaps[-1][1] is None)
+
+    def is_incomplete(self, whose: Whose) -> bool:
+        """Whether some of these pods may be among those that a cluster's limit leaves without an owner."""
+        return bool(whose.namespace or whose.label) and any(OTHER in each.usual for each in self.of(whose))
+
+    def margin(self, cluster: str) -> Margin | None:
+        report = self.reports.get(cluster)
+        return report.margin if report and report.margin and report.time < report.margin.valid_until else None
 
     def waiting(self, whose: Whose) -> list[OpenWait]:
         """The longest wait first."""

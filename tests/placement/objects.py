@@ -7,6 +7,9 @@ from pipeline.placement.choice import Choice
 from pipeline.placement.explanation import Explanation
 from pipeline.placement.inventory import Inventory
 from pipeline.placement.objects.pods import REQUIRED, read_waiting
+from pipeline.placement.whatif import answer as whatif
+from pipeline.placement.whatif.manifests import Manifests
+from pipeline.placement.whatif.requests import Question
 from schedwatch.views.explanation import explanation_json
 from tests.services.real_cluster import workload
 
@@ -155,6 +158,18 @@ def answer(words, *objects, is_whole=True, known=()):
         choice.see(item)
     chosen = choice.choose(cluster := inventory.snapshot(), choice.choose_namespace(cluster))
     return json.loads(explanation_json(Explanation(cluster, chosen.waiting, chosen.admission)))
+
+
+def predicted(objects, manifests=(), *, is_whole=True, **question):
+    """The answers of `whatif`. A whole cluster has been asked for every kind."""
+    inventory, applied = Inventory(is_whole=is_whole), Manifests(manifests, "shop")
+    for kind in ("ResourceQuota", "PodDisruptionBudget", "PriorityClass", "PersistentVolumeClaim") * is_whole:
+        inventory.keep_only(kind, set())
+    for item in objects:
+        inventory.add(item)
+        applied.see(item)
+    cluster, trials = Question(**question).trials(inventory, applied, None)
+    return [whatif.answer(cluster, trial) for trial in trials]
 
 
 def patch_in(fix):

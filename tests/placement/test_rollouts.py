@@ -214,9 +214,11 @@ def try_every_fix(cluster, seed):
 def start_without_events(cluster):
     """Nothing here reads events, and writing them is a third of the API server's work."""
     core = ["pods", "nodes", "nodes/status", "pods/status", "namespaces", "serviceaccounts", "persistentvolumeclaims"]
+    core += ["resourcequotas", "resourcequotas/status"]
     rules = [
         {"apiGroups": [""], "resources": core, "verbs": ["*"]},
-        {"apiGroups": ["apps", "coordination.k8s.io"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["apps", "coordination.k8s.io", "policy"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
     ]
     role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "controllers"}}
     cluster.create(role | {"rules": rules})

@@ -41,7 +41,7 @@ def stalled(site):
 
 def test_every_waiting_workload_is_found_and_the_result_says_what_matched(tab, site, stalled):
     root, pod = stalled.only("leader_election"), stalled.clusters[0].pending[-1].pods[0].name
-    for query in ("namespace=shop", f"shop/{pod}", "namespace=shop workload=cart"):
+    for query in ("namespace=shop", f"shop/{pod}", f"pod=shop/{pod}", "namespace=shop workload=cart"):
         tab.goto(f"{site.url}?q={query}")
         assert incident_ids(tab) == [root.id]
         expect(tab.locator(".matched .name")).to_have_text(["shop/cart"])

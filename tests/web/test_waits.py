@@ -5,9 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from pipeline.model.records import Namespace
+from pipeline.model.records import LossTrial, Margin, Namespace, PoolUse
 from tests.simulation import lines
 from tests.simulation.cluster import Cluster
+from tests.waits.test_meter import scrape
 from tests.web.busy_fleet import FleetOnBoard, show_clusters
 from tests.web.support import MARKUP, PHONE, refresh
 
@@ -75,8 +76,44 @@ def test_a_cluster_that_nobody_follows_is_not_said_to_have_no_waiting_pods(tab, 
         (0, {"leader_election/no_leader": 6}),
         (1, {}),
     ]
+    assert site.get("api/v1/waits?label=team").status_code == 400
     tab.goto(f"{site.url}?waits&cluster=absent")
     expect(tab.locator("main")).to_contain_text("No collector has followed these pods")
+
+
+def test_the_margin_is_on_the_page_and_in_the_metrics_until_it_is_out_of_date(tab, site, fleet):
+    west, trials = (
+        fleet.clusters[1],
+        [LossTrial("zone", "a", False, 3, 1, ["shop/web"]), LossTrial("node", "n1", True, new_nodes=2)],
+    )
+    west.send(
+        Margin(
+            source="nodes",
+            time=west.now,
+            valid_until=west.now + 60,
+            trials=trials,
+            pools=[PoolUse("main", 4, 0.8, 0.5)],
+        )
+    )
+    alerts = len(fleet.alerts)
+    show_clusters(site.board, fleet.run(10).engine)
+    tab.set_viewport_size(PHONE)
+    tab.goto(site.url)
+    expect(tab.locator("#margins")).to_contain_text("1 of 1 cluster might lack room")
+    tab.locator("#margins a").click()
+    expect(tab.locator("#margin .stacked tbody tr")).to_contain_text(
+        ["3 pods would wait", "if the autoscaler adds 2 nodes"]
+    )
+    expect(tab.locator("#pools td")).to_have_text(["main", "4", "80%", "50%"])
+    assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert site.get("api/v1/margins").json()["margins"][0]["trials"][0]["pods"] == 3
+    assert (scrape(fleet, "schedwatch_margin_waiting_pods", "name"), len(fleet.alerts)) == ({"a": 3}, alerts)
+    assert scrape(fleet, "schedwatch_pool_limit_ratio", "pool") == {"main": 0.5}
+
+    show_clusters(site.board, fleet.run(60).engine)
+    refresh(tab)
+    expect(tab.locator("#margin")).to_have_count(0)
+    assert scrape(fleet, "schedwatch_margin_fits", "name") == {}
 
 
 @pytest.mark.parametrize("address", ["", "?range=day", "?cluster=east", "?waits", "?waits&namespace=shop"])

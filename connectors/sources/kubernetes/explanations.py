@@ -58,6 +58,7 @@ class Explanations:
         self._readers = [InventoryReader(cluster, each, self.inventory) for each in RESOURCES if each.is_in_inventory]
         self._is_needed = asyncio.Event()
         self._last: dict[str, _LastExplanation] = {}
+        self.is_reading = False
         self._has_caught_up = False
         self._said_to_lack: set[str] = set()
 
@@ -88,6 +89,7 @@ class Explanations:
     async def run(self) -> None:
         while not (self._is_needed.is_set() or self._is_worth_reading_ahead()):
             await wait_at_most(_ROUND_SECONDS, self._is_needed)
+        self.is_reading = True
         async with asyncio.TaskGroup() as tasks:
             for reader in self._readers:
                 tasks.create_task(reader.run())

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from connectors.sources.kubernetes.explanations import Explanations
 from connectors.sources.kubernetes.lookups import Lookups
+from connectors.sources.kubernetes.margins import Margins
 from connectors.sources.kubernetes.missed_pods import MissedPods
 from connectors.sources.kubernetes.outages import OutageReports
 from connectors.sources.kubernetes.pools import PoolReports
@@ -48,6 +49,7 @@ class ApiSources:
         self._sources: list[Runnable] = [
             self.probe,
             self._missed_pods,
+            *([Margins(cluster, explanations)] if explanations else []),
             *readers,
             *self.inquiries,
             *cluster.informers.values(),

@@ -22,7 +22,7 @@ class _PodsByDomain:
     def __init__(
         self, cluster: Snapshot, key: str, question: Hashable, placed: Iterable[PodFootprint], added: list[PodFootprint]
     ) -> None:
-        known = cluster.placement.about_nodes
+        known = cluster.placement.about_pods
         if question not in known:
             known[question] = group_by_node(placed)
         nodes, self._placed = known.get((key, question), (None, {}))
@@ -59,7 +59,9 @@ def pod_affinity(cluster: Snapshot, waiting: Waiting) -> Check | None:
                 detail = f"{key}={domain} has no pod with {wanted}"
                 if domain is None:
                     detail = f"has no label {key}, which the pod affinity goes by"
-                yield Blocker("affinity", f"not beside a pod with {wanted}", detail, lasting=domain is None)
+                yield Blocker(
+                    "affinity", f"not beside a pod with {wanted}", detail, lasting=domain is None, subject=key
+                )
                 break
         for term, domains in zip(pod.anti_affinity, rivals, strict=True):
             if pods := domains[domain := node.labels.get(term.topology_key)]:
@@ -94,11 +96,11 @@ def _matching_by_domain(cluster: Snapshot, key: str, *terms: PodTerm) -> _PodsBy
 def repelling_by_domain(cluster: Snapshot, pod: PodFootprint) -> dict[str, _PodsByDomain]:
     """By topology key, the pods whose own anti-affinity covers this one."""
     placement, alike = cluster.placement, ("repelling", pod.namespace, *pod.labels.items())
-    if alike not in placement.about_nodes:
-        covering = [term for term in placement.anti_affinity_terms if placement.covers(term, pod)]
+    if alike not in placement.about_pods:
+        covering = placement.repelling_terms(pod)
         pairs = ((term.topology_key, other) for term in covering for other in placement.anti_affinity_terms[term])
-        placement.about_nodes[alike] = grouped(pairs)
-    placed: dict[str, list[PodFootprint]] = placement.about_nodes[alike]
+        placement.about_pods[alike] = grouped(pairs)
+    placed: dict[str, list[PodFootprint]] = placement.about_pods[alike]
     terms = ((term, other) for other in cluster.added for term in other.anti_affinity)
     added = grouped((term.topology_key, other) for term, other in terms if placement.covers(term, pod))
     return {

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from pipeline.model.text import counted
 from pipeline.placement.filters.blockers import Blocker, Check
@@ -32,7 +33,7 @@ class _Domains:
         self.of_node: dict[str, str] = {}
         # For each domain its nodes, each with a taint that keeps the pod off it, or None.
         self.members: dict[str, dict[str, Taint | None]] = {}
-        self._counts: dict[_Counted, dict[str, int]] = {}
+        self._counts: WeakKeyDictionary[_Counted, dict[str, int]] = WeakKeyDictionary()
 
     def follow(self, nodes: dict[str, CandidateNode]) -> None:
         before, self._nodes = self._nodes, nodes
@@ -76,7 +77,7 @@ class SpreadCounts:
         domains = _domains(cluster, waiting.wishes, constraint)
         # An empty selector counts no pods in a spread, though it matches all pods elsewhere.
         term = PodTerm(constraint.selector or None, "", (waiting.pod.namespace,))
-        placement, known = cluster.placement, cluster.placement.about_nodes
+        placement, known = cluster.placement, cluster.placement.about_pods
         placed: _Counted = known.get(term) or known.setdefault(term, _Counted(placement, term))
         changes = Counter(pod.node for pod in cluster.added_matching(term) if not pod.terminating)
         changes.subtract(placed.node_of[key] for key in cluster.removed if key in placed.node_of)

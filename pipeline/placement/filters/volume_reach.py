@@ -25,7 +25,7 @@ class _Delayed:
     def __init__(self, claim: VolumeClaim, of_class: StorageClass, cluster: Snapshot) -> None:
         self.claim, self._class, storage = claim, of_class, cluster.storage
         of_same_class = storage.volumes_by_class.get(claim.storage_class, [])
-        volumes = [each for each in of_same_class if _suits(each, claim) and each.name not in cluster.taken_volumes]
+        volumes = [each for each in of_same_class if suits(each, claim) and each.name not in cluster.taken_volumes]
         reserved = [volume for volume in volumes if volume.reserved_for]
         self._volumes = ByReach(reserved or volumes, lambda volume: volume.node_affinity)
         self._capacities = None
@@ -113,7 +113,7 @@ def volume_zone(cluster: Snapshot, waiting: Waiting, claims: Claims) -> Check | 
     return check if zones else None
 
 
-def _suits(volume: Volume, claim: VolumeClaim) -> bool:
+def suits(volume: Volume, claim: VolumeClaim) -> bool:
     if volume.size < claim.size or volume.terminating or volume.form != claim.form:
         return False
     if volume.reserved_for:

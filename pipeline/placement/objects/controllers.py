@@ -124,8 +124,8 @@ def _strategy(kind: str, spec: Json, replicas: int) -> Strategy:
     chosen = mapping(spec, "strategy" if kind == "Deployment" else "updateStrategy")
     rolling = mapping(chosen, "rollingUpdate")
     if kind == "Deployment":
-        surge = _scaled(rolling.get("maxSurge", "25%"), replicas, round_up=True)
-        unavailable = _scaled(rolling.get("maxUnavailable", "25%"), replicas, round_up=False)
+        surge = scaled(rolling.get("maxSurge", "25%"), replicas, round_up=True)
+        unavailable = scaled(rolling.get("maxUnavailable", "25%"), replicas, round_up=False)
         return Strategy(
             "Recreate" if chosen.get("type") == "Recreate" else "RollingUpdate",
             max_surge=surge,
@@ -137,13 +137,13 @@ def _strategy(kind: str, spec: Json, replicas: int) -> Strategy:
     return Strategy(
         "OnDelete" if chosen.get("type") == "OnDelete" else "RollingUpdate",
         # A DaemonSet's surge matters only as zero or not.
-        max_surge=_scaled(rolling.get("maxSurge"), 1, round_up=True),
+        max_surge=scaled(rolling.get("maxSurge"), 1, round_up=True),
         partition=whole(rolling.get("partition")),
         is_ordered=kind == "StatefulSet" and spec.get("podManagementPolicy") != "Parallel",
     )
 
 
-def _scaled(value: object, total: int, *, round_up: bool) -> int:
+def scaled(value: object, total: int, *, round_up: bool) -> int:
     if isinstance(value, str) and (percentage := _PERCENTAGE.fullmatch(value)):
         return (int(percentage[1]) * total + (99 if round_up else 0)) // 100
     return whole(value)

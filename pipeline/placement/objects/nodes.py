@@ -12,6 +12,7 @@ from pipeline.placement.objects.quantities import Amounts, amounts_of, as_schedu
 from pipeline.placement.objects.selectors import compares
 
 HOSTNAME = "kubernetes.io/hostname"
+UNREACHABLE = "node.kubernetes.io/unreachable"
 # Taints that an autoscaler sets on a node that it is about to remove.
 LEAVING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 
@@ -57,6 +58,10 @@ class CandidateNode(Struct, frozen=True, gc=False):
     minor: int = 0
     # A new node is one that a fix would add. It is taken to have the drivers, devices and features that the pod needs.
     is_new: bool = False
+
+
+def is_unreachable(node: CandidateNode | None) -> bool:
+    return node is not None and any(taint.key == UNREACHABLE for taint in node.taints)
 
 
 def read_node(item: Json) -> CandidateNode:

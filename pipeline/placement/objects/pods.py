@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from math import inf
 from typing import Any
 
+import orjson
 from msgspec import Struct, structs
 
 from pipeline.model.dictionaries import remember
@@ -35,6 +36,9 @@ from pipeline.placement.objects.storage import Disk, Mount, read_disk, read_moun
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 # An API server lists by name, so the replicas of a workload come together and few sorts are needed at once.
 _MOST_SORTS = 5000
+# These fields of a running pod are kept, unless they have this value.
+_RULES = dict.fromkeys(("topologySpreadConstraints", "resourceClaims", "schedulingGroup", "workloadRef"), "")
+_RULES |= {"schedulerName": DEFAULT_SCHEDULER, "preemptionPolicy": "PreemptLowerPriority"}
 
 
 class PodFootprint(Struct, frozen=True, gc=False):
@@ -61,6 +65,8 @@ class PodFootprint(Struct, frozen=True, gc=False):
     # These show a taint or a label that has changed since the pod was placed.
     tolerations: tuple[Toleration, ...] = ()
     node_selector: Labels = {}
+    # What else a replacement would ask for, as JSON. Only `whatif` parses it, and most pods have none.
+    rules: bytes = b""
 
     @property
     def key(self) -> str:
@@ -258,7 +264,22 @@ def _pod(item: Json, demand: Demand) -> PodFootprint:
         is_ready=is_true(ready) if ready else status.get("phase") == "Running",
         tolerations=read_tolerations(spec.get("tolerations")),
         node_selector=labels_of(spec.get("nodeSelector")),
+        rules=_rules(item, spec, is_daemon=owner.get("kind") == "DaemonSet") if spec.get("nodeName") else b"",
     )
+
+
+def _rules(item: Json, spec: Json, *, is_daemon: bool) -> bytes:
+    kept = {field: value for field, usual in _RULES.items() if (value := spec.get(field)) and value != usual}
+    if affinity := mapping(spec, "affinity"):
+        sorts = ("podAffinity",) if is_daemon else ("podAffinity", "nodeAffinity")
+        required = {sort: {REQUIRED: terms} for sort in sorts if (terms := mapping(affinity, sort).get(REQUIRED))}
+        kept |= {"affinity": required} if required else {}
+    if not (kept or UNSHOWN in item):
+        return b""
+    try:
+        return shared(orjson.dumps({"spec": kept, UNSHOWN: item.get(UNSHOWN)}, default=str))
+    except orjson.JSONEncodeError:
+        return orjson.dumps({UNSHOWN: ["rules that an API server would accept"]})
 
 
 def _required_features(spec: Json) -> Iterator[str]:

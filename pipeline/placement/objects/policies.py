@@ -44,6 +44,13 @@ class DisruptionBudget(Struct, frozen=True):
     allowed: int
     # Pods that are counted as disrupted already.
     disrupted: frozenset[str]
+    # The fields below are for evictions, to which an empty selector means every pod.
+    covers_all: bool = False
+    has_status: bool = False
+    # One of these two is set: a number or a percentage.
+    min_available: object = None
+    max_unavailable: object = None
+    always_evicts_unready: bool = False
 
 
 def read_runtime_class(item: Json) -> RuntimeClass:
@@ -76,8 +83,16 @@ def read_quota(item: Json) -> Quota:
 
 
 def read_disruption_budget(item: Json) -> DisruptionBudget:
-    status = mapping(item, "status")
-    # Preemption takes an empty selector to match no pod.
-    selector = read_selector(mapping(item, "spec").get("selector")) or None
-    disrupted = frozenset(mapping(status, "disruptedPods"))
-    return DisruptionBudget(selector, whole(status.get("disruptionsAllowed")), disrupted)
+    spec, status = mapping(item, "spec"), mapping(item, "status")
+    selector = read_selector(spec.get("selector"))
+    return DisruptionBudget(
+        # Preemption takes an empty selector to match no pod.
+        selector or None,
+        whole(status.get("disruptionsAllowed")),
+        frozenset(mapping(status, "disruptedPods")),
+        covers_all=selector == (),
+        has_status="disruptionsAllowed" in status,
+        min_available=spec.get("minAvailable"),
+        max_unavailable=spec.get("maxUnavailable"),
+        always_evicts_unready=spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
+    )

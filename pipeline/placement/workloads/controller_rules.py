@@ -66,6 +66,8 @@ class StatefulSetRules(Struct):
         return [number for number in wanted if number not in present and number not in self.stranded]
 
     def may_delete(self, replicas: Sequence[PlayedPod]) -> list[PlayedPod]:
-        if sum(each.placed is not None for each in replicas) < self.desired:
-            return []
-        return sorted((each for each in replicas if each.is_old), key=lambda each: each.number)[-1:]
+        last = sorted((each for each in replicas if each.is_old), key=lambda each: each.number)[-1:]
+        # With parallel management, an update waits only for the pods above the one that it replaces.
+        first = self.first_ordinal if self.strategy.is_ordered or not last else last[0].number + 1
+        placed = {each.number for each in replicas if each.placed}
+        return last if placed.issuperset(range(first, self.first_ordinal + self.desired)) else []

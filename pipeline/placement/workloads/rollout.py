@@ -12,7 +12,7 @@ from zlib import crc32
 from msgspec import structs
 
 from pipeline.placement.attempt import Attempt
-from pipeline.placement.objects.nodes import CandidateNode
+from pipeline.placement.objects.nodes import CandidateNode, is_unreachable
 from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.controller_rules import DeploymentRules, PlayedPod, StatefulSetRules
@@ -27,7 +27,6 @@ _MOST_NODES_TRIED = 8
 _MOST_REPLICAS = 2000
 # Preparing the filters takes about as long as running them on this many nodes, and longer with many pods to count.
 _PREPARATION, _PODS_PER_UNIT = 4, 12
-_AWAY = "node.kubernetes.io/unreachable"
 
 
 @dataclass(frozen=True)
@@ -217,5 +216,4 @@ class Rollout:
 
 
 def _is_on_lost_node(pod: PodFootprint, cluster: Snapshot) -> bool:
-    node = cluster.nodes.get(pod.node)
-    return node is not None and any(taint.key == _AWAY for taint in node.taints)
+    return is_unreachable(cluster.nodes.get(pod.node))

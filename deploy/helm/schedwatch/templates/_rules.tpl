@@ -62,6 +62,14 @@
   verbs: [create]
 {{- end }}
 {{- if dig "explain" true $live }}
+# Optional, for the room that an autoscaler can still add.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-autoscaler-status]
+  verbs: [list, watch]
+- apiGroups: [karpenter.sh]
+  resources: [nodepools]
+  verbs: [list, watch]
 # Optional, for explanations of admission and preemption.
 - apiGroups: [""]
   resources: [limitranges]

@@ -1,0 +1,1 @@
+"""What would be left waiting after a change. The controllers and the scheduler are played, with explain's filters."""
