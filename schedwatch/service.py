@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import signal
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, nullcontext
 from typing import Any
@@ -71,6 +72,9 @@ def run_service(work: Callable[[Service], Awaitable[object]], listen: str | None
 
     A command with pages of its own passes no address, and gives them to `listening` together with `routes()`.
     """
+    # Windows lacks asyncio's signal handlers, and the calls that follow log files and stop credential plugins.
+    if sys.platform == "win32":
+        raise UsageError("this command does not run on Windows: run it in WSL, or in a container")
 
     async def run() -> None:
         service = Service()

@@ -94,6 +94,9 @@ def _compile(expression: str) -> Any:
         return "it is too long"
     try:
         return _environment().compile(expression)
+    except ModuleNotFoundError:
+        # The runtime has no release for some systems, such as Python 3.15.
+        return "the package cel-expr-python is not installed"
     except (RuntimeError, TypeError) as error:
         return _first_line(error)
 

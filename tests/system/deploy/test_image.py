@@ -28,7 +28,7 @@ def test_the_install_steps_give_a_pinned_program_that_writes_nothing(tmp_path):
 
     assert re.search(r"^USER [1-9]\d*:", final, re.MULTILINE)
     installed = run(sys.executable, "-m", "pip", "--python", prefix, "freeze", cwd=home, env=env).splitlines()
-    pinned = (CHECKOUT / "constraints.txt").read_text().splitlines()
+    pinned = [line.partition(";")[0] for line in (CHECKOUT / "constraints.txt").read_text().splitlines()]
     assert [each for each in installed if each not in pinned and not each.startswith("schedwatch")] == []
     bare = {"HOME": str(home), "TMPDIR": str(home), "PYTHONDONTWRITEBYTECODE": "1"}
     program, example = prefix / "bin" / "schedwatch", CHECKOUT / "examples" / "apiserver-outage"
