@@ -6,7 +6,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+
+# A benchmark that compares schedwatch with a Go program needs that program at its full speed.
+_IS_OPTIMISED = os.environ.get("TEST_GO_OPTIMISED") == "1"
+# Inlining and debug information are more than a third of the compiler's work, and the tests need neither.
+# Packages are compiled side by side already, so one thread for each is cheaper.
+_GO_FLAGS = () if _IS_OPTIMISED else ("-gcflags=all=-l -dwarf=false -c=1", "-ldflags=-s -w")
+# The compiler collects its garbage only near this limit of memory, which few packages reach.
+_GO_ENVIRONMENT = {"GOWORK": "off", "CGO_ENABLED": "0", "GOGC": "off", "GOMEMLIMIT": "2GiB"}
 
 
 class MissingPrerequisite(Exception):
@@ -25,11 +34,17 @@ def cache_folder():
     return folder
 
 
+@contextmanager
+def _locked(name):
+    with (cache_folder() / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def installed(name, install):
     """The cache's folder `name`, which `install(folder)` fills if it is absent. It is never seen half filled."""
     target = cache_folder() / name
-    with (cache_folder() / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _locked(name):
         if not target.exists():
             with tempfile.TemporaryDirectory(dir=target.parent, prefix=f"{name}.partial-") as scratch:
                 staged = Path(scratch) / name
@@ -40,18 +55,34 @@ def installed(name, install):
     return target
 
 
-def go_program(package, version):
+def go_program(package, version, prepare=None):
     """The program built from this Go package."""
     name = package.rpartition("/")[2]
+    # `go install` refuses modules that have replace directives; a tool of an empty module is built regardless.
+    return go_build(name, version, package, ["-tool", f"{package}@v{version}"], prepare=prepare)
+
+
+def go_build(name, version, package, wanted, *, prepare=None):
+    """The program `name`, built in a new module.
+
+    `wanted` are the arguments of `go get`. After that, `prepare(folder, go)` may change the module.
+    """
 
     def build(folder):
-        go = require("go", "Go 1.25 or later (https://go.dev/dl/)")
-        # `go install` refuses modules that have replace directives; a tool of an empty module is built regardless.
-        steps = ["mod init tools", f"get -tool {package}@v{version}", f"build -buildvcs=false -o {name} {package}"]
-        for step in steps:
-            run(go, *step.split(), cwd=folder, env=os.environ | {"GOWORK": "off"})
+        program = require("go", "Go 1.25 or later (https://go.dev/dl/)")
 
-    return installed(f"{name}-{version}", build) / name
+        def go(*arguments):
+            return run(program, *arguments, cwd=folder, env=os.environ | _GO_ENVIRONMENT)
+
+        go("mod", "init", "tools")
+        go("get", *wanted)
+        if prepare:
+            prepare(folder, go)
+        # Builds take turns. Side by side, each would compile the packages that they have in common.
+        with _locked("go"):
+            go("build", "-mod=mod", "-buildvcs=false", *_GO_FLAGS, "-o", name, package)
+
+    return installed(f"{name}-{version}{'-optimised' if _IS_OPTIMISED else ''}", build) / name
 
 
 def run(*command, cwd=None, env=None):

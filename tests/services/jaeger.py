@@ -1,7 +1,9 @@
 """Jaeger 2 with its traces in memory: OTLP in over HTTP and gRPC, and its query API out. This build has no UI."""
 
+import shutil
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import yaml
 
@@ -13,10 +15,25 @@ from tests.services.queries import answers, get_json
 VERSION = "1.75.0"
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_ELASTICSEARCH = "github.com/elastic/go-elasticsearch/v9"
+_NO_TYPED_API = "package typedapi\n\ntype MethodAPI struct{}\n\nfunc NewMethodAPI(any) *MethodAPI { return nil }\n"
 
 
 def install():
-    return go_program("github.com/jaegertracing/jaeger/cmd/jaeger", VERSION)
+    return go_program("github.com/jaegertracing/jaeger/cmd/jaeger", VERSION, _leave_out_unused_packages)
+
+
+def _leave_out_unused_packages(folder, go):
+    """Elasticsearch's client imports its typed API, which is over 800 packages. Jaeger calls none of them."""
+    original, copy = Path(go("list", "-m", "-f", "{{.Dir}}", _ELASTICSEARCH).strip()), folder / "elasticsearch"
+    # Go's files and folders are read-only, and copytree() would make the copies so too.
+    for pattern in ("go.mod", "*.go", "esapi/*.go", "internal/version/*.go"):
+        for file in original.glob(pattern):
+            (target := copy / file.relative_to(original)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
+    (copy / "typedapi").mkdir()
+    (copy / "typedapi" / "api.go").write_text(_NO_TYPED_API)
+    go("mod", "edit", f"-replace={_ELASTICSEARCH}=./elasticsearch")
 
 
 @dataclass
