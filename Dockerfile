@@ -13,6 +13,8 @@ RUN python -m pip --python /opt/schedwatch install --constraint constraints.txt 
 
 FROM ${PYTHON_IMAGE}
 COPY --from=build /opt/schedwatch /opt/schedwatch
+# The user has no entry in /etc/passwd, so Python finds its home only in this variable.
+ENV HOME=/
 ENV PATH=/opt/schedwatch/bin:$PATH PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1
 USER 65532:65532
 ENTRYPOINT ["schedwatch"]
