@@ -5,15 +5,19 @@ LISTEN ?= 127.0.0.1:8080
 JOBS ?= 4
 BENCHMARKS ?= diagnose dump collect collector waits stream heartbeat neighbour sizing explain whatif detection memory notify awkward simulation web
 NEWEST_KUBERNETES = 1.37.3
+# The oldest and the newest that docs/getting-started.md claims.
+PYTHONS ?= 3.11 3.15
 # The tests start schedwatch hundreds of times, and compiling it anew doubles the cost of each start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo quick test test-newest test-addons test-autoscaler test-explain lint stack chaos soak schema bench bench-against
+.PHONY: help demo quick test test-pythons test-image test-newest test-addons test-autoscaler test-explain lint stack chaos soak schema bench bench-against
 
 help:
 	@echo "make demo    replay recorded incidents onto the live page (needs only Python 3.11+)"
 	@echo "make quick   run the tests that need no real service, in under a minute"
 	@echo "make test    run every test, installing the real services that they use"
+	@echo "make test-pythons run the quick tests on each of Python $(PYTHONS)"
+	@echo "make test-image   build the image with buildah, and run the chart's containers from it (needs root)"
 	@echo "make test-newest  run the live tests on Kubernetes $(NEWEST_KUBERNETES), built from source"
 	@echo "make test-explain hold explain against the real scheduler and controllers, on 1,200 random cases"
 	@echo "make test-addons  run the real Karpenter and Kueue, built from source, against watch"
@@ -29,9 +33,21 @@ help:
 demo: .venv-demo/.installed
 	.venv-demo/bin/schedwatch demo examples --listen $(LISTEN)
 
+QUICK = -m pytest --numprocesses $(JOBS) --dist worksteal --quiet -m 'not (kafka or kubernetes or browser or slow)'
+
 quick: .venv/.installed
-	.venv/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal --quiet \
-		-m 'not (kafka or kubernetes or browser or slow)' $(PYTEST_ARGS)
+	.venv/bin/python $(QUICK) $(PYTEST_ARGS)
+
+# The tests of devices need the CEL runtime, which has no release for Python 3.15.
+test-pythons: $(PYTHONS:%=build/python-%/.installed)
+	status=0; for version in $(PYTHONS); do \
+		echo "== Python $$version"; python=build/python-$$version/bin/python; ignored=; \
+		$$python -c 'import cel_expr_python' 2>/dev/null || ignored=--ignore=tests/placement/test_devices.py; \
+		$$python $(QUICK) $$ignored $(PYTEST_ARGS) || status=1; \
+	done; exit $$status
+
+test-image: .venv/.installed
+	IMAGE=1 .venv/bin/python -m pytest tests/system/deploy/test_container.py $(PYTEST_ARGS)
 
 test: .venv/.installed
 	.venv/bin/python -m tests.services install
@@ -73,6 +89,8 @@ schema: .venv/.installed
 	.venv/bin/python -m tests.kinds.json_schema > docs/diagnosis.schema.json
 	.venv/bin/python -m tests.stored.listing > pipeline/stored/format.txt
 
+bench bench-against: export TEST_GO_OPTIMISED = 1
+
 bench: .venv/.installed
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,bench]'
 	for name in $(BENCHMARKS); do echo "== $$name"; .venv/bin/python -m benchmarks.$$name || exit; done
@@ -85,4 +103,9 @@ bench-against: .venv/.installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.11")'
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.$(EXTRAS)'
+	@touch $@
+
+build/python-%/.installed: pyproject.toml constraints.txt
+	test -x $(@D)/bin/pip || micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels -c conda-forge python=$* pip
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action=ignore -c constraints.txt -e '.[dev]'
 	@touch $@
