@@ -1,6 +1,6 @@
 """Which pods are where. Each question that takes a pass over all pods or nodes is answered once."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -55,9 +55,12 @@ class PodIndex:
 
     def _file(self, change: Callable[[Any, Any], None], pods: Sequence[PodFootprint], sign: int) -> None:
         """Each list is copied once, however many pods there are."""
-        by_node = group_by_node(pods)
-        change(self.by_node, by_node)
-        change(self.alike, grouped(zip(map(_likeness, pods), pods, strict=True)))
+        is_one = len(pods) == 1
+        change(self.by_node, by_node := {pods[0].node: [*pods]} if is_one else group_by_node(pods))
+        change(
+            self.alike,
+            {_likeness(pods[0]): [*pods]} if is_one else grouped(zip(map(_likeness, pods), pods, strict=True)),
+        )
         if daemons := [pod for pod in pods if pod.belongs_to_node]:
             change(self.daemons_by_node, group_by_node(daemons))
         if repelling := [(term, pod) for pod in pods if pod.anti_affinity for term in set(pod.anti_affinity)]:
@@ -86,6 +89,9 @@ class Placement:
         self.about_nodes: dict[Hashable, Any] = {}
         # The same for all pods. It is emptied when a pod moves.
         self.about_pods: dict[Hashable, Any] = {}
+        # What repels each set of labels, and how often a pod that repels a label has moved.
+        self.about_repellers: dict[Hashable, Any] = {}
+        self._repellers_moved: Counter[tuple[str, str] | None] = Counter()
         # By a label's key and then by its value: the keys of the groups of pods that have it, or once had.
         self._labelled: dict[str, dict[str | None, dict[Hashable, None]]] = {}
 
@@ -104,6 +110,8 @@ class Placement:
             self._index.add(*come)
         self._matching, self.about_pods = {}, {}
         known.pop("placed", None)
+        for term in (term for pod in (*gone, *come) for term in pod.anti_affinity):
+            self._repellers_moved.update(_labels_of(term))
         for pod in come:
             for key, groups in self._labelled.items():
                 groups.setdefault(pod.labels.get(key), {})[_likeness(pod)] = None
@@ -169,6 +177,11 @@ class Placement:
             self._matching[terms] = [pod for alike in covered for pod in alike]
         return self._matching[terms]
 
+    def repellers_version(self, pod: PodFootprint) -> int:
+        """It rises whenever a pod moves whose anti-affinity may cover this one."""
+        moved = self._repellers_moved
+        return sum(moved.get(label, 0) for label in (None, *pod.labels.items())) if moved else 0
+
     def repelling_terms(self, pod: PodFootprint) -> list[PodTerm]:
         """The terms of placed pods' anti-affinity that cover the pod."""
         indexed = self._terms_by_label
@@ -194,9 +207,13 @@ def _named_label(term: PodTerm) -> Requirement | None:
     return next((each for each in term.selector or () if each.operator == "In"), None)
 
 
-def _index_term(indexed: _Terms, term: PodTerm) -> None:
+def _labels_of(term: PodTerm) -> list[tuple[str, str] | None]:
     wanted = _named_label(term)
-    for label in [(wanted.key, value) for value in wanted.values] if wanted else [None]:
+    return [(wanted.key, value) for value in wanted.values] if wanted else [None]
+
+
+def _index_term(indexed: _Terms, term: PodTerm) -> None:
+    for label in _labels_of(term):
         indexed.setdefault(label, {})[term] = None
 
 

@@ -90,6 +90,7 @@ class MeterState(Struct, omit_defaults=True):
     # For the workloads that have pods past the bound: how far those have been charged.
     unfollowed: dict[str, float] = {}
     charged_at: float = 0.0
+    was_behind: bool = False
     waiting: list[WaitingPods] = []
     totals: WaitTotals = field(default_factory=WaitTotals)
 
@@ -163,7 +164,8 @@ class WaitMeter:
         if "pods" not in heartbeat.covers or now <= state.vouched:
             return
         # The news of what happened in a pause may come just after this heartbeat.
-        is_behind = heartbeat.catching_up or (bool(state.pods) and 0 < state.vouched < now - _PAUSE)
+        is_behind = heartbeat.catching_up or (0 < state.vouched < now - _PAUSE and not state.was_behind)
+        state.was_behind = is_behind
         for key, (_, heard) in list(state.placing.items()):
             if now - heard > _EVENT_LAG:
                 self.see_scheduled(key, heard)

@@ -16,18 +16,18 @@ _LONGEST_TEXT, _LARGEST, _MOST_KEYS = 4_000, 60_000, 50
 _Data = TypeVar("_Data", bound=BaseModel)
 
 
-class _Open(BaseModel):
+class _WithMoreFields(BaseModel):
     """It has all other fields of the command's JSON too."""
 
     model_config = ConfigDict(extra="allow")
 
 
-class PrintedFix(_Open):
+class PrintedFix(_WithMoreFields):
     summary: str
     command: str | None = None
 
 
-class OneDiagnosis(_Open):
+class OneDiagnosis(_WithMoreFields):
     id: str
     cluster: str | None
     kind: str
@@ -39,7 +39,7 @@ class OneDiagnosis(_Open):
     fixes: list[PrintedFix]
 
 
-class Diagnosed(_Open):
+class Diagnosed(_WithMoreFields):
     conclusion: str = Field(
         description="Only this says whether nothing is wrong. No diagnoses may mean too little input"
     )
@@ -47,7 +47,7 @@ class Diagnosed(_Open):
     diagnoses: list[OneDiagnosis]
 
 
-class PodExplained(_Open):
+class PodExplained(_WithMoreFields):
     pod: str
     headline: str
     summary: str
@@ -56,12 +56,12 @@ class PodExplained(_Open):
     not_checked: list[str]
 
 
-class WorkloadWaiting(_Open):
+class WorkloadWaiting(_WithMoreFields):
     workload: str
     cause: str
 
 
-class OneTrial(_Open):
+class OneTrial(_WithMoreFields):
     trial: str
     fits: bool | None = Field(description="null if the scheduler's order, or something unchecked, could decide it")
     summary: str
@@ -70,12 +70,12 @@ class OneTrial(_Open):
     not_checked: list[str]
 
 
-class Tried(_Open):
+class Tried(_WithMoreFields):
     all_fit: bool
     trials: list[OneTrial]
 
 
-class OneIncident(_Open):
+class OneIncident(_WithMoreFields):
     id: str
     state: str
     severity: str
@@ -83,13 +83,13 @@ class OneIncident(_Open):
     diagnoses: list[OneDiagnosis]
 
 
-class FleetIncidents(_Open):
+class FleetIncidents(_WithMoreFields):
     total: int
     incidents: list[OneIncident]
     clusters_not_known: list[str] = Field(description="Nothing has been read from these, so they may have any problem")
 
 
-class FleetWaits(_Open):
+class FleetWaits(_WithMoreFields):
     total: int
     waiting: list[WorkloadWaiting]
     unknown: list[str] = Field(description="What waits in these clusters is not known now")

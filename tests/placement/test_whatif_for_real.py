@@ -183,15 +183,15 @@ class Site:
         return "deletionTimestamp" in pod["metadata"] or not (is_refused or is_true(condition_of(pod, "Ready")))
 
     def _drain(self, words):
-        """Whether kubectl finishes. It is given up only when a whole run has changed nothing."""
-        before = None
-        while (now := {pod["metadata"]["uid"] for pod in self._list("v1", "Pod")}) != before:
+        """Whether kubectl finishes. It is given up only when two whole runs have changed nothing."""
+        seen = Counter()
+        while seen[now := frozenset(pod["metadata"]["uid"] for pod in self._list("v1", "Pod"))] < 2:
             try:
                 self._cluster.kubectl(
                     "drain", f"--selector={words}" if "=" in words else words, "--ignore-daemonsets", "--timeout=12s"
                 )
             except RuntimeError:
-                before = now
+                seen[now] += 1
             else:
                 return True
         return False

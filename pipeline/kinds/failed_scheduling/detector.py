@@ -98,7 +98,7 @@ class FailedSchedulingDetector(RefusedPodTracker):
                 self.learn_from(episode, observation)
             case seen.PodGone(pod=pod):
                 self.depart(pod, excerpt, "delete")
-            case WorkloadStatus():
+            case WorkloadStatus(kind="Deployment"):
                 self._see_rollout_end(observation)
             case seen.PodPreempted(preemptor=PodRef() as pod):
                 store.touch_each(filter(None, [store.by_member.get(self.cluster.nominations.named(pod).key)]))
@@ -170,7 +170,7 @@ class FailedSchedulingDetector(RefusedPodTracker):
 
     def _see_rollout_end(self, status: WorkloadStatus) -> None:
         """A rollback places no pod: the one that waits is deleted, and the old ones are all that is wanted."""
-        is_whole = status.kind == "Deployment" and status.desired and not (status.gone or status.is_worth_keeping)
+        is_whole = status.desired and not (status.gone or status.is_worth_keeping)
         for episode in self.store.with_workload(status.workload.key) if is_whole else ():
             if episode.is_open and episode.availability and episode.availability.impact == "rollout":
                 episode.was_replaced = not episode.any_recovered

@@ -96,6 +96,18 @@ def _matching_by_domain(cluster: Snapshot, key: str, *terms: PodTerm) -> _PodsBy
 def repelling_by_domain(cluster: Snapshot, pod: PodFootprint) -> dict[str, _PodsByDomain]:
     """By topology key, the pods whose own anti-affinity covers this one."""
     placement, alike = cluster.placement, ("repelling", pod.namespace, *pod.labels.items())
+    if cluster.added or cluster.removed:
+        return _repelling_by_domain(cluster, pod, alike)
+    version = placement.repellers_version(pod)
+    known_version, nodes, found = placement.about_repellers.get(alike, (None, None, {}))
+    if known_version != version or nodes is not cluster.nodes:
+        found = _repelling_by_domain(cluster, pod, alike)
+        placement.about_repellers[alike] = version, cluster.nodes, found
+    return dict(found)
+
+
+def _repelling_by_domain(cluster: Snapshot, pod: PodFootprint, alike: tuple[object, ...]) -> dict[str, _PodsByDomain]:
+    placement = cluster.placement
     if alike not in placement.about_pods:
         covering = placement.repelling_terms(pod)
         pairs = ((term.topology_key, other) for term in covering for other in placement.anti_affinity_terms[term])

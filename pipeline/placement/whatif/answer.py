@@ -17,7 +17,7 @@ from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.whatif.growth import KARPENTER_POOL
 from pipeline.placement.whatif.losing import HELD_BACK
 from pipeline.placement.whatif.prediction import EFFORT, Outcome, Prediction, asked_for
-from pipeline.placement.whatif.quotas import QuotaUse
+from pipeline.placement.whatif.quotas import QuotaLedger
 from pipeline.placement.whatif.remedies import describe_nodes, remedies
 from pipeline.placement.whatif.shortfalls import shortfalls
 from pipeline.placement.whatif.trial import Answer, Trial
@@ -141,7 +141,7 @@ def _gaps(prediction: Prediction, outcome: Outcome) -> Iterator[Gap]:
 
 def _of_held_quotas(prediction: Prediction) -> Iterator[Gap]:
     """A quota counts the pods of a lost node until its controller next adds up all pods, every five minutes."""
-    use = QuotaUse(prediction.before.quotas)
+    use = QuotaLedger(prediction.before.quotas)
     for namespace, pods in grouped(
         (pod.namespace, pod) for pod in prediction.loss.evicted if use.counts(pod.namespace)
     ).items():

@@ -21,7 +21,7 @@ _TOLERATES = "The pod tolerates an unreachable node for ever, so it is never evi
 HELD_BACK = "Kubernetes evicts no pod from a small zone of which over half the nodes are not ready, but not all"
 
 
-class Loss(NamedTuple):
+class LostNodes(NamedTuple):
     cluster: Snapshot
     # These pods were evicted, and their controllers replace them.
     evicted: list[PodFootprint]
@@ -30,11 +30,11 @@ class Loss(NamedTuple):
     bare: list[PodFootprint]
 
 
-def lose(cluster: Snapshot, names: list[str]) -> Loss:
+def lose(cluster: Snapshot, names: list[str]) -> LostNodes:
     """It moves pods in the cluster's placement, which must be a trial's copy."""
     lost = (cluster.nodes[name] for name in names)
     nodes = cluster.nodes | {n.name: structs.replace(n, taints=tuple(dict.fromkeys(n.taints + _TAINTS))) for n in lost}
-    loss, held_back = Loss(replace(cluster, nodes=nodes), [], [], []), _zones_without_evictions(nodes)
+    loss, held_back = LostNodes(replace(cluster, nodes=nodes), [], [], []), _zones_without_evictions(nodes)
     gone, come, stays_for_ever = [], [], dict[int, bool]()
     for name in names:
         for pod in cluster.pods_on(name):

@@ -48,11 +48,14 @@ class Order:
         return turned
 
     def sorted(self, pods: list[TrialPod], sorts: NodeSorts) -> list[TrialPod]:
+        sizes: dict[int, int] = {}
+
         def ease(pod: TrialPod) -> tuple[int, bool, int, int]:
             waiting, requests = pod.waiting, pod.waiting.pod.requests
-            nodes = 1 if pod.only_on else sum(len(group.nodes) for group in sorts.open_to(waiting))
+            if (nodes := sizes.get(id(groups := sorts.open_to(waiting)))) is None:
+                nodes = sizes[id(groups)] = sum(len(group.nodes) for group in groups)
             has_rules = waiting.wishes.spread or waiting.pod.anti_affinity or waiting.pod.ports
-            return nodes, not has_rules, -requests.get("cpu", 0), -requests.get("memory", 0)
+            return 1 if pod.only_on else nodes, not has_rules, -requests.get("cpu", 0), -requests.get("memory", 0)
 
         if last := next((pod for pod in pods if pod.owner == self._last and not self._is_steady), None):
             self._needed = {node.name for group in sorts.open_to(last.waiting) for node in group.nodes}

@@ -16,8 +16,8 @@ from pipeline.placement.preemption import consider_preemption
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.whatif.orders import Order
 from pipeline.placement.whatif.pods import Owner, Replacements, TrialPod
-from pipeline.placement.whatif.quotas import QuotaUse
-from pipeline.placement.whatif.search import NodeSearch, NodeSorts, SameNodes
+from pipeline.placement.whatif.quotas import QuotaLedger
+from pipeline.placement.whatif.search import LazyAttempt, NodeSearch, NodeSorts, SameNodes
 
 # The scheduler compares a hundred nodes for a preemption. In a large cluster the first few that serve must do.
 _FEW_NODES, _SOME_CANDIDATES, _MOST_TRIED = 100, 2, 200
@@ -32,7 +32,7 @@ class Play:
     def __init__(self, cluster: Snapshot, sorts: NodeSorts, replacements: Replacements, order: Order) -> None:
         self.cluster = replace(cluster, placement=cluster.placement.for_a_trial())
         self.sorts, self.replacements, self.order = sorts, replacements, order
-        self.quotas = QuotaUse(cluster.quotas)
+        self.quotas = QuotaLedger(cluster.quotas)
         self.actors: list[Actor] = []
         self.may_preempt = True
         self.preempted: Counter[Owner] = Counter()
@@ -165,31 +165,25 @@ class Play:
         return [*groups, self._new_nodes] if self._new_nodes.nodes else groups
 
     def _place(self, pod: TrialPod) -> bool:
-        return self._place_among(pod, self._groups(pod))
+        return self._place_among(pod, self._groups(pod), are_open=not (pod.only_on or self._new_nodes.nodes))
 
-    def _place_among(self, pod: TrialPod, groups: list[SameNodes]) -> bool:
-        made: list[Attempt] = []
-
-        def attempt() -> Attempt:
-            made[:] = made or [Attempt(self.cluster, pod.waiting)]
-            return made[0]
-
-        if judged := self._search.first_fit(groups, pod.waiting.pod, attempt):
-            self._bind(pod, attempt(), judged)
+    def _place_among(self, pod: TrialPod, groups: list[SameNodes], *, are_open: bool = False) -> bool:
+        attempt = LazyAttempt(self.cluster, pod.waiting, are_nodes_open=are_open)
+        if judged := self._search.first_fit(groups, pod.waiting.pod, attempt.judge):
+            self._bind(pod, attempt.full, judged)
         return judged is not None
 
-    def _bind(self, pod: TrialPod, attempt: Attempt, judged: Judged) -> None:
+    def _bind(self, pod: TrialPod, attempt: Attempt | None, judged: Judged) -> None:
         waiting, wishes = pod.waiting, pod.waiting.wishes
         pod.placed = structs.replace(waiting.pod, node=judged.node.name, is_ready=True)
-        if attempt.claims.delayed or attempt.devices.are_any:
+        if attempt and (attempt.claims.delayed or attempt.devices.are_any):
             after = attempt.placed_on(judged.node)
             taken = {name: getattr(after, name) for name in ("allocated", "taken_volumes", "chosen_nodes")}
             self.cluster = replace(self.cluster, **taken)
-        if attempt.gaps or judged.doubts:
+        if attempt and (attempt.gaps or judged.doubts):
             self.gaps |= dict.fromkeys([*attempt.gaps, *map(Gap, judged.doubts)])
-        self.samples[
-            wishes.scheduler, wishes.is_in_gang, waiting.unshown, len(attempt.claims.delayed), not waiting.pod.mounts
-        ] = pod
+        volumes = bool(waiting.pod.mounts), bool(attempt and attempt.claims.delayed)
+        self.samples[wishes.scheduler, wishes.is_in_gang, waiting.unshown, volumes] = pod
         self.cluster.placement.move(come=[pod.placed])
         self._by_identity[id(pod.placed)] = pod
 

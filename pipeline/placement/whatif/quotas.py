@@ -8,7 +8,7 @@ from pipeline.placement.objects.policies import Quota
 from pipeline.placement.objects.quantities import Amounts
 
 
-class QuotaUse:
+class QuotaLedger:
     def __init__(self, quotas: dict[str, Quota]) -> None:
         self._quotas = quotas
         self._keys = grouped((key.partition("/")[0], key) for key in quotas)

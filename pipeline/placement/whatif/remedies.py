@@ -47,7 +47,9 @@ def describe_nodes(added: list[NewNodes]) -> str:
 
 def remedies(prediction: Prediction, outcome: Outcome, order: Order, waiting: dict[Owner, Shortfall]) -> Iterator[Fix]:
     left = dict(waiting)
-    if outcome.play.work < _MOST_WORK and any(pod.is_created for pod in outcome.play.pending):
+    if outcome.play.work + len(outcome.play.pending) < _MOST_WORK and any(
+        pod.is_created for pod in outcome.play.pending
+    ):
         grown = prediction.play(order, Growth(prediction.models, None))
         if grown.harm < outcome.harm and grown.growth.added:
             left = {owner: each for owner, each in waiting.items() if owner in grown.missing}

@@ -11,8 +11,9 @@ from operator import attrgetter
 
 from pipeline.model.dictionaries import grouped
 from pipeline.placement.attempt import Attempt, Judged
-from pipeline.placement.filters.blockers import Blocker
+from pipeline.placement.filters.blockers import Blocker, Check
 from pipeline.placement.filters.node_choice import is_open_to
+from pipeline.placement.filters.pod_affinity import pod_affinity
 from pipeline.placement.filters.volume_reach import ZONE_LABELS
 from pipeline.placement.objects.nodes import CORDON, HOSTNAME, CandidateNode
 from pipeline.placement.objects.pods import PodFootprint, Waiting, Wishes
@@ -24,6 +25,7 @@ from pipeline.placement.snapshot import Snapshot
 
 # No label has this key, which stands for a node's name.
 _NAME = ""
+_QUICK = frozenset({"cpu", "memory"})
 
 
 @dataclass(eq=False)
@@ -115,7 +117,7 @@ class NodeSearch:
             nodes.appendleft(node)
 
     def first_fit(
-        self, groups: Iterable[SameNodes], pod: PodFootprint, attempt: Callable[[], Attempt]
+        self, groups: Iterable[SameNodes], pod: PodFootprint, judge: Callable[[CandidateNode], Judged]
     ) -> Judged | None:
         size = tuple(pod.requests.items())
         for group in groups:
@@ -123,7 +125,7 @@ class NodeSearch:
             nodes.rotate(-self._turn(len(nodes)) if nodes else 0)
             for node in self._turns(nodes, lambda node: self._has_room(node, pod)):
                 self.work += 1
-                if not (judged := attempt().judge(node)).blockers:
+                if not (judged := judge(node)).blockers:
                     return judged
                 if any(_rules_out_all(each, group) for each in judged.blockers):
                     break
@@ -169,10 +171,28 @@ class NodeSearch:
     def _has_room(self, node: CandidateNode, pod: PodFootprint) -> bool:
         """Only what is quick to ask. The filters have the last word."""
         used, has, wants = self._placement.used(node.name), node.allocatable, pod.requests
-        for name in ("cpu", "memory"):
+        for name in _QUICK:
             if name in wants and wants[name] + used.get(name, 0) > has.get(name, 0):
                 return False
         return len(self._placement.by_node.get(node.name, ())) < has.get("pods", 0) // ONE
+
+
+class LazyAttempt:
+    """Most pods find no room, or need only the filter that is left once a group is open to them and has room."""
+
+    def __init__(self, cluster: Snapshot, waiting: Waiting, *, are_nodes_open: bool) -> None:
+        self._cluster, self._waiting, pod = cluster, waiting, waiting.pod
+        has_more = pod.mounts or pod.disks or pod.ports or waiting.wishes.spread or waiting.wishes.features
+        self._is_plain = are_nodes_open and not (has_more or waiting.resource_claims) and pod.requests.keys() <= _QUICK
+        self._check: Check | None = None
+        self.full: Attempt | None = None
+
+    def judge(self, node: CandidateNode) -> Judged:
+        if self._is_plain:
+            self._check = self._check or pod_affinity(self._cluster, self._waiting)
+            return Judged(node, [], list(self._check(node)) if self._check else [])
+        self.full = self.full or Attempt(self._cluster, self._waiting)
+        return self.full.judge(node)
 
 
 def _value(node: CandidateNode, key: str) -> str | None:

@@ -13,7 +13,7 @@ from pipeline.placement.whatif.prediction import Outcome, Prediction
 from pipeline.placement.whatif.trial import Shortfall
 
 # The filters run on every node for as many workloads as this allows, and on a few nodes for the rest.
-_NODE_VISITS, _FEW_GROUPS = 20_000, 3
+_NODE_VISITS, _FEW_GROUPS = 10_000, 2
 _REFUSALS = {"ResourceQuota": "quota", "LimitRange": "limit_range"}
 
 
