@@ -10,7 +10,7 @@ PYTHONS ?= 3.11 3.15
 # The tests start schedwatch hundreds of times, and compiling it anew doubles the cost of each start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo quick test test-pythons test-image test-newest test-addons test-autoscaler test-explain lint stack chaos soak schema bench bench-against
+.PHONY: help demo quick test test-pythons test-image test-newest test-addons test-autoscaler test-explain test-whatif lint stack chaos soak schema bench bench-against
 
 help:
 	@echo "make demo    replay recorded incidents onto the live page (needs only Python 3.11+)"
@@ -20,6 +20,7 @@ help:
 	@echo "make test-image   build the image with buildah, and run the chart's containers from it (needs root)"
 	@echo "make test-newest  run the live tests on Kubernetes $(NEWEST_KUBERNETES), built from source"
 	@echo "make test-explain hold explain against the real scheduler and controllers, on 1,200 random cases"
+	@echo "make test-whatif  predict 800 changes on 200 random clusters, and carry each out"
 	@echo "make test-addons  run the real Karpenter and Kueue, built from source, against watch"
 	@echo "make test-autoscaler CLUSTER_AUTOSCALER=PATH  run that cluster-autoscaler program against watch"
 	@echo "make lint    check style, types and the direction of imports"
@@ -38,12 +39,9 @@ QUICK = -m pytest --numprocesses $(JOBS) --dist worksteal --quiet -m 'not (kafka
 quick: .venv/.installed
 	.venv/bin/python $(QUICK) $(PYTEST_ARGS)
 
-# The tests of devices need the CEL runtime, which has no release for Python 3.15.
 test-pythons: $(PYTHONS:%=build/python-%/.installed)
 	status=0; for version in $(PYTHONS); do \
-		echo "== Python $$version"; python=build/python-$$version/bin/python; ignored=; \
-		$$python -c 'import cel_expr_python' 2>/dev/null || ignored=--ignore=tests/placement/test_devices.py; \
-		$$python $(QUICK) $$ignored $(PYTEST_ARGS) || status=1; \
+		echo "== Python $$version"; build/python-$$version/bin/python $(QUICK) $(PYTEST_ARGS) || status=1; \
 	done; exit $$status
 
 test-image: .venv/.installed
@@ -56,6 +54,9 @@ test: .venv/.installed
 test-explain: .venv/.installed
 	TEST_KUBERNETES_VERSION=$(NEWEST_KUBERNETES) TEST_RANDOM_CLUSTERS=1000 TEST_STUCK_WORKLOADS=200 TEST_AT_ONCE=10 \
 		.venv/bin/python -m pytest -s tests/placement/test_differential.py tests/placement/test_rollouts.py
+
+test-whatif: .venv/.installed
+	TEST_RANDOM_SITES=200 TEST_FIRST_SEED=1000 TEST_AT_ONCE=24 .venv/bin/python -m pytest -s tests/placement/test_whatif_for_real.py
 
 test-newest:
 	TEST_KUBERNETES_VERSION=$(NEWEST_KUBERNETES) $(MAKE) test PYTEST_ARGS="-m kubernetes $(PYTEST_ARGS)"

@@ -47,6 +47,10 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch]
+  # Optional, for quotas in `whatif` and in the margin.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
   # Optional, for the impact on a workload, and whether a CronJob is suspended.
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]

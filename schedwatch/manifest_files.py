@@ -21,6 +21,8 @@ def read_manifests(paths: Iterable[str]) -> list[Json]:
         files = (
             sorted(str(each) for each in folder.rglob("*") if each.suffix in _SUFFIXES) if folder.is_dir() else [path]
         )
+        if any(Path(each).stem == "kustomization" for each in files):
+            raise UsageError(f"{path} has a kustomization: give what `kustomize build` prints, with --apply -")
         if not (items := [item for file in files for item in manifests_in(_text_of(file), file)]):
             raise UsageError(f"{path} holds no manifest")
         found += items

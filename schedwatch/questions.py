@@ -17,7 +17,7 @@ from pipeline.placement.objects.controllers import CONTROLLER_KINDS
 from pipeline.placement.objects.fields import is_unapplied, word
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.whatif.answer import answer
-from pipeline.placement.whatif.manifests import Manifests
+from pipeline.placement.whatif.manifests import Manifests, is_a_scaler
 from pipeline.placement.whatif.requests import Question
 from pipeline.placement.whatif.trial import Answer, BadTrial, Trial
 from schedwatch.inputs import SavedInput
@@ -64,10 +64,12 @@ def _choose_in_saved(
 ) -> tuple[Chosen, Answer | None]:
     """A manifest stands for what is to be, wherever in the input the object of its name is."""
     named: list[Json] = []
+    scalers: list[Json] = []
     for item in items:
         if isinstance(item, PackedPod):
             inventory.add_packed(item)
             continue
+        scalers += [item] * (is_a_scaler(item) and is_unapplied(item))
         if is_meant := kind_of(item) in CONTROLLER_KINDS and choice.means(item):
             named.append(item)
         if not (is_meant and is_unapplied(item)):
@@ -77,10 +79,12 @@ def _choose_in_saved(
         return choice.choose(cluster := inventory.snapshot(), choice.choose_namespace(cluster)), None
     live = [item for item in named if not is_unapplied(item)]
     homes = {word(mapping(item, "metadata").get("namespace")) for item in live}
-    manifests = Manifests(unapplied[-1:], choice.namespace or (homes.pop() if len(homes) == 1 else "") or "default")
+    manifests = Manifests(
+        [unapplied[-1], *scalers], choice.namespace or (homes.pop() if len(homes) == 1 else "") or "default"
+    )
     for item in live:
         manifests.see(item)
-    resizes = tuple(manifests.apply(inventory))
+    resizes = tuple(manifests.apply(inventory)[:1])
     cluster = _with_nodes(inventory.snapshot())
     if not resizes:
         return choice.choose(cluster, choice.choose_namespace(cluster)), None

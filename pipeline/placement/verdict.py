@@ -94,7 +94,7 @@ def _as_clause(blocker: Blocker) -> str:
         return f"the pod {needs} but {free}"
     if detail.startswith("needs "):
         return f"the pod {detail.replace(', has ', ' but the node has ')}"
-    return f"the node {detail}" if detail.startswith("has ") else detail
+    return f"the node {detail}" if detail.startswith(("has ", "reaches ")) else detail
 
 
 def _closest(judged: Judged, *, lasting: bool = False) -> str:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import orjson
 from mcp.server.mcpserver import MCPServer
@@ -32,12 +32,23 @@ _Nodes = Annotated[list[str] | None, Field(description="Each is a node's name, o
 _READ_ONLY = ToolAnnotations(read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
 
 
+class _StrictServer(MCPServer):
+    """The SDK drops an argument that it does not know, and a trial without it could pass."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], *more: Any, **named: Any) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema.get("properties", {})
+            if tool.name == name and arguments.keys() - known.keys():
+                raise ToolError(f"{name} takes only these arguments: {', '.join(known)}")
+        return await super().call_tool(name, arguments, *more, **named)
+
+
 def server_for(reach: AgentReach) -> MCPServer:
     readable = (
         f"Contexts: {listing(reach.contexts, 50) or 'none'}. Folders: {listing(map(str, reach.folders), 50) or 'none'}."
     )
     instructions = f"Says why Kubernetes pods are not scheduled. It changes nothing. {readable} {results.WARNING}"
-    server = MCPServer("schedwatch", instructions=instructions, version=version("schedwatch"), log_level="WARNING")
+    server = _StrictServer("schedwatch", instructions=instructions, version=version("schedwatch"), log_level="WARNING")
     tools = _Tools(reach)
     for tool in (tools.diagnose, tools.explain, tools.whatif) if reach.contexts or reach.folders else ():
         server.add_tool(tool, annotations=_READ_ONLY)
@@ -90,6 +101,8 @@ class _Tools:
 
         def work() -> object:
             applied, items = ["manifests"] * bool(manifests), list(manifests_in(manifests or "", "manifests"))
+            if not (items or scale or drain or lose or lose_each):
+                raise BadTrial("say what to try: manifests, scale, drain, lose or lose_each")
             if applied and not items:
                 raise BadTrial("manifests holds no manifest")
             question = Question(

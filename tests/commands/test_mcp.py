@@ -13,6 +13,7 @@ from mcp import Client, StdioServerParameters
 from tests.placement.objects import pod, refused
 from tests.placement.test_whatif import ZONES, manifest
 from tests.services.processes import CHECKOUT
+from tests.services.real_cluster import workload
 from tests.simulation import lines
 from tests.simulation.cluster import Cluster
 from tests.sinks.support import StandIn
@@ -89,6 +90,11 @@ def test_it_reads_only_what_it_was_started_with(folder, tmp_path):
     assert [each.is_error and "may be read" in each.content[0].text for each in results] == [True] * len(calls)
 
 
+def test_an_argument_that_is_not_known_is_an_error(folder):
+    _, result = call(["--folder", folder], ("whatif", {"paths": ["cluster.json"], "drain": ["a1"], "apply": "kind: X"}))
+    assert (result.is_error, "manifests" in result.content[0].text) == (True, True)
+
+
 def test_the_fleets_incidents_and_waits_come_from_its_page():
     token, cluster = "a-token-of-the-page", Cluster("prod")
     cluster.at(10, cluster.submit, "web", 3, lines.NO_CPU)
@@ -107,6 +113,11 @@ def test_a_live_cluster_is_read_with_the_collectors_role(control_plane):
     control_plane.create_node("worker")
     control_plane.create_pod("bare", nodeName="worker")
     flags = ["--kubeconfig", as_collector(control_plane), "--context", "test"]
-    _, diagnosed, tried = call(flags, ("diagnose", {}), ("whatif", {"drain": ["worker"]}))
+    quota = {"metadata": {"name": "team", "namespace": "default"}, "spec": {"hard": {"pods": "2"}}}
+    control_plane.create({"apiVersion": "v1", "kind": "ResourceQuota"} | quota)
+    applied = [yaml.safe_dump(workload("Deployment", "web", replicas=number)) for number in (2, 3)]
+    calls = [("whatif", each) for each in ({"drain": ["worker"]}, *({"manifests": each} for each in applied))]
+    _, diagnosed, tried, *sized = call(flags, ("diagnose", {}), *calls)
+    assert [data(each)["trials"][0]["fits"] for each in sized] == [True, False]
     assert data(diagnosed)["what_was_read"].startswith("Looked at test")
     assert data(tried)["trials"][0]["lost_pods"] == ["default/bare"]

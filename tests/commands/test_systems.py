@@ -13,7 +13,7 @@ from tests.placement import devices as dra
 from tests.placement.objects import answer, node, pod
 from tests.services.processes import CHECKOUT
 
-DEPENDENCIES = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+DEPENDENCIES = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["dependency-groups"]["runtime"]
 PINS = (CHECKOUT / "constraints.txt").read_text().splitlines()
 
 

@@ -8,6 +8,8 @@ from tests.commands.running import RECORDED, run
 from tests.placement import devices as dra
 from tests.placement.objects import answer, container, controller, node, pod, pod_of, refused
 
+pytest.importorskip("cel_expr_python", reason="it has no release for this system")
+
 GPU = f'device.attributes["{dra.DRIVER}"]'
 KINDS = ("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice", "DeviceClass")
 WANTING = pod(resourceClaims=dra.claiming("wanted"))

@@ -1,6 +1,7 @@
 """What `whatif` answers, for each rule of the controllers and the scheduler that it plays."""
 
 import copy
+import json
 
 import pytest
 
@@ -118,6 +119,70 @@ def test_a_daemon_set_needs_room_on_each_node_that_it_selects():
     assert waiting(ask(objects, manifest("agent", kind="DaemonSet"))) == [
         ("shop/agent", 2, 3, "insufficient_resources")
     ]
+
+
+@pytest.mark.parametrize("was_applied", [True, False])
+def test_a_field_that_is_removed_is_a_change_and_a_default_is_none(was_applied):
+    owner, *pods = running("Deployment", "web", ["a1", "b1", "c1"], "3")
+    written = manifest(replicas=3, cpu="3")
+    written["spec"]["template"]["spec"]["containers"][0]["args"] = ["--fast"]
+    owner["spec"] = copy.deepcopy(written["spec"])
+    owner["spec"]["template"]["spec"] |= {"dnsPolicy": "ClusterFirst", "securityContext": {}}
+    owner["metadata"]["annotations"] = (
+        {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(written)} if was_applied else {}
+    )
+    assert [ask([*ZONES, owner, *pods], each).fits for each in (written, manifest(replicas=3, cpu="3"))] == [
+        True,
+        False,
+    ]
+
+
+def test_max_unavailable_is_offered_only_where_it_is_enough():
+    objects = [*ZONES, *running("Deployment", "web", ["a1", "b1", "c1"], "3")]
+    said = [" ".join(fix.summary for fix in ask(objects, manifest(replicas=3, cpu=cpu)).fixes) for cpu in ("4", "5")]
+    assert ["maxUnavailable" in each for each in said] == [True, False]
+    assert "add larger ones" in said[1]
+
+
+def test_a_job_counts_when_it_is_resumed_and_a_hook_whenever_it_runs():
+    def job(cpu="5", hook=None, **spec):
+        item = manifest("migrate", 1, cpu, "Job", spec=spec)
+        return item | {"metadata": item["metadata"] | {"annotations": {"helm.sh/hook": hook} if hook else {}}}
+
+    suspended = job(suspend=True) | {"status": {"active": 0}}
+    done = job() | {"status": {"succeeded": 1}}
+    assert [ask([*ZONES, suspended], each).fits for each in (job(suspend=True), job())] == [True, False]
+    assert [ask([*ZONES, done], job(hook=hook)).fits for hook in (None, "pre-upgrade", "test")] == [True, False, True]
+    assert [ask(ZONES, job("4", hook), manifest(replicas=12)).fits for hook in ("pre-install", None)] == [True, False]
+
+
+def test_an_autoscalers_minimum_counts_without_its_workloads_manifest():
+    scaler = policy(
+        "HorizontalPodAutoscaler", "web", {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 13}
+    )
+    assert waiting(ask([*ZONES, *running("Deployment", "web", ["a1"])], scaler)) == [
+        ("shop/web", 12, 13, "insufficient_resources")
+    ]
+
+
+def test_a_replacement_is_refused_by_a_policy_that_is_newer_than_its_pod():
+    limits = policy("LimitRange", "large", {"limits": [{"type": "Container", "min": {"cpu": "2"}}]})
+    for change in ("drains", "losses"):
+        found = ask([*ZONES, limits, *running("Deployment", "web", ["a1"])], **{change: ["a1"]})
+        assert waiting(found) == [("shop/web", 0, 1, "limit_range")]
+
+
+def test_a_new_node_gets_the_new_daemon_set_and_pods_that_waited_before_get_it_first():
+    urgent = policy("PriorityClass", "urgent", {}) | {"value": 10}
+    found = ask(
+        [ZONES[0], urgent, *running("Deployment", "web", ["a1"], "4")],
+        manifest("agent", kind="DaemonSet", priorityClassName="urgent"),
+    )
+    assert (found.fits, [fix for fix in found.fixes if "Then it fits" in fix.summary]) == (False, [])
+    older = make.refused(make.pod("older", requests={"cpu": "4"}), "0/1 nodes are available: 1 Insufficient cpu.")
+    objects = [ZONES[0], older, autoscaler(general=(1, 2)), *running("Deployment", "web", ["a1"], "4")]
+    found = ask(objects, scales=["deploy/web=2"])
+    assert (found.fits, any("no more to general" in fix.summary for fix in found.fixes)) == (False, True)
 
 
 def test_scaling_says_the_most_replicas_that_would_fit():

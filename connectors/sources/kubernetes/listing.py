@@ -39,7 +39,7 @@ class Lister:
         self._count = 0
 
     async def read_all(self) -> None:
-        await self.read(each.kind for each in RESOURCES if each.is_in_inventory and each.kind not in _REMARKS)
+        await self.read(each.kind for each in RESOURCES if Inventory.reads(each.kind) and each.kind not in _REMARKS)
 
     async def read(self, kinds: Iterable[str], namespace: str | None = None, **query: str) -> None:
         for kind in kinds:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from dataclasses import replace
 
 from connectors.sources.kubernetes.errors import ApiError
 from connectors.sources.kubernetes.explanations import Explanations
@@ -59,7 +60,12 @@ class Margins:
     async def _snapshot(self) -> Snapshot | None:
         """A small cluster that is healthy is not worth a watch of all its pods, and is listed once."""
         explanations = self._explanations
-        if explanations.is_reading:
-            return explanations.inventory.snapshot() if explanations.has_inventory else None
-        await Lister(self._cluster.client, inventory := Inventory(is_whole=True)).read_all()
-        return inventory.snapshot()
+        lister = Lister(self._cluster.client, inventory := Inventory(is_whole=True))
+        if not explanations.is_reading:
+            await lister.read_all()
+            return inventory.snapshot()
+        if not explanations.has_inventory:
+            return None
+        # Quotas change with every pod, and so are not watched.
+        await lister.read(["ResourceQuota"])
+        return replace(explanations.inventory.snapshot(), quotas=inventory.snapshot().quotas)

@@ -36,6 +36,7 @@ DEVICES = Use("explanations of devices", setting="explain")
 ROLLOUTS = Use("explanations of rollouts", setting="explain")
 ADMISSION = Use("explanations of admission and preemption", setting="explain")
 GROWTH = Use("the room that an autoscaler can still add", setting="explain")
+TRIALS = Use("quotas in `whatif` and in the margin", verbs=("list",))
 # A resource with this use is asked for by name, with no watch.
 LOOKUPS = Use("knowing that a refused workload was deleted, or that a ResourceClaim is missing", verbs=("list",))
 

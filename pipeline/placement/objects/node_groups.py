@@ -20,6 +20,10 @@ class GroupLimit(Struct, frozen=True):
     # The namespace of cluster-autoscaler's status. It is None for Karpenter's NodePool.
     namespace: str | None = None
 
+    @property
+    def has_room(self) -> bool:
+        return not self.is_failing and all(self.used.get(name, 0) < most for name, most in self.most.items())
+
 
 def read_autoscaler_status(item: Json) -> list[GroupLimit] | None:
     metadata = mapping(item, "metadata")

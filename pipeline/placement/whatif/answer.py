@@ -10,7 +10,6 @@ from pipeline.placement.admission import quota_needs
 from pipeline.placement.attempt import Attempt
 from pipeline.placement.filters.blockers import Gap
 from pipeline.placement.gaps import find_gaps
-from pipeline.placement.objects.node_groups import GroupLimit
 from pipeline.placement.objects.quantities import ONE
 from pipeline.placement.placement import sum_requests
 from pipeline.placement.snapshot import Snapshot
@@ -86,7 +85,8 @@ def answer(
             most = prediction.most_replicas(owner := blueprint.owner)
             most = found.most_replicas[owner.key] = most if failed else max(most, blueprint.desired)
             least = "At least" if most >= asked_for(blueprint.desired) else "Up to"
-            sentences.append(f"{least} {counted(most, 'replica')} of {owner.key} would fit.")
+            many = f"{least} {counted(most, 'replica')}" if most else "No replica"
+            sentences.append(f"{many} of {owner.key} would fit.")
     found.summary = printable(" ".join(sentences))
     return found
 
@@ -132,10 +132,15 @@ def _gaps(prediction: Prediction, outcome: Outcome) -> Iterator[Gap]:
         yield from [Gap(f"{listing(waiting.unshown)}, which this text does not show")] * bool(waiting.unshown)
     if (trial.drains or trial.losses) and "Pod" not in cluster.kinds:
         yield Gap("the pods on those nodes: no Pod is at hand")
-    needed = ["PodDisruptionBudget"] * bool(trial.drains) + ["ResourceQuota"] * bool(trial.resizes and cluster.is_whole)
     # Saved input cannot show that a cluster has none of a kind. A live cluster has refused to list it.
-    for kind in (each for each in needed if each not in cluster.kinds):
-        yield Gap(f"any {kind}: none {'may be listed' if cluster.is_whole else 'is at hand'}", cluster.is_whole)
+    for kind, is_decisive in {"PodDisruptionBudget": trial.drains, "ResourceQuota": trial.resizes}.items():
+        if kind not in cluster.kinds and (
+            trial.drains if kind != "ResourceQuota" else cluster.is_whole or not trial.resizes
+        ):
+            why = "may be listed" if cluster.is_whole else "is at hand"
+            yield Gap(f"any {kind}: none {why}", cluster.is_whole and bool(is_decisive))
+    if outcome.growth.added:
+        yield Gap("whether the autoscaler runs, and the cloud has those machines", is_decisive=False)
     yield from (Gap(text) for text in cluster.unreadable[:3])
 
 
@@ -155,12 +160,9 @@ def _of_held_quotas(prediction: Prediction) -> Iterator[Gap]:
 def _unknown_growth(prediction: Prediction, outcome: Outcome) -> Iterator[Gap]:
     """An autoscaler may be able to add a node of a sort that the cluster has none of."""
 
-    def has_room(group: GroupLimit) -> bool:
-        return not group.is_failing and all(group.used.get(name, 0) < most for name, most in group.most.items())
-
     for pool, groups in prediction.limits.items():
         is_emptied = pool in (*prediction.trial.drains, *prediction.trial.losses)
-        for group in filter(has_room, groups if not is_emptied else ()):
+        for group in (each for each in groups if each.has_room and not is_emptied):
             if pool is None or (group.namespace is None and not outcome.growth.is_exhausted(pool)):
                 yield Gap(f"what other nodes the autoscaler could add to {group.name}")
     nodes = prediction.before.nodes.values()

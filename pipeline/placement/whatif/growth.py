@@ -83,7 +83,8 @@ class Growth:
     def __call__(self, play: Play) -> bool:
         has_grown, hopeless = False, set[object]()
         pods = [pod for pod in play.pending if pod.is_created and not pod.only_on] if self._models else []
-        for pod in sorted(pods, key=lambda pod: -pod.waiting.pod.requests.get("cpu", 0)):
+        # The pods that waited before are served first, and then the largest.
+        for pod in sorted(pods, key=lambda pod: (not pod.waiting.refusal, -pod.waiting.pod.requests.get("cpu", 0))):
             if sort_of(pod) in hopeless or pod.waiting.pod.priority < _EXPENDABLE:
                 continue
             if play.place_on_new_node(pod, None) or any(self._add(play, pod, each) for each in self._models):
@@ -98,7 +99,9 @@ class Growth:
             return False
         labels = {key: name if is_identity(key) else value for key, value in like.labels.items()}
         node = structs.replace(like, name=name, labels=labels, is_new=True)
-        daemons = [structs.replace(each, name=f"{each.name} {name}", node=name) for each in model.daemons]
+        kept = [each for each in model.daemons if play.replacements.owner(each) not in play.new_daemons]
+        kept += [each.pod for each in play.new_daemons.values() if is_open_to(each.wishes, node)]
+        daemons = [structs.replace(each, name=f"{each.name} {name}", node=name) for each in kept]
         if not (is_open_to(pod.waiting.wishes, node) and play.place_on_new_node(pod, node, daemons)):
             return False
         self._added.append(model)

@@ -11,7 +11,7 @@ from msgspec import structs
 from pipeline.placement.attempt import Attempt, Judged
 from pipeline.placement.filters.blockers import Gap
 from pipeline.placement.objects.nodes import CandidateNode
-from pipeline.placement.objects.pods import PodFootprint
+from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.preemption import consider_preemption
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.whatif.orders import Order
@@ -34,7 +34,8 @@ class Play:
         self.sorts, self.replacements, self.order = sorts, replacements, order
         self.quotas = QuotaLedger(cluster.quotas)
         self.actors: list[Actor] = []
-        self.may_preempt = True
+        # The pods of the DaemonSets that are applied, which a new node gets too.
+        self.new_daemons: dict[Owner, Waiting] = {}
         self.preempted: Counter[Owner] = Counter()
         self.lost_pods: list[str] = []
         # The workloads that had a pod to place.
@@ -91,7 +92,7 @@ class Play:
         if pod.owner.kind == "Pod" and pod.owner not in self._with_actor:
             self.lost_pods.append(running.key)
         elif pod.owner not in self._with_actor:
-            self.submit(TrialPod(pod.waiting, pod.owner, pod.stated_needs, pod.only_on))
+            self.submit(pod.again())
 
     def run(self, grow: Callable[["Play"], bool]) -> None:
         """Until nothing moves. `grow` is asked for nodes only then."""
@@ -189,7 +190,7 @@ class Play:
 
     def _preempt(self, pod: TrialPod) -> bool:
         waiting, lowest = pod.waiting, self.cluster.placement.lowest_priority
-        if not (self.may_preempt and waiting.wishes.may_preempt) or lowest is None or lowest >= waiting.pod.priority:
+        if not waiting.wishes.may_preempt or lowest is None or lowest >= waiting.pod.priority:
             return False
         nodes = islice(self._search.with_lesser_pods(self._groups(pod), waiting.pod), _MOST_TRIED)
         attempt = Attempt(self.cluster, waiting)

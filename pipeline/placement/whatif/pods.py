@@ -1,15 +1,16 @@
 """The pods of a trial: those that would be created, and those that would replace pods that run."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 import orjson
 from msgspec import structs
 
-from pipeline.placement.admission import quota_needs
+from pipeline.placement.admission import Admission, quota_needs
 from pipeline.placement.objects.pods import PodFootprint, Waiting, read_waiting
-from pipeline.placement.objects.quantities import Amounts
+from pipeline.placement.objects.quantities import Amounts, BadQuantity
 from pipeline.placement.objects.selectors import equalities
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.workloads.replicas import owner_of
@@ -46,6 +47,12 @@ class TrialPod:
     placed: PodFootprint | None = None
     is_deleted: bool = False
 
+    def again(self, *, takes_its_quota: bool = False) -> "TrialPod":
+        """The pod that replaces it. One that was created all the same is refused only by a policy."""
+        is_barred = self.refusal is not None
+        is_created = takes_its_quota and not is_barred
+        return TrialPod(self.waiting, self.owner, self.stated_needs, self.only_on, is_created, self.refusal, is_barred)
+
     @property
     def needs(self) -> Amounts:
         return self.stated_needs or quota_needs(self.waiting.pod.requests, {})
@@ -57,6 +64,9 @@ class Replacements:
     def __init__(self, cluster: Snapshot) -> None:
         self._owner = cache(lambda namespace, kind, name: Owner(namespace, *owner_of(cluster, namespace, kind, name)))
         self._models: dict[object, Waiting] = {}
+        self._cluster = with_empty_quotas(cluster)
+        self._with_policies = {key.partition("/")[0] for key in (*cluster.quotas, *cluster.limit_ranges)}
+        self._admission = cache(self._admit)
 
     def owner(self, pod: PodFootprint) -> Owner:
         if pod.owner_kind in ("", "Node"):
@@ -72,9 +82,27 @@ class Replacements:
                 structs.replace(each, claim=each.claim + _AGAIN) if each.ephemeral else each for each in mounts
             )
         again = structs.replace(pod, name=name, node="", mounts=mounts, terminating=False)
-        return TrialPod(
-            structs.replace(model, pod=again), self.owner(pod), None, pod.node if pod.belongs_to_node else None
-        )
+        owner, only_on = self.owner(pod), pod.node if pod.belongs_to_node else None
+        played = TrialPod(structs.replace(model, pod=again), owner, None, only_on)
+        if pod.namespace in self._with_policies and (admission := self._admission(owner)):
+            # A policy may be newer than the pod. A pod that asks for more sorts than its template had a webhook's help.
+            admitted = admission.waiting.pod.requests
+            if admission.refusals and pod.requests.keys() <= admitted.keys():
+                played.refusal = "; ".join(admission.refusals[:3])
+            elif admitted.keys() - pod.requests.keys():
+                played.waiting = played.waiting.with_pod(requests=admitted | pod.requests)
+        return played
+
+    def _admit(self, owner: Owner) -> Admission | None:
+        controller = self._cluster.controller(owner.kind, owner.namespace, owner.name)
+        with suppress(BadQuantity):
+            return Admission(self._cluster, controller.pod(owner.name)) if controller and controller.template else None
+        return None
+
+
+def with_empty_quotas(cluster: Snapshot) -> Snapshot:
+    """A quota's room is for each play to work out. An empty one still refuses a pod that states no request."""
+    return replace(cluster, quotas={key: structs.replace(quota, used={}) for key, quota in cluster.quotas.items()})
 
 
 def _model(pod: PodFootprint) -> Waiting:

@@ -87,13 +87,17 @@ class Prediction:
             Play(self.start, self.sorts, self.replacements, order),
             growth or Growth(self.models, self.limits),
         )
-        keepers = {each.owner: self._keeper(each, play, is_greedy=each.owner == most_of) for each in self.blueprints}
-        play.may_preempt = most_of is None
         self._submit_waiting(play, self._resized)
+        keepers = {}
+        for each in sorted(self.blueprints, key=lambda each: not each.comes_first):
+            keeper = keepers[each.owner] = self._keeper(each, play, is_greedy=each.owner == most_of)
+            if each.comes_first and isinstance(keeper, ReplicaKeeper):
+                play.run(growth)
+                keeper.finish(play)
         for pod in self._displaced:
             if pod.owner not in keepers:
                 # It takes the place in the quota of the pod that it replaces.
-                play.submit(TrialPod(pod.waiting, pod.owner, is_created=True))
+                play.submit(pod.again(takes_its_quota=True))
         drain = Drain(self._drained, self.before, is_only_change=not (keepers or self._lost))
         play.actors += [drain] * bool(self._drained)
         play.run(growth)
@@ -119,7 +123,7 @@ class Prediction:
         if blueprint.owner.kind == "DaemonSet":
             return DaemonKeeper(blueprint, play, is_away)
         desired = asked_for(blueprint.desired) if is_greedy else blueprint.desired
-        return ReplicaKeeper(blueprint, play, desired, is_away)
+        return ReplicaKeeper(blueprint, play, desired, is_away, is_greedy=is_greedy)
 
     def _submit_waiting(self, play: Play, but_for: set[Owner]) -> None:
         for waiting in self.before.placement.waiting:

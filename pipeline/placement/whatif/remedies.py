@@ -2,6 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from msgspec import structs
 
 from pipeline.model.commands import kubectl
 from pipeline.model.diagnosis import Fix
@@ -13,7 +16,7 @@ from pipeline.placement.placement import sum_requests
 from pipeline.placement.whatif.growth import Growth
 from pipeline.placement.whatif.orders import Order
 from pipeline.placement.whatif.pods import Owner
-from pipeline.placement.whatif.prediction import Outcome, Prediction
+from pipeline.placement.whatif.prediction import EFFORT, Outcome, Prediction
 from pipeline.placement.whatif.trial import NewNodes, Shortfall
 
 _ROOM = ("insufficient_resources", "too_many_pods")
@@ -46,25 +49,34 @@ def describe_nodes(added: list[NewNodes]) -> str:
 
 
 def remedies(prediction: Prediction, outcome: Outcome, order: Order, waiting: dict[Owner, Shortfall]) -> Iterator[Fix]:
-    left = dict(waiting)
-    if outcome.play.work + len(outcome.play.pending) < _MOST_WORK and any(
-        pod.is_created for pod in outcome.play.pending
-    ):
+    is_small = outcome.play.work + len(outcome.play.pending) < _MOST_WORK
+    if fixes := list(_of_stuck_stateful_sets(prediction, waiting)):
+        yield from fixes
+        return
+    mended = list(_of_rollouts(prediction, waiting)) if is_small else []
+    yield from mended
+    left, helped = {} if mended else dict(waiting), list[str]()
+    if is_small and any(pod.is_created for pod in outcome.play.pending):
         grown = prediction.play(order, Growth(prediction.models, None))
         if grown.harm < outcome.harm and grown.growth.added:
-            left = {owner: each for owner, each in waiting.items() if owner in grown.missing}
-            helped = [owner.key for owner in waiting.keys() - left.keys()]
-            effect = (
-                "Then it fits" if not grown.harm else f"That is enough for {listing(sorted(helped))}" if helped else ""
+            helped = sorted(owner.key for owner in waiting if owner not in grown.missing)
+            left = {owner: each for owner, each in left.items() if owner in grown.missing}
+            effect = f"That is enough for {listing(helped)}" if helped else "That places more pods"
+            others = " Some are for pods that wait already." * any(
+                each.refusal for each in prediction.before.placement.waiting
             )
-            autoscaled = " The autoscaler's limits allow fewer." * bool(outcome.growth.added)
-            yield Fix(f"Add {describe_nodes(grown.growth.added)}. {effect or 'That places more pods'}.{autoscaled}")
+            yield Fix(f"Add {describe_nodes(grown.growth.added)}. {effect if grown.harm else 'Then it fits'}.{others}")
+        elif too_large := [each.workload for each in left.values() if each.cause in _ROOM and each.kind != "DaemonSet"]:
+            yield Fix(
+                f"More nodes of these sizes would not help {listing(too_large)}. Ask for less, or add larger ones."
+            )
     short = [
         pod.waiting.pod for pod in outcome.play.pending if pod.owner in waiting and waiting[pod.owner].cause in _ROOM
     ]
+    if short and (full := list(_groups_at_their_limit(prediction, outcome))):
+        yield Fix(f"The autoscaler may add no more to {listing(full)}. If those nodes suit the pods, raise the limit.")
     if short and (needs := listing(describe_need(*each) for each in sum_requests(short).items())):
-        yield Fix(f"{'Or make' if left != waiting else 'Make'} room for {counted(len(short), 'pod')}: {needs} in all.")
-    yield from _of_rollouts(prediction, waiting)
+        yield Fix(f"{'Or make' if helped else 'Make'} room for {counted(len(short), 'pod')}: {needs} in all.")
     yield from _of_quotas(outcome, [owner for owner, each in waiting.items() if each.cause == "quota"])
     for cause, owners in grouped((each.cause, each.workload) for each in left.values()).items():
         if cause in _ADVICE:
@@ -75,16 +87,56 @@ def remedies(prediction: Prediction, outcome: Outcome, order: Order, waiting: di
             yield Fix(f"Find out whether {pods} may be deleted for good, and only then drain with --force.")
         elif not waiting:
             look = kubectl("get", "poddisruptionbudgets", namespace=stops[0].pods[0].partition("/")[0])
-            advice = "Leave only one budget on" if "several" in detail else "Add a replica, or loosen the budget, for"
-            yield Fix(f"{advice} {pods}.", look)
+            advice = (
+                f"Let the budget allow an eviction of {pods}: raise maxUnavailable, or with minAvailable add a replica."
+            )
+            yield Fix(f"Leave only one budget on {pods}." if "several" in detail else advice, look)
+
+
+def _groups_at_their_limit(prediction: Prediction, outcome: Outcome) -> Iterator[str]:
+    for pool, groups in prediction.limits.items():
+        is_exhausted = pool is not None and outcome.growth.is_exhausted(pool)
+        yield from (group.name for group in groups if not group.is_failing and (is_exhausted or not group.has_room))
+
+
+def _of_stuck_stateful_sets(prediction: Prediction, waiting: dict[Owner, Shortfall]) -> Iterator[Fix]:
+    for each in prediction.blueprints:
+        old = [pending.pod.name for pending in each.replicas.pending if each.is_old(pending.pod)]
+        if old and each.owner in waiting and each.controller.strategy.is_ordered:
+            advice = (
+                f"{each.owner.key} does not replace a pod of its old template that still waits. After the apply, delete"
+            )
+            yield Fix(
+                f"{advice} {listing(old)}, and ask again.",
+                kubectl("delete", "pod", *old[:20], namespace=each.owner.namespace),
+            )
 
 
 def _of_rollouts(prediction: Prediction, waiting: dict[Owner, Shortfall]) -> Iterator[Fix]:
-    for each in prediction.blueprints:
-        strategy, has_old_pods = each.controller.strategy, any(map(each.is_old, each.replicas.running))
-        if each.owner in waiting and has_old_pods and strategy.max_surge and not strategy.max_unavailable:
-            advice = f"The rollout of {each.owner.key} lets no old pod go before a new one runs."
-            yield Fix(f"{advice} If only the old pods are in the way, set maxUnavailable: 1.")
+    """Letting an old pod go first takes a replica away, so it is offered only if every order then fits."""
+    trial, resizes, eased = prediction.trial, [], []
+    for resize, each in zip(trial.resizes, prediction.blueprints, strict=True):
+        strategy = each.controller.strategy
+        if (
+            each.owner in waiting
+            and each.owner.kind == "Deployment"
+            and resize.is_new_template
+            and not strategy.max_unavailable
+        ):
+            controller = structs.replace(each.controller, strategy=structs.replace(strategy, max_unavailable=1))
+            resize = structs.replace(resize, controller=controller)
+            eased.append(each)
+        resizes.append(resize)
+    if not eased:
+        return
+    outcomes = Prediction(prediction.before, replace(trial, resizes=tuple(resizes))).outcomes(
+        lambda _: None, EFFORT // 3
+    )
+    if not any(each.harm for each in outcomes):
+        alone = listing(each.owner.key for each in eased if each.desired == 1)
+        risk = f" {alone} then has no replica for a moment." if alone else ""
+        names = listing(each.owner.key for each in eased)
+        yield Fix(f"The old pods of {names} are in the way of the new ones. Set maxUnavailable: 1. Then it fits.{risk}")
 
 
 def _of_quotas(outcome: Outcome, owners: Iterable[Owner]) -> Iterator[Fix]:

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count
 
-from msgspec import structs
-
 from pipeline.placement.admission import Admission, quota_needs
 from pipeline.placement.filters.blockers import Gap
 from pipeline.placement.filters.node_choice import is_open_to, unmet_requirements
@@ -14,7 +12,7 @@ from pipeline.placement.objects.pods import PodFootprint, Waiting
 from pipeline.placement.objects.quantities import ONE, Amounts
 from pipeline.placement.snapshot import Snapshot
 from pipeline.placement.whatif.play import Play
-from pipeline.placement.whatif.pods import Owner, Replacements, TrialPod
+from pipeline.placement.whatif.pods import Owner, Replacements, TrialPod, with_empty_quotas
 from pipeline.placement.whatif.trial import Resize
 from pipeline.placement.workloads.controller_rules import DeploymentRules, PlayedPod, StatefulSetRules
 from pipeline.placement.workloads.replicas import Replicas, ordinal_of
@@ -33,9 +31,7 @@ class Blueprint:
         before = cluster.controller(controller.kind, controller.namespace, controller.name)
         self.is_new_template = resize.is_new_template and not controller.strategy.is_paused
         tables = cluster.controllers | {controller.kind: {controller.key: controller}}
-        # A quota's room is for each play to work out. An empty one still refuses a pod that states no request.
-        quotas = {key: structs.replace(quota, used={}) for key, quota in cluster.quotas.items()}
-        self._cluster = replace(cluster, controllers=tables, quotas=quotas)
+        self._cluster, self.comes_first = replace(with_empty_quotas(cluster), controllers=tables), resize.comes_first
         self.replicas = Replicas(self._cluster, self._admitted(controller, None).waiting)
         self._running = next(filter(self.replicas.is_current, self.replicas.running), None)
         self._pending = next((each for each in self.replicas.pending if self.replicas.is_current(each.pod)), None)
@@ -123,7 +119,11 @@ class _Replica:
 class ReplicaKeeper:
     """Any workload but a DaemonSet."""
 
-    def __init__(self, blueprint: Blueprint, play: Play, desired: int, is_away: Callable[[str], bool]) -> None:
+    def __init__(
+        self, blueprint: Blueprint, play: Play, desired: int, is_away: Callable[[str], bool], *, is_greedy: bool
+    ) -> None:
+        """The pods of one that `is_greedy` push only placeholders aside."""
+        self._is_greedy = is_greedy
         self._blueprint, self.desired, self._is_away = blueprint, desired, is_away
         controller, replicas = blueprint.controller, blueprint.replicas
         self._is_stateful, self._names = controller.kind == "StatefulSet", count()
@@ -167,10 +167,22 @@ class ReplicaKeeper:
             has_acted = True
         return has_acted
 
+    def finish(self, play: Play) -> None:
+        """Its pods have done their work, and give their room back."""
+        if self.placed == self.desired:
+            for each in self._replicas:
+                play.delete(each.pod, at_once=True)
+            self._replicas, self.desired = [], 0
+        play.actors.remove(self)
+
     def _create(self, play: Play, number: int, *, is_former: bool, is_old: bool = False) -> None:
         name = self._blueprint.owner.name
         name = f"{name}-{number}" if self._is_stateful else f"{name} (new {next(self._names)})"
-        play.submit(pod := self._blueprint.new(name, is_former=is_former))
+        pod = self._blueprint.new(name, is_former=is_former)
+        pod.waiting = (
+            pod.waiting.with_pod(priority=min(pod.waiting.pod.priority, 0)) if self._is_greedy else pod.waiting
+        )
+        play.submit(pod)
         self._replicas.append(
             _Replica(pod, number, is_old, max(self._blueprint.replicas.revisions.values(), default=0))
         )
@@ -202,6 +214,7 @@ class DaemonKeeper:
         self._old: dict[str, TrialPod] = {}
         running = [blueprint.existing(pod) for pod in replicas.running if not is_away(pod.node)]
         play.adopt(self, blueprint.owner, running)
+        play.new_daemons[blueprint.owner] = blueprint.current.waiting
         for pod in running:
             if pod.placed and pod.placed.node in wanted:
                 (self._old if blueprint.is_old(pod.placed) else self._new)[pod.placed.node] = pod

@@ -25,6 +25,8 @@ class Resize(Struct, frozen=True):
     is_new_template: bool = False
     # The answer also says how many replicas would fit.
     is_scaled: bool = False
+    # A hook that has finished before anything else is applied.
+    comes_first: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Replication controllers. Only the command `explain` reads them."""
+"""Replication controllers. Only the commands `explain` and `whatif` need them."""
 
 from connectors.sources.kubernetes.resource import Resource
 
