@@ -253,6 +253,18 @@ def test_a_full_quota_holds_up_the_replacements_of_lost_pods_and_not_those_of_ev
     assert (ask(objects, drains=["a1"]).fits, ask(objects, losses=["a1"]).fits) == (True, None)
 
 
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet"])
+def test_pods_that_a_controller_has_yet_to_create_compete_for_the_quota_and_do_not_count_against_the_change(kind):
+    def scale(hard, replicas=2):
+        quota = policy("ResourceQuota", "team", {"hard": {"pods": hard}}, used={"pods": "2"})
+        behind = running(kind, "agent", ["a1", "b1", "c1"])[:2]
+        objects = [*ZONES, quota, *behind, *running("Deployment", "web", ["a1"])]
+        return ask(objects, scales=[f"shop/Deployment/web={replicas}"])
+
+    assert (scale("3").fits, [each.workload for each in scale("3").waiting]) == (None, ["shop/web"])
+    assert (scale("5").fits, scale("2", replicas=1).fits) == (True, True)
+
+
 def test_a_higher_priority_preempts_and_its_victims_wait_unless_they_are_placeholders():
     def lose(priority):
         filler = running("Deployment", "batch", ["b1", "c1"], "4", priority=priority)

@@ -19,6 +19,7 @@ from pipeline.placement.whatif.pods import Owner, Replacements, TrialPod
 from pipeline.placement.whatif.rollouts import Blueprint, DaemonKeeper, ReplicaKeeper
 from pipeline.placement.whatif.search import NodeSorts
 from pipeline.placement.whatif.trial import MOST_REPLICAS, BadTrial, DrainStop, Trial, is_meant, nodes_meant
+from pipeline.placement.whatif.uncreated import uncreated_pods
 from pipeline.placement.workloads.daemon_set import node_of
 
 # Work is counted in filter runs and pods, not in time, so that the same input always gives the same answer.
@@ -58,6 +59,10 @@ class Prediction:
         with_waiting.placement.waiting = cluster.placement.waiting
         self.blueprints = [Blueprint(with_waiting, each, self.replacements) for each in trial.resizes]
         self._resized = {each.owner for each in self.blueprints}
+        # These are found before any node is lost, since an evicted pod is replaced in its own right.
+        uncreated = uncreated_pods(cluster, self.sorts, self.replacements)
+        self._uncreated = [pod for pod in uncreated if pod.owner not in self._resized]
+        self._waited.update(pod.owner for pod in self._uncreated)
         self._displaced = [self.replacements.of(pod) for pod in self.loss.evicted]
         # A pool or a zone that is emptied or lost gets no new node. A single node can be replaced by its like.
         labels = [each for each in (*trial.drains, *trial.losses) if "=" in each]
@@ -72,7 +77,7 @@ class Prediction:
     def outcomes(self, show: Callable[[str], None], effort: int = EFFORT) -> list[Outcome]:
         found = [self.play(Order(0))]
         first = found[0].play
-        cost = first.work + len(self._displaced) + len(self.start.nodes) // 10 + 1
+        cost = first.work + len(self._displaced) + len(self._uncreated) + len(self.start.nodes) // 10 + 1
         # The first order is the least favourable, so a failure in it has to be tried in another.
         least = 2 if found[0].harm and not self._is_bound_to_fail(found[0]) else 1
         movers = list(first.moved)
@@ -88,6 +93,8 @@ class Prediction:
             growth or Growth(self.models, self.limits),
         )
         self._submit_waiting(play, self._resized)
+        for pod in self._uncreated:
+            play.submit(pod.again())
         keepers = {}
         for each in sorted(self.blueprints, key=lambda each: not each.comes_first):
             keeper = keepers[each.owner] = self._keeper(each, play, is_greedy=each.owner == most_of)
