@@ -56,7 +56,7 @@ test-explain: .venv/.installed
 		.venv/bin/python -m pytest -s tests/placement/test_differential.py tests/placement/test_rollouts.py
 
 test-whatif: .venv/.installed
-	TEST_RANDOM_SITES=200 TEST_FIRST_SEED=1000 TEST_AT_ONCE=24 .venv/bin/python -m pytest -s tests/placement/test_whatif_for_real.py
+	TEST_RANDOM_SITES=200 TEST_FIRST_SEED=2000 TEST_AT_ONCE=28 .venv/bin/python -m pytest -s tests/placement/test_whatif_for_real.py
 
 test-newest:
 	TEST_KUBERNETES_VERSION=$(NEWEST_KUBERNETES) $(MAKE) test PYTEST_ARGS="-m kubernetes $(PYTEST_ARGS)"
