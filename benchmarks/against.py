@@ -47,7 +47,7 @@ SHORT_FORMS = {
     "sizing": ShortForm("--quiet 2000 --stuck 1000 --seconds 20", 2),
     "collector": ShortForm("--nodes 2000 --rest 20", 2),
     "whatif": ShortForm("--nodes 2000", 2),
-    "waits": ShortForm("--rounds 1", 2),
+    "waits": ShortForm("--seconds 20", 2),
     "detection": ShortForm("--runs 1 --together", 1),
 }
 

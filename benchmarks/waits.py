@@ -1,7 +1,7 @@
 """What measuring waits costs at 100 new pods a second in one cluster: `python -m benchmarks.waits`.
 
-The real collector follows a stand-in API server, by turns with and without its part in the measuring. Its records then
-go through the engine, with and without the meter.
+Two real collectors follow one stand-in API server side by side, one with and one without its part in the measuring.
+The records then go through the engine, with and without the meter.
 """
 
 import argparse
@@ -9,11 +9,11 @@ import asyncio
 import multiprocessing
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
-
-import aiohttp
+from urllib.request import urlopen
 
 from benchmarks.collector import serve
 from benchmarks.figures import note
@@ -28,35 +28,32 @@ from pipeline.model.wire import decode_telemetry, encode_telemetry
 from tests.services.processes import LOOPBACK, free_port, is_listening, wait_until
 from tests.sources.support import write_kubeconfig
 
-_NODES, _TURN_SECONDS = 200, 5
+_NODES, _WARMING_SECONDS = 200, 8
 
 
 def without(owner, name, is_measuring):
     return nullcontext() if is_measuring else patch.object(owner, name, lambda *_: None)
 
 
-async def collect(address, kubeconfig, rounds):
-    """Returns the records. The costs are for each pod, since a turn can hold a second's pods more or less."""
+async def collect(kubeconfig, seconds):
+    """Returns the cores for 100 pods a second, and the records."""
 
     async def deliver(record):
         records.append(encode_telemetry(record))
 
-    records, cpu, pods = [], {True: 0.0, False: 0.0}, {True: 0, False: 0}
-    collector = Collector(Assignment("busy", find_targets(kubeconfig)[0], LiveSettings(), {}, [], "UTC", []))
+    records, settings = [], LiveSettings(margin_seconds=0)
+    collector = Collector(Assignment("busy", find_targets(kubeconfig)[0], settings, {}, [], "UTC", []))
     running = asyncio.create_task(collector.run(deliver))
-    await asyncio.sleep(_TURN_SECONDS)
-    async with aiohttp.ClientSession(address) as session:
-        await session.post("/control/churn")
-    await asyncio.sleep(2 * _TURN_SECONDS)
-    for is_measuring in (True, False, False, True) * rounds:
-        with without(MissedPods, "see", is_measuring):
-            began, first = time.process_time(), len(records)
-            await asyncio.sleep(_TURN_SECONDS)
-            cpu[is_measuring] += time.process_time() - began
-        pods[is_measuring] += sum(each.count(b'"bound"') for each in records[first:])
+    await asyncio.sleep(2 * _WARMING_SECONDS)
+    began, first = time.process_time(), len(records)
+    await asyncio.sleep(seconds)
     running.cancel()
-    report("collector", {turn: cpu[turn] / pods[turn] * 100 for turn in cpu})
-    return records
+    return (time.process_time() - began) / sum(each.count(b'"bound"') for each in records[first:]) * 100, records
+
+
+def run_collector(kubeconfig, seconds, is_measuring):
+    with without(MissedPods, "see", is_measuring):
+        return asyncio.run(collect(kubeconfig, seconds))
 
 
 def process(records):
@@ -79,14 +76,18 @@ def report(name, cores):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=4)
-    rounds, port = parser.parse_args().rounds, free_port()
-    multiprocessing.get_context("spawn").Process(target=serve, args=(_NODES, port), daemon=True).start()
+    parser.add_argument("--seconds", type=int, default=60)
+    seconds, port, spawn = parser.parse_args().seconds, free_port(), multiprocessing.get_context("spawn")
+    spawn.Process(target=serve, args=(_NODES, port), daemon=True).start()
     wait_until(lambda: is_listening(port), "the stand-in")
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(2, spawn) as pool:
         address = f"http://{LOOPBACK}:{port}"
         kubeconfig = str(write_kubeconfig(Path(folder) / "kubeconfig", busy=address))
-        process(asyncio.run(collect(address, kubeconfig, rounds)))
+        runs = {each: pool.submit(run_collector, kubeconfig, seconds, each) for each in (True, False)}
+        time.sleep(_WARMING_SECONDS)
+        urlopen(f"{address}/control/churn", data=b"").close()
+        report("collector", {is_measuring: run.result()[0] for is_measuring, run in runs.items()})
+        process(runs[True].result()[1])
 
 
 if __name__ == "__main__":

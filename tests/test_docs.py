@@ -38,7 +38,7 @@ def test_the_readme_shows_what_its_commands_print():
     assert shown
     for command, output in shown:
         assert shell(f"{command} || test $? = 1") == output
-    for target in re.findall(r"\bmake (\w+)", README):
+    for target in re.findall(r"(?:^|`)make (\w+)", README, re.M):
         assert shell(f"make --dry-run {target}")
 
 

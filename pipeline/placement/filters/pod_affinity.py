@@ -44,13 +44,15 @@ class _PodsByDomain:
 
 def pod_affinity(cluster: Snapshot, waiting: Waiting) -> Check | None:
     pod, terms, placement = waiting.pod, waiting.wishes.affinity, cluster.placement
+    repelling = repelling_by_domain(cluster, pod)
+    if not (terms or pod.anti_affinity or repelling):
+        return None
     # One and the same pod has to match every term.
     partners = [_matching_by_domain(cluster, term.topology_key, *terms) for term in terms]
     # The first pod of a group that attracts itself may go anywhere.
     is_first = not any(partners) and all(placement.covers(term, pod) for term in terms)
     wanted = " and ".join(dict.fromkeys(describe_selector(term.selector) for term in terms))
     rivals = [_matching_by_domain(cluster, term.topology_key, term) for term in pod.anti_affinity]
-    repelling = repelling_by_domain(cluster, pod)
 
     def check(node: CandidateNode) -> Iterator[Blocker]:
         for term, domains in zip(terms, partners, strict=True):
@@ -74,7 +76,7 @@ def pod_affinity(cluster: Snapshot, waiting: Waiting) -> Check | None:
                 holders = tuple(pods) if len(pods) <= _MOST_HOLDERS else ()
                 yield Blocker("repelled", "beside a pod that avoids it", detail, subject=key, holders=holders)
 
-    return check if terms or rivals or repelling else None
+    return check
 
 
 def _name_some(pods: list[PodFootprint]) -> str:
