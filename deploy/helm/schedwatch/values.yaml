@@ -72,12 +72,12 @@ watch:
     className: ""
     size: 1Gi
   resources:
-    requests: {cpu: 50m, memory: 192Mi}
+    requests: {cpu: 250m, memory: 192Mi}
     limits: {memory: 768Mi}
 
 collector:
   resources:
-    requests: {cpu: 50m, memory: 160Mi}
+    requests: {cpu: 250m, memory: 160Mi}
     limits: {memory: 768Mi}
 
 # With an agent: reads the scheduler's log files on each control-plane node, even while the API server is down.
