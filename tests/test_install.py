@@ -50,7 +50,8 @@ def installed(request, repository, tmp_path_factory):
         run(sys.executable, "-m", "build", "--wheel", "--outdir", folder, repository, cwd=folder)
         [requirement] = (wheel.as_uri() for wheel in folder.glob("*.whl"))
     else:
-        requirement = f"git+{repository.as_uri()}"
+        # The pip of Python 3.11 takes no URL without a host.
+        requirement = f"git+file://localhost{repository}"
     run(sys.executable, "-m", "venv", "venv", cwd=folder)
     run(folder / "venv/bin/pip", "install", "--no-compile", f"schedwatch[mcp] @ {requirement}", cwd=folder)
     return folder / "venv/bin/schedwatch"

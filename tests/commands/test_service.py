@@ -126,7 +126,7 @@ def test_a_worker_is_ready_and_counts_what_it_has_done(stream):
         "schedwatch_processed_lines_total": sum(map(lines_in, records)),
         f'schedwatch_unreadable_records_total{{topic="{telemetry}"}}': 1,
         f'schedwatch_lag_records{{partition="0",topic="{telemetry}"}}': 0,
-        'schedwatch_open_diagnoses{kind="failed_scheduling",severity="warning"}': 1,
+        'schedwatch_open_diagnoses{cluster="prod",kind="failed_scheduling",severity="warning"}': 1,
     }
     worker.wait_until(lambda: expected.items() <= scrape(port).items(), "the metrics")
     assert [requests.get(f"http://{LOOPBACK}:{port}/{probe}").status_code for probe in ("healthz", "readyz")] == [

@@ -99,7 +99,12 @@ class RealCluster(ControlPlane):
 
         def have_arrived():
             nodes = [node for node in self.get("v1", "Node")["items"] if node["metadata"]["name"] in names]
-            taints = [{taint["key"] for taint in node["spec"].get("taints", [])} for node in nodes]
+            # The NoExecute taint may come first, and every pod tolerates it for a while.
+            effects = ("NoSchedule", "NoExecute") if ready else ("NoSchedule",)
+            taints = [
+                {taint["key"] for taint in node["spec"].get("taints", []) if taint["effect"] in effects}
+                for node in nodes
+            ]
             return len(nodes) == len(names) and all(keys.isdisjoint(_NOT_READY_TAINTS) == ready for keys in taints)
 
         self.controller_manager.wait_until(have_arrived, f"{names} to be {'ready' if ready else 'not ready'}")

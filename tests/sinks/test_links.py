@@ -116,7 +116,8 @@ def test_slack_and_pagerduty_offer_only_links_that_lead_somewhere(stand_in, tmp_
     if page_url:
         assert slack["title_link"] == f"{PAGE}/?incident={warning.id}"
         assert f"\nIncident: {slack['title_link']}\n" in slack["text"]
-        assert f"\nRunbook: {runbook}\nTrace: " in slack["text"]
+        # Slack turns the entity back into the sign.
+        assert f"\nRunbook: {runbook.replace('&', '&amp;')}\nTrace: " in slack["text"]
         assert [link["href"] for link in paged["links"]] == [f"{PAGE}/?incident={critical.id}", runbook]
         assert f"\nIncident: {PAGE}/?incident={critical.id}\nRunbook: {runbook}\n" in details
     else:
