@@ -29,7 +29,8 @@ _RELISTED = 45 * MINUTE
 # While pods wait, a collector sends a heartbeat each second.
 _PAUSE = 6.0
 _EVENT_LAG, _MOST_EVENTS = 3.0, 5_000
-_CHARGE_SECONDS, _PODS_A_SECOND = 2.0, 2_000
+# The more pods wait, the less often they are charged, so that this takes about a hundredth of a core.
+_CHARGE_SECONDS, _PODS_A_SECOND = 2.0, 1_000
 # Among those that left, this marks a pod that has been counted as placed.
 _COUNTED = -1.0
 
@@ -196,7 +197,8 @@ class WaitMeter:
         due: Counter[tuple[str, str, float]] = Counter()
 
         def count(workload: str, owner: str, reason: WaitReason, since: float, pods: int = 1) -> None:
-            group = groups.setdefault((workload, reason.cause), WaitingPods(workload, owner, reason.cause, since))
+            if (group := groups.get(key := (workload, reason.cause))) is None:
+                group = groups[key] = WaitingPods(workload, owner, reason.cause, since)
             group.since, group.diagnosis = min(group.since, since), reason.diagnosis
             count_in(group.ages, now - since, pods)
 
