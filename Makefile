@@ -14,7 +14,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 help:
 	@echo "make demo    replay recorded incidents onto the live page (needs only Python 3.11+)"
-	@echo "make quick   run the tests that need no real service, in under a minute"
+	@echo "make quick   run the tests that need no real service"
 	@echo "make test    run every test, installing the real services that they use"
 	@echo "make test-pythons run the quick tests on each of Python $(PYTHONS)"
 	@echo "make test-image   build the image with buildah, and run the chart's containers from it (needs root)"
