@@ -12,22 +12,12 @@ from tests.commands.running import run
 from tests.placement import objects
 from tests.simulation import happenings as life
 from tests.simulation import lines, tenant
-from tests.simulation.cluster import START, Cluster
+from tests.simulation.cluster import START
 from tests.simulation.fleet import Fleet
 
 PANIC = "panic: runtime error: invalid memory address or nil pointer dereference\n"
 NO_CLASS = 'storageclass.storage.k8s.io "fast" not found'
 DENIED = "".join(lines.klog(START + second, lines.denied("secrets", "thief"), "E") for second in range(0, 90, 10))
-
-
-@pytest.fixture
-def cluster():
-    return Cluster()
-
-
-@pytest.fixture
-def fleet(cluster):
-    return Fleet(cluster).run(20)
 
 
 def test_a_quoted_denial_is_no_fault_of_the_schedulers_rights(cluster, fleet):

@@ -14,7 +14,6 @@ from pipeline.stream.snapshot import StateSnapshot, decode_snapshot, encode_snap
 from pipeline.waits import meter
 from tests.simulation import happenings, lines
 from tests.simulation.cluster import START, Cluster
-from tests.simulation.fleet import Fleet
 
 PLACED, DELETED = "schedwatch_pod_wait_seconds", "schedwatch_deleted_pod_wait_seconds"
 CHARGED, WAITING = "schedwatch_pod_waiting_seconds_total", "schedwatch_waiting_pods"
@@ -22,16 +21,6 @@ WEBHOOK = (
     'Error creating: Internal error occurred: failed calling webhook "check.example.com": failed to call webhook: '
     'Post "https://check.policy.svc:443/validate": no endpoints available for service "check"'
 )
-
-
-@pytest.fixture
-def cluster():
-    return Cluster()
-
-
-@pytest.fixture
-def fleet(cluster):
-    return Fleet(cluster).run(20)
 
 
 def scrape(fleet, name, by="cause"):

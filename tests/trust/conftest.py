@@ -1,0 +1,3 @@
+from tests.simulation.fixtures import cluster, fleet
+
+__all__ = ["cluster", "fleet"]
